@@ -1,0 +1,1 @@
+"""The workloads again, for libraries that do not have PyTorch's API."""

@@ -1,0 +1,137 @@
+"""What a benchmark records, the statistics drawn from it, and its JSON file."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from statistics import geometric_mean, median, quantiles
+from typing import Self
+
+from bench.catalog import Metric
+from bench.contestants import BASELINE, SUBJECT
+from bench.machine import Limit, Machine
+
+# PyTorch timed against itself lands within this of 1x on most rows. Those bound by cache or memory
+# can differ by more, steadily within a run, as buffers fall at other addresses: repeat the run.
+NOISE = 0.05
+
+
+@dataclass(frozen=True)
+class Settings:
+    subject: str
+    isa: str
+    threads: int
+
+
+@dataclass
+class Row:
+    """Every measurement of one workload."""
+
+    group: str
+    name: str
+    threads: int
+    target: float = 1.0
+    metric: Metric = Metric.SPEEDUP
+    limit: Limit | None = None
+    runs: list[dict[str, list[float]]] = field(default_factory=list)  # seconds per call, by round
+    peak_bytes: dict[str, list[int]] = field(default_factory=dict)
+    error: float = 0.0
+    failure: str | None = None
+
+    def timed(self, name: str) -> bool:
+        return self.failure is None and all(name in run for run in self.runs)
+
+    def seconds(self, name: str = SUBJECT) -> float:
+        return median(median(run[name]) for run in self.runs)
+
+    def megabytes(self, name: str = SUBJECT) -> float:
+        return median(self.peak_bytes[name]) / 1e6
+
+    def share(self, name: str = SUBJECT) -> float:
+        """Of the physical limit."""
+        assert self.limit
+        return self.limit.seconds / self.seconds(name)
+
+    def speedup(self, over: str = BASELINE) -> float:
+        """The median over runs of the median ratio within a round."""
+        return median(median(ratios) for ratios in self._ratios(over))
+
+    def spread(self) -> tuple[float, float]:
+        """The lower and upper quartile of the speed-up, over every round."""
+        ratios = [ratio for run in self._ratios(BASELINE) for ratio in run]
+        lower, _, upper = quantiles(ratios, method="inclusive")
+        return lower, upper
+
+    def slower(self) -> bool:
+        """Whether three rounds in four lose to PyTorch by more than noise."""
+        return self.spread()[1] < 1 - NOISE
+
+    def met(self) -> bool:
+        if self.failure:
+            return False
+        match self.metric:
+            case Metric.SPEEDUP:
+                return not self.slower() if self.target == 1 else self.speedup() >= self.target
+            case Metric.SHARE:
+                return self.share() >= self.target
+            case Metric.MICROSECONDS:
+                return self.seconds() * 1e6 <= self.target
+            case Metric.MEGABYTES:
+                return self.megabytes() <= self.target
+
+    def _ratios(self, over: str) -> list[list[float]]:
+        return [
+            [theirs / ours for theirs, ours in zip(run[over], run[SUBJECT], strict=True)]
+            for run in self.runs
+        ]
+
+
+def measured(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row.failure is None]
+
+
+def mean_speedup(rows: Iterable[Row]) -> float:
+    """The geometric mean, over the rows that did not fail."""
+    speedups = [row.speedup() for row in measured(rows)]
+    return geometric_mean(speedups) if speedups else float("nan")
+
+
+@dataclass
+class Results:
+    """One command's rows, with all that is needed to judge or repeat them."""
+
+    command: str
+    settings: Settings
+    machine: Machine
+    libraries: dict[str, dict[str, str]] = field(default_factory=dict)
+    rows: list[Row] = field(default_factory=list)
+
+    def groups(self) -> dict[str, list[Row]]:
+        groups: dict[str, list[Row]] = {}
+        for row in self.rows:
+            groups.setdefault(row.group, []).append(row)
+        return groups
+
+    def save(self, path: Path) -> None:
+        """Write JSON, with floats cut to five digits and one row a line."""
+        record = json.loads(
+            json.dumps(asdict(self)), parse_float=lambda s: float(f"{float(s):.5g}")
+        )
+        rows = ",\n".join(json.dumps(row) for row in record.pop("rows"))
+        header = json.dumps(record, indent=1).removesuffix("\n}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f'{header},\n "rows": [\n{rows}\n ]\n}}\n')
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        record = json.loads(path.read_text())
+        for row in record["rows"]:
+            row["metric"] = Metric(row["metric"])
+            row["limit"] = row["limit"] and Limit(**row["limit"])
+        return cls(
+            record["command"],
+            Settings(**record["settings"]),
+            Machine(**record["machine"]),
+            record["libraries"],
+            [Row(**row) for row in record["rows"]],
+        )
