@@ -1,0 +1,74 @@
+cmake_minimum_required(VERSION 3.26)
+project(fastcls LANGUAGES CXX)
+
+option(FASTCLS_SANITIZE "Build the baseline kernels alone, under ASan and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Link-time optimisation could move wide instructions into code that every processor runs.
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(pybind11 CONFIG REQUIRED)
+find_package(OpenMP COMPONENTS CXX)
+if(NOT OpenMP_CXX_FOUND)
+  message(FATAL_ERROR
+    "fastcls needs OpenMP, and ${CMAKE_CXX_COMPILER_ID} has none here. Install it: "
+    "`apt install libomp-dev`, `dnf install libomp-devel`, or on macOS `brew install libomp` "
+    "and `export OpenMP_ROOT=$(brew --prefix libomp)`.")
+endif()
+
+# xsimd has no wheel of its own; pythran's wheel carries its headers.
+find_package(xsimd 14.1 CONFIG QUIET)
+if(NOT xsimd_FOUND)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+            "import importlib.util as u; print(u.find_spec('pythran').submodule_search_locations[0])"
+    OUTPUT_VARIABLE xsimd_INCLUDE_DIRS OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endif()
+
+add_library(settings INTERFACE)
+target_include_directories(settings INTERFACE cpp)
+target_include_directories(settings SYSTEM INTERFACE ${xsimd_INCLUDE_DIRS})
+target_link_libraries(settings INTERFACE OpenMP::OpenMP_CXX)
+# Kernels say where they want an FMA: a compiler's own choice could differ between a loop and its
+# tail, and results would then depend on where threads cut the work.
+target_compile_options(settings INTERFACE -Wall -Wextra -ffp-contract=off -fno-math-errno)
+
+# Narrowest first. Of an inline function that several share, the linker keeps the first copy.
+set(isas baseline)
+set(avx2_flags -mavx2 -mfma)
+set(avx512_flags -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma)
+if(FASTCLS_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(settings INTERFACE ${sanitizers} -O1 -g1)
+  target_link_options(settings INTERFACE ${sanitizers})
+  target_compile_definitions(settings INTERFACE FASTCLS_SANITIZE)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND isas avx2 avx512)
+  target_compile_definitions(settings INTERFACE FASTCLS_WIDE_X86)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS cpp/core/*.cpp cpp/bindings/*.cpp)
+file(GLOB kernels CONFIGURE_DEPENDS cpp/kernels/*.cpp)
+
+pybind11_add_module(_core NO_EXTRAS ${sources})
+target_link_libraries(_core PRIVATE settings Python::NumPy)
+target_compile_definitions(_core PRIVATE
+  FASTCLS_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
+  FASTCLS_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+foreach(isa IN LISTS isas)
+  add_library(${isa} OBJECT ${kernels})
+  target_link_libraries(${isa} PRIVATE settings)
+  target_compile_definitions(${isa} PRIVATE FASTCLS_ISA=${isa})
+  target_compile_options(${isa} PRIVATE ${${isa}_flags})
+  target_link_libraries(_core PRIVATE ${isa})
+endforeach()
+
+install(TARGETS _core DESTINATION fastcls)

@@ -1,0 +1,43 @@
+#include "bindings/activation.h"
+
+namespace fastcls {
+
+Activation parse_activation(const Check& check, std::string_view name, double a, double b) {
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"identity", "sigmoid", "tanh", "relu", "leaky_relu", "elu", "gelu", "gelu_tanh", "silu",
+       "softplus", "hardtanh", "hardsigmoid"});
+  return {check.choice<Activation::Kind>("the activation", name, kNames), a, b};
+}
+
+namespace {
+
+// Returns the output, and whichever of input and output the backward pass needs.
+std::pair<Array, Array> activate(Array x, std::string_view name, double a, double b) {
+  const Check check(name);
+  const Activation activation = parse_activation(check, name, a, b);
+  return check.floating("input", x, [&]<class T>(T) {
+    const Array y = Array::empty<T>(x.shape());
+    launch(Activate<T>{activation, x.elements<T>(), y.out<T>()});
+    return std::pair(y, activation.slope_from_output() ? y : x);
+  });
+}
+
+Array activate_backward(Array grad, Array saved, std::string_view name, double a, double b) {
+  const Check check(name);
+  const Activation activation = parse_activation(check, name, a, b);
+  check.shape("the gradient", grad, saved.shape());
+  return check.floating("input", saved, [&]<class T>(T) {
+    Array grad_x = Array::empty<T>(saved.shape());
+    launch(
+        ActivateBackward<T>{activation, saved.elements<T>(), grad.elements<T>(), grad_x.out<T>()});
+    return grad_x;
+  });
+}
+
+const Bindings bindings([](py::module_& m) {
+  m.def("activate", &activate, "x"_a, "name"_a, "a"_a, "b"_a);
+  m.def("activate_backward", &activate_backward, "grad"_a, "saved"_a, "name"_a, "a"_a, "b"_a);
+});
+
+}  // namespace
+}  // namespace fastcls

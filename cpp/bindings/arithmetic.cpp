@@ -1,0 +1,93 @@
+#include "kernels/arithmetic.h"
+
+#include "bindings/call.h"
+
+namespace fastcls {
+namespace {
+
+Shape common_shape(const Check& check, const Array& a, const Array& b) {
+  const Array& shorter = a.ndim() < b.ndim() ? a : b;
+  Shape shape = (&shorter == &a ? b : a).shape();
+  for (int axis = 0; axis < shorter.ndim(); ++axis) {
+    npy_intp& size = shape[shape.ndim() - shorter.ndim() + axis];
+    if (size == 1) size = shorter.dim(axis);
+    if (size != shorter.dim(axis) && shorter.dim(axis) != 1) {
+      check.fail("shapes ", a.shape(), " and ", b.shape(), " do not broadcast together");
+    }
+  }
+  return shape;
+}
+
+template <class T>
+Strided<T> operand(const Check& check, Array& array, const Array& out) {
+  array.convert(kTypeNumber<T>, false);
+  if (array.size() == 1 && array.ndim() <= out.ndim())
+    return {array.data<T>(), out.rows(), out.cols(), 0, 0};
+  check.broadcast("an operand", array, out.shape());
+  const Strided<T> view = array.strided<T>();
+  return view.col_stride == 0 ? view : Strided<T>(array.elements<T>());
+}
+
+// Whether a kernel can write `out` while it reads `input`.
+bool safe_to_write(const Array& out, const Array& input) {
+  return PyArray_ISCARRAY(out.get()) && (input.get() == out.get() || !input.may_overlap(out));
+}
+
+// The result has the dtype of `a`, or goes into `out`.
+Array combine(std::string_view name, Array a, Array b, const MaybeArray& out) {
+  static constexpr auto kNames =
+      std::to_array<std::string_view>({"add", "subtract", "multiply", "divide", "chain"});
+  const Check check(name);
+  const auto op = check.choice<Operator>("the operator", name, kNames);
+  if (out) check.writable("the tensor", *out);
+  return check.floating("input", out ? *out : a, [&]<class T>(T) {
+    const bool direct = out && safe_to_write(*out, a) && safe_to_write(*out, b);
+    const Array result =
+        direct ? *out : Array::empty<T>(out ? out->shape() : common_shape(check, a, b));
+    launch(Combine<T>{op, operand<T>(check, a, result), operand<T>(check, b, result),
+                      result.out<T>()});
+    if (out && !direct) out->assign(result);
+    return out ? *out : result;
+  });
+}
+
+// numpy.broadcast_to, in a twentieth of its time.
+Array broadcast(Array x, const std::vector<npy_intp>& shape) {
+  constexpr Check check("expand");
+  check.broadcast("the tensor", x, check.sizes(shape));
+  return x;
+}
+
+// (outer, n, inner) -> (outer, inner)
+Array sum(Array x) {
+  constexpr Check check("sum");
+  check.ndim("input", x, 3);
+  return check.floating("input", x, [&]<class T>(T) {
+    Array out = Array::empty<T>({x.dim(0), x.dim(2)});
+    if (out.size() > 0) launch(Sum<T>{x.dense<T>(), x.dim(0), x.dim(1), x.dim(2), out.data<T>()});
+    return out;
+  });
+}
+
+double sum_of_squares(std::vector<Array> arrays) {
+  double total = 0;
+  for (Array& x : arrays) {
+    double own = 0;
+    Check("norm").floating("input", x,
+                           [&]<class T>(T) { launch(SumOfSquares<T>{x.elements<T>(), &own}); });
+    // Squares overflow float32 long before a norm does.
+    if (std::isinf(own)) launch(SumOfSquares<double>{x.elements<double>(), &own});
+    total += own;
+  }
+  return total;
+}
+
+const Bindings bindings([](py::module_& m) {
+  m.def("combine", &combine, "operator"_a, "a"_a, "b"_a, "out"_a);
+  m.def("broadcast", &broadcast, "x"_a, "shape"_a);
+  m.def("sum", &sum, "x"_a);
+  m.def("sum_of_squares", &sum_of_squares, "arrays"_a);
+});
+
+}  // namespace
+}  // namespace fastcls

@@ -1,0 +1,120 @@
+#include "bindings/array.h"
+
+#include "core/allocator.h"
+
+namespace fastcls {
+namespace {
+
+// Below this NumPy's own cache of small blocks is quicker, and alignment hardly matters.
+constexpr double kLeastCachedBytes = 4096;
+
+// The one stride that steps through all axes but the last, if there is one.
+std::optional<Index> row_bytes(const Array& array) {
+  std::optional<Index> stride;
+  Index rows = 1;
+  for (int axis = array.ndim() - 2; axis >= 0; --axis) {
+    if (array.dim(axis) == 1) continue;
+    if (!stride) stride = array.byte_stride(axis);
+    if (array.byte_stride(axis) != *stride * rows) return std::nullopt;
+    rows *= array.dim(axis);
+  }
+  return stride.value_or(0);
+}
+
+}  // namespace
+
+Shape Shape::plus(Index size) const {
+  if (ndim_ == NPY_MAXDIMS) throw py::value_error("a tensor has at most 64 dimensions");
+  Shape longer = *this;
+  longer.dims_[longer.ndim_++] = size;
+  return longer;
+}
+
+Array steal(PyObject* array) {
+  if (!array) throw py::error_already_set();
+  return Array(py::reinterpret_steal<py::object>(array));
+}
+
+Array Array::empty(const Shape& shape, int type) {
+  const auto descr =
+      py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type)));
+  auto* const dtype = reinterpret_cast<PyArray_Descr*>(descr.ptr());
+  auto bytes = static_cast<double>(PyDataType_ELSIZE(dtype));
+  for (int axis = 0; axis < shape.ndim(); ++axis) bytes *= static_cast<double>(shape.data()[axis]);
+  const auto wrap = [&](void* memory) {
+    descr.inc_ref();
+    return steal(PyArray_NewFromDescr(&PyArray_Type, dtype, shape.ndim(), shape.data(), nullptr,
+                                      memory, memory ? NPY_ARRAY_CARRAY : 0, nullptr));
+  };
+  if (bytes < kLeastCachedBytes) return wrap(nullptr);
+
+  check_size(bytes);
+  void* memory = allocate(static_cast<std::size_t>(bytes));
+  py::capsule owner(memory, nullptr,
+                    [](PyObject* self) { release(PyCapsule_GetPointer(self, nullptr)); });
+  Array array = wrap(memory);
+  if (PyArray_SetBaseObject(array.get(), owner.release().ptr()) < 0) throw py::error_already_set();
+  return array;
+}
+
+Array Array::copy(int type) const {
+  Array result = empty(shape(), type);
+  result.assign(*this);
+  return result;
+}
+
+Array Array::view(const Shape& shape, const npy_intp* strides) const {
+  PyArray_Descr* dtype = PyArray_DESCR(get());
+  Py_INCREF(dtype);
+  Array result = steal(PyArray_NewFromDescr(&PyArray_Type, dtype, shape.ndim(), shape.data(),
+                                            strides, data<void>(), 0, nullptr));
+  if (PyArray_SetBaseObject(result.get(), object_.inc_ref().ptr()) < 0)
+    throw py::error_already_set();
+  return result;
+}
+
+void Array::assign(const Array& values) const {
+  if (PyArray_CopyInto(get(), values.get()) < 0) throw py::error_already_set();
+}
+
+void Array::convert(int type, bool contiguous) {
+  if (!is(type) || (contiguous && !PyArray_IS_C_CONTIGUOUS(get()))) *this = copy(type);
+}
+
+std::array<Index, 2> Array::odd_strides(int type, bool contiguous_rows) {
+  convert(type, false);
+  const std::optional<Index> row = row_bytes(*this);
+  const Index col = cols() > 1 ? byte_stride(ndim() - 1) / item_bytes() : 1;
+  if (row && (col == 1 || !contiguous_rows)) return {*row / item_bytes(), col};
+  if (row == 0 && rows() > 1) {  // one row, repeated: copy it once
+    std::array<npy_intp, NPY_MAXDIMS> steps{col * item_bytes()};
+    const Array first = view({cols()}, steps.data()).copy(type);
+    steps[0] = 0;
+    steps.at(ndim() - 1) = item_bytes();
+    *this = first.view(shape(), steps.data());
+    return {0, 1};
+  }
+  convert(type, true);
+  return {cols(), 1};
+}
+
+Matrix<const std::byte> Array::bytes() {
+  const Index stride = strides(type(), true)[0];
+  return {data<std::byte>(), rows(), cols() * item_bytes(), stride * item_bytes()};
+}
+
+bool Array::may_overlap(const Array& other) const {
+  const auto extent = [](const Array& array) {
+    const auto start = reinterpret_cast<std::intptr_t>(array.data<void>());
+    Range bytes{start, start + array.item_bytes()};
+    for (int axis = 0; axis < array.ndim(); ++axis) {
+      const Index reach = (array.dim(axis) - 1) * array.byte_stride(axis);
+      (reach < 0 ? bytes.begin : bytes.end) += reach;
+    }
+    return bytes;
+  };
+  const Range a = extent(*this), b = extent(other);
+  return a.begin < b.end && b.begin < a.end;
+}
+
+}  // namespace fastcls

@@ -1,0 +1,128 @@
+#include "bindings/call.h"
+
+#include "kernels/indexing.h"
+
+namespace fastcls {
+
+std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
+  stream << '(';
+  for (int axis = 0; axis < shape.ndim(); ++axis)
+    stream << (axis ? ", " : "") << shape.data()[axis];
+  return stream << (shape.ndim() == 1 ? ",)" : ")");
+}
+
+void Check::ndim(const char* name, const Array& array, int ndim) const {
+  if (array.ndim() != ndim) fail(name, " has shape ", array.shape(), ", but must be ", ndim, "-D");
+}
+
+void Check::shape(const char* name, const Array& array, const Shape& shape) const {
+  if (array.shape() != shape)
+    fail(name, " has shape ", array.shape(), ", but must have shape ", shape);
+}
+
+void Check::broadcast(const char* name, Array& array, const Shape& shape) const {
+  if (array.shape() == shape) return;
+  std::array<npy_intp, NPY_MAXDIMS> strides{};
+  const int added = shape.ndim() - array.ndim();
+  for (int axis = 0; axis < array.ndim(); ++axis) {
+    if (added < 0 || (array.dim(axis) != 1 && array.dim(axis) != shape.data()[added + axis])) {
+      fail(name, " has shape ", array.shape(), ", which does not broadcast to ", shape);
+    }
+    if (array.dim(axis) != 1) strides.at(added + axis) = array.byte_stride(axis);
+  }
+  array = array.view(shape, strides.data());
+}
+
+void Check::writable(const char* name, const Array& array) const {
+  if (!PyArray_ISWRITEABLE(array.get())) fail(name, " is read-only; clone it first");
+}
+
+int Check::axis(int dim, const Array& array) const {
+  if (dim < -array.ndim() || dim >= array.ndim()) {
+    fail<py::index_error>("dim is ", dim, ", but the tensor has shape ", array.shape());
+  }
+  return dim < 0 ? dim + array.ndim() : dim;
+}
+
+Shape Check::sizes(const std::vector<npy_intp>& dims) const {
+  if (dims.size() > NPY_MAXDIMS) fail("a tensor has at most ", NPY_MAXDIMS, " dimensions");
+  const Shape shape(dims.data(), static_cast<int>(dims.size()));
+  if (std::ranges::any_of(dims, [](npy_intp size) { return size < 0; })) {
+    fail("the shape is ", shape, ", but a size cannot be negative");
+  }
+  return shape;
+}
+
+void Check::probability(const char* name, double value) const {
+  if (!(value >= 0 && value <= 1)) fail(name, " is ", value, ", but must be from 0 to 1");
+}
+
+void Check::wrong_type(const char* name, const Array& array, const char* allowed) const {
+  const std::string dtype = py::str(array.object().attr("dtype"));
+  fail<py::type_error>(name, " has dtype ", dtype, ", but must be ", allowed);
+}
+
+void Check::unknown(const char* what, std::string_view name,
+                    std::span<const std::string_view> names) const {
+  std::string known;
+  for (const auto option : names)
+    known.append(known.empty() ? "'" : ", '").append(option).append("'");
+  fail(what, " is ", std::string(py::repr(py::str(name))), ", but must be one of ", known);
+}
+
+Ids Check::integers(const char* name, Array& array) const {
+  if (!PyTypeNum_ISINTEGER(array.type()) && array.size() > 0)
+    wrong_type(name, array, "an integer type");
+  if (!PyTypeNum_ISUNSIGNED(array.type()) || array.item_bytes() < 8) return array.span<Index>();
+  const Array original = array;
+  const Ids ids = array.span<Index>();
+  const auto wrapped = std::ranges::find_if(ids, [](Index id) { return id < 0; });
+  if (wrapped == ids.end()) return ids;
+  fail<py::index_error>(describe_element(name, original, wrapped - ids.begin()),
+                        ", which is past int64");
+}
+
+Ids Check::indices(const char* name, Array& array, Limit limit,
+                   std::optional<Index> ignored) const {
+  const Ids ids = integers(name, array);
+  const auto bad = [&](Index id) { return (id < 0 || id >= limit.size) && id != ignored; };
+  constexpr std::size_t kFew = 64;  // checked here sooner than a kernel starts
+  if (ids.size() > kFew && limit.size > 0) {
+    const Range range = id_range(ids, ignored.value_or(0));
+    if (range.begin >= 0 && range.end <= limit.size) return ids;
+  }
+  const auto found = std::ranges::find_if(ids, bad);
+  if (found == ids.end()) return ids;
+  const std::string allowed =
+      limit.size > 0 ? " (0 to " + std::to_string(limit.size - 1) + ")" : "";
+  fail<py::index_error>(describe_element(name, array, found - ids.begin()), ", but ", limit.owner,
+                        " ", limit.size, " ", limit.unit, allowed);
+}
+
+std::string describe_element(const char* name, const Array& array, Index position) {
+  const std::string value = py::str(array.object().attr("flat")[py::int_(position)]);
+  std::string where;
+  for (int axis = array.ndim() - 1; axis >= 0; position /= array.dim(axis--)) {
+    where.insert(0, (axis ? ", " : "[") + std::to_string(position % array.dim(axis)));
+  }
+  return name + where + (where.empty() ? "" : "]") + " is " + value;
+}
+
+Range id_range(Ids ids, Index ignored) {
+  Index least = 0, greatest = 0;
+  launch(IdBounds{ids, ignored, &least, &greatest});
+  return {least, std::min(greatest, std::numeric_limits<Index>::max() - 1) + 1};
+}
+
+void PythonCaller::expect_long_work() {
+  if (!released_) released_ = PyEval_SaveThread();
+}
+
+bool PythonCaller::wants_to_stop() {
+  if (released_) PyEval_RestoreThread(released_);
+  const bool raised = PyErr_CheckSignals() != 0;
+  if (released_) released_ = PyEval_SaveThread();
+  return raised;
+}
+
+}  // namespace fastcls

@@ -1,0 +1,30 @@
+// The extension module, its settings and its allocator. Each kernel family adds its own functions.
+#define FASTCLS_IMPORTS_NUMPY
+#include "bindings/call.h"
+#include "core/allocator.h"
+
+PYBIND11_MODULE(_core, m) {
+  using namespace fastcls;
+  if (_import_array() < 0) throw py::error_already_set();
+  m.doc() = "The native kernels of fastcls, over NumPy arrays. Private: use fastcls.ops.";
+  m.attr("version") = FASTCLS_VERSION;
+  m.attr("compiler") = FASTCLS_COMPILER;
+
+  m.def("available_isas", &available_isas);
+  m.def("isa", &isa_name);
+  m.def("select_isa", &select_isa, "name"_a);
+  m.def("get_num_threads", &thread_count);
+  m.def(
+      "set_num_threads",
+      [](Index count) {
+        if (count < 1 || count > kMaxThreads) {
+          Check("set_num_threads")
+              .fail("the count is ", count, ", but must be from 1 to ", kMaxThreads);
+        }
+        set_thread_count(static_cast<int>(count));
+      },
+      "count"_a);
+  m.def("empty_cache", &empty_cache);
+
+  for (const Bindings* family = Bindings::first; family; family = family->next) family->define(m);
+}

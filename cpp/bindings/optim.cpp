@@ -1,0 +1,118 @@
+#include "kernels/optim.h"
+
+#include "bindings/call.h"
+
+namespace fastcls {
+namespace {
+
+constexpr Check check("step");
+
+// Reads the entries (parameter, grad, ids or None, step, *state), all of them before any is
+// changed.
+class Slots {
+ public:
+  Slots(const py::list& entries, std::size_t states) : states_(states) {
+    held_.reserve(entries.size() * (3 + states));
+    for (const py::handle item : entries) {
+      const auto entry = item.cast<py::tuple>();
+      if (entry.size() != kFirstState + states)
+        check.fail("a parameter needs ", states, " state tensors");
+      const auto parameter = entry[0].cast<Array>();
+      check.floating("a parameter", parameter, [&]<class T>(T) {
+        auto& slots = std::get<std::vector<Slot<T>>>(slots_);
+        slots.reserve(entries.size());
+        slots.push_back(read<T>(parameter, entry));
+      });
+    }
+  }
+
+  void update(const Rule& rule) const {
+    if (!(rule.lr >= 0)) check.fail("lr is ", rule.lr, ", but must be a number from 0 up");
+    const auto& [floats, doubles] = slots_;
+    if (!floats.empty()) launch(Update<float>{rule, floats});
+    if (!doubles.empty()) launch(Update<double>{rule, doubles});
+    for (const auto& [original, copy] : copies_) original.assign(copy);
+  }
+
+ private:
+  static constexpr std::size_t kFirstState = 4;
+
+  // An array that is not dense is updated through a copy.
+  template <class T>
+  T* writable(const char* name, const Array& original, const Shape& shape) {
+    check.shape(name, original, shape);
+    check.writable(name, original);
+    Array& array = held_.emplace_back(original);
+    array.dense<T>();
+    if (array.get() != original.get()) copies_.emplace_back(original, array);
+    return array.data<T>();
+  }
+
+  template <class T>
+  Slot<T> read(const Array& parameter, const py::tuple& entry) {
+    const Shape shape = parameter.shape();
+    Slot<T> slot{parameter.rows(),
+                 parameter.cols(),
+                 writable<T>("a parameter", parameter, shape),
+                 {},
+                 nullptr,
+                 !entry[2].is_none(),
+                 {},
+                 entry[3].cast<double>()};
+    for (std::size_t i = 0; i < states_; ++i) {
+      slot.state.at(i) = writable<T>("a state tensor", entry[kFirstState + i].cast<Array>(), shape);
+    }
+    if (slot.by_rows) {
+      slot.ids = check.indices("ids", held_.emplace_back(entry[2].cast<Array>()),
+                               {"the table has", slot.rows, "rows"});
+      if (std::ranges::adjacent_find(slot.ids, std::greater_equal()) != slot.ids.end()) {
+        check.fail("the ids of a gradient's rows must ascend");
+      }
+    }
+    Array& grad = held_.emplace_back(entry[1].cast<Array>());
+    check.shape("a gradient", grad, slot.by_rows ? Shape{std::ssize(slot.ids), slot.cols} : shape);
+    slot.grad = grad.dense<T>();
+    return slot;
+  }
+
+  std::size_t states_;
+  std::tuple<std::vector<Slot<float>>, std::vector<Slot<double>>> slots_;
+  std::vector<Array> held_;
+  std::vector<std::pair<Array, Array>> copies_;
+};
+
+void sgd(const py::list& entries, double lr, double weight_decay, bool maximize, double momentum,
+         double dampening, bool nesterov) {
+  Slots(entries, momentum != 0 ? 1 : 0)
+      .update({lr, weight_decay, maximize, Sgd{momentum, dampening, nesterov}});
+}
+
+void adam(const py::list& entries, double lr, double weight_decay, bool maximize, double beta1,
+          double beta2, double eps, bool amsgrad, bool decoupled_decay, bool lazy) {
+  Slots(entries, amsgrad ? 3 : 2)
+      .update({lr, weight_decay, maximize, Adam{beta1, beta2, eps, decoupled_decay, lazy}});
+}
+
+void adagrad(const py::list& entries, double lr, double weight_decay, bool maximize,
+             double lr_decay, double eps) {
+  Slots(entries, 1).update({lr, weight_decay, maximize, Adagrad{lr_decay, eps}});
+}
+
+void rmsprop(const py::list& entries, double lr, double weight_decay, bool maximize, double alpha,
+             double eps, double momentum, bool centered) {
+  Slots(entries, 1 + (momentum > 0 ? 1 : 0) + (centered ? 1 : 0))
+      .update({lr, weight_decay, maximize, RmsProp{alpha, eps, momentum, centered}});
+}
+
+const Bindings bindings([](py::module_& m) {
+  const auto define = [&](const char* name, auto function, auto... own) {
+    m.def(name, function, "entries"_a, "lr"_a, "weight_decay"_a, "maximize"_a, own...);
+  };
+  define("sgd", &sgd, "momentum"_a, "dampening"_a, "nesterov"_a);
+  define("adam", &adam, "beta1"_a, "beta2"_a, "eps"_a, "amsgrad"_a, "decoupled_decay"_a, "lazy"_a);
+  define("adagrad", &adagrad, "lr_decay"_a, "eps"_a);
+  define("rmsprop", &rmsprop, "alpha"_a, "eps"_a, "momentum"_a, "centered"_a);
+});
+
+}  // namespace
+}  // namespace fastcls

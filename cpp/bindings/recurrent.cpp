@@ -1,0 +1,195 @@
+#include "kernels/recurrent.h"
+
+#include "bindings/call.h"
+
+namespace fastcls {
+namespace {
+
+// For each direction: weight_ih, weight_hh, bias_ih, bias_hh. The biases may be None.
+using Parameters = std::vector<MaybeArray>;
+constexpr Index kPerDirection = 4;
+
+// The checked sizes of a call. x is one step (B, I), whole sequences (T, B, I), or packed rows
+// (R, I) with batch_sizes. States are (B, H) for one step, and otherwise (directions, B, H).
+class Problem {
+ public:
+  Problem(std::string_view cell_name, Array& x, MaybeArray& batch_sizes, Parameters& parameters)
+      : check(cell_name), x_(x), parameters_(parameters) {
+    static constexpr auto kCells =
+        std::to_array<std::string_view>({"RNN_TANH", "RNN_RELU", "GRU", "LSTM"});
+    cell = check.choice<Cell>("the cell", cell_name, kCells);
+    directions = std::ssize(parameters) / kPerDirection;
+    if (parameters.size() != kPerDirection && parameters.size() != 2 * kPerDirection) {
+      check.fail("each of one or two directions takes four parameters");
+    }
+    check.ndim("weight_hh", weight(1), 2);
+    check.ndim("weight_ih", weight(0), 2);
+    hidden = weight(1).cols();
+    if (hidden == 0) check.fail("hidden_size must be positive");
+    const Index inputs = weight(0).cols();
+    for (Index i = 0; i < std::ssize(parameters); i += kPerDirection) {
+      check.shape("weight_ih", weight(i), {gates(), inputs});
+      check.shape("weight_hh", weight(i + 1), {gates(), hidden});
+      check.shape("bias_ih", parameters[i + 2], {gates()});
+      check.shape("bias_hh", parameters[i + 3], {gates()});
+    }
+    if (batch_sizes || x.ndim() != 3) check.ndim("input", x, 2);
+    if (x.cols() != inputs)
+      check.fail("input has ", x.cols(), " features, but input_size is ", inputs);
+    one_step = !batch_sizes && x.ndim() == 2;
+    if (one_step && directions > 1) check.fail("a single step has one direction");
+    batch_sizes ? read_batch_sizes(*batch_sizes) : read_padded();
+    if (starts_.size() < 2) check.fail("the sequences are empty, but need at least one step");
+  }
+
+  Index gates() const { return gate_count(cell) * hidden; }
+  Index batch() const { return starts_[1]; }
+  Shape state_shape() const {
+    return one_step ? Shape{batch(), hidden} : Shape{directions, batch(), hidden};
+  }
+  Shape out_shape() const { return x_.shape().leading().plus(directions * hidden); }
+  Shape trace_shape(bool whole) const {
+    const Index states = !whole ? 0 : gate_count(cell) > 1 ? 2 : 1;
+    return {whole ? directions : 1, (gate_count(cell) + states) * x_.rows() * hidden};
+  }
+
+  Array& weight(Index i) const {
+    MaybeArray& parameter = parameters_[i];
+    if (!parameter) check.fail("a weight is None");
+    return *parameter;
+  }
+
+  // A copy of a state or its gradient for the kernel to update. None stands for zeros.
+  template <class T>
+  Array working_state(const char* name, MaybeArray& given) const {
+    check.shape(name, given, state_shape());
+    Array state = Array::empty<T>(state_shape());
+    given ? std::copy_n(given->dense<T>(), state.size(), state.data<T>())
+          : std::fill_n(state.data<T>(), state.size(), T(0));
+    return state;
+  }
+
+  // One direction's part of each argument.
+  template <class T>
+  Layer<T> layer(Index d) const {
+    return {cell,
+            starts_,
+            d == 1,
+            x_.strided<T>(),
+            weight(d * kPerDirection).strided<T>(),
+            weight(d * kPerDirection + 1).strided<T>()};
+  }
+  template <class T>
+  Matrix<T> state(const MaybeArray& states, Index d) const {
+    return out<T>(states).slice({d * batch(), (d + 1) * batch()});
+  }
+  Range columns(Index d) const { return {d * hidden, (d + 1) * hidden}; }
+  template <class T>
+  Trace<T> trace(T* memory, bool whole, Index d) const {
+    const Index rows = x_.rows();
+    if (whole) memory += d * trace_shape(true).data()[1];
+    const Matrix<T> previous{memory + rows * gates(), rows, hidden, hidden};
+    const Matrix<T> inner{previous.data + previous.size(), rows, hidden, hidden};
+    return {{memory, rows, gates(), gates()},
+            whole ? previous : Matrix<T>{},
+            whole && gate_count(cell) > 1 ? inner : Matrix<T>{}};
+  }
+
+  Check check;
+  Cell cell;
+  Index directions, hidden;
+  bool one_step;
+
+ private:
+  void read_padded() {
+    const Index steps = one_step ? 1 : x_.dim(0);
+    starts_.resize(steps + 1);
+    for (Index t = 0; t <= steps; ++t) starts_[t] = t * x_.dim(x_.ndim() - 2);
+  }
+
+  void read_batch_sizes(Array& batch_sizes) {
+    const Ids sizes = check.integers("batch_sizes", batch_sizes);
+    starts_.reserve(sizes.size() + 1);
+    starts_.push_back(0);
+    for (Index t = 0; t < std::ssize(sizes); ++t) {
+      if (sizes[t] < 1 || sizes[t] > (t > 0 ? sizes[t - 1] : x_.rows())) {
+        check.fail(describe_element("batch_sizes", batch_sizes, t),
+                   ", but they must be positive, never rise, and add up to the ", x_.rows(),
+                   " rows");
+      }
+      starts_.push_back(starts_.back() + sizes[t]);
+    }
+    if (starts_.back() != x_.rows()) {
+      check.fail("batch_sizes add up to ", starts_.back(), ", but input has ", x_.rows(), " rows");
+    }
+  }
+
+  Array& x_;
+  Parameters& parameters_;
+  std::vector<Index> starts_;
+};
+
+// Returns the outputs, the last hidden and cell states, and the trace for the backward pass.
+std::tuple<Array, Array, MaybeArray, Array> recurrent(std::string_view cell, Array x,
+                                                      MaybeArray batch_sizes, MaybeArray h0,
+                                                      MaybeArray c0, Parameters parameters,
+                                                      bool keep_trace) {
+  const Problem problem(cell, x, batch_sizes, parameters);
+  return problem.check.floating("weight_ih", problem.weight(0), [&]<class T>(T) {
+    const Array h = problem.working_state<T>("the hidden state", h0);
+    MaybeArray c;
+    if (problem.cell == Cell::lstm) c = problem.working_state<T>("the cell state", c0);
+    const Array y = problem.one_step ? h : Array::empty<T>(problem.out_shape());
+    const Array trace = Array::empty<T>(problem.trace_shape(keep_trace));
+    for (Index d = 0; d < problem.directions && problem.batch() > 0; ++d) {
+      launch(Recurrent<T>{problem.layer<T>(d), dense<T>(parameters[d * kPerDirection + 2]),
+                          dense<T>(parameters[d * kPerDirection + 3]), problem.state<T>(h, d),
+                          problem.state<T>(c, d), y.out<T>().columns(problem.columns(d)),
+                          problem.trace(trace.data<T>(), keep_trace, d)});
+    }
+    return std::tuple(y, h, c, trace);
+  });
+}
+
+// Returns the gradients of x, h0, c0 and the parameters; None where `needs` says so.
+std::vector<MaybeArray> recurrent_backward(std::string_view cell, Array x, MaybeArray batch_sizes,
+                                           Parameters parameters, Array trace, MaybeArray grad_y,
+                                           MaybeArray grad_h, MaybeArray grad_c, Needs needs) {
+  constexpr Index kFirstParameter = 3;
+  const Problem problem(cell, x, batch_sizes, parameters);
+  problem.check.shape("the trace", trace, problem.trace_shape(true));
+  problem.check.shape("the output's gradient", grad_y, problem.out_shape());
+  return problem.check.floating("weight_ih", problem.weight(0), [&]<class T>(T) {
+    std::vector<MaybeArray> grads(kFirstParameter + parameters.size());
+    grads[0] = Array::empty_if<T>(needs[0], x.shape());
+    grads[1] = problem.working_state<T>("the hidden state's gradient", grad_h);
+    if (problem.cell == Cell::lstm)
+      grads[2] = problem.working_state<T>("the cell state's gradient", grad_c);
+    for (Index i = 0; i < std::ssize(parameters); ++i) {
+      const MaybeArray& parameter = parameters[i];
+      if (parameter && needs[kFirstParameter + i])
+        grads[kFirstParameter + i] = Array::empty<T>(parameter->shape());
+    }
+    const Matrix<const T> grad_out = grad_y ? grad_y->matrix<T>() : Matrix<const T>{};
+    for (Index d = 0; d < problem.directions; ++d) {
+      const MaybeArray* own = &grads[kFirstParameter + d * kPerDirection];
+      launch(RecurrentBackward<T>{problem.layer<T>(d), problem.trace(trace.dense<T>(), true, d),
+                                  grad_out.columns(problem.columns(d)),
+                                  problem.state<T>(grads[1], d), problem.state<T>(grads[2], d),
+                                  needs[1], out<T>(grads[0]), out<T>(own[0]), out<T>(own[1]),
+                                  data<T>(own[2]), data<T>(own[3])});
+    }
+    if (!needs[1]) grads[1].reset();
+    return grads;
+  });
+}
+
+const Bindings bindings([](py::module_& m) {
+  m.def("recurrent", &recurrent, "cell"_a, "x"_a, "batch_sizes"_a, "h0"_a, "c0"_a, "parameters"_a,
+        "keep_trace"_a);
+  m.def("recurrent_backward", &recurrent_backward, "cell"_a, "x"_a, "batch_sizes"_a, "parameters"_a,
+        "trace"_a, "grad_y"_a, "grad_h"_a, "grad_c"_a, "needs"_a);
+});
+
+}  // namespace
+}  // namespace fastcls

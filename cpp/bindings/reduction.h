@@ -1,0 +1,42 @@
+// How a loss turns its terms into a result.
+#pragma once
+
+#include <cstdint>
+
+#include "bindings/call.h"
+
+namespace fastcls {
+
+enum class Reduction : std::uint8_t { mean, sum, none };
+
+inline Reduction parse_reduction(const Check& check, std::string_view name) {
+  static constexpr auto kNames = std::to_array<std::string_view>({"mean", "sum", "none"});
+  return check.choice<Reduction>("reduction", name, kNames);
+}
+
+// The result of a loss: its terms, or their total over `count` if it is a mean.
+template <class T>
+class LossResult {
+ public:
+  LossResult(Reduction reduction, const Shape& terms, double count)
+      : each_(reduction == Reduction::none),
+        divisor_(reduction == Reduction::mean ? count : 1),
+        array_(Array::empty<T>(each_ ? terms : Shape{})) {}
+
+  // What a term counts for. With nothing to average the loss is NaN, and its gradient zero.
+  T scale() const { return divisor_ == 0 ? 0 : static_cast<T>(1 / divisor_); }
+  Matrix<T> terms() const { return each_ ? array_.out<T>() : Matrix<T>{}; }
+  double* total() { return &total_; }
+
+  Array finish() const {
+    if (!each_) *array_.data<T>() = static_cast<T>(total_ / divisor_);
+    return array_;
+  }
+
+ private:
+  bool each_;
+  double divisor_, total_ = 0;
+  Array array_;
+};
+
+}  // namespace fastcls

@@ -1,0 +1,188 @@
+#include "kernels/embedding.h"
+
+#include "core/kernel.h"
+
+namespace fastcls {
+namespace {
+
+constexpr Index kChunk = GroupIds::kChunk;
+
+// A row that takes part in a sum. A null row is left out.
+template <class T>
+struct Term {
+  const T* row;
+  T weight;
+};
+
+// out = the sum of term(i) over `range`, times `scale`. Several vectors of the sum stay in
+// registers while the rows go by.
+template <class T, class TermAt>
+[[gnu::flatten]] FASTCLS_INLINE void sum_rows(Range range, Index width, TermAt term, T scale,
+                                              T* out) {
+  const auto sum_block = [&](auto vectors, auto first) {
+    Vec<T> sums[vectors];
+    unroll<vectors>([&](auto v) { sums[v] = Vec<T>(0); });
+    for (Index i = range.begin; i < range.end; ++i) {
+      const auto [row, weight] = term(i);
+      if (!row) continue;
+      unroll<vectors>(
+          [&](auto v) { sums[v] = fma(Vec<T>(weight), first.load(row + v * kLanes<T>), sums[v]); });
+    }
+    unroll<vectors>([&](auto v) { first.store(out + v * kLanes<T>, sums[v] * scale); });
+  };
+  Index c = 0;
+  unroll<3>([&](auto halvings) {
+    constexpr std::integral_constant<int, (8 >> halvings)> kVectors;
+    for (; c + kVectors * kLanes<T> <= width; c += kVectors * kLanes<T>)
+      sum_block(kVectors, Whole<T>{c});
+  });
+  for_vectors<T>({c, width}, [&](auto at) { sum_block(std::integral_constant<int, 1>{}, at); });
+}
+
+Index members(const Bags& bags, Range bag) {
+  if (bags.padding < 0) return bag.size();
+  return bag.size() -
+         std::count(bags.ids.data() + bag.begin, bags.ids.data() + bag.end, bags.padding);
+}
+
+// Calls body(bag) for each bag, giving threads equal numbers of ids rather than of bags.
+template <class Body>
+void for_bags(const Bags& bags, Nanoseconds per_id, const Body& body) {
+  const Index count = std::ssize(bags.offsets), ids = std::ssize(bags.ids);
+  const int tasks = plan_tasks(per_id * static_cast<double>(ids + count), count);
+  const auto first_bag = [&](int task) -> Index {
+    if (task == tasks) return count;
+    return std::ranges::lower_bound(bags.offsets, ids * task / tasks) - bags.offsets.begin();
+  };
+  run_tasks(tasks, [&](int task) {
+    for (Index bag = first_bag(task), end = first_bag(task + 1); bag < end; ++bag) body(bag);
+  });
+}
+
+// The greatest value in each column of a bag, or NaN if there is one.
+template <class T>
+FASTCLS_INLINE Vec<T> bag_maximum(Matrix<const T> table, const Bags& bags, Range bag, auto at) {
+  Vec<T> most(-kInfinity<T>);
+  for (Index i = bag.begin; i < bag.end; ++i) {
+    if (bags.ids[i] == bags.padding) continue;
+    const Vec<T> value = at.load(table[bags.ids[i]]);
+    most = select(value > most || value != value, value, most);
+  }
+  return most;
+}
+
+template <class T>
+void compute(const Pool<T>& job) {
+  const Index width = job.table.cols;
+  const auto term = [table = job.table, ids = job.bags.ids.data(), padding = job.bags.padding,
+                     weights = job.weights](Index i) {
+    return Term<T>{ids[i] == padding ? nullptr : table[ids[i]], weights ? weights[i] : 1};
+  };
+  for_bags(job.bags, 1 + 0.5 * vectors_in<T>(width), [&](Index b) {
+    const Range bag = job.bags[b];
+    const Index count = members(job.bags, bag);
+    const T scale = job.bags.pooling == Pooling::mean ? T(1) / count : 1;
+    T* out = job.out[b];
+    if (count == 0) {
+      fill(out, width, T(0));
+    } else if (job.bags.pooling == Pooling::max) {
+      for_vectors<T>(width,
+                     [&](auto at) { at.store(out, bag_maximum(job.table, job.bags, bag, at)); });
+    } else if (bag.size() <= 2 * kChunk) {
+      sum_rows(bag, width, term, scale, out);
+    } else {  // one long chain would drift
+      const Scratch<T> chunks(ceil_div(bag.size(), kChunk), width);
+      for (Index i = bag.begin, chunk = 0; i < bag.end; i += kChunk, ++chunk) {
+        sum_rows({i, std::min(bag.end, i + kChunk)}, width, term, scale, chunks.matrix()[chunk]);
+      }
+      sum_columns<T>(chunks.matrix(), out);
+    }
+  });
+}
+
+template <class T>
+void compute(const PoolBackward<T>& job) {
+  const Bags& bags = job.bags;
+  const Index width = job.grad.cols;
+  for_bags(bags, job.spread || job.grad_weights ? 1 + vectors_in<T>(width) : 0.3, [&](Index b) {
+    const Range bag = bags[b];
+    const T* grad = job.grad[b];
+    if (job.sources) std::fill_n(job.sources + bag.begin, bag.size(), b);
+    if (job.mean_weights) fill(job.mean_weights + bag.begin, bag.size(), T(1) / members(bags, bag));
+    for (Index i = bag.begin; job.grad_weights && i < bag.end; ++i) {
+      const T* row = job.table[bags.ids[i]];
+      const auto product = [=](auto at) { return at.load(row) * at.load(grad); };
+      job.grad_weights[i] =
+          bags.ids[i] == bags.padding ? 0 : reduce_add(sum_vectors<T>({0, width}, product));
+    }
+    if (!job.spread) return;
+    for_vectors<T>(width, [&](auto at) {
+      const Vec<T> most = bag_maximum(job.table, bags, bag, at);
+      Vec<T> unclaimed = at.load(grad);  // the first of equal rows takes it
+      for (Index i = bag.begin; i < bag.end; ++i) {
+        if (bags.ids[i] == bags.padding) continue;
+        const Vec<T> value = at.load(job.table[bags.ids[i]]);
+        const auto wins = value == most || value != value;
+        at.store(job.spread[i], select(wins, unclaimed, Vec<T>(0)));
+        unclaimed = select(wins, Vec<T>(0), unclaimed);
+      }
+    });
+  });
+}
+
+// Threads take equal numbers of keys, so one frequent id does not leave them idle. An id's sum
+// starts in the chunk where the id does; later chunks leave theirs in `carries`, to be added after.
+template <class T>
+void compute(const MergeRows<T>& job) {
+  const Index kept = *job.groups.kept, width = job.grad.cols;
+  const Index chunks = ceil_div(kept, kChunk);
+  const Index* distinct_before = job.groups.distinct_before;
+  const std::uint64_t* keys = job.groups.keys;
+  const int shift = position_bits(job.groups.ids);
+  const auto id_at = [=](Index i) { return static_cast<Index>(keys[i] >> shift); };
+  const auto term = [=, grad = job.grad, sources = job.sources, weights = job.weights](Index i) {
+    const auto p = static_cast<Index>(keys[i] & ((std::uint64_t{1} << shift) - 1));
+    return Term<T>{grad[sources ? sources[p] : p], weights ? weights[p] : 1};
+  };
+  const auto carries_on = [=](Index chunk) {
+    return chunk > 0 && chunk < chunks && id_at(chunk * kChunk) == id_at(chunk * kChunk - 1);
+  };
+
+  const Scratch<T> scratch(chunks, width);
+  const Matrix<T> carries = scratch.matrix();
+  parallel_each(chunks, kChunk * (3 + vectors_in<T>(width)), [&](Index chunk) {
+    const Range own = block_of(kept, kChunk, chunk);
+    std::array<Index, kChunk + 1> ends;  // of the runs of one id, found without a branch
+    Index runs = 0;
+    for (Index i = own.begin + 1; i < own.end; ++i) {
+      ends[runs] = i;
+      runs += id_at(i) != id_at(i - 1);
+    }
+    ends[runs++] = own.end;
+    Index row = distinct_before[chunk];
+    for (Index run = 0, begin = own.begin; run < runs; begin = ends[run++]) {
+      const bool carry = run == 0 && carries_on(chunk);
+      if (!carry) job.ids[row] = id_at(begin);
+      sum_rows({begin, ends[run]}, width, term, T(1), carry ? carries[chunk] : job.rows[row++]);
+    }
+  });
+
+  parallel_each(chunks, 5 + vectors_in<T>(width), [&](Index chunk) {
+    const auto starts_an_id = [=](Index c) { return distinct_before[c + 1] > distinct_before[c]; };
+    if (!starts_an_id(chunk) || !carries_on(chunk + 1)) return;
+    Index end = chunk + 2;
+    while (!starts_an_id(end - 1) && carries_on(end)) ++end;
+    T* row = job.rows[distinct_before[chunk + 1] - 1];
+    T* carried = carries[chunk + 1];
+    if (end > chunk + 2) sum_columns<T>(carries.slice({chunk + 1, end}), carried);
+    for_vectors<T>(width, [=](auto at) { at.store(row, at.load(row) + at.load(carried)); });
+  });
+}
+
+}  // namespace
+
+FASTCLS_FLOAT_KERNEL(Pool)
+FASTCLS_FLOAT_KERNEL(PoolBackward)
+FASTCLS_FLOAT_KERNEL(MergeRows)
+
+}  // namespace fastcls

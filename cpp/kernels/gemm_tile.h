@@ -1,0 +1,128 @@
+// The inner loops of the matrix product, and the layouts that they read.
+#pragma once
+
+#include <cstring>
+
+#include "core/simd.h"
+#include "core/transpose.h"
+
+namespace fastcls::inline FASTCLS_ISA {
+
+// A tile of c stays in registers, beside one row of b and one element of a.
+inline constexpr Index kTileRows = 6;
+inline constexpr Index kTileVectors = kVectorRegisters / 8;
+template <class T>
+inline constexpr Index kTileCols = kTileVectors * kLanes<T>;
+
+// c = a b + bias [+ c] for one tile. The rows of b are padded to whole vectors; those of c are not.
+template <class T>
+struct Tile {
+  Strided<T> a;
+  Matrix<const T> b;
+  Matrix<T> c;
+  const T* bias;
+  bool accumulate;
+};
+
+template <class T, int Rows, int Vectors>
+[[gnu::flatten]] void multiply_tile(const Tile<T>& tile) {
+  Vec<T> sums[Rows][Vectors];
+  unroll<Rows * Vectors>([&](auto i) { sums[i / Vectors][i % Vectors] = Vec<T>(0); });
+
+  const T* a = tile.a.data;
+  const T* b = tile.b.data;
+  const Index a_row = tile.a.row_stride, a_step = tile.a.col_stride, b_step = tile.b.stride;
+  for (Index k = tile.a.cols; k > 0; --k, a += a_step, b += b_step) {
+    Vec<T> row[Vectors];
+    unroll<Vectors>([&](auto v) { row[v] = Whole<T>{v * kLanes<T>}.load(b); });
+    unroll<Rows>([&](auto r) {
+      const Vec<T> factor(a[r * a_row]);
+      unroll<Vectors>([&](auto v) { sums[r][v] = fma(factor, row[v], sums[r][v]); });
+    });
+  }
+
+  const Matrix<T> c = tile.c;
+  const auto finish = [&](auto last) {
+    const auto each = [&](auto body) {
+      unroll<Rows>([&](auto r) {
+        unroll<Vectors - 1>([&](auto v) { body(sums[r][v], c[r], Whole<T>{v * kLanes<T>}); });
+        body(sums[r][Vectors - 1], c[r], last);
+      });
+    };
+    if (tile.bias) each([&](Vec<T>& sum, T*, auto at) { sum += at.load(tile.bias); });
+    if (tile.accumulate) each([](Vec<T>& sum, T* row, auto at) { sum += at.load(row); });
+    each([](Vec<T>& sum, T* row, auto at) { at.store(row, sum); });
+  };
+  constexpr Index kLast = (Vectors - 1) * kLanes<T>;
+  if (c.cols == kLast + kLanes<T>) {
+    finish(Whole<T>{kLast});
+  } else {
+    finish(Partial<T>{kLast, c.cols - kLast});
+  }
+}
+
+template <class T>
+FASTCLS_INLINE void multiply_tile(const Tile<T>& tile) {
+  static constexpr auto kByShape = []<int... i>(std::integer_sequence<int, i...>) {
+    return std::array{&multiply_tile<T, i / kTileVectors + 1, i % kTileVectors + 1>...};
+  }(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
+  kByShape[(tile.c.rows - 1) * kTileVectors + (tile.c.cols - 1) / kLanes<T>](tile);
+}
+
+// Where the panel of `cols` (at most a tile wide) lies among the packed panels of `depth` rows.
+template <class T>
+Matrix<T> panel_at(T* packed, Index depth, Range cols) {
+  const Index width = round_up(cols.size(), kLanes<std::remove_const_t<T>>);
+  return {packed + cols.begin * depth, depth, width, width};
+}
+
+// Copies b into `panel`, padded with zeros.
+template <class T>
+void pack_panel(Strided<T> b, Matrix<T> panel) {
+  if (b.col_stride == 1 || b.cols == 1) {
+    for (Index k = 0; k < b.rows; ++k) {
+      const T* from = b.at(k, 0);
+      T* to = panel[k];
+      for_vectors<T>(b.cols, [=](auto at) { Whole<T>{at.index}.store(to, at.load(from)); });
+    }
+  } else if (b.row_stride == 1) {
+    transpose<T>({b.data, b.cols, b.rows, b.col_stride}, panel);
+  } else {
+    for (Index k = 0; k < b.rows; ++k) {
+      for (Index j = 0; j < panel.cols; ++j) panel[k][j] = j < b.cols ? *b.at(k, j) : 0;
+    }
+  }
+}
+
+// Copies whole tiles of a column-major a, so that the elements of each tile are adjacent.
+template <class T>
+void pack_tiles(Strided<T> a, T* packed) {
+  for (Index k = 0; k < a.cols; ++k) {
+    const T* from = a.data + k * a.col_stride;
+    for (Index r = 0; r + kTileRows <= a.rows; r += kTileRows) {
+      std::memcpy(packed + r * a.cols + k * kTileRows, from + r, kTileRows * sizeof(T));
+    }
+  }
+}
+
+inline constexpr Index kDots = 8;  // enough independent sums to hide the latency of an FMA
+
+// The dot products of x with up to kDots rows.
+template <class T>
+[[gnu::flatten]] std::array<T, kDots> dot_rows(const T* x, Matrix<const T> rows) {
+  Vec<T> sums[kDots];
+  const T* row[kDots];
+  unroll<kDots>([&](auto r) {
+    sums[r] = Vec<T>(0);
+    row[r] = rows[std::min<Index>(r, rows.rows - 1)];
+  });
+  for_vectors<T>(rows.cols, [&](auto at) {
+    const Vec<T> factor = at.load(x);
+    unroll<kDots>([&](auto r) { sums[r] = fma(factor, at.load(row[r]), sums[r]); });
+  });
+  std::array<T, kDots> dots;
+  unroll<kDots>([&](auto r) { dots[r] = reduce_add(sums[r]); });
+  return dots;
+}
+
+}  // namespace fastcls::inline FASTCLS_ISA

@@ -1,0 +1,40 @@
+// Moving rows of any dtype, and checking the indices that name them.
+#pragma once
+
+#include <cstddef>
+
+#include "core/view.h"
+
+namespace fastcls {
+
+// The least and the greatest of the ids that are not `ignored`; the greatest is -1 if none is
+// above.
+struct IdBounds {
+  Ids ids;
+  Index ignored;
+  Index *least, *greatest;
+};
+
+// to[i] = from[ids[i]], or from[i] without ids.
+struct CopyRows {
+  Matrix<const std::byte> from;
+  const Index* ids;
+  Matrix<std::byte> to;
+};
+
+struct CopyMany {
+  std::span<const CopyRows> copies;
+};
+
+// Calls body with `bytes` as a compile-time constant where that lets a copy be one instruction.
+template <class Body>
+void with_fixed_size(Index bytes, const Body& body) {
+  switch (bytes) {
+    case 1: return body(std::integral_constant<Index, 1>{});
+    case 4: return body(std::integral_constant<Index, 4>{});
+    case 8: return body(std::integral_constant<Index, 8>{});
+    default: return body(bytes);
+  }
+}
+
+}  // namespace fastcls

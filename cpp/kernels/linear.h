@@ -1,0 +1,22 @@
+// The linear layer's gradients. Its forward pass is one Gemm with the weight transposed.
+#pragma once
+
+#include "core/view.h"
+#include "kernels/activation.h"
+
+namespace fastcls {
+
+// For y (N, O) = activation(x (N, I) weight' (I, O) + bias (O)). Absent gradients are skipped, and
+// y is read only under an activation. With `accumulate`, the parameters' gradients are added to.
+template <class T>
+struct LinearBackward {
+  Strided<T> x, weight;
+  Matrix<const T> grad_y;
+  Matrix<T> grad_x, grad_weight;
+  T* grad_bias = nullptr;
+  Activation activation = {};
+  Matrix<const T> y = {};
+  bool accumulate = false;
+};
+
+}  // namespace fastcls

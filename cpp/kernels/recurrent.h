@@ -1,0 +1,56 @@
+// One direction of one recurrent layer over whole sequences, and backpropagation through time.
+//
+// Rows are laid out as in a packed sequence: step t has one row for each of the first
+// starts[t + 1] - starts[t] sequences. There are R rows, B sequences, I inputs and H hidden units.
+#pragma once
+
+#include <cstdint>
+
+#include "core/view.h"
+
+namespace fastcls {
+
+enum class Cell : std::uint8_t { rnn_tanh, rnn_relu, gru, lstm };
+
+// G: the gates, in PyTorch's order (r, z, n for the GRU; i, f, g, o for the LSTM).
+constexpr Index gate_count(Cell cell) { return cell == Cell::lstm ? 4 : cell == Cell::gru ? 3 : 1; }
+
+template <class T>
+struct Layer {
+  Cell cell;
+  Ids starts;
+  bool reverse;
+  Strided<T> x;                     // (R, I)
+  Strided<T> weight_ih, weight_hh;  // (G H, I) and (G H, H)
+};
+
+// What the forward pass leaves for the backward pass. Only `gates` is needed without one.
+template <class T>
+struct Trace {
+  Matrix<T> gates;     // (R, G H), after their activations
+  Matrix<T> previous;  // (R, H), the hidden state that entered the step
+  Matrix<T> inner;     // (R, H), the GRU's W_hn h + b_hn, or the cell state that entered the LSTM
+};
+
+template <class T>
+struct Recurrent {
+  Layer<T> layer;
+  const T *bias_ih, *bias_hh;  // (G H), or null
+  Matrix<T> h, c;              // (B, H): the first states going in, the last coming out
+  Matrix<T> out;               // (R, H)
+  Trace<T> trace;
+};
+
+template <class T>
+struct RecurrentBackward {
+  Layer<T> layer;
+  Trace<const T> trace;
+  Matrix<const T> grad_out;  // (R, H), or absent
+  Matrix<T> grad_h, grad_c;  // (B, H): of the last states going in, of the first coming out
+  bool need_grad_h;
+  Matrix<T> grad_x;  // added to by the reverse direction; like the rest, it may be absent
+  Matrix<T> grad_weight_ih, grad_weight_hh;
+  T *grad_bias_ih, *grad_bias_hh;
+};
+
+}  // namespace fastcls

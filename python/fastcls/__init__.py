@@ -1,0 +1,194 @@
+"""Train neural classifiers on a CPU, with PyTorch's names and results: `import fastcls as torch`."""
+
+import importlib as _importlib
+import math as _math
+import typing as _typing
+
+import numpy as _np
+
+from fastcls import _core, autograd, nn, optim, utils
+from fastcls.accelerators import backends, cuda
+from fastcls.runtime import config, empty_cache, get_num_threads, set_num_threads, show_config
+from fastcls.tensors import Tensor
+from fastcls.tensors import creation as _creation
+from fastcls.tensors import elementwise as _elementwise
+from fastcls.tensors.creation import (
+    arange,
+    as_tensor,
+    empty,
+    empty_like,
+    eye,
+    from_dlpack,
+    from_numpy,
+    full,
+    full_like,
+    is_tensor,
+    linspace,
+    meshgrid,
+    ones,
+    ones_like,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from fastcls.tensors.device import device
+from fastcls.tensors.device import missing_name as _missing_name
+from fastcls.tensors.elementwise import (
+    add,
+    allclose,
+    ceil,
+    clamp,
+    cos,
+    div,
+    eq,
+    equal,
+    exp,
+    expm1,
+    floor,
+    floor_divide,
+    ge,
+    gt,
+    heaviside,
+    isclose,
+    isfinite,
+    isinf,
+    isnan,
+    le,
+    log,
+    log1p,
+    logical_and,
+    logical_not,
+    logical_or,
+    lt,
+    maximum,
+    minimum,
+    mul,
+    ne,
+    neg,
+    relu,
+    remainder,
+    sigmoid,
+    sign,
+    sin,
+    sqrt,
+    square,
+    sub,
+    tanh,
+    where,
+)
+from fastcls.tensors.generator import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
+from fastcls.tensors.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+from fastcls.tensors.indexing import (
+    gather,
+    index_select,
+    masked_fill,
+    masked_select,
+    nonzero,
+    scatter,
+)
+from fastcls.tensors.products import bmm, dot, matmul, mm
+from fastcls.tensors.reductions import (
+    all,
+    amax,
+    amin,
+    any,
+    argmax,
+    argmin,
+    argsort,
+    bincount,
+    count_nonzero,
+    cumsum,
+    log_softmax,
+    logsumexp,
+    max,
+    mean,
+    min,
+    norm,
+    softmax,
+    sort,
+    std,
+    sum,
+    topk,
+    unique,
+    var,
+)
+from fastcls.tensors.sampling import (
+    bernoulli,
+    multinomial,
+    normal,
+    rand,
+    rand_like,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+)
+from fastcls.tensors.shapes import (
+    Size,
+    cat,
+    chunk,
+    clone,
+    flatten,
+    flip,
+    permute,
+    reshape,
+    split,
+    squeeze,
+    stack,
+    t,
+    transpose,
+    unbind,
+    unsqueeze,
+)
+
+__version__ = _core.version
+
+abs, pow, round = _elementwise.absolute, _elementwise.power, _elementwise.rounded
+concat = concatenate = cat
+clip, numel = clamp, Tensor.numel
+inf, nan, pi = _math.inf, _math.nan, _math.pi
+
+dtype, finfo, iinfo = _np.dtype, _np.finfo, _np.iinfo
+float32 = float = dtype("float32")
+float64 = double = dtype("float64")
+int64 = long = dtype("int64")
+int32 = int = dtype("int32")
+int16 = short = dtype("int16")
+int8, uint8, bool = dtype("int8"), dtype("uint8"), dtype("bool")
+uint16, uint32, uint64 = dtype("uint16"), dtype("uint32"), dtype("uint64")
+FloatTensor, DoubleTensor = _creation.legacy(float32), _creation.legacy(float64)
+LongTensor, IntTensor = _creation.legacy(int64), _creation.legacy(int32)
+ByteTensor, BoolTensor = _creation.legacy(uint8), _creation.legacy(bool)
+
+# Names that are imported on first use, with the module that has each.
+_LAZY = {
+    "save": "serialization",
+    "load": "serialization",
+    "fit": "training",
+    "TabularClassifier": "estimators",
+    "TextClassifier": "estimators",
+    "SequenceClassifier": "estimators",
+}
+_LAZY_MODULES = ("distributed", "estimators", "interop", "preprocessing", "training")
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name in _LAZY:
+        return getattr(_importlib.import_module(f"fastcls.{_LAZY[name]}"), name)
+    if name in _LAZY_MODULES:
+        return _importlib.import_module(f"fastcls.{name}")
+    raise _missing_name(__name__, name)

@@ -1,0 +1,163 @@
+"""Losses. `reduction` is "mean", "sum" or "none"; `size_average` and `reduce` are its old form."""
+
+from typing import Any
+
+from fastcls.ops import cross_entropy as cross_entropy_ops
+from fastcls.ops.loss import pointwise_loss
+from fastcls.tensors import Tensor
+from fastcls.tensors.device import refuse_options
+from fastcls.tensors.record import apply, to_tensor
+
+
+def reduction_from(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    if size_average is None and reduce is None:
+        return reduction
+    return "none" if reduce == 0 else "sum" if size_average == 0 else "mean"
+
+
+def _classes_last(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """Move the classes of (N, C, d1, ...) logits, and of probability targets, to the end."""
+    target = to_tensor(target)
+    shape = input._array.shape
+    labels = shape[:1] + shape[2:]
+    if target._array.shape not in (shape, labels):
+        raise ValueError(
+            f"{name}: target has shape {target._array.shape}, but input of shape {shape}, with "
+            f"its classes in dimension 1, takes labels of shape {labels}"
+        )
+    order = (0, *range(2, len(shape)), 1)
+    return input.permute(order), target.permute(order) if target.ndim == len(shape) else target
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """`-log(softmax(input))` at the target class, or averaged by target probabilities.
+
+    `input` is logits of shape (C,), (N, C) or (N, C, d1, ...). `target` is labels, in that shape
+    without C, or probabilities in the same shape. `weight` (C,) scales each class.
+    """
+    if type(input) is not Tensor:
+        input = to_tensor(input)
+    if input._array.ndim > 2:
+        input, target = _classes_last("cross_entropy", input, target)
+    if size_average is not None or reduce is not None:
+        reduction = reduction_from(size_average, reduce, reduction)
+    op = cross_entropy_ops.cross_entropy
+    return apply(op, (input, target, weight), ignore_index, reduction, label_smoothing, False)
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`-input` at the target class: `cross_entropy` for log-probabilities and labels."""
+    input = to_tensor(input)
+    if input._array.ndim > 2:
+        input, target = _classes_last("nll_loss", input, target)
+    reduction = reduction_from(size_average, reduce, reduction)
+    op = cross_entropy_ops.cross_entropy
+    return apply(op, (input, target, weight), ignore_index, reduction, 0.0, True)
+
+
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: Any = None,
+) -> Tensor:
+    """`cross_entropy(linear(input, linear_weight, linear_bias), target)`, for many classes.
+
+    `input` is (..., D) and `linear_weight` (C, D). The logits exist only 64 MB at a time.
+    """
+    refuse_options("linear_cross_entropy", options=options)
+    return apply(
+        cross_entropy_ops.linear_cross_entropy,
+        (input, linear_weight, linear_bias, target, weight),
+        -100 if ignore_index is None else ignore_index,
+        reduction,
+        label_smoothing,
+    )
+
+
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`-weight * (target * log(input) + (1 - target) * log(1 - input))`, on probabilities."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    return apply(pointwise_loss, (input, target, weight, None), "binary_cross_entropy", reduction)
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy(sigmoid(input), target)`, with the positive term times `pos_weight`."""
+    reduction = reduction_from(size_average, reduce, reduction)
+    inputs = (input, target, weight, pos_weight)
+    return apply(pointwise_loss, inputs, "binary_cross_entropy_with_logits", reduction)
+
+
+def _distance(
+    name: str, input: Tensor, target: Tensor, reduction: str, weight: Tensor | None
+) -> Tensor:
+    if weight is None or reduction != "mean":
+        return apply(pointwise_loss, (input, target, weight, None), name, reduction)
+    total = _distance(name, input, target, "sum", weight)
+    return total / to_tensor(weight).expand(to_tensor(input).shape).sum()
+
+
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """`(input - target) ** 2`, for equal shapes. With `weight`, the mean is over its sum."""
+    return _distance(
+        "mse_loss", input, target, reduction_from(size_average, reduce, reduction), weight
+    )
+
+
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """`abs(input - target)`, for equal shapes. With `weight`, the mean is over its sum."""
+    return _distance(
+        "l1_loss", input, target, reduction_from(size_average, reduce, reduction), weight
+    )

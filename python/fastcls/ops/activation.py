@@ -1,0 +1,17 @@
+"""Element-wise activations: `forward(needs, x, name, a, b)`; `a` and `b` are its constants."""
+
+from fastcls import _core
+from fastcls.ops.op import Array, Grads, Needs, Op, Saved
+
+
+def _forward(needs: Needs, x: Array, name: str, a: float, b: float) -> tuple[Array, Saved]:
+    y, kept = _core.activate(x, name, a, b)
+    return y, (kept, name, a, b)
+
+
+def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    kept, name, a, b = saved
+    return (_core.activate_backward(grad, kept, name, a, b),)
+
+
+activation = Op("an activation", _forward, _backward, fresh=True)

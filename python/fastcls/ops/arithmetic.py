@@ -1,0 +1,139 @@
+"""Element-wise arithmetic with broadcasting. The operands of one call have one dtype."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastcls import _core
+from fastcls.ops.op import Array, Grads, Needs, Op, Saved, quietly
+from fastcls.ops.reduction import sum_to_shape
+
+
+def combine(operator: str, a: Array, b: Array, out: Array | None = None) -> Array:
+    """Add, subtract, multiply or divide; `out` may be `a`."""
+    if a.dtype.kind == "f":
+        return _core.combine(operator, a, b, out)
+    return np.asarray(getattr(np, operator)(a, b, out=out))
+
+
+def _sum_op(operator: str) -> Op:
+    def backward(grad: Array, shapes: Saved, needs: Needs) -> Grads:
+        by_a = sum_to_shape(grad, shapes[0]) if needs[0] else None
+        by_b = sum_to_shape(grad, shapes[1]) if needs[1] else None
+        return by_a, np.asarray(-by_b) if by_b is not None and operator == "subtract" else by_b
+
+    return Op(
+        operator,
+        lambda needs, a, b: (combine(operator, a, b), (a.shape, b.shape)),
+        backward,
+        light=True,
+    )
+
+
+def _multiply(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
+    saved = (a if needs[1] else None, b if needs[0] else None, a.shape, b.shape)
+    return combine("multiply", a, b), saved
+
+
+def _multiply_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    a, b, a_shape, b_shape = saved
+    return (
+        sum_to_shape(combine("multiply", grad, b), a_shape) if needs[0] else None,
+        sum_to_shape(combine("multiply", grad, a), b_shape) if needs[1] else None,
+    )
+
+
+def _divide(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
+    return combine("divide", a, b), (a if needs[1] else None, b, a.shape)
+
+
+def _divide_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    a, b, a_shape = saved
+    share = combine("divide", grad, b)
+    by_b = None
+    if needs[1]:
+        by_b = np.asarray(
+            -sum_to_shape(combine("multiply", share, combine("divide", a, b)), b.shape)
+        )
+    return sum_to_shape(share, a_shape) if needs[0] else None, by_b
+
+
+def _rule(name: str, function: Callable[..., Array], *slopes: Callable[..., Any]) -> Op:
+    """Make an operation from a NumPy function and, for each operand, `slope(y, *operands)`."""
+
+    @quietly
+    def forward(needs: Needs, *operands: Array) -> tuple[Array, Saved]:
+        y = np.asarray(function(*operands))
+        return y, (y, *operands)
+
+    @quietly
+    def backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+        # "chain" lets no infinite slope through where the gradient is 0, as under a mask.
+        return [
+            sum_to_shape(
+                _core.combine("chain", np.asarray(slope(*saved), grad.dtype), grad, None), x.shape
+            )
+            if need
+            else None
+            for need, slope, x in zip(needs, slopes, saved[1:], strict=True)
+        ]
+
+    return Op(name, forward, backward, fresh=True)
+
+
+def _flat(y: Array, *operands: Array) -> Array:
+    return np.zeros((), y.dtype)
+
+
+def _wins(y: Array, own: Array, other: Array) -> Array:
+    return np.where(own == other, 0.5, (own == y) | np.isnan(y))
+
+
+def _where(needs: Needs, condition: Array, a: Array, b: Array) -> tuple[Array, Saved]:
+    return np.where(condition, a, b), (condition, a.shape, b.shape)
+
+
+def _where_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    condition, a_shape, b_shape = saved
+    return (
+        None,
+        sum_to_shape(np.where(condition, grad, 0), a_shape) if needs[1] else None,
+        sum_to_shape(np.where(condition, 0, grad), b_shape) if needs[2] else None,
+    )
+
+
+add = _sum_op("add")
+subtract = _sum_op("subtract")
+multiply = Op("multiply", _multiply, _multiply_backward, fresh=True)
+divide = Op("divide", _divide, _divide_backward, fresh=True)
+where = Op("where", _where, _where_backward, fresh=True)
+
+power = _rule(
+    "pow",
+    np.power,
+    lambda y, a, b: np.where(b == 0, 0, b * a ** (b - 1)),
+    lambda y, a, b: np.where((a == 0) & (b >= 0), 0, y * np.log(a)),
+)
+remainder = _rule("remainder", np.remainder, lambda y, a, b: 1, lambda y, a, b: -(a // b))
+floor_divide = _rule("floor_divide", np.floor_divide, _flat, _flat)
+maximum = _rule("maximum", np.maximum, _wins, lambda y, a, b: _wins(y, b, a))
+minimum = _rule("minimum", np.minimum, _wins, lambda y, a, b: _wins(y, b, a))
+at_least = _rule("clamp", np.maximum, lambda y, x, low: x >= low, lambda y, x, low: x < low)
+at_most = _rule("clamp", np.minimum, lambda y, x, high: x <= high, lambda y, x, high: x > high)
+heaviside = _rule(
+    "heaviside", lambda x, at_zero: np.heaviside(x, at_zero).astype(x.dtype), _flat, _flat
+)
+
+absolute = _rule("abs", np.abs, lambda y, x: np.sign(x))
+exp = _rule("exp", np.exp, lambda y, x: y)
+expm1 = _rule("expm1", np.expm1, lambda y, x: y + 1)
+log = _rule("log", np.log, lambda y, x: 1 / x)
+log1p = _rule("log1p", np.log1p, lambda y, x: 1 / (1 + x))
+sqrt = _rule("sqrt", np.sqrt, lambda y, x: 0.5 / y)
+sin = _rule("sin", np.sin, lambda y, x: np.cos(x))
+cos = _rule("cos", np.cos, lambda y, x: -np.sin(x))
+sign = _rule("sign", np.sign, _flat)
+floor = _rule("floor", np.floor, _flat)
+ceil = _rule("ceil", np.ceil, _flat)
+rounded = _rule("round", np.round, _flat)

@@ -1,0 +1,81 @@
+"""Cross-entropy over the last axis, on logits or on a linear layer's input.
+
+`cross_entropy.forward(needs, logits, target, weight, ignore_index, reduction, smoothing,
+normalized)`, where `normalized` logits are log-probabilities, which makes it NLL.
+`linear_cross_entropy.forward(needs, x, linear_weight, linear_bias, target, weight, ignore_index,
+reduction, smoothing)`, whose target gets no gradient.
+"""
+
+import math
+
+import numpy as np
+
+from fastcls import _core
+from fastcls.ops.loss import refuse_weight_gradient, scale_gradients
+from fastcls.ops.op import Array, Grads, Needs, Op, Saved
+
+
+def _target_gradient(
+    logits: Array, weight: Array | None, reduction: str, smoothing: float
+) -> Array:
+    rows = max(1, math.prod(logits.shape[:-1])) if reduction == "mean" else 1
+    factor = np.asarray((smoothing - 1) / rows * (1 if weight is None else weight))
+    return _core.combine("chain", _core.softmax(logits, True), factor, None)
+
+
+def _forward(
+    needs: Needs,
+    logits: Array,
+    target: Array,
+    weight: Array | None,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
+    normalized: bool,
+) -> tuple[Array, Saved]:
+    if needs[2]:
+        raise refuse_weight_gradient("cross_entropy")
+    loss, by_logits = _core.cross_entropy(
+        logits, target, weight, ignore_index, reduction, smoothing, normalized, needs
+    )
+    by_target = _target_gradient(logits, weight, reduction, smoothing) if needs[1] else None
+    return loss, (by_logits, by_target, None)
+
+
+def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    return scale_gradients(grad[..., None] if grad.ndim else grad, saved, needs)
+
+
+def _linear_forward(
+    needs: Needs,
+    x: Array,
+    linear_weight: Array,
+    linear_bias: Array | None,
+    target: Array,
+    weight: Array | None,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
+) -> tuple[Array, Saved]:
+    if needs[4]:
+        raise refuse_weight_gradient("linear_cross_entropy")
+    arguments = (x, linear_weight, linear_bias, target, weight, ignore_index, reduction, smoothing)
+    # Unreduced rows each get their own incoming gradient, so their logits are formed again then.
+    later = reduction == "none"
+    loss, *grads = _core.linear_cross_entropy(
+        *arguments, None, (0, 0, 0, needs[3]) if later else needs
+    )
+    return loss, (arguments if later else None, *grads)
+
+
+def _linear_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    arguments = saved[0]
+    if arguments is None:
+        grads = scale_gradients(grad, saved[1:], needs)
+    else:
+        grads = _core.linear_cross_entropy(*arguments, grad, needs)[1:]  # type: ignore[call-arg]
+    return (*grads, None, None)
+
+
+cross_entropy = Op("cross_entropy", _forward, _backward, fresh=True)
+linear_cross_entropy = Op("linear_cross_entropy", _linear_forward, _linear_backward, fresh=True)

@@ -1,0 +1,40 @@
+"""New arrays, aligned and from the buffer cache, and the dtypes that they may have."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastcls import _core
+from fastcls.ops.op import Array
+
+ONE: dict[Any, Array] = {
+    np.dtype(code): np.broadcast_to(np.ones((), code), ())
+    for code in ("?", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f4", "f8")
+}
+"""A read-only scalar 1 of each supported dtype."""
+
+
+def empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+    return _core.allocate(shape, ONE[dtype], False)
+
+
+def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
+    return _core.allocate(shape, ONE[dtype], True)
+
+
+def copy(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
+    """Return a C-contiguous copy, cast to `dtype` if one is given."""
+    if dtype is None or dtype == array.dtype:
+        return _core.copy(array)
+    out = empty(array.shape, dtype)
+    with np.errstate(all="ignore"):
+        out[...] = array
+    return out
+
+
+def owner(array: Array) -> Array:
+    """Return the array whose memory `array` is a view of, or `array` itself."""
+    while isinstance(base := array.base, np.ndarray):
+        array = base
+    return array

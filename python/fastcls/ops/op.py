@@ -1,0 +1,37 @@
+"""What an operation is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Needs: TypeAlias = Sequence[object]
+"""One entry per input array: true if its gradient is wanted."""
+Saved: TypeAlias = tuple[Any, ...]
+Grads: TypeAlias = Sequence[Any]
+
+quietly = np.errstate(all="ignore")
+"""Decorates NumPy code: as in PyTorch, infinities and NaN arise without a warning."""
+
+
+@dataclass(frozen=True, slots=True)
+class Op:
+    """A differentiable operation.
+
+    Attributes:
+        name: What errors call it.
+        forward: `(needs, *arrays, *options) -> (output, saved)`. The output may be a tuple.
+        backward: `(grad, saved, needs) -> one gradient per array`, each an array, `Rows` or None.
+            For a tuple of outputs `grad` is a list, with None for those that were not used.
+        fresh: No two gradients share memory with each other or with `grad`, so a caller may keep
+            and change them. They may be arrays in `saved`.
+        light: `saved` holds no values, so backward may run again without `retain_graph`.
+    """
+
+    name: str
+    forward: Callable[..., tuple[Any, Saved]]
+    backward: Callable[[Any, Saved, Needs], Grads]
+    fresh: bool = False
+    light: bool = False

@@ -1,0 +1,16 @@
+"""Optimizers and learning-rate schedules."""
+
+from typing import Any
+
+from fastcls.optim.adagrad import Adagrad
+from fastcls.optim.adam import Adam, AdamW, SparseAdam
+from fastcls.optim.optimizer import Optimizer
+from fastcls.optim.rmsprop import RMSprop
+from fastcls.optim.sgd import SGD
+from fastcls.tensors.device import missing_name
+
+__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "SparseAdam"]
+
+
+def __getattr__(name: str) -> Any:
+    raise missing_name(__name__, name)

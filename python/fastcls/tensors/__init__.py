@@ -1,0 +1,6 @@
+"""`Tensor`, its tape, and the functions that are also its methods."""
+
+# First, so that the modules which it takes its methods from find it half imported, not absent.
+from fastcls.tensors.tensor import Tensor
+
+__all__ = ["Tensor"]

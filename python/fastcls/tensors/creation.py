@@ -1,0 +1,180 @@
+"""Making tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import numpy as np
+
+from fastcls.ops import memory
+from fastcls.ops.op import Array
+from fastcls.tensors import dtypes
+from fastcls.tensors import tensor as _class
+from fastcls.tensors.device import check_device
+from fastcls.tensors.record import to_array, to_new_array, to_tensor, wrap
+from fastcls.tensors.shapes import Size, cast, sizes
+
+if TYPE_CHECKING:
+    from fastcls.tensors.tensor import Tensor
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every function here takes."""
+
+    dtype: Any
+    device: Any
+    requires_grad: bool
+    pin_memory: bool
+
+
+def make(
+    build: Callable[[dtypes.DType], Array],
+    default: dtypes.DType,
+    /,
+    dtype: Any = None,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Return `build(dtype)` as a tensor with the given options."""
+    check_device(device)
+    result = wrap(build(default if dtype is None else dtypes.resolve(dtype)))
+    return result.requires_grad_() if requires_grad else result
+
+
+def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
+    """Return a copy of `data`. Python floats become float32; an array keeps its dtype."""
+    array = to_new_array(data, options.get("dtype"))
+    return make(lambda dtype: array, array.dtype, **options)
+
+
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
+    """Return `data` as a tensor, sharing its memory and its history where possible."""
+    check_device(device)
+    if isinstance(data, _class.Tensor):
+        return data if dtype is None else cast(data, dtypes.resolve(dtype))
+    return wrap(to_array(data, dtype))
+
+
+def from_numpy(ndarray: Array) -> Tensor:
+    """Return a tensor that shares the array's memory. Only a byte-swapped array is copied."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy takes a NumPy array, not {type(ndarray).__name__}")
+    return wrap(to_array(ndarray))
+
+
+def from_dlpack(ext_tensor: Any) -> Tensor:
+    """Return a tensor that shares the memory of another library's."""
+    return from_numpy(np.from_dlpack(ext_tensor))
+
+
+def is_tensor(obj: object) -> bool:
+    """Return whether `obj` is a fastcls tensor."""
+    return isinstance(obj, _class.Tensor)
+
+
+def shape_from(given: Sequence[Any], size: Sequence[int] | None) -> tuple[int, ...]:
+    return sizes(given if size is None else (*given, size))
+
+
+def empty(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """Return a tensor whose values are not set."""
+    return make(
+        lambda dtype: memory.empty(shape_from(shape, size), dtype), dtypes.float32, **options
+    )
+
+
+def zeros(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """Return a tensor of zeros."""
+    return make(
+        lambda dtype: memory.zeros(shape_from(shape, size), dtype), dtypes.float32, **options
+    )
+
+
+def ones(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    """Return a tensor of ones."""
+    return full(shape_from(shape, size), 1.0, **options)
+
+
+def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Tensor:
+    """Return a tensor with one value throughout."""
+
+    def build(dtype: dtypes.DType) -> Array:
+        array = memory.empty(sizes((size,)), dtype)
+        array[...] = to_array(fill_value, dtype)
+        return array
+
+    return make(build, to_array(fill_value).dtype, **options)
+
+
+def like(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Return the form of `function` that takes its shape and dtype from a tensor."""
+
+    def made_like(input: Tensor, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
+        array = to_array(input)
+        return function(
+            array.shape, *args, dtype=array.dtype if dtype is None else dtype, **options
+        )
+
+    made_like.__name__ = f"{function.__name__}_like"
+    made_like.__doc__ = f"`{function.__name__}`, with the shape and dtype of `input`."
+    return made_like
+
+
+def new(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Return the method form of `function`, which takes its dtype from the tensor."""
+
+    def method(self: Tensor, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
+        return function(*args, dtype=self.dtype if dtype is None else dtype, **options)
+
+    return method
+
+
+def legacy(dtype: dtypes.DType) -> Callable[..., Tensor]:
+    """Return a constructor such as `FloatTensor`, which takes either data or sizes."""
+
+    def construct(*args: Any, device: Any = None) -> Tensor:
+        if args and isinstance(args[0], int | np.integer | Size):
+            return zeros(*args, dtype=dtype, device=device)
+        return tensor(*args or ((),), dtype=dtype, device=device)
+
+    construct.tensor_dtype = dtype  # type: ignore[attr-defined]
+    return construct
+
+
+empty_like = like(empty)
+zeros_like = like(zeros)
+ones_like = like(ones)
+full_like = like(full)
+
+
+def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
+    """Return `start`, `start + step`, ... short of `end`. With one number, count up to it."""
+    bounds = (0, start, step) if end is None else (start, end, step)
+    start, end, step = bounds = tuple([np.asarray(bound).item() for bound in bounds])  # type: ignore[assignment]
+    if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
+        raise ValueError(f"arange: steps of {step} do not lead from {start} to {end}")
+    default = dtypes.float32 if float in map(type, bounds) else dtypes.int64
+    return make(lambda dtype: np.arange(*bounds).astype(dtype, copy=False), default, **options)
+
+
+def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
+    """Return `steps` evenly spaced numbers from `start` to `end`, both included."""
+    values = np.linspace(float(start), float(end), steps)
+    return make(values.astype, dtypes.float32, **options)
+
+
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """Return a matrix with ones on its diagonal."""
+    return make(lambda dtype: np.eye(n, m, dtype=dtype), dtypes.float32, **options)
+
+
+def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
+    """Return the coordinates of the grid that 1-D tensors span."""
+    if len(tensors) == 1 and isinstance(tensors[0], list | tuple):
+        tensors = tuple(tensors[0])
+    vectors = [to_tensor(vector).reshape(-1) for vector in tensors]
+    places = np.meshgrid(*[np.arange(len(vector)) for vector in vectors], indexing=indexing)  # type: ignore[call-overload]
+    return tuple(vector[place] for vector, place in zip(vectors, places, strict=True))

@@ -1,0 +1,52 @@
+"""Dtypes, which are NumPy's, and type promotion, which is PyTorch's."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastcls.ops.memory import ONE
+
+DType: TypeAlias = np.dtype[Any]
+
+float32: DType = np.dtype(np.float32)
+float64: DType = np.dtype(np.float64)
+int64: DType = np.dtype(np.int64)
+boolean: DType = np.dtype(np.bool_)
+
+CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
+_OF_PYTHON: dict[Any, DType] = {bool: boolean, int: int64, float: float32}
+
+
+def resolve(dtype: Any) -> DType:
+    """Return the supported dtype that `dtype` names, in native byte order."""
+    resolved = np.dtype(dtype)
+    if resolved.kind in CATEGORY and (one := ONE.get(resolved.newbyteorder("="))) is not None:
+        return one.dtype
+    raise TypeError(
+        f"dtype {resolved} is not supported; a tensor holds bool, integers, float32 or float64"
+    )
+
+
+def promote_types(a: DType, b: DType) -> DType:
+    """Return the dtype of an operation on two tensors; float32 with int64 is float32."""
+    if CATEGORY[a.kind] != CATEGORY[b.kind]:
+        return max(a, b, key=lambda dtype: CATEGORY[dtype.kind])
+    promoted = np.promote_types(a, b)
+    return promoted if CATEGORY[promoted.kind] == CATEGORY[a.kind] else int64
+
+
+def result_type(a: Any, b: Any) -> DType:
+    """Return the dtype of an operation on two arrays or Python numbers.
+
+    A number yields to a 0-d array, and that to any other array, unless it is of a higher category.
+    """
+    (weak, weak_dtype), (strong, strong_dtype) = sorted((_rank(a), _rank(b)), key=lambda r: r[0])
+    if weak == strong or CATEGORY[weak_dtype.kind] > CATEGORY[strong_dtype.kind]:
+        return promote_types(weak_dtype, strong_dtype)
+    return strong_dtype
+
+
+def _rank(value: Any) -> tuple[int, DType]:
+    if isinstance(value, np.ndarray):
+        return 1 + (value.ndim > 0), value.dtype
+    return 0, _OF_PYTHON[type(value)]

@@ -1,0 +1,148 @@
+"""Random numbers. A seed gives the numbers that it gives in PyTorch, dropout's masks apart.
+
+So a ported script starts from the same weights and sees the same batches. That fixes the engine,
+the Mersenne Twister, and how each distribution uses its draws.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastcls import _core
+from fastcls.ops import memory
+from fastcls.ops.op import Array
+from fastcls.tensors import dtypes
+from fastcls.tensors.device import check_device
+from fastcls.tensors.record import to_array, wrap
+
+if TYPE_CHECKING:
+    from fastcls.tensors.tensor import Tensor
+
+_CHUNK = 1 << 16  # numbers made at a time, so that temporaries stay in cache
+_BLOCK = 16  # normal numbers made together from as many uniform ones
+_STATE = np.dtype(
+    [("key", "<u4", 624), ("position", "<i8"), ("seed", "<u8"), ("masks", "<u8"), ("spare", "<f8")]
+)
+
+
+class Generator:
+    """A stream of random numbers."""
+
+    def __init__(self, device: Any = None) -> None:
+        check_device(device)
+        self.seed()
+
+    def manual_seed(self, seed: int) -> Generator:
+        """Start the stream again from `seed`."""
+        self._seed = operator.index(seed) % 2**64
+        self._twister: np.random.RandomState | None = None
+        self._masks = 0
+        self._spare_normal = math.nan
+        return self
+
+    def seed(self) -> int:
+        """Start the stream again from a seed that the system draws, and return it."""
+        return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
+
+    def initial_seed(self) -> int:
+        return self._seed
+
+    def get_state(self) -> Tensor:
+        """Return the stream's position as bytes, for `set_state`."""
+        _, key, position, *_ = self._engine().get_state()
+        state = np.array([(key, position, self._seed, self._masks, self._spare_normal)], _STATE)
+        return wrap(state.view(np.uint8))
+
+    def set_state(self, new_state: Tensor) -> Generator:
+        data = to_array(new_state)
+        if data.nbytes != _STATE.itemsize:
+            raise ValueError(f"the state has {data.nbytes} bytes, but must have {_STATE.itemsize}")
+        key, position, seed, masks, spare = np.frombuffer(data.tobytes(), _STATE)[0]
+        if not 0 <= position <= len(key):
+            raise ValueError("the state is not one that get_state returned")
+        self._engine().set_state(("MT19937", key, int(position)))
+        self._seed, self._masks, self._spare_normal = int(seed), int(masks), float(spare)
+        return self
+
+    def _engine(self) -> np.random.RandomState:
+        if self._twister is None:  # importing numpy.random takes longer than all of fastcls
+            self._twister = np.random.RandomState(self._seed % 2**32)
+        return self._twister
+
+    def mask_seed(self) -> int:
+        """Return the seed of the next dropout mask. Masks leave the main stream where it is."""
+        self._masks += 1
+        return (self._seed * 0x9E3779B97F4A7C15 + self._masks) % 2**64
+
+    def bits(self, count: int, wide: bool = False) -> Array:
+        """Return `count` random uint32, or uint64 if `wide`."""
+        return self._engine().randint(
+            0, 2**64 if wide else 2**32, count, np.uint64 if wide else np.uint32
+        )
+
+    def uniform(self, count: int, dtype: dtypes.DType) -> Array:
+        """Return `count` numbers from [0, 1)."""
+        digits = 24 if dtype == dtypes.float32 else 53
+        out = memory.empty((count,), dtype)
+        for start in range(0, count, _CHUNK):
+            part = out[start : start + _CHUNK]
+            part[...] = self.bits(len(part), digits > 32) & (2**digits - 1)
+            part *= 2.0**-digits
+        return out
+
+    def normal(self, count: int, dtype: dtypes.DType) -> Array:
+        """Return `count` standard normal numbers, by the Box-Muller transform."""
+        if count < _BLOCK:
+            return np.array([self._one_normal() for _ in range(count)], dtype)
+        out = self.uniform(count, dtype)
+        whole = out[: count - count % _BLOCK]
+        for start in range(0, count, _CHUNK):
+            _box_muller(whole[start : start + _CHUNK])
+        if count % _BLOCK:
+            out[-_BLOCK:] = _box_muller(self.uniform(_BLOCK, dtype))
+        return out
+
+    def _one_normal(self) -> float:
+        value, self._spare_normal = self._spare_normal, math.nan
+        if not math.isnan(value):
+            return value
+        turn, depth = self.uniform(2, dtypes.float64)
+        radius = math.sqrt(-2 * math.log1p(-depth))
+        self._spare_normal = radius * math.sin(math.tau * turn)
+        return radius * math.cos(math.tau * turn)
+
+    def integers(self, count: int, low: int, high: int) -> Array:
+        """Return `count` int64 from [low, high)."""
+        if not -(2**63) <= low < high <= 2**63:
+            raise ValueError(f"there are no int64 to draw from {low} up to {high}")
+        out = memory.empty((count,), dtypes.int64)
+        draws = self.bits(count, high - low >= 2**28)
+        out[...] = draws if high - low == 2**64 else draws % (high - low)
+        out += low
+        return out
+
+    def permutation(self, count: int) -> Array:
+        """Return 0 to `count - 1` in a random order."""
+        return _core.permutation(self.bits(count - 1)) if count else np.empty(0, np.int64)
+
+
+def _box_muller(uniform: Array) -> Array:
+    halves = uniform.reshape(-1, 2, _BLOCK // 2)
+    radius = np.sqrt(-2 * np.log(1 - halves[:, 0]))
+    angle = math.tau * halves[:, 1]
+    halves[:, 0] = radius * np.cos(angle)
+    halves[:, 1] = radius * np.sin(angle)
+    return uniform
+
+
+default_generator = Generator()
+manual_seed = default_generator.manual_seed
+seed = default_generator.seed
+initial_seed = default_generator.initial_seed
+get_rng_state = default_generator.get_state
+set_rng_state = default_generator.set_state

@@ -1,0 +1,57 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastcls.ops import gemm
+from fastcls.tensors.elementwise import promote
+from fastcls.tensors.record import apply
+
+if TYPE_CHECKING:
+    from fastcls.tensors.tensor import Tensor
+
+
+def matmul(input: Any, other: Any) -> Tensor:
+    """Multiply vectors, matrices or stacks of matrices, broadcasting the stacks."""
+    a, b = promote(input, other)
+    left, right = a._array.shape, b._array.shape
+    if not left or not right or left[-1] != right[-min(2, len(right))]:
+        raise ValueError(f"matmul: shapes {left} and {right} cannot be multiplied")
+    if len(left) == len(right) in (2, 3) and left[:-2] == right[:-2]:
+        return apply(gemm.matmul, (a, b))
+    if len(right) == 1:
+        return matmul(a, b.unsqueeze(1)).squeeze(-1)
+    if len(right) == 2:
+        rows = a.reshape(math.prod(left[:-1]), left[-1])
+        return matmul(rows, b).reshape(*left[:-1], right[1])
+    if len(left) == 1:
+        return matmul(a.unsqueeze(0), b).squeeze(-2)
+    stack = np.broadcast_shapes(left[:-2], right[:-2])
+    a, b = (x.expand(stack + x.shape[-2:]).reshape(math.prod(stack), *x.shape[-2:]) for x in (a, b))
+    return matmul(a, b).reshape(*stack, left[-2], right[-1])
+
+
+def _of_rank(name: str, ndim: int, a: Any, b: Any) -> Tensor:
+    left, right = tuple(np.shape(a)), tuple(np.shape(b))
+    if len(left) != ndim or len(right) != ndim or left[:-2] != right[:-2]:
+        raise ValueError(f"{name} takes matching {ndim}-D tensors, not shapes {left} and {right}")
+    return matmul(a, b)
+
+
+def dot(input: Any, other: Any) -> Tensor:
+    """Multiply two vectors."""
+    return _of_rank("dot", 1, input, other)
+
+
+def mm(input: Any, mat2: Any) -> Tensor:
+    """Multiply two matrices."""
+    return _of_rank("mm", 2, input, mat2)
+
+
+def bmm(input: Any, mat2: Any) -> Tensor:
+    """Multiply two equally long stacks of matrices."""
+    return _of_rank("bmm", 3, input, mat2)

@@ -1,0 +1,128 @@
+"""Runs operations on tensors and records them on the tape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastcls.ops import memory
+from fastcls.ops.op import Array, Op
+from fastcls.tensors import dtypes
+from fastcls.tensors import tensor as _class
+from fastcls.tensors.grad_mode import mode, no_grad
+from fastcls.tensors.tape import OUTPUT, Leaf, Node, tick
+
+if TYPE_CHECKING:
+    from fastcls.tensors.tensor import Tensor
+
+_new = object.__new__
+
+
+def wrap(array: Array, node: Node | Leaf | None = None) -> Tensor:
+    """Return a tensor over `array`, which must have a supported dtype."""
+    tensor = _new(_class.Tensor)
+    tensor._array = array
+    tensor._node = node
+    tensor._leaf = None
+    return tensor
+
+
+def to_array(data: Any, dtype: Any = None) -> Array:
+    """Return `data` as an array of a supported dtype, without a copy if possible."""
+    if isinstance(data, _class.Tensor):
+        array = data._array
+    else:
+        array = np.asarray(data)
+        if dtype is None and array.dtype == dtypes.float64 and _holds_python_numbers(data):
+            dtype = dtypes.float32
+    if dtype is None and array.dtype in memory.ONE:
+        return array
+    if array.dtype.kind not in dtypes.CATEGORY:
+        raise TypeError(
+            f"a tensor holds numbers, but this {type(data).__name__} holds {array.dtype}"
+        )
+    dtype = dtypes.resolve(array.dtype if dtype is None else dtype)
+    if dtype == array.dtype:
+        return array
+    # NumPy refuses Python integers that do not fit, where a cast would wrap them round.
+    exact = dtype.kind in "iu" and array.dtype.kind in "iu" and _holds_python_numbers(data)
+    return np.array(data, dtype) if exact else memory.copy(array, dtype)
+
+
+def _holds_python_numbers(data: Any) -> bool:
+    while isinstance(data, list | tuple) and data:
+        data = data[0]
+    return type(data) in (float, int, bool, list, tuple)
+
+
+def to_tensor(data: Any) -> Tensor:
+    """Return a tensor as it is, and anything else as a tensor."""
+    return data if isinstance(data, _class.Tensor) else wrap(to_array(data))
+
+
+def to_new_array(data: Any, dtype: Any = None) -> Array:
+    """Return a copy of `data`, which may hold tensors that require gradients."""
+    with no_grad():
+        return memory.copy(to_array(data, dtype))
+
+
+def apply(op: Op, inputs: Sequence[Any], *options: Any) -> Any:
+    """Run `op` on `inputs` (tensors, None, or anything `to_array` takes) and record it.
+
+    Returns a tensor, or a tuple of them if the operation has several outputs.
+    """
+    # Every step of training passes through here several times, so nothing is left to a helper.
+    arguments: list[Any] = [None]
+    parents: list[Any] = []
+    recorded = False
+    try:
+        for tensor in inputs:
+            if tensor is None:
+                arguments.append(None)
+                parents.append(None)
+            else:
+                arguments.append(tensor._array)
+                parent = tensor._node
+                parents.append(parent)
+                if parent is not None:
+                    recorded = True
+    except AttributeError:
+        return apply(op, [None if x is None else to_tensor(x) for x in inputs], *options)
+    if recorded and not mode.recording:
+        recorded = False
+        parents = [None] * len(parents)
+    arguments[0] = parents
+    arguments += options
+    output, saved = op.forward(*arguments)
+
+    node = None
+    if recorded:
+        node = Node()
+        node.op = op
+        node.parents = parents
+        node.saved = saved
+        node.time = tick()
+    if type(output) is tuple:
+        return _wrap_outputs(output, node)
+    result = _new(_class.Tensor)
+    result._array = output
+    result._node = node
+    result._leaf = None
+    return result
+
+
+def _wrap_outputs(outputs: tuple[Array, ...], node: Node | None) -> tuple[Tensor, ...]:
+    if node is None:
+        return tuple(map(wrap, outputs))
+    tensors = []
+    parents, count = (node,), len(outputs)
+    for position, array in enumerate(outputs):
+        own = Node()
+        own.op = OUTPUT
+        own.parents = parents
+        own.saved = (position, count)
+        own.time = tick()
+        tensors.append(wrap(array, own))
+    return tuple(tensors)

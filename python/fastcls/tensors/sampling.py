@@ -1,0 +1,148 @@
+"""Random tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+
+from fastcls.ops.op import Array
+from fastcls.tensors import dtypes
+from fastcls.tensors.creation import Options, like, make, shape_from
+from fastcls.tensors.generator import Generator, default_generator
+from fastcls.tensors.record import to_array, wrap
+
+if TYPE_CHECKING:
+    from fastcls.tensors.tensor import Tensor
+
+
+def _count(shape: Sequence[int]) -> int:
+    if min(shape, default=0) < 0:
+        raise ValueError(f"the shape is {tuple(shape)}, but a size cannot be negative")
+    return math.prod(shape)
+
+
+def _floats(
+    draw: Callable[[int, dtypes.DType], Array], shape: Sequence[int], options: Options
+) -> Tensor:
+    def build(dtype: dtypes.DType) -> Array:
+        if dtype.kind != "f":
+            raise TypeError(f"random fractions need float32 or float64, not {dtype}")
+        return draw(_count(shape), dtype).reshape(shape)
+
+    return make(build, dtypes.float32, **options)
+
+
+def rand(
+    *shape: Any,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Draw numbers uniformly from [0, 1)."""
+    return _floats((generator or default_generator).uniform, shape_from(shape, size), options)
+
+
+def randn(
+    *shape: Any,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Draw from the standard normal distribution."""
+    return _floats((generator or default_generator).normal, shape_from(shape, size), options)
+
+
+rand_like = like(rand)
+randn_like = like(randn)
+
+
+def normal(mean: Any, std: Any, size: Sequence[int] | None = None, **options: Any) -> Tensor:
+    """Draw from normal distributions; `mean` and `std` are numbers or tensors."""
+    if not (to_array(std) >= 0).all():
+        raise ValueError(f"normal: std is {std}, but cannot be negative")
+    shape = np.broadcast_shapes(np.shape(mean), np.shape(std)) if size is None else size
+    requires_grad = options.pop("requires_grad", False)
+    values = randn(shape, **options)
+    if not (type(std) in (int, float) and type(mean) in (int, float) and (mean, std) == (0, 1)):
+        values = (values * std + mean).detach()
+    return values.requires_grad_(requires_grad)
+
+
+def randint(
+    *bounds: Any,
+    low: int = 0,
+    high: int | None = None,
+    size: Sequence[int] | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`randint([low,] high, size)`: draw integers from [low, high)."""
+    given = [*bounds, *(value for value in (high, size) if value is not None)]
+    if len(given) not in (2, 3):
+        raise TypeError("randint takes [low,] high and size")
+    first, stop, shape = given if len(given) == 3 else [low, *given]
+    values = (generator or default_generator).integers(_count(shape), int(first), int(stop))
+    return make(
+        lambda dtype: values.reshape(shape).astype(dtype, copy=False), dtypes.int64, **options
+    )
+
+
+def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """Return 0 to `n - 1` in a random order."""
+    order = (generator or default_generator).permutation(_count((n,)))
+    return make(lambda dtype: order.astype(dtype, copy=False), dtypes.int64, **options)
+
+
+def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
+    """Draw 1 with the probability in each element, and otherwise 0."""
+    chances = to_array(input)
+    if not ((chances >= 0) & (chances <= 1)).all():
+        raise ValueError("bernoulli: probabilities must be from 0 to 1")
+    return wrap(np.asarray(rand_like(input, generator=generator)._array < chances, chances.dtype))
+
+
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Draw positions along the last dimension, in proportion to the weights there."""
+    weights = to_array(input, dtypes.float64)
+    if weights.ndim not in (1, 2) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("multinomial: weights must be 1-D or 2-D, finite and not negative")
+    rows = np.atleast_2d(weights)
+    if num_samples < 1 or ((rows > 0).sum(1) < (1 if replacement else num_samples)).any():
+        raise ValueError(f"multinomial: cannot draw {num_samples} samples from these weights")
+    shape = (len(rows), num_samples) if replacement else rows.shape
+    draws = rand(shape, dtype=dtypes.float64, generator=generator)._array
+    if replacement:
+        totals = rows.cumsum(1)
+        picks = np.array(
+            [t.searchsorted(u * t[-1], "right") for t, u in zip(totals, draws, strict=True)]
+        )
+    else:  # the first to arrive, when each waits an exponential time at its weight's rate
+        with np.errstate(all="ignore"):
+            picks = (-np.log1p(-draws) / rows).argsort(1)[:, :num_samples]
+    return wrap(picks.reshape(*weights.shape[:-1], num_samples))
+
+
+def uniform_(
+    tensor: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with numbers drawn uniformly from [a, b)."""
+    if not a <= b:
+        raise ValueError(f"uniform_: the range from {a} to {b} is empty")
+    low, high = tensor.dtype.type(a), tensor.dtype.type(b)
+    return tensor.copy_(rand_like(tensor, generator=generator).mul_(high - low).add_(low))
+
+
+def normal_(
+    tensor: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with numbers drawn from a normal distribution."""
+    return tensor.copy_(normal(mean, std, tensor.shape, dtype=tensor.dtype, generator=generator))

@@ -1,0 +1,162 @@
+"""The tape: the graph of recorded operations, and the pass that runs it backwards."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from fastcls.ops import memory
+from fastcls.ops.arithmetic import combine
+from fastcls.ops.op import Array, Op, Saved
+from fastcls.ops.rows import Rows
+
+tick = itertools.count(1).__next__
+"""A clock that orders every recorded operation and every write in place."""
+
+# When each piece of memory was last written, by the id of the array that owns it. An id that is
+# used again does no harm: its entry is older than any node that can hold the new array.
+_written: dict[int, int] = {}
+_last_write = 0
+
+
+class Leaf:
+    """Where a tensor's gradient collects: an array, `Rows`, or the `Tensor` that `.grad` gave."""
+
+    __slots__ = ("grad",)
+
+    def __init__(self) -> None:
+        self.grad: Any = None
+
+
+class Node:
+    """One recorded operation. `parents` has, for each input, its node, its leaf or None."""
+
+    __slots__ = ("op", "parents", "saved", "time")
+
+    op: Op
+    parents: Sequence["Node | Leaf | None"]
+    saved: Saved | None
+    time: int
+
+    def __repr__(self) -> str:
+        return f"<backward of {self.op.name}>"
+
+
+def _spread(grad: Array, saved: Saved, needs: Any) -> tuple[list[Array | None]]:
+    position, count = saved
+    grads: list[Array | None] = [None] * count
+    grads[position] = grad
+    return (grads,)
+
+
+OUTPUT = Op("one of several outputs", lambda *_: (None, ()), _spread, light=True)
+"""The node of one output of an operation that has several. It saves (position, count)."""
+
+
+def mark_written(arrays: Sequence[Array]) -> None:
+    """Note a write in place, so that a backward pass that needs the old values refuses to run."""
+    global _last_write
+    _last_write = now = tick()
+    for array in arrays:
+        _written[id(array if array.base is None else memory.owner(array))] = now
+
+
+def saved_arrays(saved: Sequence[Any]) -> Iterator[Array]:
+    for item in saved:
+        if isinstance(item, np.ndarray):
+            yield item
+        elif isinstance(item, tuple | list):
+            yield from saved_arrays(item)
+
+
+def _check_unchanged(node: Node, saved: Saved) -> None:
+    for array in saved_arrays(saved):
+        if _written.get(id(memory.owner(array)), 0) > node.time:
+            raise RuntimeError(
+                f"backward: a tensor of shape {array.shape} that {node.op.name} needs was changed "
+                "in place after the forward pass, by an in-place call or an optimizer step; "
+                "call backward before the change, or change a clone"
+            )
+
+
+def _add(a: Any, b: Any, own_a: bool) -> Any:
+    """Return the sum of two gradients, which may be written into `a` if `own_a`."""
+    if type(a) is list:
+        return [
+            y if x is None else x if y is None else _add(x, y, False)
+            for x, y in zip(a, b, strict=True)
+        ]
+    if type(a) is Rows:
+        return a + b if type(b) is Rows else a.add_to(memory.copy(b))
+    if type(b) is Rows:
+        return b.add_to(a if own_a else memory.copy(a))
+    return combine("add", a, b, a if own_a else None)
+
+
+def propagate(node: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[Leaf, Any]:
+    """Return the gradient of every leaf under `node`. Each is the caller's to keep and change."""
+    if isinstance(node, Leaf):
+        return {node: memory.copy(grad)}
+    reached: dict[Leaf, Any] = {}
+    waiting: dict[Node, Any] = {}
+    latest_first: list[tuple[int, Node]] = []
+    while True:
+        op, parents, saved = node.op, node.parents, node.saved
+        if saved is None:
+            raise RuntimeError(
+                f"backward: what {op.name} saved was freed by an earlier backward pass; pass "
+                "retain_graph=True to that one, or detach values that carry over between steps"
+            )
+        if _last_write > node.time:
+            _check_unchanged(node, saved)
+        grads = op.backward(grad.dense() if type(grad) is Rows else grad, saved, parents)
+        if not (retain_graph or op.light):
+            node.saved = None
+
+        following = None  # spares the heap while the graph is a chain
+        i = -1
+        for parent in parents:
+            i += 1
+            if parent is None or (own := grads[i]) is None:
+                continue
+            if type(parent) is Leaf:
+                if parent in reached:
+                    own = _add(reached[parent], own, True)
+                elif (retain_graph or not op.fresh) and type(own) is not Rows:
+                    own = memory.copy(own)
+                reached[parent] = own
+            elif following is None and not waiting:
+                following, grad = parent, own
+            else:
+                if following is not None:
+                    waiting[following] = grad
+                    heappush(latest_first, (-following.time, following))
+                    following = None
+                if parent in waiting:
+                    own = _add(waiting[parent], own, False)
+                else:
+                    heappush(latest_first, (-parent.time, parent))
+                waiting[parent] = own
+
+        if following is not None:
+            node = following
+        elif waiting:
+            node = heappop(latest_first)[1]
+            grad = waiting.pop(node)
+        else:
+            return reached
+
+
+def accumulate(reached: dict[Leaf, Any]) -> None:
+    """Add the gradients from `propagate` to their leaves."""
+    for leaf, grad in reached.items():
+        held = leaf.grad
+        if held is None:
+            leaf.grad = grad
+        elif type(held) is np.ndarray or type(held) is Rows:
+            leaf.grad = _add(held, grad, True)
+        else:  # a Tensor that the user holds
+            _add(held._array, grad, True)
+            mark_written((held._array,))

@@ -1,0 +1,453 @@
+"""The `Tensor` class: an array, its place on the tape, and its methods."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, Self, overload
+
+import numpy as np
+
+from fastcls.ops import memory
+from fastcls.ops.op import Array
+from fastcls.ops.rows import Rows
+from fastcls.tensors import (
+    aliasing,
+    creation,
+    dtypes,
+    elementwise,
+    indexing,
+    products,
+    reductions,
+    sampling,
+    shapes,
+    tape,
+)
+from fastcls.tensors.aliasing import in_place
+from fastcls.tensors.device import check_device, device, left_out
+from fastcls.tensors.grad_mode import mode
+from fastcls.tensors.record import to_array, wrap
+from fastcls.tensors.shapes import Size
+
+
+def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Tensor, Any], Tensor]:
+    return lambda self, other: function(other, self)
+
+
+def _equality(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], Any]:
+    return lambda self, other: (
+        NotImplemented if other is None or isinstance(other, str) else function(self, other)
+    )
+
+
+def _caster(dtype: type) -> Callable[[Tensor], Tensor]:
+    resolved = dtypes.resolve(dtype)
+    return lambda self: shapes.cast(self, resolved)
+
+
+class Tensor:
+    """An n-dimensional array that records the operations on it, so as to find gradients.
+
+    `Tensor(data)` and `Tensor(*sizes)` make a float32 tensor; `fastcls.tensor` is the usual way.
+    """
+
+    __slots__ = ("__weakref__", "_array", "_leaf", "_node")
+    __array_priority__ = 1000  # so that `array + tensor` is a tensor
+
+    _array: Array
+    _node: tape.Node | tape.Leaf | None  # None unless it requires a gradient
+    _leaf: tape.Leaf | None  # holds .grad, also while requires_grad is off
+
+    def __init__(self, *args: Any, device: Any = None) -> None:
+        self._array = creation.legacy(dtypes.float32)(*args, device=device)._array
+        self._node = self._leaf = None
+
+    # Shape and type
+
+    @property
+    def shape(self) -> Size:
+        return Size(self._array.shape)
+
+    @property
+    def ndim(self) -> builtins.int:
+        return self._array.ndim
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return self._array.dtype
+
+    @overload
+    def size(self) -> Size: ...
+    @overload
+    def size(self, dim: builtins.int) -> builtins.int: ...
+    def size(self, dim: builtins.int | None = None) -> Size | builtins.int:
+        """Return the shape, or the size of one dimension."""
+        shape = self._array.shape
+        if dim is None:
+            return Size(shape)
+        if not -len(shape) <= dim < len(shape):
+            raise IndexError(f"dim is {dim}, but the tensor has shape {shape}")
+        return shape[dim]
+
+    def dim(self) -> builtins.int:
+        return self._array.ndim
+
+    def numel(self) -> builtins.int:
+        return self._array.size
+
+    def element_size(self) -> builtins.int:
+        return self._array.itemsize
+
+    def is_floating_point(self) -> builtins.bool:
+        return self._array.dtype.kind == "f"
+
+    def is_contiguous(self) -> builtins.bool:
+        return self._array.flags.c_contiguous
+
+    def to(
+        self,
+        *args: Any,
+        dtype: Any = None,
+        device: Any = None,
+        non_blocking: builtins.bool = False,
+        copy: builtins.bool = False,
+    ) -> Tensor:
+        """Cast to a dtype, or to another tensor's. The only device is "cpu"."""
+        dtype = requested_dtype(args, dtype, device)
+        result = self if dtype is None else shapes.cast(self, dtype)
+        return self.clone() if copy and result is self else result
+
+    def type(self, dtype: Any) -> Tensor:
+        """Cast to a dtype, or to that of a constructor such as `LongTensor`."""
+        return self.to(dtype=getattr(dtype, "tensor_dtype", dtype))
+
+    def cpu(self) -> Self:
+        return self
+
+    # Autograd
+
+    @property
+    def requires_grad(self) -> builtins.bool:
+        return self._node is not None
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: builtins.bool) -> None:
+        if isinstance(self._node, tape.Node):
+            if not wanted:
+                raise RuntimeError("requires_grad can be turned off only on a leaf; use detach()")
+        elif wanted and self._array.dtype.kind != "f":
+            raise TypeError(f"only floats can require a gradient, not {self._array.dtype}")
+        else:
+            self._node = self._own_leaf() if wanted else None
+
+    def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
+        self.requires_grad = requires_grad
+        return self
+
+    def _own_leaf(self) -> tape.Leaf:
+        if self._leaf is None:
+            self._leaf = tape.Leaf()
+        return self._leaf
+
+    @property
+    def is_leaf(self) -> builtins.bool:
+        return not isinstance(self._node, tape.Node)
+
+    @property
+    def grad_fn(self) -> tape.Node | None:
+        return self._node if isinstance(self._node, tape.Node) else None
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The gradient that `backward` left. Reading an embedding's makes it dense."""
+        leaf = self._leaf
+        if leaf is None or leaf.grad is None:
+            return None
+        if not isinstance(leaf.grad, Tensor):
+            array = leaf.grad.dense() if isinstance(leaf.grad, Rows) else leaf.grad
+            leaf.grad = wrap(to_array(array, self._array.dtype))
+        return leaf.grad
+
+    @grad.setter
+    def grad(self, value: Tensor | None) -> None:
+        if value is not None:
+            value = creation.as_tensor(value, self._array.dtype)
+            if value.shape != self.shape:
+                raise ValueError(f"grad has shape {value.shape}, but the tensor has {self.shape}")
+        (self._leaf or self._own_leaf()).grad = value
+
+    def backward(
+        self,
+        gradient: Any = None,
+        retain_graph: builtins.bool | None = None,
+        create_graph: builtins.bool = False,
+    ) -> None:
+        """Add to `.grad` of every leaf the gradient of this tensor, weighted by `gradient`."""
+        tape.accumulate(self._gradients(gradient, retain_graph, create_graph))
+
+    def _gradients(
+        self, gradient: Any, retain_graph: builtins.bool | None, create_graph: builtins.bool
+    ) -> dict[tape.Leaf, Any]:
+        node, array = self._node, self._array
+        if node is None:
+            raise RuntimeError("backward: this tensor depends on none that requires a gradient")
+        if create_graph:
+            raise ValueError("backward: create_graph (double backward) is not supported by fastcls")
+        if gradient is not None:
+            start = to_array(gradient, array.dtype)
+            if start.shape != array.shape:
+                raise ValueError(f"backward: gradient has shape {start.shape}, not {array.shape}")
+        elif array.ndim == 0:
+            start = memory.ONE[array.dtype]
+        elif array.size == 1:
+            start = np.ones_like(array)
+        else:
+            raise RuntimeError(f"backward: a tensor of shape {array.shape} needs a `gradient`")
+        return tape.propagate(node, start, retain_graph)
+
+    def detach(self) -> Tensor:
+        """Return a tensor that shares this one's memory but not its history."""
+        return wrap(self._array)
+
+    def detach_(self) -> Self:
+        self._node = None
+        return self
+
+    @property
+    def data(self) -> Tensor:
+        return wrap(self._array)
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        array = to_array(value)
+        if self._node is not None and array.dtype.kind != "f":
+            raise TypeError(f"a tensor that requires a gradient cannot hold {array.dtype}")
+        self._array = array
+
+    # Leaving fastcls
+
+    def item(self) -> Any:
+        """Return the only element as a Python number."""
+        if self._array.size != 1:
+            raise ValueError(f"a tensor of shape {self._array.shape} is not one number")
+        return self._array.item()
+
+    def tolist(self) -> Any:
+        return self._array.tolist()
+
+    def numpy(self, *, force: builtins.bool = False) -> Array:
+        """Return an array that shares this tensor's memory."""
+        if self._node is not None and mode.recording and not force:
+            raise RuntimeError("this tensor requires a gradient; use tensor.detach().numpy()")
+        return self._array.view()
+
+    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
+        return self._array.__dlpack_device__()
+
+    def __bool__(self) -> builtins.bool:
+        return builtins.bool(self.item())
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self.item())
+
+    def __float__(self) -> builtins.float:
+        return builtins.float(self.item())
+
+    def __index__(self) -> builtins.int:
+        if self._array.size != 1 or self._array.dtype.kind == "f":
+            raise TypeError(f"only one integer is an index, not {self.dtype} of shape {self.shape}")
+        return operator.index(self._array.item())
+
+    def __len__(self) -> builtins.int:
+        return len(self._array)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if self._node is not None and self._array.ndim:  # one node for all, not one each
+            return iter(self.unbind())
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> builtins.bool:
+        return builtins.bool((self == value).any())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if self.ndim == 0 or spec else repr(self)
+
+    def __repr__(self) -> str:
+        text = np.array2string(
+            self._array, precision=4, separator=", ", prefix="tensor(", floatmode="maxprec_equal"
+        )
+        notes = [f"size={self._array.shape}"] if self._array.size == 0 and self.ndim > 1 else []
+        if self.dtype not in (dtypes.float32, dtypes.int64, dtypes.boolean):
+            notes.append(f"dtype=fastcls.{self.dtype}")
+        if self.requires_grad:
+            notes.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
+        return f"tensor({', '.join([text, *notes])})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickling and copying keep the values, `requires_grad` and a subclass's attributes."""
+        kind = Tensor if isinstance(self, View) else builtins.type(self)
+        return _restore, (kind, self._array, self.requires_grad), getattr(self, "__dict__", None)
+
+    # Methods that are functions too
+
+    @property
+    def T(self) -> Tensor:
+        return shapes.permute(self, tuple(reversed(range(self.ndim))))
+
+    @property
+    def mT(self) -> Tensor:
+        return shapes.transpose(self, -2, -1)
+
+    def view_as(self, other: Tensor) -> Tensor:
+        return self.reshape(other.shape)
+
+    def expand_as(self, other: Tensor) -> Tensor:
+        return self.expand(other.shape)
+
+    def where(self, condition: Tensor, other: Any) -> Tensor:
+        return elementwise.where(condition, self, other)
+
+    def zero_(self) -> Tensor:
+        return self.copy_(0)
+
+    nelement, ndimension, type_as, reshape_as = numel, dim, to, view_as
+    clone, contiguous = shapes.clone, shapes.contiguous
+    view = reshape = shapes.reshape
+    flatten, squeeze, unsqueeze = shapes.flatten, shapes.squeeze, shapes.unsqueeze
+    permute, transpose, t = shapes.permute, shapes.transpose, shapes.t
+    expand, repeat, flip = shapes.expand, shapes.repeat, shapes.flip
+    split, chunk, unbind = shapes.split, shapes.chunk, shapes.unbind
+
+    __getitem__, __setitem__ = indexing.getitem, indexing.setitem
+    copy_ = fill_ = indexing.copy_
+    gather, scatter, scatter_ = indexing.gather, indexing.scatter, indexing.scatter_
+    index_select, nonzero = indexing.index_select, indexing.nonzero
+    masked_select, masked_fill = indexing.masked_select, indexing.masked_fill
+    masked_fill_ = in_place(indexing.masked_fill)
+
+    add = __add__ = elementwise.add
+    sub = __sub__ = elementwise.sub
+    mul = __mul__ = __rmul__ = elementwise.mul
+    div = __truediv__ = elementwise.div
+    pow = __pow__ = elementwise.power
+    remainder = __mod__ = elementwise.remainder
+    floor_divide = __floordiv__ = elementwise.floor_divide
+    matmul = __matmul__ = products.matmul
+    neg = __neg__ = elementwise.neg
+    abs = __abs__ = elementwise.absolute
+    __radd__, __rsub__ = _reflected(elementwise.add), _reflected(elementwise.sub)
+    __rtruediv__, __rpow__ = _reflected(elementwise.div), _reflected(elementwise.power)
+    __rmod__, __rfloordiv__ = _reflected(remainder), _reflected(floor_divide)
+    __rmatmul__ = _reflected(products.matmul)
+    add_ = __iadd__ = elementwise.updating("add", elementwise.add)
+    sub_ = __isub__ = elementwise.updating("subtract", elementwise.sub)
+    mul_ = __imul__ = elementwise.updating("multiply", elementwise.mul)
+    div_ = __itruediv__ = elementwise.updating("divide", elementwise.div)
+    pow_ = __ipow__ = in_place(elementwise.power)
+    __imod__, __ifloordiv__ = in_place(remainder), in_place(floor_divide)
+    dot, mm, bmm = products.dot, products.mm, products.bmm
+
+    exp, expm1, log, log1p = elementwise.exp, elementwise.expm1, elementwise.log, elementwise.log1p
+    sqrt, square, sin, cos = elementwise.sqrt, elementwise.square, elementwise.sin, elementwise.cos
+    floor, ceil, round = elementwise.floor, elementwise.ceil, elementwise.rounded
+    sign, heaviside = elementwise.sign, elementwise.heaviside
+    sigmoid, tanh, relu = elementwise.sigmoid, elementwise.tanh, elementwise.relu
+    maximum, minimum = elementwise.maximum, elementwise.minimum
+    clamp = clip = elementwise.clamp
+    clamp_, relu_, sigmoid_, tanh_ = (
+        in_place(clamp),
+        in_place(relu),
+        in_place(sigmoid),
+        in_place(tanh),
+    )
+    exp_, log_, sqrt_, abs_, neg_ = (
+        in_place(exp),
+        in_place(log),
+        in_place(sqrt),
+        in_place(abs),
+        in_place(neg),
+    )
+
+    eq, ne = elementwise.eq, elementwise.ne
+    __eq__, __ne__, __hash__ = _equality(eq), _equality(ne), object.__hash__
+    lt = __lt__ = elementwise.lt
+    le = __le__ = elementwise.le
+    gt = __gt__ = elementwise.gt
+    ge = __ge__ = elementwise.ge
+    __and__ = __rand__ = elementwise.bitwise_and
+    __or__ = __ror__ = elementwise.bitwise_or
+    __xor__ = __rxor__ = elementwise.bitwise_xor
+    __iand__, __ior__, __ixor__ = in_place(__and__), in_place(__or__), in_place(__xor__)
+    __invert__ = elementwise.bitwise_not
+    logical_and, logical_or = elementwise.logical_and, elementwise.logical_or
+    logical_not = elementwise.logical_not
+    isnan, isinf, isfinite = elementwise.isnan, elementwise.isinf, elementwise.isfinite
+    equal, isclose, allclose = elementwise.equal, elementwise.isclose, elementwise.allclose
+
+    sum, mean, var, std = reductions.sum, reductions.mean, reductions.var, reductions.std
+    norm, logsumexp, cumsum = reductions.norm, reductions.logsumexp, reductions.cumsum
+    softmax, log_softmax = reductions.softmax, reductions.log_softmax
+    max, min, amax, amin = reductions.max, reductions.min, reductions.amax, reductions.amin
+    argmax, argmin = reductions.argmax, reductions.argmin
+    sort, argsort, topk = reductions.sort, reductions.argsort, reductions.topk
+    all, any, count_nonzero = reductions.all, reductions.any, reductions.count_nonzero
+    unique, bincount = reductions.unique, reductions.bincount
+
+    new_zeros, new_ones = creation.new(creation.zeros), creation.new(creation.ones)
+    new_empty, new_full = creation.new(creation.empty), creation.new(creation.full)
+    new_tensor = creation.new(creation.tensor)
+    uniform_, normal_ = sampling.uniform_, sampling.normal_
+    bernoulli, multinomial = sampling.bernoulli, sampling.multinomial
+
+    float, double = _caster(np.float32), _caster(np.float64)
+    long, int, short = _caster(np.int64), _caster(np.int32), _caster(np.int16)
+    byte, bool = _caster(np.uint8), _caster(np.bool_)
+    device, is_cuda, is_sparse = device(), False, False
+
+    cuda = left_out("cuda", "fastcls runs on the CPU only")
+    half = bfloat16 = left_out("half precision", "use float32 or float64")
+    register_hook = retain_grad = left_out("a hook or retain_grad", "use autograd.grad on a leaf")
+
+
+class View(Tensor):
+    """A tensor that shares memory with `_base`, and follows it through recorded writes."""
+
+    __slots__ = ("_base", "_base_node", "_own_node")
+
+    _base: Tensor
+    _base_node: tape.Node | tape.Leaf | None  # what the base's was when `_own_node` was made
+    _own_node: tape.Node | tape.Leaf | None
+
+    @property  # type: ignore[override]
+    def _node(self) -> tape.Node | tape.Leaf | None:
+        if self._base._node is self._base_node:
+            return self._own_node
+        return aliasing.renew_node(self)
+
+    @_node.setter
+    def _node(self, node: tape.Node | tape.Leaf | None) -> None:
+        self._own_node, self._base_node = node, self._base._node
+
+
+def requested_dtype(args: tuple[Any, ...], dtype: Any, place: Any) -> dtypes.DType | None:
+    """Read the arguments of `to`: devices are checked, and a dtype is returned if one is named."""
+    check_device(place)
+    for argument in args:
+        if isinstance(argument, str | device):
+            check_device(argument)
+        elif argument is not None:
+            dtype = argument.dtype if isinstance(argument, Tensor) else argument
+    return None if dtype is None else dtypes.resolve(dtype)
+
+
+def _restore(kind: type[Tensor], array: Array, requires_grad: bool) -> Tensor:
+    tensor = object.__new__(kind)
+    tensor._array, tensor._node, tensor._leaf = array, None, None
+    return tensor.requires_grad_(requires_grad)
