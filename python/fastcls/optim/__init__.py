@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastcls.optim import lr_scheduler
 from fastcls.optim.adagrad import Adagrad
 from fastcls.optim.adam import Adam, AdamW, SparseAdam
 from fastcls.optim.optimizer import Optimizer
@@ -9,7 +10,7 @@ from fastcls.optim.rmsprop import RMSprop
 from fastcls.optim.sgd import SGD
 from fastcls.tensors.device import missing_name
 
-__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "SparseAdam"]
+__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "SparseAdam", "lr_scheduler"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,147 @@
+"""Splits a nested object into an outline, which is JSON, and named arrays; and joins them again.
+
+In an outline None, booleans, integers, finite floats, text and lists stand for themselves.
+Anything else is a JSON object with one key that names its type, such as `{"tuple": [1, 2]}`.
+"""
+
+import math
+from collections import Counter, OrderedDict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastcls.nn.parameter import Parameter
+from fastcls.ops import memory
+from fastcls.ops.op import Array
+from fastcls.tensors import Tensor
+from fastcls.tensors.record import wrap
+from fastcls.tensors.shapes import Size
+
+_Path = tuple[Any, ...]
+
+_PLAIN = (type(None), bool, int, str)
+_MAX_DEPTH = 100  # far above real use, and well within what Python's recursion can read back
+# A subclass that is not listed is saved as the first of these that it derives from.
+_MAPPINGS: dict[str, Any] = {"ordered_dict": OrderedDict, "counter": Counter, "dict": dict}
+_COLLECTIONS: dict[str, Any] = {"size": Size, "tuple": tuple, "set": set, "frozenset": frozenset}
+
+
+def flatten(obj: Any) -> tuple[Any, dict[str, Array]]:
+    """Return the outline of `obj`, and its arrays, each named by the keys that lead to it."""
+    flattener = _Flattener()
+    return flattener.outline(obj, ()), flattener.arrays
+
+
+class _Flattener:
+    def __init__(self) -> None:
+        self.arrays: dict[str, Array] = {}
+
+    def outline(self, value: Any, path: _Path) -> Any:
+        if type(value) in _PLAIN:
+            return value
+        if type(value) is float:
+            return value if math.isfinite(value) else {"float": repr(value)}
+        if len(path) > _MAX_DEPTH:
+            raise ValueError(f"save: the object holds itself, or is over {_MAX_DEPTH} levels deep")
+        if isinstance(value, Tensor):
+            name = self.store(value._array, path)
+            if isinstance(value, Parameter):
+                return {"parameter": [name, value.requires_grad]}
+            return {"tensor_with_grad" if value.requires_grad else "tensor": name}
+        if isinstance(value, np.generic):
+            return {"scalar": self.array(np.asarray(value), path)}
+        if type(value) in (np.ndarray, np.memmap):
+            return self.array(value, path)
+        if type(value) is bytes:
+            return {"bytes": self.store(np.frombuffer(value, np.uint8), path)}
+        if isinstance(value, list):
+            return self.items(value, path)
+        if isinstance(value, Mapping):
+            tag = next((tag for tag, kind in _MAPPINGS.items() if isinstance(value, kind)), "dict")
+            return {
+                tag: [
+                    [self.outline(key, (*path, "key")), self.outline(item, (*path, key))]
+                    for key, item in value.items()
+                ]
+            }
+        for tag, kind in _COLLECTIONS.items():
+            if isinstance(value, kind):
+                ordered = value if isinstance(value, tuple) else sorted(value, key=repr)
+                return {tag: self.items(ordered, path)}
+        raise _refusal(f"a {type(value).__module__}.{type(value).__qualname__}", path, value)
+
+    def items(self, values: Any, path: _Path) -> list[Any]:
+        return [self.outline(item, (*path, i)) for i, item in enumerate(values)]
+
+    def array(self, array: Array, path: _Path) -> Any:
+        if array.dtype in memory.ONE:
+            return {"array": self.store(array, path)}
+        if array.dtype.kind == "O":
+            return {"object_array": [array.shape, self.items(array.flat, path)]}
+        if array.dtype.kind not in "iufcSUmM":
+            raise _refusal(f"an array of dtype {array.dtype}", path, array)
+        raw = self.store(np.frombuffer(array.tobytes(), np.uint8), path)
+        return {"raw_array": [array.shape, array.dtype.str, raw]}
+
+    def store(self, array: Array, path: _Path) -> str:
+        name = ".".join(map(str, path)).encode(errors="replace").decode() if path else "value"
+        while name in self.arrays or name == "__metadata__":
+            name += f"#{len(self.arrays)}"
+        self.arrays[name] = np.asarray(array, order="C")  # safetensors ignores strides
+        return name
+
+
+def _refusal(what: str, path: _Path, value: Any) -> TypeError:
+    advice = (
+        "save its state_dict() instead"
+        if hasattr(value, "state_dict")
+        else "use tensors, arrays, numbers, text, bytes, None, dicts, lists, tuples and sets"
+    )
+    place = "".join(f"[{key!r}]" for key in path)
+    return TypeError(f"save: obj{place} is {what}, but a file holds data only; {advice}")
+
+
+def rebuild(outline: Any, arrays: dict[str, Array]) -> Any:
+    """Undo `flatten`. Each array is used once, so the result is no larger than the file."""
+    try:
+        return _rebuild(outline, arrays)
+    except (LookupError, TypeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"its outline does not fit its tensors ({error!r})") from None
+
+
+def _rebuild(outline: Any, arrays: dict[str, Array]) -> Any:
+    match outline:
+        case None | int() | float() | str():
+            return outline
+        case list():
+            return [_rebuild(item, arrays) for item in outline]
+        case {"tensor": name}:
+            return _tensor(name, arrays)
+        case {"tensor_with_grad": name}:
+            return _tensor(name, arrays).requires_grad_()
+        case {"parameter": [name, requires_grad]}:
+            return Parameter(_tensor(name, arrays), requires_grad)
+        case {"float": text}:
+            return float(text)
+        case {"bytes": name}:
+            return arrays.pop(name).tobytes()
+        case {"array": name}:
+            return arrays.pop(name)
+        case {"scalar": array}:
+            return _rebuild(array, arrays)[()]
+        case {"raw_array": [shape, str(dtype), name]}:
+            return np.frombuffer(arrays.pop(name), dtype).reshape(shape)
+        case {"object_array": [shape, items]}:
+            return np.fromiter(_rebuild(items, arrays), object).reshape(shape)
+    ((tag, items),) = outline.items()
+    if tag in _MAPPINGS:
+        return _MAPPINGS[tag](dict(_rebuild(items, arrays)))
+    return _COLLECTIONS[tag](_rebuild(items, arrays))
+
+
+def _tensor(name: str, arrays: dict[str, Array]) -> Tensor:
+    array = arrays.pop(name)
+    if array.dtype not in memory.ONE:
+        raise ValueError(f"{name!r} has dtype {array.dtype}; cast the tensors to float32 first")
+    return wrap(array)
