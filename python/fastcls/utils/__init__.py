@@ -1,1 +1,5 @@
 """Data sets and loaders."""
+
+from fastcls.utils import data
+
+__all__ = ["data"]

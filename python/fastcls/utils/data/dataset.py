@@ -1,0 +1,155 @@
+"""Data sets: collections of samples."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from numbers import Integral
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from fastcls.tensors import Tensor
+from fastcls.tensors.generator import Generator
+from fastcls.tensors.record import to_array, to_tensor
+from fastcls.tensors.sampling import randperm
+
+Sample = TypeVar("Sample", covariant=True)
+
+
+class Dataset(Generic[Sample]):
+    """Samples by index. A subclass gives `__getitem__` and `__len__`.
+
+    It may also give `__getitems__(indices)`, which returns the list of a batch's samples.
+    """
+
+    def __getitem__(self, index: Any) -> Sample:
+        raise NotImplementedError(f"{type(self).__name__} has no __getitem__ method")
+
+    def __add__(self, other: Dataset[Sample]) -> ConcatDataset[Sample]:
+        return ConcatDataset([self, other])
+
+
+class IterableDataset(Dataset[Sample], Iterable[Sample]):
+    """A stream of samples. A subclass gives `__iter__`."""
+
+
+class TensorDataset(Dataset[tuple[Tensor, ...]]):
+    """Sample `i` is row `i` of each tensor. A loader gathers a batch with one call per tensor."""
+
+    def __init__(self, *tensors: Any) -> None:
+        self.tensors = tuple(map(to_tensor, tensors))
+        lengths = {tensor.shape[:1] for tensor in self.tensors}
+        if len(lengths) != 1 or () in lengths:
+            raise ValueError(
+                f"TensorDataset: the shapes are {[tuple(t.shape) for t in self.tensors]}, "
+                "but there must be tensors, all with the same number of rows"
+            )
+
+    def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
+        return tuple([tensor[index] for tensor in self.tensors])
+
+    def __len__(self) -> int:
+        return len(self.tensors[0])
+
+
+class Subset(Dataset[Sample]):
+    """The samples of `dataset` at `indices`."""
+
+    def __init__(self, dataset: Any, indices: Any) -> None:
+        if isinstance(indices, Tensor | np.ndarray) and indices.dtype.kind == "b":
+            raise TypeError("Subset: indices is a mask; give the positions where it is true")
+        self.dataset, self.indices = dataset, indices
+
+    def __getitem__(self, index: Any) -> Sample:
+        if isinstance(index, list):
+            return self.dataset[[self.indices[i] for i in index]]
+        return self.dataset[self.indices[index]]
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+
+class ConcatDataset(Dataset[Sample]):
+    """The samples of several data sets, one after another."""
+
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = list(datasets)
+        if not self.datasets:
+            raise ValueError("ConcatDataset: there are no data sets to join")
+        self.cumulative_sizes = list(accumulate(map(len, self.datasets)))
+
+    def __getitem__(self, index: Any) -> Sample:
+        ends = self.cumulative_sizes
+        if not -ends[-1] <= index < ends[-1]:
+            raise IndexError(f"index is {index}, but the data sets have {ends[-1]} samples")
+        index %= ends[-1]
+        part = bisect_right(ends, index)
+        return self.datasets[part][index - (ends[part - 1] if part else 0)]
+
+    def __len__(self) -> int:
+        return self.cumulative_sizes[-1]
+
+
+def random_split(
+    dataset: Any, lengths: Sequence[float], generator: Generator | None = None
+) -> list[Subset[Any]]:
+    """Split at random into subsets of the given lengths, or fractions that add up to 1."""
+    total, counts = len(dataset), [int(length) for length in lengths]
+    are_fractions = math.isclose(sum(lengths), 1)
+    are_counts = all(isinstance(length, Integral) for length in lengths) and sum(counts) == total
+    if not (are_fractions or are_counts) or min(lengths, default=0) < 0:
+        raise ValueError(
+            f"random_split: lengths is {list(lengths)}, but must be integers that add up to the "
+            f"{total} samples, or fractions that add up to 1, and not negative"
+        )
+    if not are_counts:
+        counts = [math.floor(total * fraction) for fraction in lengths]
+        for i in range(total - sum(counts)):
+            counts[i % len(counts)] += 1
+        if 0 in counts:
+            warnings.warn(f"random_split: subset {counts.index(0)} is empty", stacklevel=2)
+    order = randperm(total, generator=generator).tolist()
+    return [Subset(dataset, order[a:b]) for a, b in pairwise(accumulate(counts, initial=0))]
+
+
+def _is_plain(dataset: Any, kind: type[Dataset[Any]]) -> bool:
+    """Return whether `dataset` finds its samples just as `kind` does."""
+    own_getitem = getattr(type(dataset), "__getitem__", None)
+    return own_getitem is kind.__getitem__ and not getattr(dataset, "__getitems__", None)
+
+
+def _layers(dataset: Any) -> Iterator[Any]:
+    while _is_plain(dataset, Subset):
+        yield dataset.indices
+        dataset = dataset.dataset
+    yield dataset
+
+
+class Fetcher:
+    """Reads the samples of a batch, from under any plain subsets."""
+
+    def __init__(self, dataset: Any) -> None:
+        *self._subsets, self._source = _layers(dataset)
+        self.can_gather = _is_plain(self._source, TensorDataset)
+
+    def samples(self, indices: Any) -> Any:
+        """Return the list of samples."""
+        source = self._source
+        for subset in self._subsets:
+            indices = [subset[i] for i in indices]
+        getitems = getattr(source, "__getitems__", None)
+        return getitems(indices) if getitems else [source[i] for i in indices]
+
+    def gather(self, indices: Any) -> list[Tensor]:
+        """Return the collated samples of a `TensorDataset`, never making them one by one."""
+        ids = to_array(indices)
+        for subset in self._subsets:
+            if isinstance(subset, Tensor | np.ndarray):
+                ids = to_array(subset)[ids]
+            else:
+                ids = np.array([subset[i] for i in ids.tolist()])
+        return [tensor[ids] for tensor in self._source.tensors]
