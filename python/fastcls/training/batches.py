@@ -1,0 +1,103 @@
+"""Batches from arrays, which may be maps of files larger than memory."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastcls.ops.op import Array
+from fastcls.tensors import Tensor
+from fastcls.tensors.generator import Generator, default_generator
+from fastcls.tensors.record import to_array, wrap
+
+_DEFAULT_BATCH = 64
+_GATHER_BYTES = 1 << 18  # rows are gathered for several batches at once, and stay in cache
+# A mapped file is read in blocks from all over it, whose rows are mixed within a window.
+_BLOCK_BYTES = 1 << 17
+_WINDOW_BYTES = 1 << 28
+
+
+class ArrayBatches:
+    """The rows `rows` (all, if None) of equally long arrays, as tuples of tensors."""
+
+    def __init__(
+        self, arrays: Sequence[Array], rows: Array | None, batch_size: int, shuffle: bool
+    ) -> None:
+        self.arrays, self.rows, self.batch_size, self.shuffle = arrays, rows, batch_size, shuffle
+        self.count = len(arrays[0] if rows is None else rows)
+        self.row_bytes = max(1, sum(array[:1].nbytes for array in arrays))
+
+    def __len__(self) -> int:
+        return math.ceil(self.count / self.batch_size)
+
+    def _order(self) -> Array:
+        if not self.shuffle:
+            return np.arange(self.count)
+        mapped = any(isinstance(array, np.memmap) for array in self.arrays)
+        if not mapped or self.count * self.row_bytes <= _WINDOW_BYTES:
+            return default_generator.permutation(self.count)
+        block = math.ceil(_BLOCK_BYTES / self.row_bytes)
+        starts = default_generator.permutation(math.ceil(self.count / block)) * block
+        order = (starts[:, None] + np.arange(block)).ravel()
+        order = order[order < self.count]
+        for window in np.array_split(order, math.ceil(self.count * self.row_bytes / _WINDOW_BYTES)):
+            window[:] = window[default_generator.permutation(len(window))]
+        return order
+
+    def __iter__(self) -> Iterator[Sequence[Tensor]]:
+        order = self._order() if self.rows is None else self.rows[self._order()]
+        size = self.batch_size
+        together = size * max(1, _GATHER_BYTES // (size * self.row_bytes))
+        for first in range(0, self.count, together):
+            rows = order[first : first + together]
+            parts = [to_array(array[rows]) for array in self.arrays]
+            for start in range(0, len(rows), size):
+                yield [wrap(part[start : start + size]) for part in parts]
+
+
+def _as_arrays(name: str, data: Any) -> list[Array] | None:
+    """Return the arrays of a tuple, or None for a loader."""
+    is_array = [hasattr(x, "shape") for x in data] if isinstance(data, list) else [False]
+    if not (isinstance(data, tuple) or all(is_array)):
+        if hasattr(data, "shape") or not isinstance(data, Iterable):
+            raise TypeError(f"fit: {name} must be (x, y) or a loader, not {type(data).__name__}")
+        if isinstance(data, Iterator):
+            raise TypeError(f"fit: {name} is an iterator, which would be empty after one epoch")
+        return None
+    arrays = [x if isinstance(x, np.ndarray) else to_array(x) for x in data]
+    lengths = [len(array) if array.ndim else 0 for array in arrays]
+    if len(arrays) < 2 or len(set(lengths)) > 1 or not lengths[0]:
+        raise ValueError(
+            f"fit: {name} must be inputs and a target with the same number of rows, at least one, "
+            f"but has arrays of {lengths} rows"
+        )
+    return arrays
+
+
+def make_loaders(
+    data: Any, validation: Any, batch_size: int | None, shuffle: bool | None, seed: int
+) -> tuple[Iterable[Any], Iterable[Any] | None]:
+    """Return loaders of the training and validation batches. `seed` chooses a held-out share."""
+    arrays = _as_arrays("data", data)
+    size = _DEFAULT_BATCH if batch_size is None else batch_size
+    rows = None
+    if isinstance(validation, float):
+        if arrays is None:
+            raise ValueError("fit: a share cannot be held out of a loader; pass validation data")
+        count = len(arrays[0])
+        if not (0 < validation < 1 and (held := math.ceil(validation * count)) < count):
+            raise ValueError(
+                f"fit: validation is {validation}, but must be a share between 0 and 1 that "
+                f"leaves some of the {count} rows for training"
+            )
+        order = Generator().manual_seed(seed).permutation(count)
+        rows = np.sort(order[held:])
+        validation = ArrayBatches(arrays, np.sort(order[:held]), size, False)
+    elif validation is not None and (held_out := _as_arrays("validation", validation)):
+        validation = ArrayBatches(held_out, None, size, False)
+    if arrays is not None:
+        return ArrayBatches(arrays, rows, size, shuffle is not False), validation
+    if batch_size is not None or shuffle is not None:
+        raise ValueError("fit: data is a loader, so batch_size and shuffle are the loader's to set")
+    return data, validation

@@ -1,0 +1,76 @@
+"""All that a run needs in order to go on: kept in memory, and in a checkpoint."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import fastcls
+from fastcls.nn.module import Module
+from fastcls.ops import memory
+from fastcls.ops.op import Array
+from fastcls.tensors.generator import Generator, default_generator
+from fastcls.training.history import History
+
+_FORMAT = "fastcls.fit 1"
+
+
+def copy_weights(model: Module) -> dict[str, Array]:
+    """Return a `state_dict` that later steps do not change."""
+    return {key: memory.copy(tensor._array) for key, tensor in model.state_dict().items()}
+
+
+def generators_of(loader: Any) -> list[Generator]:
+    """Return the streams of random numbers that an epoch over `loader` may draw from."""
+    owners = (loader, getattr(loader, "sampler", None))
+    own = [getattr(owner, "generator", None) for owner in owners]
+    return [default_generator, *(g for g in own if isinstance(g, Generator))]
+
+
+@dataclass
+class State:
+    model: Module
+    optimizer: Any
+    scheduler: Any
+    generators: list[Generator]
+    history: History = field(default_factory=History)
+    best_weights: dict[str, Array] | None = None
+    # Chooses the held-out rows, and leaves the main stream of random numbers where it is.
+    split_seed: int = field(default_factory=lambda: default_generator.initial_seed() % 2**32 + 1)
+
+    @property
+    def epochs_done(self) -> int:
+        return len(self.history.get("step", ()))
+
+    def last(self, name: str) -> float:
+        return self.history.get(name, [0])[-1]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        checkpoint = {
+            "format": _FORMAT,
+            "model": self.model.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "scheduler": None if self.scheduler is None else self.scheduler.state_dict(),
+            "history": dict(self.history),
+            "best_weights": self.best_weights,
+            "split_seed": self.split_seed,
+            "random": [generator.get_state() for generator in self.generators],
+        }
+        fastcls.save(checkpoint, path)
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        saved = fastcls.load(path)
+        if not isinstance(saved, dict) or saved.get("format") != _FORMAT:
+            raise ValueError(f"fit: {path} exists, but is not a checkpoint that fit wrote")
+        if (saved["scheduler"] is None) != (self.scheduler is None):
+            had = "without" if saved["scheduler"] is None else "with"
+            raise ValueError(f"fit: {path} is from a run {had} a scheduler, unlike this one")
+        if len(saved["random"]) != len(self.generators):
+            raise ValueError(f"fit: {path} is from a run whose loader had other generators")
+        self.model.load_state_dict(saved["model"])
+        self.optimizer.load_state_dict(saved["optimizer"])
+        if self.scheduler is not None:
+            self.scheduler.load_state_dict(saved["scheduler"])
+        self.history = History(saved["history"])
+        self.best_weights, self.split_seed = saved["best_weights"], saved["split_seed"]
+        for generator, position in zip(self.generators, saved["random"], strict=True):
+            generator.set_state(position)
