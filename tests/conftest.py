@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from harness import ISAS, instruction_set
 from hypothesis import HealthCheck, settings
 
 import fastcls
@@ -28,3 +29,9 @@ def data():
 @pytest.fixture(autouse=True)
 def seeded():
     fastcls.manual_seed(0)
+
+
+@pytest.fixture(params=ISAS)
+def isa(request):
+    with instruction_set(request.param):
+        yield request.param

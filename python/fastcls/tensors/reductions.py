@@ -128,7 +128,10 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     input = elementwise.as_float(input)
     most = amax(input.detach(), dim, True)
     most = elementwise.where(most.isfinite(), most, 0.0)
-    result = sum((input - most).exp(), dim, True).log() + most
+    shifted = input - most
+    ties = shifted == 0  # their ones are counted apart, so that log1p keeps a tiny remainder
+    rest = sum(elementwise.where(ties, shifted.expm1(), shifted.exp()), dim, True)
+    result = (rest + (sum(ties, dim, True) - 1)).log1p() + most
     return result.reshape(_plan(input, dim, keepdim)[1])
 
 

@@ -1,0 +1,134 @@
+"""Optimizers and clipping against PyTorch, with dense gradients and with rows."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from harness import assert_close, threads
+
+import fastcls
+from fastcls.ops.rows import Rows
+
+OPTIMIZERS = [
+    ("SGD", {}),
+    ("SGD", {"weight_decay": 0.1, "maximize": True}),
+    ("SGD", {"momentum": 0.9, "dampening": 0.3}),
+    ("SGD", {"momentum": 0.9, "nesterov": True, "weight_decay": 0.1}),
+    ("Adam", {}),
+    ("Adam", {"betas": (0.5, 0.6), "amsgrad": True, "eps": 1e-3}),
+    ("Adam", {"weight_decay": 0.1, "maximize": True}),
+    ("AdamW", {}),
+    ("AdamW", {"weight_decay": 0.3, "amsgrad": True}),
+    ("Adagrad", {}),
+    ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 0.5, "maximize": True}),
+    ("Adagrad", {"weight_decay": 0.1}),
+    ("RMSprop", {}),
+    ("RMSprop", {"momentum": 0.5, "weight_decay": 0.1}),
+    ("RMSprop", {"centered": True, "alpha": 0.9}),
+    ("RMSprop", {"centered": True, "momentum": 0.5, "maximize": True}),
+    ("SparseAdam", {}),
+    ("SparseAdam", {"betas": (0.5, 0.6), "eps": 1e-2, "maximize": True}),
+]
+every_optimizer = pytest.mark.parametrize(("name", "options"), OPTIMIZERS, ids=str)
+
+
+class Run:
+    """A table, a transposed matrix and a bias that is sometimes unused, in two groups."""
+
+    def __init__(self, t, name, options, dtype=np.float64):
+        rng = np.random.default_rng(0)
+        arrays = [rng.normal(size=(3000, 19)), rng.normal(size=(19, 70)).T, rng.normal(size=70)]
+        self.t, self.sparse = t, name == "SparseAdam"
+        self.parameters = [
+            t.nn.Parameter(t.from_numpy(a.astype(np.float32).astype(dtype))) for a in arrays
+        ]
+        groups = [{"params": self.parameters[:1]}, {"params": self.parameters[1:], "lr": 0.003}]
+        self.optimizer = getattr(t.optim, name)(
+            groups[: 1 if self.sparse else 2], lr=0.01, **options
+        )
+
+    def backward(self, step):
+        t, (table, matrix, bias) = self.t, self.parameters
+        ids = t.from_numpy(np.random.default_rng(step).integers(0, 3000, 900))
+        rows = t.nn.functional.embedding(ids, table, sparse=self.sparse)
+        ((rows - 9).square().sum() + (matrix - 9).square().sum()).mul(0.1).backward()
+        if step % 2:
+            (bias - 9).square().sum().backward()
+
+    def train(self, steps, between=lambda run: None):
+        for step in steps:
+            self.optimizer.zero_grad()
+            self.backward(step)
+            between(self)
+            self.optimizer.step()
+        return [p.detach().numpy() for p in self.parameters]
+
+
+@every_optimizer
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float64, 1e-13)])
+def test_matches_pytorch(name, options, dtype, tolerance, isa):
+    ours, theirs = Run(fastcls, name, options, dtype), Run(torch, name, options)
+    for a, b in zip(ours.train(range(6)), theirs.train(range(6)), strict=True):
+        assert_close(a, b, tolerance)
+
+
+@every_optimizer
+def test_same_bits_at_any_thread_count_and_after_reading_the_gradient(name, options):
+    expected = Run(fastcls, name, options, np.float32).train(range(3))
+    for count, between in [(1, lambda run: run.parameters[0].grad), (3, id), (8, id)]:
+        with threads(count):
+            actual = Run(fastcls, name, options, np.float32).train(range(3), between)
+        assert all(map(np.array_equal, actual, expected))
+
+
+@every_optimizer
+@pytest.mark.parametrize("source", [fastcls, torch], ids=["fastcls", "torch"])
+def test_resumes_from_a_state_dict(name, options, source):
+    first, second = Run(source, name, options), Run(fastcls, name, options)
+    for parameter, values in zip(second.parameters, first.train(range(3)), strict=True):
+        parameter.data.copy_(values)
+    second.optimizer.load_state_dict(first.optimizer.state_dict())
+    for a, b in zip(second.train(range(3, 6)), first.train(range(3, 6)), strict=True):
+        assert_close(a, b, 0 if source is fastcls else 1e-13)
+
+
+@pytest.mark.parametrize(
+    "clip",
+    [
+        lambda utils, parameters: utils.clip_grad_norm_(parameters, 0.5),
+        lambda utils, parameters: utils.clip_grad_norm_(parameters, 1e9),
+        lambda utils, parameters: utils.clip_grad_norm_(parameters, 0.5, 1),
+        lambda utils, parameters: utils.clip_grad_norm_(parameters, 0.5, "inf"),
+        lambda utils, parameters: utils.clip_grad_value_(parameters, 1.7) or 0.0,
+    ],
+)
+def test_clipping_matches_pytorch_and_keeps_rows(clip):
+    runs = [Run(t, "SGD", {}) for t in (fastcls, torch)]
+    for run in runs:
+        run.backward(0)
+        run.backward(1)
+    assert_close(*(clip(run.t.nn.utils, run.parameters) for run in runs), 1e-12)
+    assert isinstance(runs[0].parameters[0]._leaf.grad, Rows)
+    for ours, theirs in zip(*(run.parameters for run in runs), strict=True):
+        assert_close(ours.grad, theirs.grad, 1e-12)
+
+
+def test_zeroed_gradients_keep_momentum_going():
+    results = []
+    for t in (fastcls, torch):
+        run = Run(t, "SGD", {"momentum": 0.9})
+        run.train([1])
+        run.optimizer.zero_grad(set_to_none=False)
+        run.optimizer.step()
+        results.append(run.train([]))
+    for a, b in zip(*results, strict=True):
+        assert_close(a, b, 1e-13)
+
+
+def test_a_closure_and_a_copied_optimizer():
+    x = fastcls.nn.Parameter(fastcls.ones(1))
+    y, optimizer = copy.deepcopy((x, fastcls.optim.SGD([x], 0.25)))
+    with fastcls.no_grad():
+        assert optimizer.step(lambda: (y * y).backward() or "loss") == "loss"
+    assert (x.item(), y.item()) == (1, 0.5)

@@ -1,0 +1,143 @@
+"""The library as a part of a process: threads, forks, signals, flags and memory."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from harness import ISAS, threads
+
+import fastcls
+from fastcls import nn
+
+TRAIN = """
+import fastcls as torch
+from fastcls import nn
+
+def train():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(300, 200), nn.Dropout(), nn.Linear(200, 9))
+    optimizer = torch.optim.Adam(model.parameters())
+    for _ in range(5):
+        optimizer.zero_grad()
+        nn.CrossEntropyLoss()(model(torch.randn(256, 300)), torch.randint(9, (256,))).backward()
+        optimizer.step()
+    return hash(tuple(model[0].weight.flatten().tolist()))
+"""
+
+
+def run(*parts, check=True, **environment):
+    code = "\n".join(map(textwrap.dedent, parts))
+    variables = {**os.environ, "OMP_NUM_THREADS": "2", **environment}
+    result = subprocess.run(
+        [sys.executable, "-c", code], env=variables, capture_output=True, text=True, timeout=120
+    )
+    assert not check or result.returncode == 0, result.stderr
+    return result.stdout.strip() if check else result.stderr
+
+
+def test_one_seed_gives_the_same_bits_in_every_process():
+    assert len({run(TRAIN, "print(train())", OMP_NUM_THREADS=count) for count in "125"}) == 1
+
+
+@pytest.mark.parametrize("first", ["", "import torch as _"], ids=["alone", "after PyTorch"])
+def test_a_forked_child_trains_as_its_parent_did(first):
+    script = """
+    import multiprocessing
+    expected = train()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        print(pool.apply(train) == expected == train())
+    """
+    assert run(first, TRAIN, script) == "True"
+
+
+def test_concurrent_calls_are_right():
+    layers = [nn.GRU(32, 64) for _ in range(4)]
+    x = fastcls.randn(30, 64, 32)
+
+    def gradient(layer):
+        return [
+            fastcls.autograd.grad(layer(x)[0].sum(), layer.weight_hh_l0)[0].numpy().tobytes()
+            for _ in range(5)
+        ]
+
+    with threads(2), ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(gradient, layers)) == list(map(gradient, layers))
+
+
+def test_subnormals_survive_in_python_and_numpy():
+    with threads(2):
+        nn.Linear(500, 500)(fastcls.randn(500, 500)).sigmoid()
+        with pytest.raises(IndexError):
+            nn.functional.one_hot(np.arange(100_000), 2)
+    assert sys.float_info.min / 4 > 0
+    assert (np.full(99, 1e-38, np.float32) / 100).all()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "torch.zeros(1, 1).expand(9000, 90_000) @ torch.zeros(1, 1).expand(90_000, 9000)",
+        "gru(torch.zeros(20_000, 1, 1))",
+    ],
+)
+def test_ctrl_c_stops_a_long_call_and_leaves_the_model_usable(call):
+    script = f"""
+    import signal
+    import fastcls as torch
+    gru = torch.nn.GRU(1, 1500)
+    before = gru(torch.ones(2, 1, 1))[0]
+    ticks = []
+
+    def tick(*_):  # a call that did not look for signals would see all of them as one, at its end
+        ticks.append(1)
+        if len(ticks) == 3:
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGALRM, tick)
+    signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+    try:
+        {call}
+    except KeyboardInterrupt:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(torch.equal(gru(torch.ones(2, 1, 1))[0], before))
+    """
+    assert run(script) == "True"
+
+
+def test_memory_is_flat_over_many_steps_of_varying_shapes():
+    script = """
+    import resource
+    import numpy as np
+    import fastcls as torch
+    table, head = torch.nn.EmbeddingBag(500, 16), torch.nn.Linear(16, 5)
+    optimizer = torch.optim.SGD([*table.parameters(), *head.parameters()])
+    rng = np.random.default_rng(0)
+    ids, labels = rng.integers(0, 500, (300, 4)), rng.integers(0, 5, 300)
+    for steps in (10_000, 90_000):
+        for rows in rng.integers(1, 300, steps).tolist():
+            optimizer.zero_grad()
+            torch.nn.CrossEntropyLoss()(head(table(ids[:rows]).mul_(2)), labels[:rows]).backward()
+            optimizer.step()
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    """
+    early, late = map(int, run(script).split())
+    assert late < early * 1.05
+
+
+def test_the_instruction_set_and_threads_follow_the_environment():
+    show = "import fastcls; fastcls.show_config()"
+    lines = run(show, FASTCLS_ISA="baseline", OMP_NUM_THREADS="3").splitlines()
+    assert {"isa: baseline", "threads: 3"} <= set(lines)
+    assert f"isa: {ISAS[-1]}" in run(show, FASTCLS_ISA="").splitlines()
+    assert "FASTCLS_ISA: instruction set 'mmx' is not available" in run(
+        show, check=False, FASTCLS_ISA="mmx"
+    )
+
+
+def test_import_loads_no_optional_package():
+    loaded = run("import sys, fastcls; print(*sys.modules)").split()
+    assert not {"torch", "pandas", "sklearn", "tqdm", "safetensors", "numpy.random"} & set(loaded)
