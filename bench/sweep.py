@@ -40,7 +40,7 @@ def _parser() -> ArgumentParser:
     return parser
 
 
-def _retime_suspects(cases: Sequence[tuple[Row, Workload]], settings: Settings) -> None:
+def retime_suspects(cases: Sequence[tuple[Row, Workload]], settings: Settings) -> None:
     suspects = [(row, work) for row, work in cases if not row.failure and row.speedup() < SUSPECT]
     if not suspects:
         return
@@ -76,7 +76,7 @@ def main() -> int:
             cli.progress(f"{number} of {len(cases)}: {row.name}")
             arena.measure(row, workload, GLANCE)
             results.rows.append(row)
-    _retime_suspects(cases, results.settings)
+    retime_suspects(cases, results.settings)
     worst = tables.worst(results.rows, arguments.subject, arguments.worst)
     return cli.finish(results, [worst, tables.families(results)], arguments.json)
 

@@ -20,6 +20,9 @@ tick = itertools.count(1).__next__
 _written: dict[int, int] = {}
 _last_write = 0
 
+backward_passes = 0
+"""How many backward passes have added to gradients, for those who must know when they change."""
+
 
 class Leaf:
     """Where a tensor's gradient collects: an array, `Rows`, or the `Tensor` that `.grad` gave."""
@@ -151,6 +154,8 @@ def propagate(node: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[L
 
 def accumulate(reached: dict[Leaf, Any]) -> None:
     """Add the gradients from `propagate` to their leaves."""
+    global backward_passes
+    backward_passes += 1
     for leaf, grad in reached.items():
         held = leaf.grad
         if held is None:
