@@ -1,0 +1,240 @@
+"""From columns of text to numbers, dates and categories, or to a message that says why not."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fastcls.cli.messages import InputError, counted, listed, note, quoted
+from fastcls.cli.notation import Floats, Readings, read_dates, read_numbers
+from fastcls.cli.options import Decimal
+from fastcls.cli.spelling import exact, fold, plain, tidy
+from fastcls.cli.table import Cells, Table
+
+# Among numbers or dates these are gaps. Among words they are words: NA is Namibia.
+GAP_WORDS = frozenset(
+    {
+        "na",
+        "n/a",
+        "n.a",
+        "nan",
+        "nat",
+        "null",
+        "none",
+        "missing",
+        "<na>",
+        "\\n",
+        "?",
+        "-",
+        "--",
+        ".",
+    }
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+_BLANKS = GAP_WORDS | {""}
+_FEW_NUMBERS = 12  # as in a rating from 0 to 10 or "refused"
+_CODE = re.compile(r"^ *(?:0\d+|\d{17,}|9\d{15}) *$", re.MULTILINE)  # 007, or past 2^53
+
+Type = Literal["number", "date", "category", "text", "sequence"]
+
+
+@dataclass
+class Column:
+    """How to read one column."""
+
+    name: str
+    type: Type
+    lenient: bool = False  # whatever is not a number is a gap
+    levels: list[str] | None = None  # the categories, once they are known
+    remark: str = ""  # why it has this type, if that is not plain
+
+
+@dataclass
+class _Oddities:
+    rows: int = 0
+    examples: dict[str, None] = field(default_factory=dict)
+    line: int = 0
+
+
+class Converter:
+    """Converts the columns of one file, and remembers what earlier blocks settled."""
+
+    def __init__(self, table: Table, missing: Iterable[str] = (), keep_spellings: bool = False):
+        self._table = table
+        self._missing = {"", *map(fold, [*missing, *table.options.missing])}
+        self._key: Callable[[str], str] = exact if keep_spellings else fold
+        self._notations: dict[str, str] = {}
+        self._proofs: dict[Type, set[str]] = {"number": set(), "date": set()}
+        self._level_codes: dict[str, dict[str, int]] = {}
+        self._inferred: dict[str, Readings] = {}
+        self._oddities: dict[tuple[str, str], _Oddities] = {}
+
+    def is_missing(self, value: str) -> bool:
+        """Whether `value` is empty, or a word that the user declared missing."""
+        return (fold(value) if len(self._missing) > 1 else tidy(value)) in self._missing
+
+    def infer(self, cells: Cells) -> Column:
+        """Decide whether a whole column holds numbers, dates or words."""
+        for type_ in ("number", "date"):
+            readings = self._read(cells, type_)
+            readable = readings.readable()
+            if not readable.any():
+                continue
+            strays = self.strays(cells, readable)
+            text = "\n".join(cells.values)
+            if type_ == "number" and "." not in text and (code := _CODE.search(text)):
+                return Column(cells.name, "category", remark=f"codes such as {code[0].strip()}")
+            if not strays.any():
+                self._inferred[cells.name] = readings
+                return Column(cells.name, type_)
+            rows, stray_rows = cells.counts[readable].sum(), cells.counts[strays].sum()
+            many = readable.sum() > min(_FEW_NUMBERS, max(4, rows / 2))
+            if many and (strays.sum() <= 3 or stray_rows * 9 <= rows):
+                cures = "--numeric for all such cells, or " if type_ == "number" else "or "
+                raise self._stray(cells, strays, type_, f"; {cures}--categorical for the column")
+        return Column(cells.name, "category")
+
+    def convert(self, columns: Sequence[Column], block: Sequence[Cells]) -> pd.DataFrame:
+        """Return a block of rows as the estimators take it."""
+        readings = {}
+        for column, cells in zip(columns, block, strict=True):
+            if column.type in self._proofs:
+                found = self._inferred.pop(column.name, None) or self._read(cells, column.type)
+                readings[column.name] = found
+                self._proofs[column.type].update(filter(None, [found.proven()]))
+        frame: dict[str, Any] = {}
+        for column, cells in zip(columns, block, strict=True):
+            if column.type == "category":
+                frame[column.name] = self._categories(column, cells)
+            elif column.type in ("text", "sequence"):
+                clean = plain if column.type == "text" else tidy
+                texts = [clean(value) for value in self._without_missing(cells.values)]
+                frame[column.name] = pd.Series(np.array(texts, object)[cells.codes], dtype=object)
+            else:
+                values = self._settle(column, cells, readings.pop(column.name))
+                if column.type == "date":
+                    values = values.astype("datetime64[s]")
+                frame[column.name] = values[cells.codes]
+        return pd.DataFrame(frame, copy=False)
+
+    def notation(self, column: Column) -> str | None:
+        """Return the notation that `column` was read in, if it mattered."""
+        return self._notations.get(column.name)
+
+    def report(self) -> None:
+        """Say which values were not taken as they stood."""
+        for (name, what), found in self._oddities.items():
+            note(
+                f"column {quoted(name)}: {counted(found.rows, 'cell')} {what}, the first on line "
+                f"{found.line}: {listed(found.examples, 3)}"
+            )
+        self._oddities.clear()
+
+    def _without_missing(self, values: list[str]) -> list[str]:
+        if len(self._missing) == 1:
+            return values
+        return ["" if self.is_missing(value) else value for value in values]
+
+    def _read(self, cells: Cells, type_: Type) -> Readings:
+        read = read_numbers if type_ == "number" else read_dates
+        values = self._without_missing(cells.values)
+        # Blanking the usual gaps first keeps a column of plain numbers on the quick way.
+        return read(["" if value.strip().lower() in _BLANKS else value for value in values])
+
+    def strays(self, cells: Cells, readable: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Mark the values that are neither readable nor gaps."""
+        strays = ~readable
+        for index in np.flatnonzero(strays):
+            key = fold(cells.values[index])
+            strays[index] = key not in GAP_WORDS and key not in self._missing
+        return strays
+
+    def _stray(self, cells: Cells, strays: NDArray[np.bool_], type_: Type, more: str) -> InputError:
+        value, line = cells.first(strays)
+        return InputError(
+            f"{self._table.name}, line {line}: {quoted(value)} in column {quoted(cells.name)} is "
+            f"not a {type_} like the others; correct it, or pass --missing {quoted(value)}{more}"
+        )
+
+    def _settle(self, column: Column, cells: Cells, readings: Readings) -> Floats:
+        """Choose the notation of a column of numbers or dates, and return its values."""
+        notation = self._notations.get(column.name) or readings.proven()
+        if not notation and (ambiguous := readings.ambiguous()).any():
+            notation = self._choose(column, *cells.first(ambiguous))
+        if notation:
+            self._notations[column.name] = notation
+        values = readings.by_notation[notation or next(iter(readings.by_notation))]
+        strays = self.strays(cells, ~np.isnan(values))
+        if strays.any() and not column.lenient:
+            raise self._stray(cells, strays, column.type, "")
+        self._count(cells, strays, "with no number, read as missing")
+        return values
+
+    def _choose(self, column: Column, value: str, line: int) -> str:
+        """Find a notation for a column whose own values allow both."""
+        options, separator = self._table.options, self._table.separator
+        has_point = column.type == "number" and "," not in plain(value)
+        if has_point and separator is None:  # a stored number, which we spelled
+            return Decimal.POINT
+        if flag := (options.decimal if column.type == "number" else options.dates):
+            return flag
+        if len(proofs := self._proofs[column.type]) == 1:
+            return next(iter(proofs))
+        if has_point and separator != ";" and not proofs:
+            return Decimal.POINT
+        cure = (
+            "a decimal mark or a thousands separator; pass --decimal point or --decimal comma"
+            if column.type == "number"
+            else "the day or the month first; pass --dates day-first or --dates month-first"
+        )
+        raise InputError(
+            f"{self._table.name}, line {line}: {quoted(value)} in column {quoted(column.name)} "
+            f"may have {cure}"
+        )
+
+    def _categories(self, column: Column, cells: Cells) -> pd.Categorical:
+        keys = [self._key(value) for value in self._without_missing(cells.values)]
+        levels = column.levels
+        if levels is None:
+            commonest = commonest_spellings(cells, keys)
+            levels = [commonest[key] for key in sorted(commonest) if key]
+            respelled = [
+                bool(key) and exact(value) != commonest[key]
+                for value, key in zip(cells.values, keys, strict=True)
+            ]
+            self._count(cells, np.array(respelled), "merged with a commoner spelling")
+        if column.name not in self._level_codes:
+            self._level_codes[column.name] = {self._key(v): code for code, v in enumerate(levels)}
+        known = self._level_codes[column.name]
+        codes = np.array([known.get(key, -1) for key in keys])
+        unseen = self.strays(cells, codes >= 0)
+        if unseen.any():
+            self._count(cells, unseen, "with a value that the model has not seen")
+            codes[unseen] = len(levels)
+            levels = [*levels, cells.first(unseen)[0]]
+        return pd.Categorical.from_codes(codes[cells.codes], pd.Index(levels, dtype=object))
+
+    def _count(self, cells: Cells, marked: NDArray[np.bool_], what: str) -> None:
+        if marked.any():
+            found = self._oddities.setdefault((cells.name, what), _Oddities())
+            found.rows += int(cells.counts[marked].sum())
+            found.line = found.line or cells.first(marked)[1]
+            for index in np.flatnonzero(marked)[: 3 - len(found.examples)]:
+                found.examples[cells.values[index]] = None
+
+
+def commonest_spellings(cells: Cells, keys: list[str]) -> dict[str, str]:
+    """Return, for each of the values' `keys`, the spelling that most rows have."""
+    rows: dict[tuple[str, str], int] = {}
+    for key, value, count in zip(
+        keys, map(exact, cells.values), cells.counts.tolist(), strict=True
+    ):
+        rows[key, value] = rows.get((key, value), 0) + count
+    spellings: dict[str, str] = {}
+    for key, value in sorted(rows, key=rows.__getitem__, reverse=True):
+        spellings.setdefault(key, value)
+    return spellings

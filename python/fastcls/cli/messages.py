@@ -1,0 +1,44 @@
+"""Errors and notes, and the one safe way to put a user's text into them."""
+
+import re
+import sys
+from collections.abc import Iterable
+
+# Control characters, which a terminal obeys, and the marks that reorder the text around them.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class InputError(ValueError):
+    """A fault in a file or a flag. The message names the cause and, if one exists, the cure."""
+
+
+def printable(text: str) -> str:
+    """Return `text` with its control characters spelled out, as in `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def shortened(text: str, length: int) -> str:
+    """Return `text`, cut to `length` characters."""
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def quoted(text: str) -> str:
+    """Return a name or a value as a message shows it."""
+    return f"'{shortened(text, 60)}'"
+
+
+def listed(texts: Iterable[str], most: int = 6) -> str:
+    """Return the first few of `texts`, quoted, and how many more there are."""
+    texts = list(texts)
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(map(quoted, texts[:most])) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 row" or "2,000 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def note(text: str) -> None:
+    """Tell the user of something that was left out or assumed."""
+    print(f"note: {printable(text)}", file=sys.stderr)

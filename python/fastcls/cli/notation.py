@@ -1,0 +1,152 @@
+"""Numbers and dates, each read in both of the ways that people write them.
+
+A function here gives two readings of a column, with NaN for what a reading cannot explain.
+5,25 has only one reading, and so proves what the 1,234 beside it means.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fastcls.cli.options import Dates, Decimal
+from fastcls.cli.spelling import plain
+
+Floats = NDArray[np.float64]
+
+
+@dataclass
+class Readings:
+    """The same values under each of two notations."""
+
+    by_notation: dict[str, Floats]
+
+    def readable(self) -> NDArray[np.bool_]:
+        """Mark the values that at least one notation explains."""
+        first, second = self.by_notation.values()
+        return ~(np.isnan(first) & np.isnan(second))
+
+    def ambiguous(self) -> NDArray[np.bool_]:
+        """Mark the values that both notations explain, differently."""
+        first, second = self.by_notation.values()
+        return (first < second) | (first > second)
+
+    def proven(self) -> str | None:
+        """Return the notation that explains more values than the other."""
+        gaps = {name: np.isnan(values).sum() for name, values in self.by_notation.items()}
+        return min(gaps, key=gaps.__getitem__) if len(set(gaps.values())) > 1 else None
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    # Groups of two are the Indian way: 1,23,456.
+    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands} ']\d{{3}})+|[1-9]\d?(?:,\d\d)+{thousands}\d{{3}}"
+    return re.compile(rf"(?:(?:\d+|{grouped})(?:{decimal}\d*)?|{decimal}\d+)(?:[eE][-+]?\d+)?")
+
+
+_NUMBER = {
+    Decimal.POINT: (_number_pattern(r"\.", ","), str.maketrans("", "", ", '")),
+    Decimal.COMMA: (_number_pattern(",", r"\."), str.maketrans(",", ".", ". '")),
+}
+_NOT_BARE = re.compile(r"[^-+.\deE \n]")
+_PROVES_POINT = re.compile(r"\.(?!\d{3}(?!\d))|(?<!\d)0\.|\d{4}\.")
+_CURRENCY = re.compile("[$\xa3\xa5\u20a0-\u20bf]")
+_SIGNED = re.compile(r"([-+(]?) ?([\d.,](?:[\d., ']*\d|\.)?(?:[eE][-+]?\d+)?) ?(%?)([-)]?)")
+_SIGNS = {("", ""): 1, ("+", ""): 1, ("-", ""): -1, ("", "-"): -1, ("(", ")"): -1}
+
+
+def read_numbers(values: list[str]) -> Readings:
+    """Read `values` with a decimal point and with a decimal comma."""
+    text = "\n".join(values)
+    if (bare := _read_bare_numbers(values, text)) is not None:
+        return bare
+    # Only one currency is dropped, since amounts in two are not on one scale.
+    currencies = Counter(_CURRENCY.findall(text))
+    currency = max(currencies, key=currencies.__getitem__, default="")
+    readings = {notation: np.full(len(values), np.nan) for notation in Decimal}
+    for index, value in enumerate(values):
+        match = len(value) < 100 and _SIGNED.fullmatch(plain(value).replace(currency, "").strip())
+        if not match or not (sign := _SIGNS.get((match[1], match[4]))):
+            continue
+        for notation, (pattern, marks) in _NUMBER.items():
+            if pattern.fullmatch(match[2]):
+                number = sign * float(match[2].translate(marks)) / (100 if match[3] else 1)
+                readings[notation][index] = number if abs(number) < np.inf else np.nan
+    return Readings({str(notation): numbers for notation, numbers in readings.items()})
+
+
+def _read_bare_numbers(values: list[str], text: str) -> Readings | None:
+    """Read what most programs write, with no step per value in Python."""
+    if _NOT_BARE.search(text) or ("." in text and not _PROVES_POINT.search(text)):
+        return None
+    try:
+        numbers = np.array([value or "nan" for value in values], object).astype(np.float64)
+    except ValueError:
+        return None
+    numbers[np.isinf(numbers)] = np.nan
+    with_comma = np.full_like(numbers, np.nan) if "." in text else numbers
+    return Readings({Decimal.POINT: numbers, Decimal.COMMA: with_comma})
+
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d.*)?|[12]\d{7}")
+_OTHER_DATE = re.compile(
+    r"(?:[a-z]{3,9},? )??"  # a weekday
+    r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/.\u5e74 ]) ?"
+    r"(\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?([-/.,\u6708 ]) ?"
+    r"(\d{1,4})\u65e5?(?:,?[ t](\d{1,2}:\d\d.*))?"
+)
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH = {
+    name[:length]: str(number)
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for length in (3, 4, 9)
+}
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M%p", " %I:%M:%S%p")
+
+
+def read_dates(values: list[str]) -> Readings:
+    """Read `values` as seconds since 1970 (UTC, if a zone is given), day first and month first."""
+    iso: dict[int, str] = {}
+    spelled: dict[Dates, dict[int, str]] = {Dates.DAY_FIRST: {}, Dates.MONTH_FIRST: {}}
+    for index, value in enumerate(values):
+        if not 6 <= len(value) < 60:
+            continue
+        value = plain(value)
+        if _ISO_DATE.fullmatch(value):
+            iso[index] = value.removesuffix(" UTC")
+        if match := _OTHER_DATE.fullmatch(value.lower()):
+            for order, date in zip(spelled, _year_month_day(*match.groups("")), strict=False):
+                spelled[order][index] = date
+    known = np.full(len(values), np.nan)
+    _parse(iso, ["ISO8601"], known)
+    formats = [f"{year} %m %d{clock}" for clock, year in product(_CLOCKS, ("%Y", "%y"))]
+    return Readings({order: _parse(spelled[order], formats, known.copy()) for order in spelled})
+
+
+def _year_month_day(a: str, mark: str, b: str, mark2: str, c: str, clock: str) -> tuple[str, ...]:
+    """Put a date's parts in order, if the day comes first and if the month does."""
+    if a in _MONTH:
+        orders = [(c, _MONTH[a], b)] * 2
+    elif b in _MONTH:
+        orders = [(a, _MONTH[b], c) if len(a) == 4 else (c, _MONTH[b], a)] * 2
+    elif mark == " " or mark2 != mark.replace("\u5e74", "\u6708"):
+        return ()
+    else:
+        orders = [(a, b, c)] * 2 if len(a) == 4 else [(c, b, a), (c, a, b)]
+    return tuple(" ".join([*order, clock.replace(" ", "").upper()]).strip() for order in orders)
+
+
+def _parse(texts: dict[int, str], formats: list[str], seconds: Floats) -> Floats:
+    """Fill the gaps in `seconds` from `texts`, each by the first format that fits it."""
+    left = pd.Series(texts, dtype=object)
+    for pattern in formats:
+        left = left[np.isnan(seconds[left.index.to_numpy(np.intp)])]
+        if left.empty:
+            break
+        times = pd.to_datetime(left, format=pattern, errors="coerce", utc=True)
+        whole = times.dt.tz_localize(None).to_numpy("datetime64[s]")
+        seconds[left.index] = (whole - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return seconds

@@ -1,0 +1,371 @@
+"""Files as people save them read as the clean file does, or stop with the cause and the cure."""
+
+import csv
+import gzip
+import io
+import unicodedata
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fastcls.cli import sources, table
+from fastcls.cli.columns import Column, Converter
+from fastcls.cli.labels import find_classes, read_labelled
+from fastcls.cli.messages import InputError
+from fastcls.cli.notation import read_dates, read_numbers
+from fastcls.cli.options import FileOptions
+from fastcls.cli.table import open_table
+
+NAMES = ["city", "joined", "income", "score", "age", "plan"]
+ROWS = [
+    [
+        ("Zürich", "Paris, TX", "it's a-b")[i % 3],
+        date(2024, 1 + i % 12, 1 + i),
+        1000.25 + 333 * i,
+        (i - 10) / 8,
+        20 + i if i != 4 else None,
+        ("basic", "premium")[i % 2],
+    ]
+    for i in range(24)
+]
+
+
+def written(rows=ROWS, names=NAMES, change=None, **dialect):
+    """The table as CSV text, with `change` mapping a column's name to a function on its cells."""
+    text = io.StringIO()
+    spell = [(change or {}).get(name, str) for name in NAMES]
+    cells = [["" if v is None else f(v) for f, v in zip(spell, row, strict=True)] for row in rows]
+    csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows([names, *cells])
+    return text.getvalue()
+
+
+def european(number):
+    return f"{number:,}".translate(str.maketrans(",.", ".,"))
+
+
+CLEAN = written()
+HEADER, BODY = CLEAN.split("\n", 1)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Read text or bytes as `train` does, and return the frame, with the labels last."""
+
+    def read(content, target="plan", spellings=None, **options):
+        path = tmp_path / "data"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        with open_table(str(path), FileOptions(**options), [target] if target else []) as file:
+            converter = Converter(file, keep_spellings=spellings == "keep")
+            position = file.columns.find(target or file.names[-1])
+            others = [at for at, name in enumerate(file.names) if name and at != position]
+            labels, block = read_labelled(file, converter, position, others)
+        classes = find_classes(labels, "data", spellings)
+        frame = converter.convert(list(map(converter.infer, block)), block)
+        return frame.assign(label=classes).rename(columns=str.lower)
+
+    return read
+
+
+@pytest.fixture
+def column(read):
+    """Read cells as the only feature of a file."""
+
+    def column(cells, separator=",", **options):
+        text = io.StringIO()
+        rows = [(cell, "ab"[i % 2]) for i, cell in enumerate(cells)]
+        csv.writer(text, delimiter=separator).writerows([("x", "plan"), *rows])
+        return read(text.getvalue(), **options)["x"]
+
+    return column
+
+
+def test_the_clean_file(read):
+    frame = read(CLEAN)
+    assert list(frame["city"]) == [row[0] for row in ROWS]
+    assert list(frame["joined"].dt.date) == [row[1] for row in ROWS]
+    numbers = np.array([row[2:5] for row in ROWS], float)
+    np.testing.assert_array_equal(frame[["income", "score", "age"]], numbers)
+    assert list(frame["label"]) == [row[5] for row in ROWS]
+
+
+def dates(pattern):
+    return written(change={"joined": lambda day: day.strftime(pattern)})
+
+
+def incomes(spell, **dialect):
+    return written(change={"income": spell}, **dialect)
+
+
+def negatives(pattern):
+    return written(change={"score": lambda x: pattern.format(-x) if x < 0 else str(x)})
+
+
+RESAVED = {
+    "gzip": gzip.compress(CLEAN.encode()),
+    "byte order mark": "\ufeff" + written(quoting=csv.QUOTE_ALL),
+    "crlf": written(lineterminator="\r\n"),
+    "cr": written(lineterminator="\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 5),
+    "no last line end": CLEAN.rstrip(),
+    "semicolons": written(delimiter=";"),
+    "tabs": written(delimiter="\t"),
+    "bars": written(delimiter="|"),
+    "space after separator": CLEAN.replace(",", ", "),
+    "separator at line end": CLEAN.replace("\n", ",\n"),
+    "separator at header end": f"{HEADER},\n{BODY}",
+    "separator at row ends": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
+    "unnamed index": "".join(f"{i or ''},{row}\n" for i, row in enumerate(CLEAN.splitlines())),
+    "title": "Plan,,,,,\n,,,,,\n" + CLEAN,
+    "comments": '# Exported: today, by me\n# 5" disk\n' + CLEAN,
+    "excel separator line": "sep=;\n" + written(delimiter=";"),
+    "group names": "Who,,Values,,,\n" + CLEAN,
+    "units": f"{HEADER}\n,,EUR,-,years,\n{BODY}",
+    "empty rows": CLEAN.replace("\n", "\n\n  \n,,,,,\n"),
+    "repeated header": CLEAN.replace("premium\n", f"premium\n{HEADER}\n", 1),
+    "totals": CLEAN + "Total,,99,1,2,24\n",
+    "header case and spaces": written(names=[f" {name.upper()} " for name in NAMES]),
+    "value case": CLEAN.replace("Zürich", "ZÜRICH", 2),
+    "value spaces": CLEAN.replace("basic", " basic\xa0", 3).replace("s a", "s\xa0 a"),
+    "value period": CLEAN.replace("Zürich", "Zürich.", 1),
+    "value padded with NUL": CLEAN.replace("Zürich", "Zürich\0\0"),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "curly punctuation": CLEAN.replace("it's a-b", "it\u2019s a\u2013b", 2),
+    "full width": CLEAN.replace("1000", "\uff11\uff10\uff10\uff10").replace("TX", "\uff34X", 1),
+    "decimal commas": written(change={"income": european, "score": european}, delimiter=";"),
+    "quoted decimal commas": written(change={"income": european, "score": european}),
+    "thousands commas": incomes("{:,}".format),
+    "thousands spaces": incomes(lambda x: european(x).replace(".", "\u202f"), delimiter=";"),
+    "thousands apostrophes": incomes(lambda x: f"{x:,}".replace(",", "\u2019")),
+    "dollars": incomes("${:,}".format),
+    "euros": incomes(lambda x: f"{european(x)} €"),
+    "exponents": incomes("{:.8E}".format),
+    "percentages": written(change={"score": "{:.1%}".format}),
+    "whole numbers with a point": written(change={"age": "{:.1f}".format}),
+    "minus sign": negatives("\u2212{}"),
+    "negatives in brackets": negatives("({})"),
+    "minus last": negatives("{}-"),
+    **{
+        f"gap {gap}": CLEAN.replace(",,", f",{gap},") for gap in ("N/A", "?", "NaN", "#DIV/0!", " ")
+    },
+    **{
+        f"dates {pattern}": dates(pattern)
+        for pattern in (
+            *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%y", "%B %d, %Y"),
+            *("%a, %d %b %Y", "%Y-%m-%dT00:00:00Z", "%m/%d/%Y 12:00 AM", "%Y年%m月%d日"),
+        )
+    },
+}
+
+
+@pytest.mark.parametrize("form", RESAVED)
+def test_a_resaved_file_reads_as_the_clean_one(read, form):
+    pd.testing.assert_frame_equal(read(RESAVED[form]), read(CLEAN), check_exact=True)
+
+
+@pytest.mark.parametrize("method", ["to_parquet", "to_excel"])
+def test_parquet_and_xlsx(read, method):
+    file = io.BytesIO()
+    getattr(pd.DataFrame(ROWS, columns=NAMES, index=np.arange(24) ** 2), method)(file)
+    pd.testing.assert_frame_equal(read(file.getvalue()), read(CLEAN), check_exact=True)
+    with pytest.raises(InputError, match="not a readable"):
+        read(file.getvalue()[:-100])
+
+
+def test_the_sheet_with_the_target_is_read_and_two_need_a_choice(read):
+    def book(**sheets):
+        file = io.BytesIO()
+        with pd.ExcelWriter(file) as writer:
+            for name, frame in sheets.items():
+                frame.to_excel(writer, sheet_name=name, index=False, startrow=2, startcol=1)
+        return file.getvalue()
+
+    whole = pd.DataFrame(ROWS, columns=NAMES)
+    assert len(read(book(notes=whole[["city", "age"]], data=whole))) == 24
+    with pytest.raises(InputError, match=r"'old', 'new'.*--sheet"):
+        read(book(old=whole, new=whole[:6]))
+    assert len(read(book(old=whole, new=whole[:6]), sheet="New")) == 6
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings_are_named(read, encoding):
+    with pytest.raises(InputError, match="--encoding"):
+        read(CLEAN.encode(encoding))
+    pd.testing.assert_frame_equal(read(CLEAN.encode(encoding), encoding=encoding), read(CLEAN))
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_no_header(read, separator):
+    text = written(
+        change={"income": european}, delimiter=separator, lineterminator=f"{separator}\n"
+    )
+    frame = read(text.split("\n", 1)[1], target=None, header=False)
+    assert list(frame.columns) == ["1", "2", "3", "4", "5", "label"]
+    pd.testing.assert_frame_equal(frame.set_axis(read(CLEAN).columns, axis=1), read(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (HEADER, "no rows below its header"),
+        ("plan\na\nb\n", "only the column 'plan'"),
+        (CLEAN.replace("plan", "plans"), "no column 'plan'; did you mean 'plans'"),
+        (BODY, "--no-header"),
+        (CLEAN.replace("age", "plan"), "columns 5 and 6 are both named 'plan'"),
+        (CLEAN.replace('"', "", 2), "line 3 has 7 cells where 6 .*--skip-ragged"),
+        (CLEAN.replace(",20,", ","), "line 2 has 5 cells where 6"),
+        ("x,plan,y\n1,a,2\n1,5,b,\n", "line 3 has 4 cells"),
+        (f"```csv\n{CLEAN}```\n", "line 27 has 1 cell"),
+        ('x,plan\n"two\nlines",a\n"open,b\nc,d\n', "line 4: a quote is not closed"),
+        ('x\tplan\n"one\ta\ntwo"\tb\n', "line 2: .*--quotes .*--no-quotes"),
+        (gzip.compress(CLEAN.encode())[:-20], "damaged gzip"),
+        (b"\xd0\xcf\x11\xe0 old", "save it as xlsx"),
+        (
+            CLEAN.replace("1333.25", "about 1333"),
+            "line 3: 'about 1333' in column 'income'.*--missing",
+        ),
+        (CLEAN.replace("1333.25", "inf"), "line 3: 'inf'"),
+        (CLEAN.replace("1333.25", "1e999"), "line 3: '1e999'"),
+        (CLEAN.replace("1333.25", '"1333,25"'), "line 3: '1333,25'"),
+        (incomes("${}".format).replace("$1333", "€1333"), "line 3: '€1333.25'"),
+        (CLEAN.replace("2024-02-02", "2024-02-30"), "line 3: '2024-02-30' .* not a date"),
+        (CLEAN.replace("premium", "Premium", 1), "line 3: the label 'Premium' .*--spellings"),
+        (CLEAN.replace("premium", "basic"), "only the class 'basic'"),
+        ("x,plan\n1,\n", "has no labels"),
+        ("x,plan\n" + "".join(f"1,{i % 30}.5\n" for i in range(99)), "measurements"),
+        ("x,plan\n" + "".join(f"1,id{i}\n" for i in range(99)), "new value in nearly every row"),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_a_fault_is_named(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_limits(read):
+    with pytest.raises(InputError, match="50,001 columns; the limit is 50,000"):
+        read("x," * 50_000 + "plan\n")
+    with pytest.raises(InputError, match="line 2: a cell is past the limit"):
+        read(f"x,plan\n{'x' * (sources.LONGEST_CELL + 1)},a\n")
+    with pytest.raises(InputError, match="a line past the limit"):
+        read("," * sources.LONGEST_LINE)
+    with pytest.raises(InputError, match="20,001 classes; the limit is 20,000"):
+        read("x,plan\n" + "".join(f"1,{i // 2}\n" for i in range(40_002)))
+
+
+def test_the_flags_that_the_messages_name(read, capsys):
+    assert len(read(CLEAN.replace(",20,", ","), skip_ragged=True)) == 23
+    assert "left out 1 ragged row, the first on line 2" in capsys.readouterr().err
+    assert np.isnan(read(CLEAN.replace("1333.25", "lost"), missing=["LOST"])["income"][1])
+    assert np.isnan(read(CLEAN.replace("1333.25", "-999"), missing=["-999"])["income"][1])
+    mixed = CLEAN.replace("premium", "Premium", 1)
+    assert set(read(mixed, spellings="merge")["label"]) == {"basic", "premium"}
+    assert set(read(mixed, spellings="keep")["label"]) == {"basic", "premium", "Premium"}
+    assert list(read('x\tplan\n"one\ta\ntwo"\tb\n', quotes=False)["x"]) == ['"one', 'two"']
+
+
+def test_tab_separated_texts_with_bare_quotes(read):
+    assert list(read('x\tplan\n"No" he said\ta\n"Oh\tb\n')["x"]) == ['"No" he said', '"Oh']
+
+
+def test_rows_with_no_label_are_counted(read, capsys):
+    assert len(read(CLEAN.replace("premium", " ", 2))) == 22
+    assert "2 rows with no label, the first on line 3" in capsys.readouterr().err
+
+
+def test_labels_are_not_retyped(read):
+    assert list(read("x,plan\n1,NA\n2,None\n3,07\n4,7\n")["label"]) == ["NA", "None", "07", "7"]
+    assert list(read("x,plan\n1,1.0\n2,0\n3,1\n")["label"]) == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["007", "07", "7"],
+        ["NA", "None", "DE"],
+        [str(2**53), str(2**53 + 1)],
+        ["2", "4", "more"] * 30,
+        [f"{i}" if i % 2 else f"A/{i}" for i in range(60)],
+    ],
+)
+def test_text_is_not_retyped(column, cells):
+    assert list(column(cells)) == cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "flag", "readings"),
+    [
+        (["1,234", "5"], ",", "decimal", {"point": 1234, "comma": 1.234}),
+        (["1.234", "5"], ";", "decimal", {"point": 1.234, "comma": 1234}),
+        (
+            ["01/02/2024", "03/03/2024"],
+            ",",
+            "dates",
+            {"day-first": pd.Timestamp(2024, 2, 1), "month-first": pd.Timestamp(2024, 1, 2)},
+        ),
+    ],
+)
+def test_an_ambiguous_column_needs_its_flag(column, cells, separator, flag, readings):
+    with pytest.raises(InputError, match=f"line 2: '{cells[0]}' in column 'x'.*--{flag}"):
+        column(cells, separator)
+    for choice, value in readings.items():
+        assert column(cells, separator, **{flag: choice})[0] == value
+
+
+def test_one_column_settles_another(read, column):
+    assert list(read("x;y;plan\n1.234;0,5;a\n7;1;b\n")["x"]) == [1234, 7]
+    assert list(read("x;y;plan\n1.234;0.5;a\n7;1;b\n")["x"]) == [1.234, 7]
+    assert list(column(["1.234", "7"])) == [1.234, 7]
+
+
+def test_blocks_join_up_and_keep_their_notation(read, tmp_path, monkeypatch):
+    whole = read(CLEAN)
+    monkeypatch.setattr(table, "_BLOCK_ROWS", 2)
+    pd.testing.assert_frame_equal(read(CLEAN), whole)
+
+    path = tmp_path / "stream"
+    path.write_text("x\n0,5\n1\n1,234\n2\n0.5\n")
+    with open_table(str(path), FileOptions(), ["x"], [["x"]]) as file:
+        converter = Converter(file)
+        frames = (converter.convert([Column("x", "number")], each) for each in file.blocks([0]))
+        assert [*next(frames)["x"], *next(frames)["x"]] == [0.5, 1, 1.234, 2]
+        with pytest.raises(InputError, match=r"line 6: '0\.5'"):
+            next(frames)
+
+
+def test_times_and_zones():
+    noon = pd.Timestamp("2024-03-31 12:30").timestamp()
+    values = ["2024-03-31T14:30+02:00", "2024-03-31 12:30:00 UTC", "31/3/24 12:30 pm"]
+    assert list(read_dates(values).by_notation["day-first"]) == [noon] * 3
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=4))
+def test_numbers_survive_either_notation(numbers):
+    for notation, spell in (("point", repr), ("point", "{:,}".format), ("comma", european)):
+        readings = read_numbers(list(map(spell, numbers)))
+        assert list(readings.by_notation[notation]) == numbers
+        assert readings.proven() in (None, notation)
+
+
+@given(st.lists(st.text("0123456789.,-+eE %$()", max_size=7), min_size=1, max_size=3))
+def test_the_quick_way_with_numbers_agrees_with_the_general_one(values):
+    quick, general = read_numbers(values), read_numbers([*values, "x"])
+    np.testing.assert_array_equal(quick.by_notation["point"], general.by_notation["point"][:-1])
+    assert quick.proven() == general.proven()
+
+
+@settings(max_examples=60)
+@given(
+    rows=st.lists(st.tuples(st.text('ab,;\t"\n é', max_size=6), st.just("y")), min_size=1),
+    separator=st.sampled_from(",;\t"),
+)
+def test_any_cell_survives_quoting(tmp_path, rows, separator):
+    with open(tmp_path / "cells", "w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows([("x", "plan"), *rows])
+    with open_table(str(tmp_path / "cells"), FileOptions(quotes=True), ["plan"]) as file:
+        [cells] = file.read([0])
+    assert [cells.values[code].strip() for code in cells.codes] == [x.strip() for x, _ in rows]
