@@ -44,8 +44,8 @@ class LRScheduler:
     def _rates(self) -> list[float]:
         return [group["lr"] for group in self.optimizer.param_groups]
 
-    def _scaled(self, factor: float) -> list[float]:
-        return [rate * factor for rate in self._rates()]
+    def _scaled(self, factor: float, rates: list[float] | None = None) -> list[float]:
+        return [rate * factor for rate in rates or self._rates()]
 
     def _set_rates(self, rates: list[float]) -> None:
         groups = self.optimizer.param_groups
@@ -76,18 +76,21 @@ class LRScheduler:
         """Return the rate that the last step gave each group."""
         return self._last_lr
 
-    def step(self) -> None:
-        """Move on by one step, and set the optimizer's rates."""
-        self.last_epoch += 1
-        self._set_rates(self.get_lr())
+    def _rates_from_start(self) -> list[float]:
+        """Compute the rates for step `last_epoch` without using the present ones."""
+        return self.get_lr()
+
+    def step(self, epoch: int | None = None) -> None:
+        """Move on by one step, or jump to step `epoch`, and set the optimizer's rates."""
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        self._set_rates(self.get_lr() if epoch is None else self._rates_from_start())
 
     def state_dict(self) -> dict[str, Any]:
         """Return the settings and the position. The rates themselves are the optimizer's state."""
         return {name: copy.copy(value) for name, value in vars(self).items() if name != "optimizer"}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Resume from `state_dict`, also if the optimizer was restored before this was made."""
-        self._set_rates(list(state_dict["_last_lr"]))
+        """Resume. Making a schedule can change the rates, so restore the optimizer after that."""
         vars(self).update({name: copy.copy(value) for name, value in state_dict.items()})
 
 
@@ -109,6 +112,9 @@ class StepLR(LRScheduler):
         due = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
         return self._scaled(self.gamma if due else 1)
 
+    def _rates_from_start(self) -> list[float]:
+        return self._scaled(self.gamma ** (self.last_epoch // self.step_size), self.base_lrs)
+
 
 class MultiStepLR(LRScheduler):
     """Multiply the rate by `gamma` at each of the steps in `milestones`."""
@@ -127,6 +133,10 @@ class MultiStepLR(LRScheduler):
     def get_lr(self) -> list[float]:
         return self._scaled(self.gamma ** self.milestones[self.last_epoch])
 
+    def _rates_from_start(self) -> list[float]:
+        passed = sum(step <= self.last_epoch for step in self.milestones.elements())
+        return self._scaled(self.gamma**passed, self.base_lrs)
+
 
 class ExponentialLR(LRScheduler):
     """Multiply the rate by `gamma` at every step."""
@@ -138,6 +148,9 @@ class ExponentialLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         return self._scaled(1 if self._is_initial else self.gamma)
+
+    def _rates_from_start(self) -> list[float]:
+        return self._scaled(self.gamma**self.last_epoch, self.base_lrs)
 
 
 class LambdaLR(LRScheduler):
@@ -190,7 +203,8 @@ class LinearLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, step: int) -> float:
-        return _line(self.start_factor, self.end_factor, step / self.total_iters)
+        done = step / self.total_iters if step < self.total_iters else 1
+        return _line(self.start_factor, self.end_factor, done)
 
     def get_lr(self) -> list[float]:
         step = self.last_epoch
@@ -199,6 +213,9 @@ class LinearLR(LRScheduler):
         if self._is_initial or step > self.total_iters:
             return self._rates()
         return self._scaled(self._factor(step) / self._factor(step - 1))
+
+    def _rates_from_start(self) -> list[float]:
+        return self._scaled(self._factor(self.last_epoch), self.base_lrs)
 
 
 class CosineAnnealingLR(LRScheduler):
@@ -221,6 +238,9 @@ class CosineAnnealingLR(LRScheduler):
             pairs = zip(self._rates(), self.base_lrs, strict=True)
             return [rate + (base - floor) * now for rate, base in pairs]
         return [floor + (rate - floor) * now / before for rate in self._rates()]
+
+    def _rates_from_start(self) -> list[float]:
+        return [_cosine(base, self.eta_min, self.last_epoch / self.T_max) for base in self.base_lrs]
 
 
 class OneCycleLR(LRScheduler):
@@ -298,26 +318,19 @@ class OneCycleLR(LRScheduler):
         keys = list(zip(before, after, strict=True))[: 1 + self.cycle_momentum]
         return [_CURVES[self.anneal_strategy](group[a], group[b], done) for a, b in keys]
 
-    def _set_momentum(self) -> None:
+    def get_lr(self) -> list[float]:
+        return [self._now(group)[0] for group in self.optimizer.param_groups]
+
+    def step(self, epoch: int | None = None) -> None:
+        if (self.last_epoch + 1 if epoch is None else epoch) > self.total_steps:
+            raise ValueError(f"OneCycleLR: all {self.total_steps} steps (total_steps) are taken")
+        super().step(epoch)
         for group in self.optimizer.param_groups if self.cycle_momentum else ():
             _, momentum = self._now(group)
             if "betas" in group:
                 group["betas"] = (momentum, *group["betas"][1:])
             else:
                 group["momentum"] = momentum
-
-    def get_lr(self) -> list[float]:
-        return [self._now(group)[0] for group in self.optimizer.param_groups]
-
-    def step(self) -> None:
-        if self.last_epoch >= self.total_steps:
-            raise ValueError(f"OneCycleLR: all {self.total_steps} steps (total_steps) are taken")
-        super().step()
-        self._set_momentum()
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
-        self._set_momentum()
 
 
 class ReduceLROnPlateau(LRScheduler):
@@ -353,10 +366,10 @@ class ReduceLROnPlateau(LRScheduler):
         margin = self.threshold * (abs(self.best) if relative else 1)
         return value < self.best - margin if self.mode == "min" else value > self.best + margin
 
-    def step(self, metrics: SupportsFloat) -> None:  # type: ignore[override]
+    def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
         """Take the latest value of the metric, such as a validation loss."""
         value, rates = float(metrics), self._rates()
-        self.last_epoch += 1
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self.num_bad_epochs += 1
         if self._improves(value):
             self.best, self.num_bad_epochs = value, 0

@@ -96,7 +96,7 @@ def _refusal(what: str, path: _Path, value: Any) -> TypeError:
     advice = (
         "save its state_dict() instead"
         if hasattr(value, "state_dict")
-        else "use tensors, arrays, numbers, text, bytes, None, dicts, lists, tuples and sets"
+        else "use fastcls tensors, NumPy arrays, numbers, text, bytes, dicts, lists and tuples"
     )
     place = "".join(f"[{key!r}]" for key in path)
     return TypeError(f"save: obj{place} is {what}, but a file holds data only; {advice}")

@@ -53,8 +53,15 @@ def default_convert(data: Any) -> Any:
     return data
 
 
-def _stacked(tensors: Sequence[Any]) -> Tensor:
-    return stack(tensors)
+def _stacked(samples: Sequence[Any]) -> Tensor:
+    """`stack`, by one NumPy call if the samples are alike and have no history."""
+    arrays = [x._array for x in samples if isinstance(x, Tensor) and x._node is None]
+    if len(arrays) == len(samples) and len({array.dtype for array in arrays}) == 1:
+        try:
+            return wrap(np.array(arrays))
+        except ValueError:
+            pass  # the shapes differ, and `stack` says how
+    return stack(samples)
 
 
 def _like(sample: Any, values: list[Any]) -> Any:

@@ -83,7 +83,7 @@ class DataLoader(Generic[Sample]):
         self._has_run = False
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _BUILT_INTO_SAMPLERS and name in vars(self):
+        if name in _BUILT_INTO_SAMPLERS and hasattr(self, "_has_run"):
             raise ValueError(f"DataLoader: {name} cannot be changed; make a new loader")
         super().__setattr__(name, value)
 

@@ -15,8 +15,8 @@ from fastcls.tensors.sampling import multinomial
 
 Index = TypeVar("Index", covariant=True)
 
-_SEQUENTIAL_RUN = 1 << 12  # indices made at a time, so that the first batch does not wait for all
-_REPLACEMENT_RUN = 32  # as many as PyTorch draws at a time from a generator that others may share
+_RUN = 1 << 12  # indices made at a time, so that the first batch does not wait for all
+_SHARED_RUN = 32  # as many as PyTorch draws at a time from a generator that others may share
 
 
 def draw_seed(generator: Generator | None = None) -> int:
@@ -57,8 +57,8 @@ class SequentialSampler(_ArraySampler):
 
     def _runs(self) -> Iterator[Array]:
         count = len(self)
-        for start in range(0, count, _SEQUENTIAL_RUN):
-            yield np.arange(start, min(start + _SEQUENTIAL_RUN, count))
+        for start in range(0, count, _RUN):
+            yield np.arange(start, min(start + _RUN, count))
 
     def __len__(self) -> int:
         return len(self.data_source)
@@ -80,22 +80,30 @@ class RandomSampler(_ArraySampler):
             raise ValueError("RandomSampler: the data set is empty")
         self.data_source, self.replacement, self.generator = data_source, replacement, generator
         self._count = None if num_samples is None else _positive(self, "num_samples", num_samples)
+        self._idle: list[Generator] = []  # making one takes longer than a small epoch
 
     @property
     def num_samples(self) -> int:
         return self._count or len(self.data_source)
 
     def _runs(self) -> Iterator[Array]:
-        size, count, shared = len(self.data_source), self.num_samples, self.generator
-        generator = shared or Generator().manual_seed(draw_seed())
+        if self.generator is not None:
+            yield from self._draw(self.generator)
+            return
+        own = self._idle.pop() if self._idle else Generator()
+        yield from self._draw(own.manual_seed(draw_seed()))
+        self._idle.append(own)
+
+    def _draw(self, generator: Generator) -> Iterator[Array]:
+        size, count, is_shared = len(self.data_source), len(self), generator is self.generator
         if self.replacement:
-            run = _REPLACEMENT_RUN if shared else count
+            run = _SHARED_RUN if is_shared else _RUN
             for start in range(0, count, run):
                 yield generator.integers(min(run, count - start), 0, size)
             return
         for _ in range(count // size):
             yield generator.permutation(size)
-        if shared or count % size:  # PyTorch draws this one even if it uses none of it
+        if is_shared or count % size:  # PyTorch draws this one even if it uses none of it
             yield generator.permutation(size)[: count % size]
 
     def __len__(self) -> int:
