@@ -1,0 +1,64 @@
+"""Which calls go to the kernels. All others go to PyTorch's own operation."""
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+# Each is the power of two from which the kernel won, forward and backward, on an AMD Zen 5.
+THRESHOLDS = {
+    "cross_entropy": 2**16,  # logits
+    "cross_entropy_targets": 2**11,  # or targets: PyTorch is slow on short rows
+    "binary_cross_entropy_with_logits": 2**14,  # elements
+    "binary_cross_entropy": 2**11,
+    "mse_loss": 2**17,
+    "l1_loss": 2**14,
+    "embedding": 2**12,  # ids
+    "embedding_bag": 2**10,
+    "linear": 2**20,  # multiply-adds, also of an RNNCell
+}
+"""The least size at which each kernel repays the cost of an `autograd.Function`."""
+
+# A subclass may hold no memory, or give operations another meaning.
+_PLAIN = (Tensor, torch.nn.Parameter)
+_FLOATS = (torch.float32, torch.float64)
+_is_tracing = torch._C._get_tracing_state  # torch.jit.is_tracing without its two Python calls
+
+
+def size(tensor: object) -> int:
+    """Return the number of elements, or -1 of anything that stands in for a tensor."""
+    return tensor.numel() if type(tensor) in _PLAIN and not _is_tracing() else -1  # type: ignore[attr-defined]
+
+
+def readable(tensor: Tensor | None, *dtypes: torch.dtype) -> bool:
+    """Whether `tensor` is None, or ordinary memory that holds one of `dtypes`."""
+    return tensor is None or (
+        type(tensor) in _PLAIN
+        and tensor.dtype in dtypes
+        and tensor.is_cpu
+        and tensor.layout is torch.strided
+        and not (tensor.is_nested or tensor.is_neg())
+    )
+
+
+def eager() -> bool:
+    """Whether PyTorch runs operations as they are called, with no need to look inside them."""
+    return not (
+        torch.compiler.is_compiling()
+        or _is_tracing()
+        or torch.is_autocast_enabled("cpu")
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack()
+        or forward_ad._current_level >= 0
+    )
+
+
+def suitable(first: Tensor, *others: Tensor | None) -> bool:
+    """Whether a kernel can run now on these tensors, all float32 or all float64."""
+    if not (eager() and type(first) in _PLAIN and (dtype := first.dtype) in _FLOATS):
+        return False
+    return all(readable(tensor, dtype) for tensor in (first, *others))
+
+
+def constant(*tensors: Tensor | None) -> bool:
+    """Whether none of `tensors` wants a gradient. The kernels give a loss's weights none."""
+    return not any(tensor is not None and tensor.requires_grad for tensor in tensors)
