@@ -1,0 +1,46 @@
+"""What a process does once, to be a good member of a job."""
+
+import os
+import sys
+from types import TracebackType
+
+from mpi4py import MPI
+
+from fastcls import runtime
+from fastcls.distributed.group import Group
+
+
+def start() -> tuple[int, int]:
+    """Return this process's rank, and the number of ranks."""
+    world = MPI.COMM_WORLD
+    if world.size > 1:
+        _abort_on_exception(world)
+        _share_cores(world)
+        Group.of(world)  # from now on, the others learn of it if this rank exits
+    return world.rank, world.size
+
+
+def _abort_on_exception(world: MPI.Intracomm) -> None:
+    """Python would otherwise wait in MPI_Finalize for ranks that are waiting for this one."""
+    show, name = sys.excepthook, f"rank {world.rank} of {world.size}"
+
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        try:
+            print(f"fastcls: {name} failed, which ends the job", file=sys.stderr)
+            show(kind, error, trace)
+            sys.stderr.flush()
+            sys.stdout.flush()
+        finally:
+            if not MPI.Is_finalized():
+                world.Abort(1)
+
+    sys.excepthook = hook
+
+
+def _share_cores(world: MPI.Intracomm) -> None:
+    own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+    machine = world.Split_type(MPI.COMM_TYPE_SHARED)
+    sharers = sum(1 for cores in machine.allgather(own) if cores & own)
+    machine.Free()
+    share = max(1, runtime.usable_cores() // sharers)
+    runtime.set_num_threads(min(runtime.get_num_threads(), share))
