@@ -1,0 +1,321 @@
+"""What the three classifiers share: training, predicting and their file."""
+
+import copy
+import dataclasses
+import math
+import os
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+
+import fastcls
+from fastcls.estimators.layers import Network, Together
+from fastcls.estimators.lessons import Inputs, Judge, Lessons, Plan, deal_folds
+from fastcls.estimators.targets import Targets, read_targets, weigh_rows
+from fastcls.nn import functional as F
+from fastcls.ops.op import Array
+from fastcls.optim.lr_scheduler import LambdaLR
+from fastcls.preprocessing.values import as_level
+from fastcls.tensors.grad_mode import no_grad
+from fastcls.tensors.record import wrap
+from fastcls.training import History, fit
+from fastcls.training.progress import Setting
+
+_FORMAT = 1
+_PARTIAL_RATE = 0.3  # of the peak rate: about where a schedule spends its useful middle
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """The base of the classifiers. A subclass says how to encode rows, and which network to train.
+
+    Attributes:
+        classes_: The sorted labels; for a multi-label target, the numbers of its columns.
+        history_: The `History` of training.
+        validation_: The "accuracy" and "log_loss" on so many held-out "rows", and the
+            "baseline_accuracy" and "baseline_log_loss" of the classes' shares alone. None if no
+            rows were held out.
+        temperature_: What the logits are divided by.
+        metadata_: What was given to `save`, if the model was loaded.
+    """
+
+    _kinds: ClassVar[dict[str, type["Classifier"]]] = {}
+    _counts: ClassVar[tuple[str, ...]] = ("epochs", "batch_size")  # each is positive, or None
+
+    epochs: int | None
+    batch_size: int | None
+    learning_rate: float
+    class_weight: Any
+    random_state: Any
+    progress: Setting
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if Classifier in cls.__bases__:
+            cls._kind = cls.__name__
+            Classifier._kinds[cls._kind] = cls
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    # What a subclass defines
+
+    def _read(self, X: Any) -> Any:
+        """Return X checked, as something with a length."""
+        raise NotImplementedError
+
+    def _learn_encoding(self, data: Any, targets: Targets) -> Inputs:
+        raise NotImplementedError
+
+    def _extend_encoding(self, data: Any) -> None:
+        """Learn what is new in later rows, if the network can grow to take it."""
+
+    def _encode(self, data: Any) -> Inputs:
+        raise NotImplementedError
+
+    def _plan(self, inputs: Any, classes: int) -> Plan:
+        raise NotImplementedError
+
+    def _design(self, inputs: Any, classes: int, members: int) -> dict[str, Any]:
+        """Return the arguments of the network, as plain data."""
+        raise NotImplementedError
+
+    def _build(self, design: Mapping[str, Any]) -> Network:
+        raise NotImplementedError
+
+    def _finish(self) -> None:
+        """Drop from the trained network what predictions do not need."""
+
+    def _encoding_state(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _load_encoding(self, state: Mapping[str, Any]) -> None:
+        raise NotImplementedError
+
+    # Training
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train from the start. If that fails or is interrupted, an earlier model stays whole.
+
+        `y` is labels of any type, or a matrix of 0 and 1 with a column for each label.
+        """
+        draft = copy.copy(self)
+        data, targets = draft._read_rows(X, y, sample_weight, None)
+        inputs, plan = draft._start(data, targets)
+        folds = deal_folds(targets, plan, draft._rng)
+        judges = (
+            [Judge(draft.network_, inputs, targets, folds, draft._rng)] if folds.max() >= 0 else []
+        )
+        lessons = Lessons(inputs, targets, folds, plan, draft._rng)
+        optimizer = Together(draft.network_.optimizers(self.learning_rate, lessons.run))
+        steps = len(lessons) * plan.checks
+        draft.history_ = fit(
+            draft.network_,
+            lessons,
+            loss=lessons.loss,
+            optimizer=optimizer,
+            epochs=plan.checks,
+            scheduler=LambdaLR(optimizer, lambda step: plan.schedule((step + 0.5) / steps)),
+            clip_norm=draft.network_.clip_norm,
+            callbacks=judges,
+            progress=self.progress,
+        )
+        for judge in judges:
+            draft.validation_, draft.temperature_ = judge.verdict(), judge.temperature
+        draft.network_.zero_grad()
+        draft._finish()
+        self.__dict__ = draft.__dict__
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Make one pass over these rows, going on from any earlier training.
+
+        The first call learns the encoding and the `classes`, which by default are those in `y`.
+        No rows are held out, so the temperature stays as it is.
+        """
+        if self.class_weight == "balanced":
+            raise ValueError("class_weight='balanced' needs all rows at once; pass a dict")
+        if not self.__sklearn_is_fitted__():
+            draft = copy.copy(self)
+            data, targets = draft._read_rows(X, y, sample_weight, classes)
+            inputs, plan = draft._start(data, targets)
+            draft._finish()
+            self.__dict__ = draft.__dict__
+        else:
+            if classes is not None and set(classes) != set(self.classes_):
+                raise ValueError(f"classes is {classes}, but was {self.classes_} at first")
+            data, targets = self._read_rows(X, y, sample_weight, self.classes_)
+            if targets.multilabel != self._multilabel:
+                raise ValueError("y must be multi-label in every call or in none")
+            self._extend_encoding(data)
+            inputs = self._encode(data)
+            plan = self._plan(inputs, len(self.classes_))
+        steps = math.ceil(len(inputs) / plan.batch_size)
+        plan = dataclasses.replace(plan, members=self.network_.members, steps=steps, checks=1)
+        lessons = Lessons(inputs, targets, np.full(len(inputs), -1), plan, self._rng)
+        run = dataclasses.replace(lessons.run, passes=None)
+        fresh = Together(self.network_.optimizers(self.learning_rate, run))
+        self._optimizer = self._optimizer or fresh  # which holds the moments of earlier calls
+        for group, peak in zip(self._optimizer.param_groups, fresh.param_groups, strict=True):
+            group["lr"] = _PARTIAL_RATE * peak["lr"]
+        latest = fit(
+            self.network_,
+            lessons,
+            loss=lessons.loss,
+            optimizer=self._optimizer,
+            epochs=1,
+            clip_norm=self.network_.clip_norm,
+            progress=self.progress,
+        )
+        entry = {name: math.nan for name in self.history_} | {k: v[0] for k, v in latest.items()}
+        for name in ("step", "seconds"):
+            entry[name] += self.history_.get(name, [0])[-1]
+        self.history_.record(**entry)
+        self.validation_ = None
+        self.network_.zero_grad()
+        return self
+
+    def _read_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> tuple[Any, Targets]:
+        self._check_settings()
+        data = self._read(X)
+        if not len(data):
+            raise ValueError("X has no rows")
+        targets = read_targets(y, len(data), classes)
+        weigh_rows(targets, sample_weight, self.class_weight)
+        return data, targets
+
+    def _check_settings(self) -> None:
+        for name in self._counts:
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Integral) and int(value) > 0):
+                raise ValueError(f"{name} is {value!r}, but must be a positive integer")
+        if not (isinstance(self.learning_rate, Real) and 0 < self.learning_rate < math.inf):
+            raise ValueError(f"learning_rate is {self.learning_rate!r}, but must be positive")
+        if not 0 <= getattr(self, "dropout", 0) < 1:
+            raise ValueError(f"dropout is {self.dropout!r}, but must be at least 0 and below 1")
+
+    def _start(self, data: Any, targets: Targets) -> tuple[Inputs, Plan]:
+        """Learn the encoding, and make a new network."""
+        inputs = self._learn_encoding(data, targets)
+        plan = self._plan(inputs, len(targets.classes))
+        self._adopt(self._design(inputs, len(targets.classes), plan.members))
+        self.network_.initialize(targets.prior(), self._rng)
+        self.classes_, self._multilabel = targets.classes, targets.multilabel
+        self.history_, self.temperature_ = History(), 1.0
+        self.validation_: dict[str, float] | None = None
+        self.metadata_: dict[str, Any] = {}
+        return inputs, plan
+
+    def _adopt(self, design: dict[str, Any]) -> None:
+        self._rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        self._network_design, self.network_ = design, self._build(design)
+        self.network_.mask_seed = int(self._rng.integers(2**62))
+        self._optimizer: Together | None = None
+
+    def _length(self, rows: int, batch_size: int, steps: float) -> tuple[int, int]:
+        """Return the batch size and the steps: these defaults, unless the user has set others."""
+        size = min(rows, self.batch_size or batch_size)
+        if self.epochs:
+            return size, math.ceil(self.epochs * rows / size)
+        return size, math.ceil(steps * min(rows, batch_size) / size)
+
+    # Predicting
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "network_" in self.__dict__
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+
+    def _logits(self, X: Any) -> Array:
+        self._check_fitted()
+        inputs, network = self._encode(self._read(X)), self.network_
+        rows, chunk, members = len(inputs), inputs.chunk, network.members
+        logits = np.empty((rows, len(self.classes_)), np.float32)
+        if network.training:  # after an interrupted partial_fit
+            network.eval()
+        with no_grad():
+            for start in range(0, rows, chunk):
+                part = slice(start, start + chunk)
+                each = network(inputs[part])._array
+                logits[part] = each.reshape(len(each), members, -1).sum(1) if members > 1 else each
+        logits *= 1 / (members * self.temperature_)
+        return logits
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return calibrated float32 probabilities, with a column for each of `classes_`."""
+        logits = wrap(self._logits(X))
+        return (logits.sigmoid() if self._multilabel else F.softmax(logits, 1))._array
+
+    def predict(self, X: Any) -> Array:
+        """Return each row's most probable label, or for a multi-label target a matrix of 0 and 1."""
+        logits = self._logits(X)
+        return (
+            (logits > 0).astype(np.int64) if self._multilabel else self.classes_[logits.argmax(1)]
+        )
+
+    # The file
+
+    def save(self, path: str | os.PathLike[str], metadata: Mapping[str, Any] | None = None) -> None:
+        """Write the model and its encoding as one file of data, for `fastcls.estimators.load`.
+
+        `metadata` is the caller's own data, in the types that `fastcls.save` takes.
+        """
+        self._check_fitted()
+        settings = {name: _plain(value) for name, value in self.get_params().items()}
+        if not isinstance(self.random_state, Integral):
+            settings["random_state"] = None
+        if callable(self.progress):
+            settings["progress"] = None
+        contents = {
+            "fastcls_estimator": _FORMAT,
+            "kind": self._kind,
+            "settings": settings,
+            "encoding": self._encoding_state(),
+            "design": self._network_design,
+            "weights": self.network_.state_dict(),
+            "classes": self.classes_,
+            "multilabel": self._multilabel,
+            "temperature": self.temperature_,
+            "history": dict(self.history_),
+            "validation": self.validation_,
+            "metadata": dict(self.metadata_ if metadata is None else metadata),
+        }
+        fastcls.save(contents, path)
+
+
+def _plain(value: Any) -> Any:
+    """Return a setting with lists in place of other collections, such as a pandas index."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, str | bytes) or not hasattr(value, "__len__"):
+        return value
+    return tuple(value) if isinstance(value, tuple) else [as_level(item) for item in value]
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Return the classifier that `save` wrote. A damaged or foreign file raises ValueError."""
+    saved = fastcls.load(path)
+    if not isinstance(saved, dict) or "fastcls_estimator" not in saved:
+        raise ValueError(f"{os.fspath(path)!r} is not a saved classifier; try fastcls.load")
+    if saved["fastcls_estimator"] != _FORMAT:
+        raise ValueError(f"{os.fspath(path)!r} is from a later version of fastcls; upgrade")
+    try:
+        model = Classifier._kinds[saved["kind"]](**saved["settings"])
+        model._load_encoding(saved["encoding"])
+        model._adopt(saved["design"])
+        model.network_.eval().load_state_dict(saved["weights"])
+        model.classes_, model._multilabel = saved["classes"], saved["multilabel"]
+        model.temperature_, model.validation_ = saved["temperature"], saved["validation"]
+        model.history_, model.metadata_ = History(saved["history"]), saved["metadata"]
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"{os.fspath(path)!r} is not a whole classifier ({error!r})") from None
+    return model

@@ -1,0 +1,152 @@
+"""`TextClassifier`: a linear model of n-grams."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastcls import optim
+from fastcls.estimators.base import Classifier
+from fastcls.estimators.layers import Network, Run, SparseLogits
+from fastcls.estimators.lessons import Plan
+from fastcls.estimators.strings import as_list
+from fastcls.estimators.targets import Targets
+from fastcls.ops.op import Array
+from fastcls.ops.sparse import SparseRows
+from fastcls.preprocessing.values import is_missing
+from fastcls.preprocessing.vocabulary import Vocabulary
+from fastcls.tensors import Tensor
+from fastcls.training.progress import Setting
+
+K = {"members": 2, "folds": 10, "blind": 1, "epochs": 5, "batch": 64, "avg": False}
+# The n-grams of a text take up to 48 bytes for each character. Past this they are not kept, but
+# found again for every batch.
+_MOST_KEPT_CHARACTERS = 1 << 24
+
+
+class _Texts:
+    chunk = 4096
+
+    def __init__(self, texts: list[str], vocabulary: Vocabulary, keep: bool) -> None:
+        self.texts, self.vocabulary = texts, vocabulary
+        self.kept = vocabulary.encode(texts) if keep else None
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __getitem__(self, rows: Array | slice) -> SparseRows:
+        if self.kept is not None:
+            return self.kept[rows]
+        if isinstance(rows, slice):
+            return self.vocabulary.encode(self.texts[rows])
+        return self.vocabulary.encode([self.texts[row] for row in rows.tolist()])
+
+
+class _TextNetwork(Network):
+    def __init__(self, members: int, features: int, classes: int) -> None:
+        self.members = members
+        self.ngrams = SparseLogits(members, features, classes)
+
+    def initialize(self, prior: Array, rng: np.random.Generator) -> None:
+        self.ngrams.initialize(prior, rng)
+
+    def optimizers(self, rate: float, run: Run) -> list[optim.Optimizer]:
+        return self.ngrams.optimizers(rate, run)
+
+    def forward(self, rows: SparseRows) -> Tensor:
+        return self.ngrams.forward(rows)
+
+
+class TextClassifier(Classifier):
+    """Classifies texts, in any script, by their word and character n-grams.
+
+    `X` is a list, series or array of strings, in which a missing value is an empty text. To predict
+    one text, pass the string.
+
+    Args:
+        epochs: Passes over the texts. By default 5, and more for few or long texts.
+        batch_size: By default 64.
+        learning_rate: The first step size for one text's loss. It falls to 0.
+        class_weight: "balanced", or a dict from labels to weights.
+        random_state: An integer gives the same model at any number of threads.
+        progress: As for `fastcls.fit`.
+    """
+
+    def __init__(
+        self,
+        *,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float = 1.0,
+        class_weight: Any = None,
+        random_state: Any = None,
+        progress: Setting = None,
+    ) -> None:
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.progress = progress
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.one_d_array, tags.input_tags.two_d_array = True, False
+        return tags
+
+    def _read(self, X: Any) -> list[str]:
+        texts = as_list(X, "texts")
+        if set(map(type, texts)) <= {str}:
+            return texts
+        for row, text in enumerate(texts):
+            if not (isinstance(text, str) or is_missing(text)):
+                raise TypeError(f"X[{row}] is {text!r:.60}, but must be a string")
+        return [text if isinstance(text, str) else "" for text in texts]
+
+    def _learn_encoding(self, data: list[str], targets: Targets) -> _Texts:
+        self.vocabulary_ = Vocabulary().extended(data)
+        if not len(self.vocabulary_):
+            raise ValueError("the texts are empty, or have nothing in common")
+        return _Texts(data, self.vocabulary_, sum(map(len, data)) <= _MOST_KEPT_CHARACTERS)
+
+    def _extend_encoding(self, data: list[str]) -> None:
+        vocabulary = self.vocabulary_.extended(data)
+        if len(vocabulary) > len(self.vocabulary_):
+            self._resize(vocabulary)
+
+    def _encode(self, data: list[str]) -> _Texts:
+        return _Texts(data, self.vocabulary_, False)
+
+    def _plan(self, inputs: _Texts, classes: int) -> Plan:
+        rows = len(inputs)
+        epochs = K["epochs"] * (2 if rows < 2000 else 1)
+        size, steps = self._length(rows, K["batch"], epochs * max(1, rows / K["batch"]))
+        return Plan(
+            K["members"], K["folds"], K["blind"], size, steps, min(5, steps), lambda done: 1 - done
+        )
+
+    def _design(self, inputs: _Texts, classes: int, members: int) -> dict[str, Any]:
+        return {"members": members, "features": len(self.vocabulary_), "classes": classes}
+
+    def _build(self, design: Mapping[str, Any]) -> Network:
+        return _TextNetwork(**design)
+
+    def _finish(self) -> None:
+        if not K["avg"]:
+            self._resize(self.vocabulary_)
+
+    def _resize(self, vocabulary: Vocabulary) -> None:
+        """Keep only the last member, which has seen every row, with room for these n-grams."""
+        design = self._network_design | {"members": 1, "features": len(vocabulary)}
+        network = _TextNetwork(**design)
+        assert isinstance(self.network_, _TextNetwork)
+        network.ngrams.copy_last_member(self.network_.ngrams)
+        self._network_design, self.network_ = design, network.eval()
+        self.vocabulary_, self._optimizer = vocabulary, None
+
+    def _encoding_state(self) -> dict[str, Any]:
+        return {"keys": self.vocabulary_.keys, "weights": self.vocabulary_.weights}
+
+    def _load_encoding(self, state: Mapping[str, Any]) -> None:
+        self.vocabulary_ = Vocabulary(state["keys"], state["weights"])

@@ -1,0 +1,61 @@
+"""The centre and the spread of columns of numbers."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.ops.op import Array, quietly
+
+_SAMPLE = 1 << 16  # rows from which quantiles are taken
+_FARTHEST = 1e15  # spreads from the centre; its square is still a float32
+
+
+class Statistics(NamedTuple):
+    """One entry for each column. All but `gaps` are NaN for an empty one."""
+
+    least: Array
+    most: Array
+    gaps: Array
+    median: Array
+    spread: Array
+
+
+def sample_rows(matrix: Array) -> Array:
+    if len(matrix) <= _SAMPLE:
+        return matrix
+    return matrix[np.sort(np.random.default_rng(0).integers(len(matrix), size=_SAMPLE))]
+
+
+def refuse_infinity(names: Sequence[Hashable], matrix: Array) -> None:
+    if (infinite := np.isinf(matrix)).any():
+        row, column = np.argwhere(infinite)[0]
+        raise ValueError(
+            f"column {names[column]!r} has infinity in row {row}; use NaN for a missing value"
+        )
+
+
+@quietly
+def measure(matrix: Array) -> Statistics:
+    """The spread is the interquartile range, or else half the range, or else 1."""
+    least, most = np.fmin.reduce(matrix), np.fmax.reduce(matrix)
+    ordered = np.array(sample_rows(matrix).T, order="C")
+    ordered.sort()  # NaN goes last
+    last = np.maximum(0, (ordered == ordered).sum(1, keepdims=True) - 1)
+    positions = np.rint(last * np.array([0.25, 0.5, 0.75])).astype(np.int64)
+    low, median, high = np.take_along_axis(ordered, positions, 1).T
+    spread = np.where(high > low, high - low, most / 2 - least / 2)
+    spread = np.where(spread > 0, np.minimum(spread, np.finfo(float).max), 1)
+    median = np.where(np.isnan(median), least, median)
+    return Statistics(least, most, np.isnan(matrix).sum(0), median, spread)
+
+
+@quietly
+def rescale(matrix: Array, scaling: Array, out: Array) -> None:
+    """Write `(matrix - shift) / spread`, with gaps filled. `scaling` is (3, D): fill, shift, spread."""
+    fill, shift, spread = scaling
+    np.copyto(matrix, fill, where=matrix != matrix)
+    matrix -= shift
+    matrix /= spread
+    np.minimum(matrix, _FARTHEST, out=matrix)
+    np.maximum(matrix, -_FARTHEST, out=out, casting="same_kind")

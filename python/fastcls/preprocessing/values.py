@@ -1,0 +1,118 @@
+"""The values of one column, and reading them as numbers, dates, levels or texts."""
+
+import datetime
+from collections.abc import Hashable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fastcls.ops.op import Array
+
+DATE_PARTS = ("days", "day_of_year", "weekday", "hour")
+_PLAIN = (str, int, float, bool)
+
+
+@dataclass(slots=True)
+class Factor:
+    """Row i holds `values[codes[i]]`. Every missing value is None, and so is the last value."""
+
+    codes: Array
+    values: list[Any]
+    declared: bool = False  # the column's type says that it is categorical
+    ordered: bool = False
+
+
+Values: TypeAlias = Array | Factor
+"""An array has NumPy's numbers, booleans, dates or durations."""
+
+
+def is_missing(value: Any) -> bool:
+    """Whether `value` is None, NaN, NaT, `pd.NA` or a blank string."""
+    if isinstance(value, str):
+        return not value or value.isspace()
+    if isinstance(value, float | np.floating | Decimal | np.datetime64):
+        return bool(value != value)
+    return value is None or value is pd.NA or value is pd.NaT
+
+
+def make_factor(codes: Array, values: list[Any], *type_says: bool) -> Factor:
+    """Return the factor in which a code of -1 is missing."""
+    return Factor(codes, [*[None if is_missing(v) else v for v in values], None], *type_says)
+
+
+def factorize(name: Hashable, column: Any) -> Factor:
+    """Return an array or a pandas series as a factor."""
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError as error:
+        raise TypeError(f"column {name!r} must hold single values, but has an {error}") from None
+    plain = isinstance(values, np.ndarray) and values.dtype.kind not in "mM"
+    return make_factor(codes.astype(np.int32), (values if plain else pd.Index(values)).tolist())
+
+
+def as_factor(name: Hashable, values: Values) -> Factor:
+    return values if isinstance(values, Factor) else factorize(name, values)
+
+
+def as_level(value: Any) -> Any:
+    """Return a value as plain data, which a model file can hold."""
+    if value is None or type(value) in _PLAIN:
+        return value
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        return value.item()
+    return str(pd.Timestamp(value) if isinstance(value, datetime.date | np.datetime64) else value)
+
+
+def as_number(name: Hashable, value: Any) -> float:
+    if is_missing(value):
+        return np.nan
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError(f"column {name!r} is numerical, but has {value!r:.60}") from None
+
+
+def as_numbers(name: Hashable, values: Values) -> Array:
+    """Return float64, with NaN where a value is missing. A duration counts in seconds."""
+    if isinstance(values, Factor):
+        return np.array([as_number(name, value) for value in values.values])[values.codes]
+    if values.dtype.kind == "M":
+        raise ValueError(f"column {name!r} is numerical, but has dates")
+    if values.dtype.kind == "m":
+        return values / np.timedelta64(1, "s")
+    return values.astype(np.float64, copy=False)
+
+
+def as_dates(name: Hashable, values: Values) -> Array:
+    """Return datetime64 in UTC, from dates or from strings in ISO 8601."""
+    if not isinstance(values, Factor) and values.dtype.kind == "M":
+        return values
+    factor = as_factor(name, values)
+    given = pd.Index(factor.values, dtype=object)
+    dates = pd.to_datetime(given, format="ISO8601", utc=True, errors="coerce")
+    for value, failed in zip(factor.values, dates.isna(), strict=True):
+        if value is not None and (failed or isinstance(value, int | float)):
+            raise ValueError(
+                f"column {name!r} is of dates, but has {value!r:.60}, which is neither a date nor "
+                "a string such as '2024-01-31'"
+            )
+    return dates.tz_localize(None).to_numpy()[factor.codes]
+
+
+def date_parts(dates: Array) -> Array:
+    """Return (N, 4) numbers, as `DATE_PARTS` names them. Days count from 1970, weekdays from Monday."""
+    day, dates = np.timedelta64(1, "D"), dates.astype("datetime64[s]")
+    days = (dates - np.datetime64(0, "s")) / day
+    whole = np.floor(days)
+    in_year = np.floor((dates - dates.astype("datetime64[Y]")) / day)
+    return np.stack((days, in_year, (whole + 3) % 7, (days - whole) * 24), axis=1)
+
+
+def as_texts(factor: Factor) -> list[str]:
+    """Return the text of each of a factor's values. A missing one is empty."""
+    return ["" if value is None else str(value) for value in factor.values]
