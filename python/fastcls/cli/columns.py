@@ -213,7 +213,7 @@ class Converter:
         codes = np.array([known.get(key, -1) for key in keys])
         unseen = self.strays(cells, codes >= 0)
         if unseen.any():
-            self._count(cells, unseen, "with a value that the model has not seen")
+            self._count(cells, unseen, "with a value that was rare or absent in training")
             codes[unseen] = len(levels)
             levels = [*levels, cells.first(unseen)[0]]
         return pd.Categorical.from_codes(codes[cells.codes], pd.Index(levels, dtype=object))

@@ -1,0 +1,186 @@
+"""The commands and their flags. Each imports its work only when it runs, so `--help` is quick."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fastcls.cli.options import ColumnOptions, Dates, Decimal, FileOptions, Kind, Spellings
+
+app = typer.Typer(
+    help="Train a classifier on a file, predict with it, and see how good it is.",
+    rich_markup_mode=None,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def run(arguments: Sequence[str] | None) -> int:
+    """Run one command and return its exit status. Errors are left to the caller."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    command = typer.main.get_command(app)
+    try:
+        with command.make_context("fastcls", arguments or ["--help"]) as context:
+            command.invoke(context)
+    except typer.Exit as done:
+        return done.exit_code
+    return 0
+
+
+def _column(help: str, metavar: str | None = "COLUMNS") -> Any:
+    return typer.Option(help=help, metavar=metavar)
+
+
+Data = Annotated[
+    str,
+    typer.Argument(metavar="DATA", help="CSV, TSV, gzip, Parquet or xlsx; - is standard input."),
+]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that train wrote.")]
+Header = Annotated[
+    bool | None, typer.Option("--header/--no-header", help="Whether a row names the columns.")
+]
+Encoding = Annotated[str, typer.Option(help="The text encoding, such as cp1252.", metavar="NAME")]
+Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.", metavar="NAME")]
+Quotes = Annotated[
+    bool | None, typer.Option("--quotes/--no-quotes", help="Whether quotes enclose cells.")
+]
+SkipRagged = Annotated[
+    bool, typer.Option("--skip-ragged", help="Leave out rows with too few or too many cells.")
+]
+DecimalMark = Annotated[
+    Decimal | None, typer.Option(help="The decimal mark, where 1,234 is unclear.")
+]
+DateOrder = Annotated[Dates | None, typer.Option(help="The order, where 01/02/2024 is unclear.")]
+Missing = Annotated[
+    list[str] | None, typer.Option(help="A value that means missing. Repeatable.", metavar="VALUE")
+]
+
+
+@app.command()
+def train(
+    data: Data,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL", help="The file to write.")
+    ],
+    target: Annotated[
+        str | None,
+        typer.Option(
+            "--target",
+            "-t",
+            metavar="COLUMN",
+            help="The column to predict. With --no-header: a number from 1, or else the last.",
+        ),
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="One seed gives one model.")
+    ] = 0,
+    kind: Annotated[
+        Kind | None,
+        typer.Option(help="The model. A sequence is of characters; tokens are between spaces."),
+    ] = None,
+    numeric: Annotated[list[str] | None, _column("Numbers; other cells are missing.")] = None,
+    categorical: Annotated[list[str] | None, _column("Categories, even if numbers.")] = None,
+    ordinal: Annotated[
+        list[str] | None, _column("Ranks, such as size=small,medium,big.", "COLUMN=ORDER")
+    ] = None,
+    text: Annotated[list[str] | None, _column("Free text.")] = None,
+    drop: Annotated[list[str] | None, _column("Not to be used.")] = None,
+    spellings: Annotated[Spellings | None, _column("Whether a and A are one value.", None)] = None,
+    header: Header = None,
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    quotes: Quotes = None,
+    skip_ragged: SkipRagged = False,
+    decimal: DecimalMark = None,
+    dates: DateOrder = None,
+    missing: Missing = None,
+) -> None:
+    """Learn to predict one column of a file from the others."""
+    from fastcls.cli.train import train
+
+    file = FileOptions(header, encoding, sheet, quotes, skip_ragged, decimal, dates, missing or [])
+    lists = [names or [] for names in (numeric, categorical, ordinal, text, drop)]
+    train(data, output, file, ColumnOptions(target, kind, spellings, *lists), seed)
+
+
+@app.command()
+def predict(
+    model: ModelFile,
+    data: Data,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Instead of standard output."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMNS", help="Columns to copy to the output.")
+    ] = None,
+    header: Header = None,
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    quotes: Quotes = None,
+    skip_ragged: SkipRagged = False,
+    decimal: DecimalMark = None,
+    dates: DateOrder = None,
+    missing: Missing = None,
+) -> None:
+    """Write each row's predicted class and its probabilities, as CSV."""
+    from fastcls.cli.predict import predict
+
+    file = FileOptions(header, encoding, sheet, quotes, skip_ragged, decimal, dates, missing or [])
+    predict(model, data, None if output == Path("-") else output, file, keep or [])
+
+
+@app.command()
+def evaluate(
+    model: ModelFile,
+    data: Data,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the metrics as JSON.")] = False,
+    header: Header = None,
+    encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    quotes: Quotes = None,
+    skip_ragged: SkipRagged = False,
+    decimal: DecimalMark = None,
+    dates: DateOrder = None,
+    missing: Missing = None,
+) -> None:
+    """Compare a model's predictions with the labels in a file."""
+    from fastcls.cli.evaluate import evaluate
+
+    file = FileOptions(header, encoding, sheet, quotes, skip_ragged, decimal, dates, missing or [])
+    evaluate(model, data, file, report, json)
+
+
+@app.command()
+def info(
+    model: Annotated[
+        Path | None, typer.Argument(metavar="[MODEL]", help="A file that train wrote.")
+    ] = None,
+) -> None:
+    """Describe a model or, without one, this build of fastcls."""
+    if model is None:
+        from fastcls.runtime import show_config
+
+        show_config()
+    else:
+        from fastcls.cli.info import info
+
+        info(model)
+
+
+@app.command()
+def demo(
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where its files go.")
+    ] = Path("fastcls-demo"),
+) -> None:
+    """Train, evaluate and write a report on scikit-learn's handwritten digits."""
+    from fastcls.cli.demo import demo
+
+    demo(output, run)

@@ -1,0 +1,32 @@
+"""`fastcls demo`: the other commands, on data that scikit-learn ships."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from sklearn.datasets import load_digits  # type: ignore[import-untyped]
+from sklearn.model_selection import train_test_split  # type: ignore[import-untyped]
+
+from fastcls.cli.terminal import say
+from fastcls.files import atomic_write
+
+
+def demo(folder: Path, run: Callable[[Sequence[str]], int]) -> None:
+    """Write the digits as two CSV files in `folder`, and show and `run` the commands on them."""
+    digits = load_digits(as_frame=True).frame.astype(int).rename(columns={"target": "digit"})
+    folder.mkdir(parents=True, exist_ok=True)
+    train, test, model, report = (
+        str(folder / f"digits{end}") for end in ("_train.csv", "_test.csv", ".model", ".html")
+    )
+    parts = train_test_split(digits, test_size=0.25, random_state=0, stratify=digits["digit"])
+    for path, part in zip((train, test), parts, strict=True):
+        with atomic_write(path) as file:
+            part.to_csv(file, index=False)
+    for command in (
+        ["train", train, "--target", "digit", "-o", model],
+        ["evaluate", model, test, "--report", report],
+    ):
+        say(f"$ fastcls {shlex.join(command)}")
+        run(command)
+        say()
+    say("Open that page in a browser.")

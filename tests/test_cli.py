@@ -1,0 +1,377 @@
+"""The commands, from arguments to output, exit status and files."""
+
+import csv
+import gzip
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+import fastcls
+from fastcls.cli import main, table
+
+COMMAND = [sys.executable, "-m", "fastcls"]
+MARKUP = ["=1+1", "<script>$x^$</script>", "[bold]\x1b[31m好评"]
+
+
+def customers(rows, seed):
+    """A table whose plan follows from the city and the income."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "id": [f"{number:05}" for number in range(rows)],
+            "city": random.choice(["Oslo", "New York", "NA"], rows),
+            "income": random.normal(3000, 900, rows).round(2),
+            "size": random.choice(["small", "medium", "big"], rows),
+            "floor": random.integers(1, 5, rows),
+            "joined": pd.Timestamp(2024, 1, 1)
+            + pd.to_timedelta(random.integers(0, 700, rows), "D"),
+        }
+    )
+    score = frame["income"] + 900 * (frame["city"] == "Oslo") + random.normal(0, 200, rows)
+    return frame.assign(plan=np.where(score > 3400, "premium", "basic"))
+
+
+def reviews(rows, labels):
+    """Texts in which one word gives the label away, except in a tenth of the rows."""
+    random = np.random.default_rng(0)
+    kinds = random.integers(0, len(labels), rows)
+    texts = [f"<b>it's</b> clue{kind} of {random.integers(999)}, I think" for kind in kinds]
+    kinds[::10] = (kinds[::10] + 1) % len(labels)
+    return pd.DataFrame({"text": texts, "label": np.array(labels)[kinds]})
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    customers(600, 0).to_csv(folder / "train.csv", index=False)
+    customers(200, 1).to_csv(folder / "test.csv", index=False)
+    assert main(["train", f"{folder}/train.csv", "-t", "plan", "-o", f"{folder}/model"]) == 0
+    return folder
+
+
+@pytest.fixture
+def run(trained, tmp_path, monkeypatch, capsys):
+    """Run a command beside train.csv, test.csv and a model; return its output or its error."""
+    for file in trained.iterdir():
+        (tmp_path / file.name).write_bytes(file.read_bytes())
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *more, status=0):
+        capsys.readouterr()
+        actual = main([*command.split(), *more])
+        out, run.notes = capsys.readouterr()
+        assert actual == status, run.notes
+        if status:
+            assert run.notes.splitlines()[-1].startswith("error: ")
+        return run.notes if status else out
+
+    return run
+
+
+def frame_of(output):
+    return pd.read_csv(io.StringIO(output), keep_default_na=False, dtype={"id": str})
+
+
+def kinds_in(output):
+    return dict(line.split()[:2] for line in output.split("\n\n")[1].splitlines()[1:])
+
+
+def test_train_says_how_it_read_each_column_and_how_well_it_did(run):
+    output = run("train train.csv --target PLAN -o new")
+    assert kinds_in(output) == {
+        "id": "identifier",
+        "city": "categorical",
+        "income": "numerical",
+        "size": "categorical",
+        "floor": "numerical",
+        "joined": "date",
+        "plan": "target",
+    }
+    model, baseline = (line.split()[-2:] for line in output.splitlines()[-2:])
+    assert float(model[0][:-1]) > 80 > float(baseline[0][:-1])
+    assert float(model[1]) < float(baseline[1])
+    assert run("predict new test.csv") == run("predict model test.csv")
+    run("train train.csv -t plan -o other --seed 1")
+    assert run("predict other test.csv") != run("predict model test.csv")
+
+
+def test_flags_set_the_kinds_of_column(run):
+    flags = "--categorical floor --ordinal size=Small,medium,big --drop joined,city --numeric id"
+    kinds = kinds_in(run(f"train train.csv -t plan -o new {flags}"))
+    assert [kinds[name] for name in ("floor", "size", "joined", "city", "id")] == [
+        *("categorical", "ordinal", "dropped", "dropped", "numerical")
+    ]
+    few = customers(50, 2).drop(columns=["joined", "city"]).assign(id="unknown")
+    few.to_csv("few.csv", index=False)
+    assert len(frame_of(run("predict new few.csv"))) == 50
+    assert "column 'id': 50 cells with no number" in run.notes
+
+
+def test_predictions_are_those_of_the_estimator_in_python(run):
+    output = frame_of(run("predict model test.csv --keep id --keep Plan"))
+    test, estimator = customers(200, 1), fastcls.estimators.load("model")
+    assert list(output) == ["id", "plan", "prediction", "probability_basic", "probability_premium"]
+    assert list(output["id"]) == list(test["id"])
+    assert list(output["prediction"]) == list(estimator.predict(test))
+    np.testing.assert_allclose(output.iloc[:, 3:], estimator.predict_proba(test), rtol=1e-5)
+
+
+def test_a_resaved_file_gives_the_same_model_and_predictions(run, monkeypatch):
+    def resave(frame, path):
+        frame = frame.rename(columns=lambda name: f" {name.upper()}")
+        text = frame.to_csv(index=False, sep=";", decimal=",", date_format="%d.%m.%Y")
+        with gzip.open(path, "wt", encoding="utf-8-sig", newline="\r\n") as file:
+            file.write("Customers\n\n" + text.replace("\n", "\n;;\n", 3))
+
+    expected = run("predict model test.csv")
+    resave(customers(600, 0), "train.gz")
+    run("train train.gz -t plan -o new")
+    assert run("predict new test.csv") == expected
+    test = customers(200, 1).iloc[:, ::-1].drop(columns="plan").assign(more="x")
+    resave(test.assign(city=test["city"].str.lower()), "test.gz")
+    assert run("predict model test.gz") == expected
+    monkeypatch.setattr(table, "_BLOCK_ROWS", 64)
+    pd.testing.assert_frame_equal(frame_of(run("predict model test.csv")), frame_of(expected))
+
+
+def test_unseen_values_are_reported_and_are_not_gaps(run):
+    customers(1, 0).loc[[0] * 4].assign(size=["huge", "", "N/A", "big"]).to_csv("odd.csv")
+    output = run("predict model odd.csv").splitlines()
+    assert output[2] == output[3] != output[4]
+    assert "'size': 1 cell with a value that was rare or absent" in run.notes
+
+
+def test_files_with_no_header(run):
+    for name, rows in (("train", customers(600, 0)), ("test", customers(200, 1))):
+        rows.to_csv(f"{name}.bare", index=False, header=False)
+    rows.drop(columns="plan").to_csv("new.bare", index=False, header=False)
+    run("train train.bare --no-header -o bare")
+    expected = run("predict model test.csv")
+    assert run("predict bare test.bare") == run("predict bare new.bare") == expected
+    assert run("predict model new.bare --no-header") == expected
+    assert run("evaluate bare test.bare --json") == run("evaluate model test.csv --json")
+
+
+@pytest.mark.parametrize(
+    ("flags", "estimator"),
+    [("", "Text"), ("--kind table", "Tabular"), ("--kind tokens", "Sequence")],
+)
+def test_texts(run, flags, estimator):
+    texts = reviews(300, ["a", "b"])
+    texts.assign(id=[f"r{number}" for number in range(300)]).to_csv("texts.csv", index=False)
+    assert f"{estimator}Classifier" in run(f"train texts.csv -t label -o new {flags}")
+    assert json.loads(run("evaluate new texts.csv --json"))["accuracy"] > 0.8
+    assert f"{estimator}Classifier" in run("info new")
+    with open("lines.txt", "w") as file:  # with one column, a comma separates nothing
+        file.write("\n".join(["text", *texts["text"]]))
+    assert run("predict new lines.txt") == run("predict new texts.csv")
+
+
+def test_sequences(run):
+    with open("names.csv", "w") as file:
+        file.writelines(f"{i}ov,ru\n{i}ez,es\n" for i in range(100))
+    assert "SequenceClassifier" in run("train names.csv --no-header --kind sequence -o new")
+    with open("more.csv", "w") as file:
+        file.write("777ez\n777ov\n")
+    assert list(frame_of(run("predict new more.csv"))["prediction"]) == ["es", "ru"]
+
+
+def test_metrics_are_scikit_learns(run):
+    scores = json.loads(run("evaluate model test.csv --json"))
+    output = frame_of(run("predict model test.csv --keep plan"))
+    truth, predicted, chance = output["plan"], output["prediction"], output["probability_premium"]
+    expected = metrics.classification_report(truth, predicted, output_dict=True)
+    assert scores["accuracy"] == expected["accuracy"]
+    assert scores["macro_f1"] == pytest.approx(expected["macro avg"]["f1-score"])
+    assert scores["log_loss"] == pytest.approx(metrics.log_loss(truth, chance), rel=1e-4)
+    assert scores["roc_auc"] == pytest.approx(metrics.roc_auc_score(truth, chance), rel=1e-3)
+    assert scores["baseline_accuracy"] == truth.value_counts(normalize=True).max()
+    for name in ("basic", "premium"):
+        assert list(scores["classes"][name].values()) == pytest.approx([*expected[name].values()])
+    assert f"{scores['classes']['basic']['recall']:.1%}" in run("evaluate model test.csv")
+
+
+def test_a_new_label_is_a_mistake_and_another_spelling_is_not(run):
+    before = json.loads(run("evaluate model test.csv --json"))
+    test = customers(200, 1)
+    pd.concat([test.assign(plan=test["plan"].str.upper()), test.assign(plan="gold")]).to_csv(
+        "x.csv"
+    )
+    after = json.loads(run("evaluate model x.csv --json --report x.html"))
+    assert "200 rows with a label that the model has not seen" in run.notes
+    assert after["accuracy"] == before["accuracy"] / 2
+    assert after["log_loss"] == pytest.approx(before["log_loss"])
+    assert after["classes"]["gold"] == {"precision": None, "recall": 0, "f1": 0, "rows": 200}
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.texts = set(), [], []
+        with open(path, encoding="utf-8") as file:
+            self.feed(file.read())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, text):
+        self.texts += [text.strip()] if text.strip() else []
+
+
+def test_the_report(run):
+    run("evaluate model test.csv --report report.html")
+    page = Page("report.html")
+    assert [link[:19] for link in page.links] == ["data:image/svg+xml;"] * 2
+    columns = page.texts[page.texts.index("Columns that matter most") + 2 :]
+    assert (columns[0], columns[2]) == ("income", "city")
+
+    output = frame_of(run("predict model test.csv --keep plan"))
+    matrix = page.texts[page.texts.index("Confusion matrix") + 4 :]
+    counts = metrics.confusion_matrix(output["plan"], output["prediction"]).astype(str)
+    assert matrix[:6] == ["basic", *counts[0], "premium", *counts[1]]
+    wrong = output[output["plan"] != output["prediction"]]
+    surest = wrong.iloc[:, 2:].max(axis=1).idxmax()
+    assert page.texts[page.texts.index("Probability") + 6] == str(surest + 2)
+
+
+def test_labels_and_cells_stay_text(run):
+    cells = ["@SUM(A1)", " -2+3", "-1.5", "+", "a\rb"] * 30
+    reviews(150, MARKUP).assign(**{"=kept": cells}).to_csv("x.csv", index=False, quoting=1)
+    outputs = [
+        run("train x.csv -t label -o new --drop =kept"),
+        run("evaluate new x.csv --report x.html"),
+        run("info new"),
+    ]
+    for output in outputs:
+        assert "\x1b" not in output and "[bold]\\x1b[31m好评" in output
+    page = Page("x.html")
+    assert not page.tags & {"script", "b"} and MARKUP[1] in page.texts
+    header, *rows = csv.reader(io.StringIO(run("predict new x.csv --keep =kept")))
+    assert header[0] == "'=kept"
+    assert [row[0] for row in rows[:5]] == ["'@SUM(A1)", "' -2+3", "-1.5", "+", "a\nb"]
+    assert {row[1] for row in rows} == {"'=1+1", *MARKUP[1:]}
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train train.csv -o new", "--target"),
+        ("train train.csv -t pln -o new", "no column 'pln'; did you mean 'plan'?"),
+        ("train train.csv -t plan -o new --drop incme", "did you mean 'income'?"),
+        ("train train.csv -t plan -o new --drop plan", "is the target"),
+        ("train train.csv -t plan -o new --drop id --text id", "both --text and --drop"),
+        ("train train.csv -t plan -o new --ordinal size", "COLUMN=LOW"),
+        ("train train.csv -t plan -o new --ordinal size=small,big", "'medium' is not in the order"),
+        ("train train.csv -t plan -o new --kind text", "choose it with --text"),
+        ("train train.csv -t plan -o new --encoding klingon", "not a text encoding"),
+        ("train train.csv -t income -o new", "measurements"),
+        ("train nowhere.csv -t plan -o new", "nowhere.csv: No such file"),
+        ("train train.csv -t plan -o no/new", "the folder no does not exist"),
+        ("train train.csv -t plan -o .", "is a folder"),
+        ("train train.csv -t plan -o ./train.csv", "also an input"),
+        ("predict model test.csv -o test.csv", "also an input"),
+        ("predict model test.csv -o model", "also an input"),
+        ("predict model test.csv -o new.xlsx", "written as CSV"),
+        ("predict model test.csv --keep idd", "did you mean 'id'?"),
+        ("predict test.csv model", "test.csv"),
+        ("evaluate model test.csv --report model", "also an input"),
+        ("info nothing", "nothing: No such file"),
+    ],
+)
+def test_an_error_is_one_line_and_changes_no_file(run, tmp_path, command, message):
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    error = run(command, status=1)
+    assert message in error and error.count("\n") == 1
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_usage_errors(run):
+    assert "--seed" in run("train train.csv -t plan -o new --sede 1", status=2)
+    assert "MODEL" in run("predict", status=2)
+
+
+def test_a_link_to_an_input_is_an_input(run):
+    os.symlink("test.csv", "link.csv")
+    assert "also an input" in run("predict model test.csv -o link.csv", status=1)
+
+
+def test_a_model_from_python_is_refused_with_the_reason(run):
+    fastcls.estimators.load("model").save("bare", metadata={})
+    assert "saved from Python" in run("predict bare test.csv", status=1)
+
+
+def test_a_late_fault_leaves_the_old_output(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "_BLOCK_ROWS", 64)
+    run("predict model test.csv -o out.csv")
+    with open("train.csv", "a") as file:
+        file.write("1,2\n")
+    assert "line 602" in run("predict model train.csv -o out.csv", status=1)
+    assert (tmp_path / "out.csv").read_text() == run("predict model test.csv")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_the_old_output(run, tmp_path, number):
+    (tmp_path / "out.csv").write_text("old")
+    before = set(tmp_path.iterdir())
+    with subprocess.Popen(
+        [*COMMAND, "predict", "model", "-", "-o", "out.csv"],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a runner may ignore it
+    ) as process:
+        while set(tmp_path.iterdir()) == before and process.poll() is None:
+            time.sleep(0.05)
+        process.send_signal(number)
+        assert process.stderr.read() == b"" and process.wait() == 128 + number
+    assert set(tmp_path.iterdir()) == before and (tmp_path / "out.csv").read_text() == "old"
+
+
+def test_standard_input_to_a_pipe_that_closes(run):
+    customers(20_000, 1).to_csv("long.csv.gz")
+    with (
+        open("long.csv.gz", "rb") as file,
+        subprocess.Popen(
+            [*COMMAND, "predict", "model", "-"],
+            stdin=file,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+        ) as process,
+    ):
+        assert process.stdout.readline().startswith(b"prediction,")
+        process.stdout.close()
+        assert process.stderr.read() == b"" and process.wait() == 0
+
+
+def test_help_and_info_are_light():
+    script = (
+        "import sys; from fastcls.cli import main\n"
+        "assert main([]) == main(['train', '--help']) == main(['info']) == 0\n"
+        "assert not {'pandas', 'sklearn', 'matplotlib'} & set(sys.modules)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "evaluate" in output and "--target" in output and "isa: " in output
+
+
+def test_a_missing_extra_is_one_line(run, monkeypatch):
+    customers(5, 0).to_parquet("test.parquet")
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    assert 'pip install ".[formats]"' in run("predict model test.parquet", status=1)
+    monkeypatch.setitem(sys.modules, "typer", None)
+    assert run("--help", status=1).endswith('pip install ".[cli]"\n')
+
+
+def test_demo(run):
+    output = run("demo -o shown")
+    accuracy = [line.split()[1] for line in output.splitlines() if line.startswith("model ")][-1]
+    assert float(accuracy[:-1]) > 95 and accuracy in Page("shown/digits.html").texts
