@@ -41,6 +41,11 @@ target_link_libraries(settings INTERFACE OpenMP::OpenMP_CXX)
 # tail, and results would then depend on where threads cut the work.
 target_compile_options(settings INTERFACE -Wall -Wextra -ffp-contract=off -fno-math-errno)
 
+# GCC 12 warns about its own AVX-512 header.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  target_compile_options(settings INTERFACE -Wno-uninitialized -Wno-maybe-uninitialized)
+endif()
+
 # Narrowest first. Of an inline function that several share, the linker keeps the first copy.
 set(isas baseline)
 set(avx2_flags -mavx2 -mfma)

@@ -164,6 +164,18 @@ for text in [
     expression(text)
 
 
+for text in [
+    *["x[0].diag()", "x[0].diag(-1)", "x[0, 0].diag(1)", "x[0].diagonal(1)", "x.median()"],
+    *["tuple(x.median(1))", "t.hstack([x, x])", "t.vstack([x[0, 0], x[0]])", "x.clamp_min(0)"],
+    *["x.repeat_interleave(2)", "x.repeat_interleave(t.tensor([2, 0, 1]), 1)", "x.abs().log2()"],
+    *["t.nn.functional.pad(x, (1, 2))", "t.nn.functional.pad(x, (0, 1, -1, 2), value=3.0)"],
+    *["x.scatter_add(1, (x > 0).long(), x * x)", "(x * 1).unsqueeze_(0).squeeze_()"],
+    *["t.nn.functional.logsigmoid(x * 9)", "t.nn.functional.cosine_similarity(x, x[:1] + 1)"],
+    "x.masked_fill(x > 1, float('nan')).nan_to_num(2.0)",
+]:
+    expression(text)
+
+
 def assignments(t, x, y):
     out = t.zeros_like(x)
     out[0] = y[0]

@@ -141,6 +141,12 @@ def test_modes_casts_and_freezing_reach_every_part():
     assert not any(p.requires_grad for p in model.parameters())
 
 
+def test_parameter_list():
+    parameters = nn.ParameterList([fastcls.ones(1)]).append(nn.Parameter(fastcls.zeros(2)))
+    assert list(parameters.state_dict()) == ["0", "1"]
+    assert [len(p) for p in parameters] == [len(p) for p in parameters.parameters()] == [1, 2]
+
+
 def test_loads_a_pytorch_state_dict():
     theirs, ours = torch.nn.LSTM(3, 4), nn.LSTM(3, 4)
     assert ours.load_state_dict(theirs.state_dict()) == ([], [])

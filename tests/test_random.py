@@ -22,6 +22,7 @@ from fastcls.nn import functional as F
         ],
         *["t.randn(21, dtype=t.float64)", "t.randint(-3, 9, (50,))", "t.randint(2**40, (5,))"],
         *[
+            "t.empty(3, dtype=t.long).random_(5)",
             "t.randperm(1000)",
             "t.randperm(1)",
             "t.normal(2.0, 3.0, (20,))",

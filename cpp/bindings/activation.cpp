@@ -12,7 +12,7 @@ Activation parse_activation(const Check& check, std::string_view name, double a,
 namespace {
 
 // Returns the output, and whichever of input and output the backward pass needs.
-std::pair<Array, Array> activate(Array x, std::string_view name, double a, double b) {
+std::pair<Array, Array> activate(Array x, Name name, double a, double b) {
   const Check check(name);
   const Activation activation = parse_activation(check, name, a, b);
   return check.floating("input", x, [&]<class T>(T) {
@@ -22,7 +22,7 @@ std::pair<Array, Array> activate(Array x, std::string_view name, double a, doubl
   });
 }
 
-Array activate_backward(Array grad, Array saved, std::string_view name, double a, double b) {
+Array activate_backward(Array grad, Array saved, Name name, double a, double b) {
   const Check check(name);
   const Activation activation = parse_activation(check, name, a, b);
   check.shape("the gradient", grad, saved.shape());

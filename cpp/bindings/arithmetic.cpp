@@ -34,7 +34,7 @@ bool safe_to_write(const Array& out, const Array& input) {
 }
 
 // The result has the dtype of `a`, or goes into `out`.
-Array combine(std::string_view name, Array a, Array b, const MaybeArray& out) {
+Array combine(Name name, Array a, Array b, const MaybeArray& out) {
   static constexpr auto kNames =
       std::to_array<std::string_view>({"add", "subtract", "multiply", "divide", "chain"});
   const Check check(name);
@@ -58,13 +58,33 @@ Array broadcast(Array x, const std::vector<npy_intp>& shape) {
   return x;
 }
 
-// (outer, n, inner) -> (outer, inner)
-Array sum(Array x) {
+// The sum over the axes from `first` to `last`, divided by `divisor`, in the given shape.
+Array sum(Array x, int first, int last, const std::vector<npy_intp>& shape, double divisor) {
   constexpr Check check("sum");
-  check.ndim("input", x, 3);
+  std::array<Index, 3> sizes{1, 1, 1};
+  for (int axis = 0; axis < x.ndim(); ++axis)
+    sizes.at(axis < first ? 0 : axis <= last ? 1 : 2) *= x.dim(axis);
   return check.floating("input", x, [&]<class T>(T) {
-    Array out = Array::empty<T>({x.dim(0), x.dim(2)});
-    if (out.size() > 0) launch(Sum<T>{x.dense<T>(), x.dim(0), x.dim(1), x.dim(2), out.data<T>()});
+    Array out = Array::empty<T>(check.sizes(shape));
+    if (out.size() != sizes[0] * sizes[2]) check.fail("the sums do not have shape ", out.shape());
+    if (out.size() == 0) return out;
+    launch(Sum<T>{x.dense<T>(), sizes[0], sizes[1], sizes[2], out.data<T>()});
+    const T by = static_cast<T>(divisor);
+    if (by != 1)
+      launch(Combine<T>{
+          Operator::divide, out.out<T>(), {&by, out.rows(), out.cols(), 0, 0}, out.out<T>()});
+    return out;
+  });
+}
+
+// Along the last axis.
+Array argmax(Array x, bool least) {
+  const Check check(least ? "argmin" : "argmax");
+  if (x.cols() == 0 || x.cols() > ArgMax<float>::kMostCols)
+    check.fail("input has shape ", x.shape());
+  return check.floating("input", x, [&]<class T>(T) {
+    Array out = Array::empty<Index>(x.shape().leading());
+    launch(ArgMax<T>{x.matrix<T>(), least, out.data<Index>()});
     return out;
   });
 }
@@ -85,7 +105,9 @@ double sum_of_squares(std::vector<Array> arrays) {
 const Bindings bindings([](py::module_& m) {
   m.def("combine", &combine, "operator"_a, "a"_a, "b"_a, "out"_a);
   m.def("broadcast", &broadcast, "x"_a, "shape"_a);
-  m.def("sum", &sum, "x"_a);
+  m.def("sum", &sum, "x"_a, "first"_a, "last"_a, "shape"_a, "divisor"_a);
+  m.attr("most_argmax_columns") = ArgMax<float>::kMostCols;
+  m.def("argmax", &argmax, "x"_a, "least"_a);
   m.def("sum_of_squares", &sum_of_squares, "arrays"_a);
 });
 

@@ -98,6 +98,14 @@ std::array<Index, 2> Array::odd_strides(int type, bool contiguous_rows) {
   return {cols(), 1};
 }
 
+bool Array::has_long_rows() const {
+  if (!is(type())) return false;
+  if (PyArray_IS_C_CONTIGUOUS(get())) return true;
+  const Index row = cols() * item_bytes();
+  return row >= 32 && byte_stride(ndim() - 1) == item_bytes() &&
+         std::abs(row_bytes(*this).value_or(0)) >= row;
+}
+
 Matrix<const std::byte> Array::bytes() {
   const Index stride = strides(type(), true)[0];
   return {data<std::byte>(), rows(), cols() * item_bytes(), stride * item_bytes()};

@@ -30,7 +30,12 @@ inline constexpr int kTypeNumber = std::is_same_v<T, float>    ? NPY_FLOAT32
 
 class Shape {
  public:
-  Shape(const npy_intp* dims, int ndim) : ndim_(ndim) { std::copy_n(dims, ndim, dims_.begin()); }
+  // Most shapes have at most two axes, which are copied and compared sooner than a call is made.
+  Shape(const npy_intp* dims, int ndim) : ndim_(ndim) {
+    if (ndim > 0) dims_[0] = dims[0];
+    if (ndim > 1) dims_[1] = dims[1];
+    if (ndim > 2) std::copy_n(dims, ndim, dims_.begin());
+  }
   Shape(std::initializer_list<npy_intp> dims)
       : Shape(dims.begin(), static_cast<int>(dims.size())) {}
   Shape(const Shape& other) : Shape(other.data(), other.ndim_) {}
@@ -44,7 +49,8 @@ class Shape {
   Shape leading() const { return {data(), std::max(0, ndim_ - 1)}; }
   Shape plus(Index size) const;
   bool operator==(const Shape& other) const {
-    return std::equal(data(), data() + ndim_, other.data(), other.data() + other.ndim_);
+    return std::ranges::equal(data(), data() + ndim_, other.data(), other.data() + other.ndim_,
+                              std::equal_to<npy_intp>());
   }
 
  private:
@@ -123,6 +129,8 @@ class Array {
     if (cols() < 8) dense<T>();
     return matrix<T>();
   }
+  // Whether `bytes` needs no copy, and gives rows that do not overlap and are dense or not tiny.
+  bool has_long_rows() const;
   // Rows of whatever dtype the array has.
   Matrix<const std::byte> bytes();
 

@@ -87,10 +87,8 @@ Ids Check::indices(const char* name, Array& array, Limit limit,
   const Ids ids = integers(name, array);
   const auto bad = [&](Index id) { return (id < 0 || id >= limit.size) && id != ignored; };
   constexpr std::size_t kFew = 64;  // checked here sooner than a kernel starts
-  if (ids.size() > kFew && limit.size > 0) {
-    const Range range = id_range(ids, ignored.value_or(0));
-    if (range.begin >= 0 && range.end <= limit.size) return ids;
-  }
+  if (ids.size() > kFew && std::cmp_less(greatest_id(ids, ignored.value_or(0)), limit.size))
+    return ids;
   const auto found = std::ranges::find_if(ids, bad);
   if (found == ids.end()) return ids;
   const std::string allowed =
@@ -108,10 +106,10 @@ std::string describe_element(const char* name, const Array& array, Index positio
   return name + where + (where.empty() ? "" : "]") + " is " + value;
 }
 
-Range id_range(Ids ids, Index ignored) {
-  Index least = 0, greatest = 0;
-  launch(IdBounds{ids, ignored, &least, &greatest});
-  return {least, std::min(greatest, std::numeric_limits<Index>::max() - 1) + 1};
+std::uint64_t greatest_id(Ids ids, Index ignored) {
+  std::uint64_t greatest = 0;
+  launch(GreatestId{ids, ignored, &greatest});
+  return greatest;
 }
 
 void PythonCaller::expect_long_work() {

@@ -23,6 +23,9 @@ struct Bindings {
   const Bindings* next;
 };
 
+// A string argument. pybind11's own view of one allocates on every call, to keep it alive.
+struct Name : std::string_view {};
+
 // For each input of an operation, whether its gradient is wanted.
 class Needs {
  public:
@@ -106,8 +109,8 @@ class Check {
 // "name[i, j] is value", for the element at a position in C order.
 std::string describe_element(const char* name, const Array& array, Index position);
 
-// The range that ids cover, as [min(least, 0), greatest + 1).
-Range id_range(Ids ids, Index ignored = 0);
+// See GreatestId.
+std::uint64_t greatest_id(Ids ids, Index ignored = 0);
 
 // Keeps the GIL for short work, and lets signals such as Ctrl-C through during long work.
 class PythonCaller final : public Caller {
@@ -142,5 +145,19 @@ struct pybind11::detail::type_caster<fastcls::Needs> {
   bool load(handle source, bool /*convert*/) {
     value = fastcls::Needs(source);
     return PyList_Check(source.ptr()) || PyTuple_Check(source.ptr());
+  }
+};
+
+template <>
+struct pybind11::detail::type_caster<fastcls::Name> {
+  PYBIND11_TYPE_CASTER(fastcls::Name, const_name("str"));
+
+  bool load(handle source, bool /*convert*/) {
+    if (!PyUnicode_Check(source.ptr())) return false;
+    Py_ssize_t size = 0;
+    const char* text = PyUnicode_AsUTF8AndSize(source.ptr(), &size);
+    if (!text) throw error_already_set();
+    value = {{text, static_cast<std::size_t>(size)}};
+    return true;
   }
 };

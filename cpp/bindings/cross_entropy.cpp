@@ -43,8 +43,8 @@ LossResult<T> result_for(Reduction reduction, const Shape& logits, const Targets
 
 // Returns the loss and, if needed, its gradient by the logits.
 std::pair<Array, MaybeArray> cross_entropy(Array logits, Array target, MaybeArray weight,
-                                           Index ignore_index, std::string_view reduction,
-                                           double smoothing, bool normalized, Needs needs) {
+                                           Index ignore_index, Name reduction, double smoothing,
+                                           bool normalized, Needs needs) {
   const Check check(normalized ? "nll_loss" : "cross_entropy");
   const Shape shape = logits.shape();
   if (normalized) check.shape("target", target, shape.leading());
@@ -69,8 +69,7 @@ std::pair<Array, MaybeArray> cross_entropy(Array logits, Array target, MaybeArra
 // rows' losses times that.
 std::tuple<Array, MaybeArray, MaybeArray, MaybeArray> linear_cross_entropy(
     Array x, Array weight, MaybeArray bias, Array target, MaybeArray class_weight,
-    Index ignore_index, std::string_view reduction, double smoothing, MaybeArray row_scale,
-    Needs needs) {
+    Index ignore_index, Name reduction, double smoothing, MaybeArray row_scale, Needs needs) {
   constexpr Check check("linear_cross_entropy");
   const Shape logits = linear_shape(check, x, weight, bias);
   if (needs[3])

@@ -9,7 +9,7 @@ namespace {
 constexpr Check check("embedding_bag");
 
 Bags read_bags(Index rows, Array& input, Array& starts, const MaybeArray& weights, Index padding,
-               std::string_view mode) {
+               Name mode) {
   static constexpr auto kModes = std::to_array<std::string_view>({"sum", "mean", "max"});
   const auto pooling = check.choice<Pooling>("mode", mode, kModes);
   check.ndim("offsets", starts, 1);
@@ -61,8 +61,7 @@ std::pair<Array, Array> merge_rows(Array input, Array grad, Index rows, Index pa
   });
 }
 
-Array pool(Array table, Array input, Array offsets, MaybeArray weights, Index padding,
-           std::string_view mode) {
+Array pool(Array table, Array input, Array offsets, MaybeArray weights, Index padding, Name mode) {
   check.ndim("weight", table, 2);
   const Bags bags = read_bags(table.dim(0), input, offsets, weights, padding, mode);
   return check.floating("weight", table, [&]<class T>(T) {
@@ -75,7 +74,7 @@ Array pool(Array table, Array input, Array offsets, MaybeArray weights, Index pa
 // Returns the table's gradient as merged rows, and the gradient of the weights, where needed.
 std::pair<std::optional<std::pair<Array, Array>>, MaybeArray> pool_backward(
     Array grad, MaybeArray table, Index rows, Array input, Array offsets, MaybeArray weights,
-    Index padding, std::string_view mode, bool need_table, bool need_weights) {
+    Index padding, Name mode, bool need_table, bool need_weights) {
   const Bags bags = read_bags(rows, input, offsets, weights, padding, mode);
   const bool maximum = bags.pooling == Pooling::max;
   check.shape("the gradient", grad, {offsets.size(), grad.cols()});

@@ -6,7 +6,7 @@ namespace fastcls {
 namespace {
 
 // table (V, D) of any dtype, ids (...) -> (..., D)
-Array take_rows(std::string_view operation, Array table, Array index) {
+Array take_rows(Name operation, Array table, Array index) {
   const Check check(operation);
   check.ndim("weight", table, 2);
   const Ids ids = check.indices("input", index, {"the table has", table.dim(0), "rows"});
@@ -59,23 +59,35 @@ Array concatenate(std::vector<Array> parts, int dim) {
   return out;
 }
 
-Array copy(Array x) {
-  const bool long_rows = x.ndim() == 2 && x.byte_stride(1) == x.item_bytes() && x.cols() >= 8;
-  if (!long_rows && !PyArray_IS_C_CONTIGUOUS(x.get())) return x.copy(x.type());
-  const Matrix<const std::byte> from = x.bytes();
-  Array out = Array::empty(x.shape(), x.type());
-  launch(CopyRows{from, nullptr, {out.data<std::byte>(), from.rows, from.cols, from.cols}});
+// `to[...] = from`, on several threads where both are made of long contiguous rows.
+void assign(Array to, Array from) {
+  Check("assignment").writable("the tensor", to);
+  if (to.type() == from.type() && to.shape() == from.shape() && to.has_long_rows() &&
+      from.has_long_rows() && !to.may_overlap(from)) {
+    const Matrix<const std::byte> target = to.bytes();
+    launch(CopyRows{
+        from.bytes(), nullptr, {to.data<std::byte>(), target.rows, target.cols, target.stride}});
+  } else {
+    to.assign(from);
+  }
+}
+
+// A C-contiguous copy with the dtype of `like`.
+Array copy(const Array& x, const Array& like) {
+  Array out = Array::empty(x.shape(), like.type());
+  assign(out, x);
   return out;
 }
 
-void check_indices(std::string_view operation, Array index, Index size) {
+void check_indices(Name operation, Array index, Index size) {
   Check(operation).indices("index", index, {"that dimension has", size, "places"});
 }
 
 const Bindings bindings([](py::module_& m) {
   m.def("take_rows", &take_rows, "operation"_a, "table"_a, "ids"_a);
   m.def("concatenate", &concatenate, "parts"_a, "dim"_a);
-  m.def("copy", &copy, "x"_a);
+  m.def("assign", &assign, "to"_a, "values"_a);
+  m.def("copy", &copy, "x"_a, "like"_a);
   m.def("check_indices", &check_indices, "operation"_a, "index"_a, "size"_a);
 });
 

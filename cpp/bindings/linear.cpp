@@ -21,14 +21,14 @@ namespace {
 
 constexpr Check check("linear");
 
-Activation fused_activation(std::string_view name) {
+Activation fused_activation(Name name) {
   const Activation activation = parse_activation(check, name);
   if (!activation.slope_from_output())
     check.fail(name, " cannot be fused: its slope needs its input");
   return activation;
 }
 
-Array linear(Array x, Array weight, MaybeArray bias, std::string_view activation) {
+Array linear(Array x, Array weight, MaybeArray bias, Name activation) {
   const Shape shape = linear_shape(check, x, weight, bias);
   return check.floating("weight", weight, [&]<class T>(T) {
     Array y = Array::empty<T>(shape);
@@ -42,8 +42,7 @@ Array linear(Array x, Array weight, MaybeArray bias, std::string_view activation
 }
 
 std::tuple<MaybeArray, MaybeArray, MaybeArray> linear_backward(Array grad, Array x, Array weight,
-                                                               MaybeArray y,
-                                                               std::string_view activation,
+                                                               MaybeArray y, Name activation,
                                                                Needs needs) {
   const Shape shape = linear_shape(check, x, weight, {});
   const Activation fused = fused_activation(activation);

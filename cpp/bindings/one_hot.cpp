@@ -11,7 +11,13 @@ Array one_hot(Array labels, Index classes, Array one) {
   check.ndim("one", one, 0);
   if (classes == -1) {
     if (labels.size() == 0) check.fail("num_classes cannot be inferred from no labels");
-    classes = id_range(check.integers("labels", labels), -1).end;
+    const Ids ids = check.integers("labels", labels);
+    // Only a bad label is above this; the check below then names it.
+    constexpr Index kMost = std::numeric_limits<Index>::max() - 1;
+    const std::uint64_t greatest = greatest_id(ids);
+    classes =
+        1 + (std::cmp_less(greatest, kMost) ? static_cast<Index>(greatest)
+                                            : std::clamp<Index>(std::ranges::max(ids), 0, kMost));
   } else if (classes < 1) {
     check.fail("num_classes is ", classes, ", but must be positive, or -1 to infer it");
   }

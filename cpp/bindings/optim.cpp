@@ -14,9 +14,11 @@ class Slots {
   Slots(const py::list& entries, std::size_t states) : states_(states) {
     held_.reserve(entries.size() * (3 + states));
     for (const py::handle item : entries) {
-      const auto entry = item.cast<py::tuple>();
-      if (entry.size() != kFirstState + states)
-        check.fail("a parameter needs ", states, " state tensors");
+      if (!PyTuple_Check(item.ptr()) ||
+          std::cmp_not_equal(PyTuple_GET_SIZE(item.ptr()), kFirstState + states)) {
+        check.fail("an entry must be a tuple with ", states, " state tensors");
+      }
+      const Entry entry{item};
       const auto parameter = entry[0].cast<Array>();
       check.floating("a parameter", parameter, [&]<class T>(T) {
         auto& slots = std::get<std::vector<Slot<T>>>(slots_);
@@ -37,6 +39,12 @@ class Slots {
  private:
   static constexpr std::size_t kFirstState = 4;
 
+  struct Entry {
+    py::handle tuple;
+
+    py::handle operator[](std::size_t i) const { return PyTuple_GET_ITEM(tuple.ptr(), i); }
+  };
+
   // An array that is not dense is updated through a copy.
   template <class T>
   T* writable(const char* name, const Array& original, const Shape& shape) {
@@ -49,7 +57,7 @@ class Slots {
   }
 
   template <class T>
-  Slot<T> read(const Array& parameter, const py::tuple& entry) {
+  Slot<T> read(const Array& parameter, Entry entry) {
     const Shape shape = parameter.shape();
     Slot<T> slot{parameter.rows(),
                  parameter.cols(),

@@ -13,7 +13,7 @@ constexpr Index kPerDirection = 4;
 // (R, I) with batch_sizes. States are (B, H) for one step, and otherwise (directions, B, H).
 class Problem {
  public:
-  Problem(std::string_view cell_name, Array& x, MaybeArray& batch_sizes, Parameters& parameters)
+  Problem(Name cell_name, Array& x, MaybeArray& batch_sizes, Parameters& parameters)
       : check(cell_name), x_(x), parameters_(parameters) {
     static constexpr auto kCells =
         std::to_array<std::string_view>({"RNN_TANH", "RNN_RELU", "GRU", "LSTM"});
@@ -130,10 +130,9 @@ class Problem {
 };
 
 // Returns the outputs, the last hidden and cell states, and the trace for the backward pass.
-std::tuple<Array, Array, MaybeArray, Array> recurrent(std::string_view cell, Array x,
-                                                      MaybeArray batch_sizes, MaybeArray h0,
-                                                      MaybeArray c0, Parameters parameters,
-                                                      bool keep_trace) {
+std::tuple<Array, Array, MaybeArray, Array> recurrent(Name cell, Array x, MaybeArray batch_sizes,
+                                                      MaybeArray h0, MaybeArray c0,
+                                                      Parameters parameters, bool keep_trace) {
   const Problem problem(cell, x, batch_sizes, parameters);
   return problem.check.floating("weight_ih", problem.weight(0), [&]<class T>(T) {
     const Array h = problem.working_state<T>("the hidden state", h0);
@@ -152,7 +151,7 @@ std::tuple<Array, Array, MaybeArray, Array> recurrent(std::string_view cell, Arr
 }
 
 // Returns the gradients of x, h0, c0 and the parameters; None where `needs` says so.
-std::vector<MaybeArray> recurrent_backward(std::string_view cell, Array x, MaybeArray batch_sizes,
+std::vector<MaybeArray> recurrent_backward(Name cell, Array x, MaybeArray batch_sizes,
                                            Parameters parameters, Array trace, MaybeArray grad_y,
                                            MaybeArray grad_h, MaybeArray grad_c, Needs needs) {
   constexpr Index kFirstParameter = 3;

@@ -122,7 +122,41 @@ double physical_memory() {
   return bytes;
 }
 
+// Large enough for a packed block of a matrix product beside a recurrent layer's weights.
+class ScratchStack {
+ public:
+  ScratchStack() = default;
+  ~ScratchStack() {
+    if (block_.start) discard(block_);
+  }
+  ScratchStack(const ScratchStack&) = delete;
+  ScratchStack& operator=(const ScratchStack&) = delete;
+
+  void* push(double bytes) {
+    if (!kCaching || bytes > static_cast<double>(std::min(kHugePage / 2, kHugePage - used_)))
+      return nullptr;
+    if (!block_.start) block_ = obtain(kHugePage);
+    if (!block_.start) return nullptr;
+    return block_.start + std::exchange(used_, used_ + round_up(static_cast<Index>(bytes), kLine));
+  }
+  void pop(void* top) { used_ = static_cast<std::byte*>(top) - block_.start; }
+
+ private:
+  Block block_{};
+  std::size_t used_ = 0;
+};
+thread_local ScratchStack scratch_stack;
+
 }  // namespace
+
+ScratchBytes::ScratchBytes(double bytes)
+    : data_(scratch_stack.push(bytes)), stacked_(data_ != nullptr) {
+  if (stacked_) return;
+  check_size(bytes);
+  data_ = allocate(static_cast<std::size_t>(bytes));
+}
+
+ScratchBytes::~ScratchBytes() { stacked_ ? scratch_stack.pop(data_) : release(data_); }
 
 OutOfMemory::OutOfMemory(double bytes) {
   std::array<char, 128> text{};

@@ -31,29 +31,37 @@ void release(void* buffer) noexcept;
 // Returns every cached buffer to the system.
 void empty_cache();
 
-// A kernel's temporary matrix, uninitialised. Small ones live on the stack.
+// Memory that is given back in the reverse order. Most comes from a stack that belongs to the
+// thread: that takes no lock, and the lines are still in the thread's own cache.
+class ScratchBytes {
+ public:
+  explicit ScratchBytes(double bytes);
+  ~ScratchBytes();
+  ScratchBytes(const ScratchBytes&) = delete;
+  ScratchBytes& operator=(const ScratchBytes&) = delete;
+
+  void* data() const { return data_; }
+
+ private:
+  void* data_;
+  bool stacked_;
+};
+
+// A kernel's temporary matrix, uninitialised. Only for local variables.
 template <class T>
 class Scratch {
  public:
-  explicit Scratch(Index rows, Index cols = 1) : matrix_{local_, rows, cols, cols} {
-    const double bytes = static_cast<double>(rows) * static_cast<double>(cols) * sizeof(T);
-    if (bytes <= kLocalBytes) return;
-    check_size(bytes);
-    matrix_.data = static_cast<T*>(allocate(static_cast<std::size_t>(bytes)));
-  }
-  ~Scratch() {
-    if (matrix_.data != local_) release(matrix_.data);
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
+  explicit Scratch(Index rows, Index cols = 1)
+      : bytes_(static_cast<double>(rows) * static_cast<double>(cols) * sizeof(T)),
+        rows_(rows),
+        cols_(cols) {}
 
-  T* data() const { return matrix_.data; }
-  Matrix<T> matrix() const { return matrix_; }
+  T* data() const { return static_cast<T*>(bytes_.data()); }
+  Matrix<T> matrix() const { return {data(), rows_, cols_, cols_}; }
 
  private:
-  static constexpr std::size_t kLocalBytes = 1024;
-  alignas(64) T local_[kLocalBytes / sizeof(T)];
-  Matrix<T> matrix_;
+  ScratchBytes bytes_;
+  Index rows_, cols_;
 };
 
 }  // namespace fastcls

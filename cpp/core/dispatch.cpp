@@ -1,5 +1,7 @@
 #include "core/dispatch.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <stdexcept>
@@ -22,6 +24,15 @@ std::vector<std::string> available_isas() {
   if (cpu.fma3_avx2 && cpu.avx512dq && cpu.avx512bw) widest = Isa::avx512;
 #endif
   return {kNames.begin(), kNames.begin() + static_cast<int>(widest) + 1};
+}
+
+std::int64_t level2_bytes() {
+  constexpr std::int64_t kUsual = 512 << 10;
+#ifdef _SC_LEVEL2_CACHE_SIZE
+  static const std::int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  if (bytes > 0) return bytes;
+#endif
+  return kUsual;
 }
 
 std::string isa_name() { return kNames.at(static_cast<std::size_t>(active_isa)); }

@@ -21,6 +21,9 @@ std::vector<std::string> available_isas();
 std::string isa_name();
 void select_isa(std::string_view name);
 
+// The size of one core's level-2 cache.
+std::int64_t level2_bytes();
+
 template <Isa isa, class Job>
 void run_on(const Job& job);
 

@@ -8,17 +8,30 @@
 
 namespace fastcls::inline FASTCLS_ISA {
 
-// The sum of coefficient(k) x^k for k < N, by Horner's rule.
-template <int N, class T, class Coefficient>
-FASTCLS_INLINE Vec<T> polynomial(Vec<T> x, Coefficient /*coefficient*/) {
-  constexpr T kLast = static_cast<T>(Coefficient{}(N - 1));
-  Vec<T> sum(kLast);
-  unroll<N - 1>([&](auto i) __attribute__((always_inline)) {
-    constexpr T kNext = static_cast<T>(Coefficient{}(N - 2 - i));
-    sum = fma(sum, x, Vec<T>(kNext));
-  });
-  return sum;
+// The sum of coefficient(First + k) x^k for k < N. Estrin's scheme, as a tree of FMAs: with one
+// long chain of them, as in Horner's, the processor waits more than it works.
+template <int N, int First = 0, class T, class Coefficient>
+FASTCLS_INLINE Vec<T> polynomial(Vec<T> x, Coefficient coefficient) {
+  if constexpr (N == 1) {
+    constexpr T kValue = static_cast<T>(Coefficient{}(First));
+    return Vec<T>(kValue);
+  } else {
+    constexpr int kLow = std::bit_floor(unsigned{N - 1});
+    Vec<T> power = x;
+    for (int i = 1; i < kLow; i *= 2) power *= power;
+    return fma(polynomial<N - kLow, First + kLow>(x, coefficient), power,
+               polynomial<kLow, First>(x, coefficient));
+  }
 }
+
+template <class T>
+struct FloatFormat {
+  using Bits = xsimd::as_unsigned_integer_t<T>;
+  static constexpr int kMantissa = std::numeric_limits<T>::digits - 1;
+  static constexpr int kBias = std::numeric_limits<T>::max_exponent - 1;
+  // From here up to twice this, the lowest bits of a number are the integer that was added.
+  static constexpr T kIntegers = Bits{1} << kMantissa;
+};
 
 // exp(x) = power * (1 + fraction), for x <= 0. The power of two is 0 where it would be subnormal.
 template <class T>
@@ -26,26 +39,25 @@ struct Exponential {
   Vec<T> power, fraction;
 
   FASTCLS_INLINE explicit Exponential(Vec<T> x) {
-    using Limits = std::numeric_limits<T>;
-    using Bits = xsimd::as_unsigned_integer_t<T>;
-    constexpr int kMantissa = Limits::digits - 1;
-    constexpr int kBias = Limits::max_exponent - 1;
+    using Format = FloatFormat<T>;
     // Adding this rounds to an integer, and leaves that plus the bias in the lowest bits.
-    constexpr T kRounder = static_cast<T>(1.5 * (Bits{1} << kMantissa) + kBias);
+    constexpr T kRounder = Format::kIntegers * 3 / 2 + Format::kBias;
     // ln 2 in two parts; the first is short enough for n times it to be exact.
     constexpr T kLn2High = 355.0 / 512;
     constexpr T kLn2Low = -2.1219444005469058e-4;
 
-    x = max(x, Vec<T>(-kBias * std::numbers::ln2_v<T>));  // xsimd keeps a NaN on the left
+    x = max(x, Vec<T>(-Format::kBias * std::numbers::ln2_v<T>));  // xsimd keeps a NaN on the left
     const Vec<T> rounded = fma(x, Vec<T>(std::numbers::log2e_v<T>), Vec<T>(kRounder));
     const Vec<T> n = rounded - kRounder;
     const Vec<T> r = fnma(n, Vec<T>(kLn2Low), fnma(n, Vec<T>(kLn2High), x));
-    power = xsimd::bitwise_cast<T>(xsimd::bitwise_cast<Bits>(rounded) << kMantissa);
-    fraction = r * polynomial<sizeof(T) == 4 ? 7 : 13>(r, [](int k) {  // Taylor: 1 / (k + 1)!
-                 double factorial = 1;
-                 for (int i = 2; i <= k + 1; ++i) factorial *= i;
-                 return 1 / factorial;
-               });
+    power = xsimd::bitwise_cast<T>(xsimd::bitwise_cast<typename Format::Bits>(rounded)
+                                   << Format::kMantissa);
+    const auto taylor = [](int k) {  // 1 / (k + 2)!
+      double factorial = 1;
+      for (int i = 2; i <= k + 2; ++i) factorial *= i;
+      return 1 / factorial;
+    };
+    fraction = fma(r * r, polynomial<sizeof(T) == 4 ? 6 : 12>(r, taylor), r);
   }
 };
 
@@ -61,11 +73,29 @@ FASTCLS_INLINE Vec<T> expm1_nonpositive(Vec<T> x) {
   return fma(e.power, e.fraction, e.power - T(1));
 }
 
-// log(1 + x) for x in [0, 1], as 2 atanh(x / (2 + x)).
+// log((1 + s) / (1 - s)) for s in [0, 1/3], as the series of 2 atanh(s).
+template <class T>
+FASTCLS_INLINE Vec<T> log_ratio(Vec<T> s) {
+  return s * polynomial<sizeof(T) == 4 ? 7 : 16>(s * s, [](int k) { return 2.0 / (2 * k + 1); });
+}
+
+// log(1 + x) for x in [0, 1].
 template <class T>
 FASTCLS_INLINE Vec<T> log1p_unit(Vec<T> x) {
-  const Vec<T> s = x / (x + T(2));
-  return s * polynomial<sizeof(T) == 4 ? 7 : 16>(s * s, [](int k) { return 2.0 / (2 * k + 1); });
+  return log_ratio(x / (x + T(2)));
+}
+
+// log(1 + x) for a finite x >= 0. With 2^n the greatest power of two up to 1 + x, it is
+// n ln 2 + log((1 + x) / 2^n).
+template <class T>
+FASTCLS_INLINE Vec<T> log1p_nonnegative(Vec<T> x) {
+  using Format = FloatFormat<T>;
+  const Vec<T> power = (x + T(1)) & Vec<T>(kInfinity<T>);  // the exponent's bits alone
+  const Vec<T> biased = xsimd::bitwise_cast<T>(xsimd::bitwise_cast<typename Format::Bits>(power) >>
+                                               Format::kMantissa);
+  const Vec<T> n = (biased | Vec<T>(Format::kIntegers)) - (Format::kIntegers + Format::kBias);
+  return fma(n, Vec<T>(std::numbers::ln2_v<T>),
+             log_ratio((x - (power - T(1))) / (x + (power + T(1)))));
 }
 
 // The logistic function and its relatives, from one exponential. None of them cancels.
@@ -82,7 +112,6 @@ struct Logistic {
   FASTCLS_INLINE Vec<T> softplus() const { return max(x, Vec<T>(0)) + log1p_unit(decay); }
   FASTCLS_INLINE Vec<T> softminus() const { return max(-x, Vec<T>(0)) + log1p_unit(decay); }
 
- private:
   FASTCLS_INLINE Vec<T> inverse() const { return T(1) / (decay + T(1)); }
 };
 

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <limits>
 #include <utility>
 
 #ifdef __x86_64__
@@ -15,8 +14,9 @@
 namespace fastcls {
 namespace {
 
-// Entering a parallel region costs 0.5-1 us, and its data must then cross between cores.
-constexpr Nanoseconds kLeastPerTask = 2'000;
+// A parallel region costs 0.5 us among cores that share a cache, and 2.5 us among those that do
+// not.
+constexpr Nanoseconds kLeastPerTask = 2'500;
 // Taking the interpreter's lock back from a busy thread can cost milliseconds.
 constexpr Nanoseconds kLongWork = 500'000;
 constexpr Nanoseconds kPollInterval = 50e6;
@@ -60,10 +60,12 @@ class Backoff {
     return rest_until_ != 0;
   }
 
-  // A region took `wall`, where one thread would have taken at least `serial`.
+  // A region took `wall`, where one thread would have taken about `serial`. If this thread was the
+  // one held up, `serial` is too large, so only so much is believed to have been saved.
   void record(Nanoseconds wall, Nanoseconds serial) {
     const bool stalled = wall > 2 * serial + kStall;
-    credit_ = std::min(kMostCredit, credit_ + (stalled ? serial - wall : wall / 2));
+    credit_ =
+        std::min(kMostCredit, credit_ + (stalled ? serial - wall : std::min(wall / 2, kStall)));
     if (credit_ == kMostCredit) rest_ = kShortestRest;
     if (credit_ >= 0) return;
     rest_until_ = now() + rest_;
@@ -90,7 +92,10 @@ thread_local Backoff backoff;
 }  // namespace
 
 int thread_count() { return threads; }
-void set_thread_count(int count) { threads = count; }
+void set_thread_count(int count) {
+  threads = count;
+  backoff = {};
+}
 
 FlushSubnormals::FlushSubnormals() : other_flags_(float_flags()) {
   set_float_flags(other_flags_ | kFlushToZero);
@@ -126,27 +131,29 @@ int plan_tasks(Nanoseconds cost, Index pieces) {
 void run_team(int tasks, void (*call)(const void*, int), const void* body) {
   Caller* const caller = state.caller;
   std::exception_ptr error;
-  Nanoseconds quickest = std::numeric_limits<double>::infinity();
+  Nanoseconds own_time = 0;
   const Nanoseconds start = now();
   // Always the whole team: libgomp ends the threads that a smaller team leaves out.
-#pragma omp parallel num_threads(std::max<int>(tasks, threads)) reduction(min : quickest)
+#pragma omp parallel num_threads(std::max<int>(tasks, threads)) \
+    firstprivate(tasks, call, body, caller)
+
   {
     const int thread = omp_get_thread_num();
+    const Nanoseconds own_start = thread == 0 ? now() : 0;
     const FlushSubnormals flush;
     const ThreadState outside = std::exchange(state, {caller, true, thread != 0});
     for (int task = thread; task < tasks; task += omp_get_num_threads()) {
-      const Nanoseconds task_start = now();
       try {
         call(body, task);
       } catch (...) {  // an exception that leaves the region would end the process
 #pragma omp critical(fastcls_error)
         error = std::current_exception();
       }
-      quickest = std::min(quickest, now() - task_start);
     }
     state = outside;
+    if (thread == 0) own_time = now() - own_start;
   }
-  backoff.record(now() - start, quickest * tasks);
+  backoff.record(now() - start, own_time * tasks);
   if (error) std::rethrow_exception(error);
 }
 

@@ -79,7 +79,7 @@ template <class Body>
 void parallel_for(Index n, Nanoseconds cost_each, const Body& body) {
   if (n == 0) return;
   const int tasks = plan_tasks(static_cast<double>(n) * cost_each, n);
-  run_tasks(tasks, [&](int task) { body(tasks == 1 ? Range{0, n} : share_of(n, tasks, task)); });
+  run_tasks(tasks, [&](int task) { body(share_of(n, tasks, task)); });
 }
 
 // Calls body(i) for each i in [0, n).

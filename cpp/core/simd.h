@@ -26,6 +26,9 @@ inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
 
 inline constexpr int kVectorRegisters = XSIMD_WITH_AVX512F || XSIMD_WITH_NEON64 ? 32 : 16;
 
+// Whether reading part of a vector costs no more than reading a whole one.
+inline constexpr bool kMaskedLoads = XSIMD_WITH_AVX2;
+
 // Vectors in `n` elements, as a double for estimates of cost.
 template <class T>
 double vectors_in(Index n) {
@@ -38,6 +41,13 @@ FASTCLS_INLINE void unroll(const Body& body) {
   [&]<int... i>(std::integer_sequence<int, i...>) __attribute__((always_inline)) {
     (body(std::integral_constant<int, i>{}), ...);
   }(std::make_integer_sequence<int, N>{});
+}
+
+// 0, 1, 2, ... across the lanes.
+template <class T>
+FASTCLS_INLINE Vec<T> lane_numbers() {
+  static constexpr std::array<T, 16> kNumbers{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return Vec<T>::load_unaligned(kNumbers.data());
 }
 
 // A whole vector at `index` of whichever array it is applied to.
@@ -95,8 +105,7 @@ struct Partial {
 #if XSIMD_WITH_AVX512F
     return xsimd::batch_bool<T>::from_mask((1U << count) - 1);
 #else
-    static constexpr std::array<T, 8> kLaneNumbers{0, 1, 2, 3, 4, 5, 6, 7};
-    return Vec<T>::load_unaligned(kLaneNumbers.data()) < Vec<T>(static_cast<T>(count));
+    return lane_numbers<T>() < Vec<T>(static_cast<T>(count));
 #endif
   }
 };
@@ -122,10 +131,15 @@ template <class T, class Term>
   constexpr Index kBlock = 128 * kLanes<T>;
   Vec<T> total(0);
   for (Index i = range.begin; i < range.end; i += kBlock) {
-    Vec<T> sum(0);
-    for_vectors<T>({i, std::min(range.end, i + kBlock)},
-                   [&](auto at) { sum += at.keep(term(at)); });
-    total += sum;
+    const Index end = std::min(range.end, i + kBlock);
+    Vec<T> even(0), odd(0);  // two chains hide the latency
+    Index j = i;
+    for (; j + 2 * kLanes<T> <= end; j += 2 * kLanes<T>) {
+      even += term(Whole<T>{j});
+      odd += term(Whole<T>{j + kLanes<T>});
+    }
+    for_vectors<T>({j, end}, [&](auto at) { even += at.keep(term(at)); });
+    total += even + odd;
   }
   return total;
 }

@@ -10,7 +10,9 @@
 namespace fastcls::inline FASTCLS_ISA {
 
 // Up to this length, transposing costs less than reducing across lanes once per row.
-inline constexpr Index kShortRow = 64;
+inline constexpr Index kShortRow = 128;
+// With fewer rows than this, most lanes would be empty.
+inline constexpr Index kFewestShortRows = 4;
 
 template <class T>
 struct LongRow {
@@ -25,29 +27,53 @@ struct LongRow {
   T* output(Matrix<T> m, Buffer& /*buffer*/) const { return m[rows.begin]; }
   void commit(Matrix<T> /*m*/, Buffer& /*buffer*/) const {}
 
+  // Along each row.
   FASTCLS_INLINE void each(auto body) const { for_vectors<T>(cols, body); }
   FASTCLS_INLINE Vec<T> sum(auto term) const { return total(sum_vectors<T>({0, cols}, term)); }
   // Finishes a sum that the kernel kept lane by lane.
   FASTCLS_INLINE Vec<T> total(Vec<T> lanes) const { return Vec<T>(reduce_add(lanes)); }
-
-  FASTCLS_INLINE Vec<T> maximum(const T* x) const {
+  [[gnu::flatten]] FASTCLS_INLINE Vec<T> maximum(auto term) const {
     std::array<Vec<T>, 4> most;  // independent chains hide the latency
     most.fill(Vec<T>(-kInfinity<T>));
     Index i = 0;
     for (; i + 4 * kLanes<T> <= cols; i += 4 * kLanes<T>) {
-      unroll<4>([&](auto j) { most[j] = max(most[j], Whole<T>{i + j * kLanes<T>}.load(x)); });
+      unroll<4>([&](auto j) { most[j] = max(most[j], term(Whole<T>{i + j * kLanes<T>})); });
     }
-    for_vectors<T>({i, cols}, [&](auto at) { most[0] = max(most[0], at.load(x, -kInfinity<T>)); });
+    for_vectors<T>({i, cols},
+                   [&](auto at) { most[0] = max(most[0], at.keep(term(at), -kInfinity<T>)); });
     return Vec<T>(reduce_max(max(max(most[0], most[1]), max(most[2], most[3]))));
   }
 
-  // Reads an array that has one value per column.
+  // Values per column: read from an array, or the column's number.
   FASTCLS_INLINE Vec<T> per_column(const T* values, auto at) const { return at.load(values); }
-  // Gathers value(row) for each row, and hands use(row, value) each row's value.
-  FASTCLS_INLINE Vec<T> per_row(auto value) const { return Vec<T>(value(rows.begin)); }
-  FASTCLS_INLINE void for_rows(Vec<T> values, auto use) const { use(rows.begin, values.first()); }
+  FASTCLS_INLINE Vec<T> column(auto at) const {
+    return lane_numbers<T>() + static_cast<T>(at.index);
+  }
+
+  // Values per row: from an array, to an array, and added up.
+  FASTCLS_INLINE Vec<T> per_row(const T* values) const { return Vec<T>(values[rows.begin]); }
+  FASTCLS_INLINE void store_rows(T* to, Vec<T> values) const { to[rows.begin] = values.first(); }
+  FASTCLS_INLINE double sum_rows(Vec<T> values) const { return values.first(); }
+
+  // One column in each row, or none in a row whose label is `skip`.
+  struct Choice {
+    Index column;
+    xsimd::batch_bool<T> skipped;
+  };
+  FASTCLS_INLINE Choice choose(const Index* labels, Index skip) const {
+    const bool skipped = labels[rows.begin] == skip;
+    return {skipped ? 0 : labels[rows.begin], xsimd::batch_bool<T>(skipped)};
+  }
+  // term(at) in the chosen columns, and writing to them. A skipped row gives or takes any column.
+  FASTCLS_INLINE Vec<T> pick(Choice choice, auto term) const {
+    return Vec<T>(term(Partial<T>{choice.column, 1}).first());
+  }
+  FASTCLS_INLINE void place(Choice choice, T* to, Vec<T> values) const {
+    to[choice.column] = values.first();
+  }
 };
 
+// LongRow describes the members.
 template <class T>
 struct ShortRows {
   static constexpr Index kRows = kLanes<T>;
@@ -76,29 +102,64 @@ struct ShortRows {
     return sum;
   }
   FASTCLS_INLINE Vec<T> total(Vec<T> lanes) const { return lanes; }
-
-  FASTCLS_INLINE Vec<T> maximum(const T* x) const {
+  FASTCLS_INLINE Vec<T> maximum(auto term) const {
     Vec<T> most(-kInfinity<T>);
-    each([&](auto at) { most = max(most, at.load(x)); });
+    each([&](auto at) { most = max(most, term(at)); });
     return most;
   }
 
   FASTCLS_INLINE Vec<T> per_column(const T* values, auto at) const {
     return Vec<T>(values[at.index / kRows]);
   }
-  // Lanes past the last row repeat it.
-  FASTCLS_INLINE Vec<T> per_row(auto value) const {
-    return [&]<Index... i>(std::integer_sequence<Index, i...>) __attribute__((always_inline)) {
-      if (rows.size() == kRows) return Vec<T>(value(rows.begin + i)...);
-      return Vec<T>(value(std::min(rows.begin + i, rows.end - 1))...);
-    }(std::make_integer_sequence<Index, kRows>{});
+  FASTCLS_INLINE Vec<T> column(auto at) const { return per_column(kColumnNumbers.data(), at); }
+
+  FASTCLS_INLINE Vec<T> per_row(const T* values) const { return present().load(values); }
+  FASTCLS_INLINE void store_rows(T* to, Vec<T> values) const { present().store(to, values); }
+  FASTCLS_INLINE double sum_rows(Vec<T> values) const { return reduce_add(present().keep(values)); }
+
+  struct Choice {
+    Vec<T> column;
+    xsimd::batch_bool<T> skipped;
+  };
+  FASTCLS_INLINE Choice choose(const Index* labels, Index skip) const {
+    std::array<T, kRows> chosen{};
+    const auto read = [&](auto count) {
+#pragma omp simd
+      for (Index i = 0; i < count; ++i) {
+        const Index label = labels[rows.begin + i];
+        chosen[i] = static_cast<T>(static_cast<int>(label == skip ? -1 : label));
+      }
+    };
+    rows.size() == kRows ? read(kRows) : read(rows.size());
+    const Vec<T> columns = Vec<T>::load_unaligned(chosen.data());
+    return {columns, columns < T(0)};
   }
-  FASTCLS_INLINE void for_rows(Vec<T> values, auto use) const {
-    std::array<T, kRows> lanes;
-    values.store_unaligned(lanes.data());
-    for (Index i = 0, first = rows.begin, n = rows.size(); i < n; ++i) use(first + i, lanes[i]);
+  FASTCLS_INLINE Vec<T> pick(Choice choice, auto term) const {
+    Vec<T> picked(0);
+    each([&](auto at) { picked = select(column(at) == choice.column, term(at), picked); });
+    return picked;
   }
+  FASTCLS_INLINE void place(Choice choice, T* to, Vec<T> values) const {
+    each([=, *this](auto at) {
+      at.store(to, select(column(at) == choice.column, values, at.load(to)));
+    });
+  }
+
+ private:
+  static constexpr auto kColumnNumbers = [] {
+    std::array<T, kShortRow> numbers{};
+    std::iota(numbers.begin(), numbers.end(), T(0));
+    return numbers;
+  }();
+
+  Partial<T> present() const { return {rows.begin, rows.size()}; }
 };
+
+// Reads a strip's input as the term of a reduction.
+template <class T>
+FASTCLS_INLINE auto values_of(const T* input) {
+  return [input](auto at) { return at.load(input); };
+}
 
 template <class Strip>
 using BufferOf = typename Strip::Buffer;
@@ -114,7 +175,7 @@ double sum_strips(Index rows, Index cols, Nanoseconds per_vector, const Body& bo
     const Index block_rows = strips * Strip::kRows;
     const Nanoseconds cost =
         static_cast<double>(strips) * (kPerStrip + per_vector * vectors_in<T>(strip_size));
-    return parallel_sum(ceil_div(rows, block_rows), cost, [&](Index i) {
+    return parallel_sum(ceil_div(rows, block_rows), cost, [&](Index i) __attribute__((flatten)) {
       const Range block = block_of(rows, block_rows, i);
       double total = 0;
       for (Index row = block.begin; row < block.end; row += Strip::kRows) {
@@ -123,8 +184,8 @@ double sum_strips(Index rows, Index cols, Nanoseconds per_vector, const Body& bo
       return total;
     });
   };
-  return cols <= kShortRow ? cover(std::type_identity<ShortRows<T>>{})
-                           : cover(std::type_identity<LongRow<T>>{});
+  return cols <= kShortRow && rows >= kFewestShortRows ? cover(std::type_identity<ShortRows<T>>{})
+                                                       : cover(std::type_identity<LongRow<T>>{});
 }
 
 template <class T, class Body>

@@ -27,6 +27,7 @@ constexpr Range block_of(Index n, Index size, Index i) {
 
 // Share `i` of [0, n), cut into `shares` nearly equal ranges at multiples of `unit`.
 constexpr Range share_of(Index n, Index shares, Index i, Index unit = 1) {
+  if (shares == 1) return {0, n};
   const Index units = ceil_div(n, unit);
   return {std::min(n, units * i / shares * unit), std::min(n, units * (i + 1) / shares * unit)};
 }

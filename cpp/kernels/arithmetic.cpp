@@ -53,8 +53,7 @@ void compute(const Sum<T>& job) {
     for_strips<T>(job.outer, n, 0.6, [&]<class Strip>(Strip strip) {
       BufferOf<Strip> buffer;
       const T* x = strip.input({job.x, job.outer, n, n}, buffer);
-      strip.for_rows(strip.sum([=](auto at) { return at.load(x); }),
-                     [&](Index row, T sum) { job.out[row] = sum; });
+      strip.store_rows(job.out, strip.sum(values_of(x)));
     });
   }
 }
@@ -66,8 +65,28 @@ void compute(const SumOfSquares<T>& job) {
   });
 }
 
+template <class T>
+void compute(const ArgMax<T>& job) {
+  const Index cols = job.x.cols;
+  for_strips<T>(job.x.rows, cols, 1, [&]<class Strip>(Strip strip) {
+    BufferOf<Strip> buffer;
+    const T* x = strip.input(job.x, buffer);
+    const auto value = [x, sign = T(job.least ? -1 : 1)](auto at) { return at.load(x) * sign; };
+    const Vec<T> most = strip.maximum(value);
+    // The first NaN scores highest, and then the first of the greatest.
+    const Vec<T> score = strip.maximum([=](auto at) {
+      const Vec<T> own = value(at), rank = -strip.column(at);
+      return select(own != own, rank + T(cols), select(own == most, rank, Vec<T>(-kInfinity<T>)));
+    });
+    std::array<T, kLanes<T>> columns;
+    select(score > T(0), T(cols) - score, -score).store_unaligned(columns.data());
+    std::copy_n(columns.begin(), strip.rows.size(), job.out + strip.rows.begin);
+  });
+}
+
 }  // namespace
 
+FASTCLS_FLOAT_KERNEL(ArgMax)
 FASTCLS_FLOAT_KERNEL(Combine)
 FASTCLS_FLOAT_KERNEL(Sum)
 FASTCLS_FLOAT_KERNEL(SumOfSquares)

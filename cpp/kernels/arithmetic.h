@@ -1,4 +1,4 @@
-// The arithmetic between layers: residual sums, scaling, sums and norms.
+// The arithmetic between layers: residual sums, scaling, sums, norms and argmax.
 #pragma once
 
 #include <cstdint>
@@ -35,6 +35,16 @@ template <class T>
 struct SumOfSquares {
   Matrix<const T> x;
   double* total;
+};
+
+// The column of the first NaN in each row, or else of its first greatest (or least) value.
+template <class T>
+struct ArgMax {
+  static constexpr Index kMostCols = 1 << 24;  // columns are counted in T
+
+  Matrix<const T> x;
+  bool least;
+  Index* out;
 };
 
 }  // namespace fastcls

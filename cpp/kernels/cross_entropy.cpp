@@ -16,6 +16,15 @@ T label_weight(const Targets<T>& targets, Index row) {
 }
 
 template <class T>
+Index counted_rows(const Targets<T>& targets, Index rows) {
+  if (!targets.labels) return rows;
+  Index count = 0;
+#pragma omp simd reduction(+ : count)
+  for (Index row = 0; row < rows; ++row) count += targets.labels[row] != targets.ignore_index;
+  return count;
+}
+
+template <class T>
 void compute(const TargetWeight<T>& job) {
   constexpr Index kBlock = 4096;
   const Targets<T> targets = job.targets;
@@ -24,9 +33,7 @@ void compute(const TargetWeight<T>& job) {
                    : parallel_sum(ceil_div(job.rows, kBlock), 0.3 * kBlock, [&](Index i) -> double {
                        const Range rows = block_of(job.rows, kBlock, i);
                        if (!targets.class_weight) {
-                         const Index* labels = targets.labels;
-                         return rows.size() - std::count(labels + rows.begin, labels + rows.end,
-                                                         targets.ignore_index);
+                         return counted_rows(targets.slice(rows), rows.size());
                        }
                        double sum = 0;
                        for (Index row = rows.begin; row < rows.end; ++row)
@@ -39,20 +46,19 @@ void compute(const TargetWeight<T>& job) {
 //   loss = sum of q (log_sum + most - x),   grad = Q p - q.
 // q has a part on the label and a part spread over all classes; either can be absent.
 template <class T, class Strip>
-[[gnu::flatten]] double strip_loss(const CrossEntropy<T>& job, Strip strip) {
+FASTCLS_INLINE double strip_loss(const CrossEntropy<T>& job, Strip strip) {
   using V = Vec<T>;
-  const Matrix<const T> logits = job.logits;
-  const Matrix<T> grads = job.grad;
+
   const Index* labels = job.targets.labels;
   const T* class_weight = job.targets.class_weight;
-  const Index ignore_index = job.targets.ignore_index;
-  const T sharp = 1 - job.targets.smoothing, uniform = job.targets.smoothing / logits.cols;
+
+  const T sharp = 1 - job.targets.smoothing, uniform = job.targets.smoothing / strip.cols;
 
   BufferOf<Strip> buffer, soft_buffer;
-  const T* x = strip.input(logits, buffer);
+  const T* x = strip.input(job.logits, buffer);
   const T* soft = labels ? nullptr : strip.input(job.targets.probabilities, soft_buffer);
-  T* grad = grads ? strip.output(grads, buffer) : nullptr;
-  const V most = strip.maximum(x);
+  T* grad = job.grad ? strip.output(job.grad, buffer) : nullptr;
+  const V most = strip.maximum(values_of(x));
 
   const bool spread = soft || uniform != 0;
   const auto q_spread = [=](auto at) {
@@ -66,51 +72,39 @@ template <class T, class Strip>
   }
 
   V weight(1), x_label = most;  // of the label
-  xsimd::batch_bool<T> ignored(false);
-  const auto label_of = [=](Index row) { return labels[row] == ignore_index ? 0 : labels[row]; };
+  typename Strip::Choice label{{}, xsimd::batch_bool<T>(false)};
   if (labels) {
-    const Range rows = strip.rows;
-    Index ignored_rows = 0;
-    for (Index row = rows.begin; row < rows.end; ++row) ignored_rows += labels[row] == ignore_index;
-    if (ignored_rows > 0) {
-      ignored = strip.per_row([=](Index row) { return T(labels[row] == ignore_index); }) != T(0);
-    }
+    label = strip.choose(labels, job.targets.ignore_index);
     if (class_weight)
-      weight = strip.per_row([=](Index row) { return class_weight[label_of(row)]; });
-    x_label = strip.per_row([=](Index row) { return logits[row][label_of(row)]; });
+      weight = strip.pick(label, [=](auto at) { return strip.per_column(class_weight, at); });
+    x_label = strip.pick(label, values_of(x));
     q_total += weight * sharp;
     loss += weighted(weight * sharp, most - x_label);
   }
 
-  const V rest = sum_exps_but_one(strip, x, most, grad);
-  loss = select(ignored, V(0), fma(q_total, log1p(rest), loss));
-  double total = 0;
-  strip.for_rows(loss, [&, losses = job.losses](Index row, T value) {
-    total += value;
-    if (losses) losses[row] = value;
-  });
-  if (!grad) return total;
+  const V rest = sum_exps_but_one(strip, x, most, grad, job.logits.stride);
+  loss = select(label.skipped, V(0), fma(q_total, log1p_nonnegative(rest), loss));
+  if (job.losses) strip.store_rows(job.losses, loss);
+  if (!grad) return strip.sum_rows(loss);
 
-  V scale(job.scale);
-  if (job.row_scale) scale *= strip.per_row([&](Index row) { return job.row_scale[row]; });
-  const auto silent = ignored || scale == T(0);
+  V scale = job.row_scale ? strip.per_row(job.row_scale) * job.scale : V(job.scale);
+  const auto silent = label.skipped || scale == T(0);
   scale /= rest + T(1);
   // Q p - q over the denominator 1 + rest. Where p is nearly 1, Q e - q cancels exactly.
   const auto gradient = [=](V e, V q) {
     return select(silent, V(0), scale * fnma(q, rest, fms(q_total, e, q)));
   };
+  const V at_label =
+      labels ? gradient(exp_nonpositive(x_label - most), weight * (sharp + uniform)) : V(0);
   if (spread) {
     strip.each([=](auto at) { at.store(grad, gradient(at.load(grad), q_spread(at))); });
   } else {
     const V factor = scale * q_total;
     strip.each([=](auto at) { at.store(grad, select(silent, V(0), factor * at.load(grad))); });
   }
-  strip.commit(grads, buffer);
-  if (labels) {
-    strip.for_rows(gradient(exp_nonpositive(x_label - most), weight * (sharp + uniform)),
-                   [=](Index row, T value) { grads[row][label_of(row)] = value; });
-  }
-  return total;
+  if (labels) strip.place(label, grad, at_label);
+  strip.commit(job.grad, buffer);
+  return strip.sum_rows(loss);
 }
 
 template <class T>
@@ -168,7 +162,16 @@ void compute(const LinearCrossEntropy<T>& job) {
     loss.row_scale = advance(loss.row_scale, own.begin);
     if (backward) loss.grad = slab;
     compute(loss);
-    run(LinearBackward<T>{.x = job.x.slice(own),
+    // An ignored row has a zero gradient, but zero times a NaN in its x would reach the weight's.
+    Strided<T> x = job.x.slice(own);
+    const bool ignoring = job.grad_weight && counted_rows(loss.targets, x.rows) < x.rows;
+    const Scratch<T> counted(ignoring ? x.rows : 0, x.cols);
+    for (Index row = 0; ignoring && row < x.rows; ++row) {
+      const bool ignored = loss.targets.labels[row] == loss.targets.ignore_index;
+      for (Index c = 0; c < x.cols; ++c) counted.matrix()[row][c] = ignored ? 0 : *x.at(row, c);
+    }
+    if (ignoring) x = counted.matrix();
+    run(LinearBackward<T>{.x = x,
                           .weight = job.weight,
                           .grad_y = slab,
                           .grad_x = job.grad_x.slice(own),

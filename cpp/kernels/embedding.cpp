@@ -140,8 +140,13 @@ void compute(const MergeRows<T>& job) {
   const std::uint64_t* keys = job.groups.keys;
   const int shift = position_bits(job.groups.ids);
   const auto id_at = [=](Index i) { return static_cast<Index>(keys[i] >> shift); };
+  const auto position = [=](Index i) {
+    return static_cast<Index>(keys[i] & ((std::uint64_t{1} << shift) - 1));
+  };
   const auto term = [=, grad = job.grad, sources = job.sources, weights = job.weights](Index i) {
-    const auto p = static_cast<Index>(keys[i] & ((std::uint64_t{1} << shift) - 1));
+    constexpr Index kAhead = 16;  // rows in flight, to hide a miss to memory
+    if (!sources) prefetch(grad[position(std::min(i + kAhead, kept - 1))], width * sizeof(T));
+    const Index p = position(i);
     return Term<T>{grad[sources ? sources[p] : p], weights ? weights[p] : 1};
   };
   const auto carries_on = [=](Index chunk) {

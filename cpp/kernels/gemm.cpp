@@ -6,10 +6,16 @@
 namespace fastcls {
 namespace {
 
-// A block of b, kDepth by kBlockCols, stays in the level-2 cache while the rows of a stream by.
-constexpr Index kDepth = 256;
+// A block of b, kDepth rows deep, fills half of the level-2 cache while the rows of a stream by.
+constexpr Index kDepth = 256, kMostBlockBytes = 512 << 10;
 template <class T>
-constexpr Index kBlockCols = 1024 / sizeof(T);
+Index block_cols() {
+  const Index bytes = std::clamp<Index>(level2_bytes() / 2, kMostBlockBytes / 4, kMostBlockBytes);
+  return bytes / kDepth / sizeof(T) / kTileCols<T> * kTileCols<T>;
+}
+// Rows up to this far apart are read where they lie; further ones would share cache sets.
+template <class T>
+constexpr Index kNearStride = 1024 / sizeof(T);
 // Enough rows to pay for packing the block, and few enough for their part of c to stay in cache.
 constexpr Index kBlockRows = 128 * kTileRows;
 // Rows of a column-major a that are packed together: a whole number of cache lines.
@@ -34,10 +40,13 @@ void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, T* 
   const Strided<T> a = job.a.columns(depth);
   const Strided<T> b = job.b.slice(depth);
   // Packing does not pay for rows that are read once or twice, or are close together already.
+  const bool whole_lines =
+      (reinterpret_cast<std::uintptr_t>(b.data) | b.row_stride * sizeof(T)) % 64 == 0;
+  const bool near = b.row_stride <= (whole_lines ? kNearStride<T> : kLanes<T>);
   const bool b_in_place =
-      b.col_stride == 1 && (rows.size() <= 2 * kTileRows || b.row_stride <= 2 * kTileCols<T>);
+      (b.col_stride == 1 || b.cols == 1) && (near || rows.size() <= 2 * kTileRows);
   const Index panel_count = ceil_div(cols.size(), kTileCols<T>);
-  std::array<Matrix<const T>, kBlockCols<T> / kTileCols<T>> panels;
+  std::array<Matrix<const T>, kMostBlockBytes / kDepth / sizeof(T) / kTileCols<T>> panels;
   const auto panel_cols = [&](Index p) {
     const Range within = block_of(cols.size(), kTileCols<T>, p);
     return Range{cols.begin + within.begin, cols.begin + within.end};
@@ -46,7 +55,7 @@ void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, T* 
     const Range own = panel_cols(p);
     if (job.packed_b) {
       panels[p] = panel_at(job.packed_b, job.b.rows, own).slice(depth);
-    } else if (b_in_place && own.size() % kLanes<T> == 0) {
+    } else if (b_in_place && (kMaskedLoads || own.size() % kLanes<T> == 0)) {
       panels[p] = {b.at(0, own.begin), b.rows, own.size(), b.row_stride};
     } else {
       const Matrix<T> panel = panel_at(spare, b.rows, {0, own.size()});
@@ -57,27 +66,28 @@ void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, T* 
   }
 
   const bool first = depth.begin == 0;
-  const bool pack_a = a.row_stride == 1 && a.col_stride > kPackedRows;
-  for (Index group = rows.begin; group < rows.end; group += kPackedRows) {
-    const Index end = std::min(rows.end, group + kPackedRows);
-    if (pack_a) pack_tiles(a.slice({group, end}), spare);
-    for (Index r = group; r < end; r += kTileRows) {
-      const Range own{r, std::min(end, r + kTileRows)};
-      Tile<T> tile{.a = a.slice(own),
-                   .b = {},
-                   .c = {},
-                   .bias = nullptr,
-                   .accumulate = job.accumulate || !first};
-      if (pack_a && own.size() == kTileRows) {
-        tile.a = {spare + (r - group) * a.cols, kTileRows, a.cols, 1, kTileRows};
-      }
-      for (Index p = 0; p < panel_count; ++p) {
-        tile.b = panels[p];
-        tile.c = job.c.slice(own).columns(panel_cols(p));
-        tile.bias = first ? advance(job.bias, panel_cols(p).begin) : nullptr;
-        multiply_tile(tile);
-      }
+  const auto multiply_rows = [&](Strided<T> tile, Index a_next, Index row, Index count) {
+    for (Index p = 0; p < panel_count; ++p) {
+      const Range own = panel_cols(p);
+      multiply_tiles<T>({tile, panels[p], job.c.slice({row, row + tile.rows}).columns(own),
+                         first ? advance(job.bias, own.begin) : nullptr, job.accumulate || !first,
+                         count, a_next});
     }
+  };
+  const bool pack_a = a.row_stride == 1 && a.col_stride > kNearStride<T>;
+  // With one narrow panel there is little work in a row, so more rows are taken at once.
+  const Index group_rows = pack_a || panel_count > 1 ? kPackedRows : kBlockRows / 4;
+  for (Index group = rows.begin; group < rows.end; group += group_rows) {
+    const Index end = std::min(rows.end, group + group_rows);
+    const Index whole = (end - group) / kTileRows, rest = group + whole * kTileRows;
+    Strided<T> tile = a.slice({group, group + kTileRows});
+    if (pack_a) {
+      pack_tiles(a.slice({group, end}), spare);
+      tile = {spare, kTileRows, a.cols, 1, kTileRows};
+    }
+    const Index a_next = kTileRows * (pack_a ? a.cols : a.row_stride);
+    if (whole > 0) multiply_rows(tile, a_next, group, whole);
+    if (rest < end) multiply_rows(a.slice({rest, end}), 0, rest, 1);
     if (depth.end == job.a.cols) activate(job.activation, job.c.slice({group, end}).columns(cols));
   }
 }
@@ -89,16 +99,17 @@ void multiply_part(const Gemm<T>& job, Range rows, Range cols) {
   const Index k = job.a.cols;
   const Index depth_blocks = std::max<Index>(1, ceil_div(k, kDepth));
   const Index row_blocks = ceil_div(rows.size(), kBlockRows);
+  const Index width = block_cols<T>();
   const bool long_work = cost_of(job) > 1e6;
-  const Index b_cols = job.packed_b ? 0 : std::min(kBlockCols<T>, packed_cols(cols.size()));
+  const Index b_cols = job.packed_b ? 0 : std::min(width, packed_cols(cols.size()));
   const Scratch<T> spare(std::min(k, kDepth), b_cols + (job.a.row_stride == 1 ? kPackedRows : 0));
   for (Index i = 0; i < row_blocks; ++i) {
     const Range within = share_of(rows.size(), row_blocks, i, kTileRows);
-    for (Index c = cols.begin; c < cols.end; c += kBlockCols<T>) {
+    for (Index c = cols.begin; c < cols.end; c += width) {
       for (Index d = 0; d < depth_blocks; ++d) {
         if (long_work) check_interrupt();
         multiply_block(job, {rows.begin + within.begin, rows.begin + within.end},
-                       share_of(k, depth_blocks, d, 16), {c, std::min(cols.end, c + kBlockCols<T>)},
+                       share_of(k, depth_blocks, d, 16), {c, std::min(cols.end, c + width)},
                        spare.data());
       }
     }

@@ -14,59 +14,74 @@ inline constexpr Index kTileVectors = kVectorRegisters / 8;
 template <class T>
 inline constexpr Index kTileCols = kTileVectors * kLanes<T>;
 
-// c = a b + bias [+ c] for one tile. The rows of b are padded to whole vectors; those of c are not.
+// c = a b + bias [+ c] for `count` tiles, one below the other. Unless there are masked loads, the
+// rows of b are padded to whole vectors.
 template <class T>
-struct Tile {
-  Strided<T> a;
+struct Tiles {
+  Strided<T> a;  // of the first tile, as c is
   Matrix<const T> b;
   Matrix<T> c;
   const T* bias;
   bool accumulate;
+  Index count, a_next;
 };
 
+// `last` is the last vector of a row: Whole or Partial.
 template <class T, int Rows, int Vectors>
-[[gnu::flatten]] void multiply_tile(const Tile<T>& tile) {
+FASTCLS_INLINE void multiply_tile(const Tiles<T>& tile, const T* a, Matrix<T> c, auto last) {
   Vec<T> sums[Rows][Vectors];
-  unroll<Rows * Vectors>([&](auto i) { sums[i / Vectors][i % Vectors] = Vec<T>(0); });
+  const auto each = [&](auto body) {
+    unroll<Rows>([&](auto r) {
+      unroll<Vectors - 1>([&](auto v) { body(sums[r][v], c[r], Whole<T>{v * kLanes<T>}); });
+      body(sums[r][Vectors - 1], c[r], last);
+    });
+  };
+  each([](Vec<T>& sum, T* row, auto at) {
+    sum = Vec<T>(0);
+    __builtin_prefetch(row + at.index, 1);
+  });
 
-  const T* a = tile.a.data;
   const T* b = tile.b.data;
   const Index a_row = tile.a.row_stride, a_step = tile.a.col_stride, b_step = tile.b.stride;
   for (Index k = tile.a.cols; k > 0; --k, a += a_step, b += b_step) {
     Vec<T> row[Vectors];
-    unroll<Vectors>([&](auto v) { row[v] = Whole<T>{v * kLanes<T>}.load(b); });
+    unroll<Vectors>([&](auto v) {
+      row[v] = kMaskedLoads && v == Vectors - 1 ? last.load(b) : Whole<T>{v * kLanes<T>}.load(b);
+    });
     unroll<Rows>([&](auto r) {
       const Vec<T> factor(a[r * a_row]);
       unroll<Vectors>([&](auto v) { sums[r][v] = fma(factor, row[v], sums[r][v]); });
     });
   }
 
-  const Matrix<T> c = tile.c;
-  const auto finish = [&](auto last) {
-    const auto each = [&](auto body) {
-      unroll<Rows>([&](auto r) {
-        unroll<Vectors - 1>([&](auto v) { body(sums[r][v], c[r], Whole<T>{v * kLanes<T>}); });
-        body(sums[r][Vectors - 1], c[r], last);
-      });
-    };
-    if (tile.bias) each([&](Vec<T>& sum, T*, auto at) { sum += at.load(tile.bias); });
-    if (tile.accumulate) each([](Vec<T>& sum, T* row, auto at) { sum += at.load(row); });
-    each([](Vec<T>& sum, T* row, auto at) { at.store(row, sum); });
+  if (tile.bias) each([&](Vec<T>& sum, T*, auto at) { sum += at.load(tile.bias); });
+  if (tile.accumulate) each([](Vec<T>& sum, T* row, auto at) { sum += at.load(row); });
+  each([](Vec<T>& sum, T* row, auto at) { at.store(row, sum); });
+}
+
+template <class T, int Rows, int Vectors>
+[[gnu::flatten]] void multiply_tiles(const Tiles<T>& given) {
+  const Tiles<T> tiles = given;  // a copy that the stores cannot alias
+  const auto multiply = [&](auto last) {
+    for (Index i = 0; i < tiles.count; ++i) {
+      const Matrix<T> c{tiles.c[i * Rows], Rows, tiles.c.cols, tiles.c.stride};
+      multiply_tile<T, Rows, Vectors>(tiles, tiles.a.data + i * tiles.a_next, c, last);
+    }
   };
   constexpr Index kLast = (Vectors - 1) * kLanes<T>;
-  if (c.cols == kLast + kLanes<T>) {
-    finish(Whole<T>{kLast});
+  if (tiles.c.cols == kLast + kLanes<T>) {
+    multiply(Whole<T>{kLast});
   } else {
-    finish(Partial<T>{kLast, c.cols - kLast});
+    multiply(Partial<T>{kLast, tiles.c.cols - kLast});
   }
 }
 
 template <class T>
-FASTCLS_INLINE void multiply_tile(const Tile<T>& tile) {
+FASTCLS_INLINE void multiply_tiles(const Tiles<T>& tiles) {
   static constexpr auto kByShape = []<int... i>(std::integer_sequence<int, i...>) {
-    return std::array{&multiply_tile<T, i / kTileVectors + 1, i % kTileVectors + 1>...};
+    return std::array{&multiply_tiles<T, i / kTileVectors + 1, i % kTileVectors + 1>...};
   }(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
-  kByShape[(tile.c.rows - 1) * kTileVectors + (tile.c.cols - 1) / kLanes<T>](tile);
+  kByShape[(tiles.c.rows - 1) * kTileVectors + (tiles.c.cols - 1) / kLanes<T>](tiles);
 }
 
 // Where the panel of `cols` (at most a tile wide) lies among the packed panels of `depth` rows.
@@ -76,6 +91,9 @@ Matrix<T> panel_at(T* packed, Index depth, Range cols) {
   return {packed + cols.begin * depth, depth, width, width};
 }
 
+// Rows to fetch ahead while packing: the processor does not foresee strides of a page or more.
+inline constexpr Index kPackAhead = 12;
+
 // Copies b into `panel`, padded with zeros.
 template <class T>
 void pack_panel(Strided<T> b, Matrix<T> panel) {
@@ -83,6 +101,7 @@ void pack_panel(Strided<T> b, Matrix<T> panel) {
     for (Index k = 0; k < b.rows; ++k) {
       const T* from = b.at(k, 0);
       T* to = panel[k];
+      prefetch(from + kPackAhead * b.row_stride, b.cols * sizeof(T));
       for_vectors<T>(b.cols, [=](auto at) { Whole<T>{at.index}.store(to, at.load(from)); });
     }
   } else if (b.row_stride == 1) {
@@ -99,6 +118,7 @@ template <class T>
 void pack_tiles(Strided<T> a, T* packed) {
   for (Index k = 0; k < a.cols; ++k) {
     const T* from = a.data + k * a.col_stride;
+    prefetch(from + kPackAhead * a.col_stride, (a.rows + kLanes<T>)*sizeof(T));
     for (Index r = 0; r + kTileRows <= a.rows; r += kTileRows) {
       std::memcpy(packed + r * a.cols + k * kTileRows, from + r, kTileRows * sizeof(T));
     }
@@ -110,18 +130,19 @@ inline constexpr Index kDots = 8;  // enough independent sums to hide the latenc
 // The dot products of x with up to kDots rows.
 template <class T>
 [[gnu::flatten]] std::array<T, kDots> dot_rows(const T* x, Matrix<const T> rows) {
-  Vec<T> sums[kDots];
   const T* row[kDots];
-  unroll<kDots>([&](auto r) {
-    sums[r] = Vec<T>(0);
-    row[r] = rows[std::min<Index>(r, rows.rows - 1)];
-  });
-  for_vectors<T>(rows.cols, [&](auto at) {
-    const Vec<T> factor = at.load(x);
-    unroll<kDots>([&](auto r) { sums[r] = fma(factor, at.load(row[r]), sums[r]); });
-  });
-  std::array<T, kDots> dots;
-  unroll<kDots>([&](auto r) { dots[r] = reduce_add(sums[r]); });
+  unroll<kDots>([&](auto r) { row[r] = rows[std::min<Index>(r, rows.rows - 1)]; });
+  constexpr Index kChain = 256 * kLanes<T>;  // a longer one would drift
+  std::array<T, kDots> dots{};
+  for (Index k = 0; k < rows.cols; k += kChain) {
+    Vec<T> sums[kDots];
+    unroll<kDots>([&](auto r) { sums[r] = Vec<T>(0); });
+    for_vectors<T>({k, std::min(rows.cols, k + kChain)}, [&](auto at) {
+      const Vec<T> factor = at.load(x);
+      unroll<kDots>([&](auto r) { sums[r] = fma(factor, at.load(row[r]), sums[r]); });
+    });
+    unroll<kDots>([&](auto r) { dots[r] += reduce_add(sums[r]); });
+  }
   return dots;
 }
 

@@ -10,20 +10,28 @@ namespace {
 
 constexpr Nanoseconds kPerByte = 0.02;
 
-void compute(const IdBounds& job) {
+void compute(const GreatestId& job) {
+  using Bits = std::uint64_t;
+  using V = xsimd::batch<Bits>;
+  constexpr Index kStep = 2 * V::size;
   std::mutex mutex;
-  *job.least = 0;
-  *job.greatest = -1;
-  parallel_for(std::ssize(job.ids), 0.15, [&](Range range) {
-    const Index* ids = job.ids.data();
-    const Index ignored = job.ignored;
-    Index least = 0, greatest = -1;
-    for (Index i = range.begin; i < range.end; ++i) {
-      least = std::min(least, ids[i] == ignored ? 0 : ids[i]);
-      greatest = std::max(greatest, ids[i] == ignored ? -1 : ids[i]);
+  *job.greatest = 0;
+  parallel_for(std::ssize(job.ids), 0.05, [&](Range range) {
+    const auto* ids = reinterpret_cast<const Bits*>(job.ids.data());
+    const auto ignored = static_cast<Bits>(job.ignored);
+    std::array<V, 2> most{V(0), V(0)};
+    Index i = range.begin;
+    for (; i + kStep <= range.end; i += kStep) {
+      unroll<2>([&](auto j) {
+        const V id = V::load_unaligned(ids + i + j * V::size);
+        most[j] = max(most[j], select(id == V(ignored), V(0), id));
+      });
     }
+    std::array<Bits, V::size> lanes;
+    max(most[0], most[1]).store_unaligned(lanes.data());
+    Bits greatest = std::ranges::max(lanes);
+    for (; i < range.end; ++i) greatest = std::max(greatest, ids[i] == ignored ? 0 : ids[i]);
     const std::scoped_lock lock(mutex);
-    *job.least = std::min(*job.least, least);
     *job.greatest = std::max(*job.greatest, greatest);
   });
 }
@@ -67,7 +75,7 @@ void compute(const CopyMany& job) {
 
 }  // namespace
 
-FASTCLS_KERNEL(IdBounds)
+FASTCLS_KERNEL(GreatestId)
 FASTCLS_KERNEL(CopyRows)
 FASTCLS_KERNEL(CopyMany)
 

@@ -7,12 +7,11 @@
 
 namespace fastcls {
 
-// The least and the greatest of the ids that are not `ignored`; the greatest is -1 if none is
-// above.
-struct IdBounds {
+// The greatest id that is not `ignored`, or 0. Ids are read as unsigned, so a negative one is huge.
+struct GreatestId {
   Ids ids;
   Index ignored;
-  Index *least, *greatest;
+  std::uint64_t* greatest;
 };
 
 // to[i] = from[ids[i]], or from[i] without ids.

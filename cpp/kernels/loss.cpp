@@ -35,8 +35,12 @@ template <class T>
 FASTCLS_INLINE Point<T> bce_with_logits(Vec<T> x, Vec<T> t, Vec<T> pos_weight) {
   const Logistic<T> s(x);
   const Vec<T> positive = pos_weight * t, negative = T(1) - t;
-  return {weighted(positive, s.softminus()) + weighted(negative, s.softplus()),
-          fms(negative, s.rising(), positive * s.falling()),
+  // The weight of the class that x speaks against, and of the one that it speaks for.
+  const Vec<T> opposed = select(x < T(0), positive, negative),
+               favoured = select(x < T(0), negative, positive);
+  return {fma(positive + negative, log1p_unit(s.decay),
+              select(opposed == T(0), Vec<T>(0), opposed * abs(x))),
+          select(x < T(0), -s.inverse(), s.inverse()) * fnma(favoured, s.decay, opposed),
           weighted(pos_weight, s.softminus()) - s.softplus()};
 }
 
@@ -66,26 +70,23 @@ void evaluate(const PointwiseLoss<T>& job, Nanoseconds cost, Formula formula) {
 template <class T>
 void compute(const PointwiseLoss<T>& job) {
   using V = Vec<T>;
+  const auto probability = [improbable = job.improbable](V p) {
+    if (any(p < T(0) || p > T(1))) [[unlikely]]
+      improbable->store(true, std::memory_order_relaxed);
+    return p;
+  };
   switch (job.kind) {
     case Loss::l1: return evaluate(job, 1.5, [](V x, V t, V) { return l1(x, t); });
     case Loss::mse: return evaluate(job, 1.5, [](V x, V t, V) { return mse(x, t); });
-    case Loss::bce: return evaluate(job, 10, [](V x, V t, V) { return bce(x, t); });
+    case Loss::bce:
+      return evaluate(job, 10, [=](V x, V t, V) { return bce(probability(x), probability(t)); });
     case Loss::bce_with_logits:
-      return evaluate(job, 6, [](V x, V t, V w) { return bce_with_logits(x, t, w); });
+      return evaluate(job, 6, [=](V x, V t, V w) { return bce_with_logits(x, probability(t), w); });
   }
-}
-
-template <class T>
-void compute(const CountImprobable<T>& job) {
-  *job.count = Elements<T>(0.7, job.values).sum([=](Index row, auto at) {
-    const Vec<T> value = at.load(job.values[row]);
-    return select(value < T(0) || value > T(1), Vec<T>(1), Vec<T>(0));
-  });
 }
 
 }  // namespace
 
 FASTCLS_FLOAT_KERNEL(PointwiseLoss)
-FASTCLS_FLOAT_KERNEL(CountImprobable)
 
 }  // namespace fastcls

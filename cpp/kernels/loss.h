@@ -1,6 +1,7 @@
 // Element-wise losses and their gradients, in one pass. All matrices have one shape.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #include "core/view.h"
@@ -18,13 +19,8 @@ struct PointwiseLoss {
   Matrix<T> losses, grad_input, grad_target;
   T scale;
   double* total;
-};
-
-// Counts the elements outside [0, 1]. NaN is not counted: it reaches the loss.
-template <class T>
-struct CountImprobable {
-  Matrix<const T> values;
-  double* count;
+  // Set if a binary cross-entropy meets a probability outside [0, 1]. NaN reaches the loss instead.
+  std::atomic<bool>* improbable;
 };
 
 }  // namespace fastcls

@@ -41,7 +41,7 @@ void normalize_rows(const Normalize<T>& job) {
     const T* x = strip.input(job.x, buffer);
     T* y = strip.output(job.y, buffer);
     const T count = job.x.cols;
-    const Vec<T> mean = strip.sum([=](auto at) { return at.load(x); }) / count;
+    const Vec<T> mean = strip.sum(values_of(x)) / count;
     const Vec<T> variance = strip.sum([=](auto at) { return square(at.load(x) - mean); }) / count;
     const Vec<T> inverse = T(1) / sqrt(variance + job.eps);
     strip.each([=, weight = job.weight, bias = job.bias](auto at) {
@@ -50,8 +50,8 @@ void normalize_rows(const Normalize<T>& job) {
       at.store(y, bias ? value + strip.per_column(bias, at) : value);
     });
     strip.commit(job.y, buffer);
-    strip.for_rows(mean, [&](Index row, T value) { job.mean[row] = value; });
-    strip.for_rows(variance, [&](Index row, T value) { job.variance[row] = value; });
+    strip.store_rows(job.mean, mean);
+    strip.store_rows(job.variance, variance);
   });
 }
 
@@ -95,8 +95,8 @@ void rows_backward(const NormalizeBackward<T>& job, const T* inverses) {
     const T* x = strip.input(xs, x_buffer);
     const T* grad_y = strip.input(grads, buffer);
     T* grad_x = strip.output(job.grad_x, buffer);
-    const Vec<T> mean = strip.per_row([=](Index row) { return means[row]; });
-    const Vec<T> inverse = strip.per_row([=](Index row) { return inverses[row]; });
+    const Vec<T> mean = strip.per_row(means);
+    const Vec<T> inverse = strip.per_row(inverses);
     const auto u = [=](auto at) { return (at.load(x) - mean) * inverse; };
     const auto g = [=](auto at) {
       return weight ? at.load(grad_y) * strip.per_column(weight, at) : at.load(grad_y);

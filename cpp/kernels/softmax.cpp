@@ -12,10 +12,10 @@ void compute(const Softmax<T>& job) {
     BufferOf<Strip> buffer;
     const T* x = strip.input(job.x, buffer);
     T* y = strip.output(job.y, buffer);
-    const Vec<T> most = strip.maximum(x);
-    const Vec<T> rest = sum_exps_but_one(strip, x, most, job.log ? nullptr : y);
+    const Vec<T> most = strip.maximum(values_of(x));
+    const Vec<T> rest = sum_exps_but_one(strip, x, most, job.log ? nullptr : y, job.x.stride);
     if (job.log) {
-      const Vec<T> log_sum = log1p(rest);
+      const Vec<T> log_sum = log1p_nonnegative(rest);
       strip.each([=](auto at) { at.store(y, at.load(x) - most - log_sum); });
     } else {
       const Vec<T> inverse = T(1) / (rest + T(1));
@@ -35,7 +35,7 @@ void compute(const SoftmaxBackward<T>& job) {
     // A row that receives no gradient passes none on, whatever it holds.
     const auto unused = strip.sum([=](auto at) { return abs(at.load(g)); }) == T(0);
     if (job.log) {
-      const Vec<T> sum = strip.sum([=](auto at) { return at.load(g); });
+      const Vec<T> sum = strip.sum(values_of(g));
       strip.each([=](auto at) {
         // g - p sum, through p - 1 where p is near 1 and the two would cancel.
         const Vec<T> log_p = at.load(y), own = at.load(g);

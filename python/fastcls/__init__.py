@@ -7,11 +7,25 @@ import typing as _typing
 import numpy as _np
 
 from fastcls import _core, autograd, nn, optim, utils
-from fastcls.accelerators import backends, cuda
+from fastcls.accelerators import backends, cuda, use_deterministic_algorithms
 from fastcls.runtime import config, empty_cache, get_num_threads, set_num_threads, show_config
 from fastcls.tensors import Tensor
 from fastcls.tensors import creation as _creation
 from fastcls.tensors import elementwise as _elementwise
+from fastcls.tensors import generator as random
+from fastcls.tensors.composite import (
+    clamp_max,
+    clamp_min,
+    diag,
+    diagonal,
+    hstack,
+    log2,
+    median,
+    nan_to_num,
+    repeat_interleave,
+    scatter_add,
+    vstack,
+)
 from fastcls.tensors.creation import (
     arange,
     as_tensor,
@@ -173,6 +187,12 @@ uint16, uint32, uint64 = dtype("uint16"), dtype("uint32"), dtype("uint64")
 FloatTensor, DoubleTensor = _creation.legacy(float32), _creation.legacy(float64)
 LongTensor, IntTensor = _creation.legacy(int64), _creation.legacy(int32)
 ByteTensor, BoolTensor = _creation.legacy(uint8), _creation.legacy(bool)
+
+
+def get_default_dtype() -> _np.dtype[_typing.Any]:
+    """Return float32, the dtype that Python floats become."""
+    return float32
+
 
 # Names that are imported on first use, with the module that has each.
 _LAZY = {

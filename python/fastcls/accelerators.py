@@ -11,6 +11,10 @@ def _nothing(*args: object) -> None:
     pass
 
 
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Do nothing: every kernel is deterministic."""
+
+
 cuda = SimpleNamespace(
     is_available=_absent,
     device_count=lambda: 0,

@@ -19,7 +19,7 @@ from fastcls.nn.activation import (
     Softplus,
     Tanh,
 )
-from fastcls.nn.container import ModuleDict, ModuleList, Sequential
+from fastcls.nn.container import ModuleDict, ModuleList, ParameterList, Sequential
 from fastcls.nn.embedding import Embedding, EmbeddingBag
 from fastcls.nn.linear import Flatten, Identity, Linear
 from fastcls.nn.loss import (
@@ -69,6 +69,7 @@ __all__ = [
     "ModuleList",
     "NLLLoss",
     "Parameter",
+    "ParameterList",
     "RNNBase",
     "RNNCell",
     "RNNCellBase",

@@ -1,13 +1,15 @@
 """Modules that hold other modules."""
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, MutableSequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, MutableSequence, Sequence
 from typing import Any, Self
 
 from fastcls.nn.activation import ReLU, Sigmoid, Tanh
 from fastcls.nn.linear import Linear
 from fastcls.nn.module import Module
+from fastcls.nn.parameter import Parameter
 from fastcls.ops.linear import linear
+from fastcls.tensors import Tensor
 from fastcls.tensors.record import apply
 
 
@@ -62,6 +64,29 @@ class ModuleList(_Ordered):
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         self.extend(modules or ())
+
+
+class ParameterList(Module, Sequence[Parameter]):
+    """A list whose tensors count as parameters."""
+
+    def __init__(self, values: Iterable[Tensor] | None = None) -> None:
+        self.extend(values or ())
+
+    def append(self, value: Tensor) -> Self:
+        parameter = value if isinstance(value, Parameter) else Parameter(value)
+        self.register_parameter(str(len(self)), parameter)
+        return self
+
+    def extend(self, values: Iterable[Tensor]) -> Self:
+        for value in list(values):
+            self.append(value)
+        return self
+
+    def __len__(self) -> int:
+        return len(self._attributes(Parameter))
+
+    def __getitem__(self, index: Any) -> Any:
+        return [parameter for _, parameter in self._attributes(Parameter)][index]
 
 
 _FUSED = {ReLU: "relu", Sigmoid: "sigmoid", Tanh: "tanh"}

@@ -17,6 +17,10 @@ Key: TypeAlias = tuple[Any, ...]
 
 def add_at(shape: tuple[int, ...], positions: Array, values: Array) -> Array:
     """Return zeros of `shape` with `values` added at flat `positions`, summed in float64."""
+    if values.dtype.kind != "f":  # float64 would round large integers
+        totals = memory.zeros((math.prod(shape),), values.dtype)
+        np.add.at(totals, positions.ravel(), values.ravel())
+        return totals.reshape(shape)
     sums = np.bincount(positions.ravel(), values.ravel(), math.prod(shape))
     return memory.copy(sums.reshape(shape), values.dtype)
 
@@ -32,7 +36,7 @@ def _index_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
         positions = np.arange(math.prod(shape)).reshape(shape)[basic][advanced]
         return (add_at(shape, positions, grad),)
     by_x = memory.zeros(shape, grad.dtype)
-    by_x[basic] = grad
+    _core.assign(by_x[basic], grad)
     return (by_x,)
 
 
@@ -57,7 +61,10 @@ def _take_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 def _assign(
     needs: Needs, x: Array, value: Array, basic: Key, advanced: Key | None
 ) -> tuple[Array, Saved]:
-    x[basic][advanced or ...] = value
+    if advanced is None and value.ndim <= x[basic].ndim:
+        _core.assign(x[basic], value)
+    else:
+        x[basic][advanced or ...] = value
     return x, (value.shape, basic, advanced)
 
 
@@ -85,8 +92,11 @@ def _cat_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 def _stack(needs: Needs, *arguments: Any) -> tuple[Array, Saved]:
     *parts, axis = arguments
-    new_axis = (slice(None),) * axis + (None,)
-    return _core.concatenate([part[new_axis] for part in parts], axis), (axis,)
+    shape = parts[0].shape
+    if axis < len(shape):  # the same bytes as joining along that axis
+        joined = _core.concatenate(parts, axis)
+        return joined.reshape((*shape[:axis], len(parts), *shape[axis:])), (axis,)
+    return _core.concatenate([part[..., None] for part in parts], axis), (axis,)
 
 
 def _stack_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
@@ -102,7 +112,7 @@ def _split_backward(grads: list[Array | None], saved: Saved, needs: Needs) -> Gr
     shape, dtype, keys = saved
     by_x = memory.empty(shape, dtype)
     for key, grad in zip(keys, grads, strict=True):
-        by_x[key] = 0 if grad is None else grad
+        _core.assign(by_x[key], np.zeros((), dtype) if grad is None else grad)
     return (by_x,)
 
 

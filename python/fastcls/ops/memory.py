@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastcls import _core
-from fastcls.ops.op import Array
+from fastcls.ops.op import Array, quietly
 
 ONE: dict[Any, Array] = {
     np.dtype(code): np.broadcast_to(np.ones((), code), ())
@@ -26,11 +26,13 @@ def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
 def copy(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
     """Return a C-contiguous copy, cast to `dtype` if one is given."""
     if dtype is None or dtype == array.dtype:
-        return _core.copy(array)
-    out = empty(array.shape, dtype)
-    with np.errstate(all="ignore"):
-        out[...] = array
-    return out
+        return _core.copy(array, array)
+    return (_copy_quietly if array.dtype.kind == "f" else _core.copy)(array, ONE[dtype])
+
+
+_copy_quietly = quietly(_core.copy)
+assign = quietly(_core.assign)
+"""`to[...] = values`"""
 
 
 def owner(array: Array) -> Array:

@@ -56,6 +56,13 @@ def _gather(needs: Needs, x: Array, index: Array, axis: int) -> tuple[Array, Sav
     return x[key], (key, x.shape)
 
 
+def _spread(needs: Needs, x: Array, index: Array, axis: int, shape: Any) -> tuple[Array, Saved]:
+    if x.shape != index.shape:
+        raise ValueError(f"scatter_add: index of shape {index.shape} does not fit in src")
+    key = along_axis("scatter_add", shape, axis, index)
+    return _gather_backward(x, (key, shape), needs)[0], (key,)
+
+
 def _gather_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     key, shape = saved
     return add_at(shape, np.ravel_multi_index(key, shape), grad), None
@@ -64,3 +71,5 @@ def _gather_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 scatter_ = Op("scatter_", _scatter, _scatter_backward, fresh=True)
 """`forward(needs, out, index, source, axis)` writes into `out`."""
 gather = Op("gather", _gather, _gather_backward, fresh=True)
+spread = Op("scatter_add", _spread, lambda grad, saved, needs: (grad[saved[0]], None), fresh=True)
+"""`forward(needs, x, index, axis, shape)`: zeros of `shape`, with `x` added where `index` says."""

@@ -1,6 +1,6 @@
-"""Sums, extremes and running sums. `axes` ascend, and the result keeps them with size 1."""
+"""Sums, extremes and running sums. `axes` ascend."""
 
-import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,19 +8,16 @@ from fastcls import _core
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved, quietly
 
 
-def sum_over(x: Array, axes: tuple[int, ...]) -> Array:
-    """Sum `x` over `axes`. Unlike NumPy's, a sum down a long column does not drift."""
+def sum_over(x: Array, axes: Sequence[int], shape: tuple[int, ...], divisor: int = 1) -> Array:
+    """Sum `x` over `axes` into `shape`. Unlike NumPy's, a sum down a long column does not drift."""
     if x.dtype.kind != "f":
-        return np.asarray(x.sum(axes, np.int64, keepdims=True))
-    remaining = list(axes)
-    while remaining:
-        first = last = remaining.pop()
-        while remaining and remaining[-1] == first - 1:
-            first = remaining.pop()
-        before, within, after = x.shape[:first], x.shape[first : last + 1], x.shape[last + 1 :]
-        sums = _core.sum(x.reshape(math.prod(before), math.prod(within), math.prod(after)))
-        x = sums.reshape(before + (1,) * len(within) + after)
-    return x if axes else x.copy()
+        return np.asarray(x.sum(tuple(axes), np.int64)).reshape(shape)
+    if not axes:
+        return _core.sum(x, x.ndim, x.ndim, shape, divisor)
+    while axes[-1] - axes[0] >= len(axes):  # the kernel takes adjacent axes
+        *axes, last = axes
+        x = _core.sum(x, last, last, (*x.shape[:last], 1, *x.shape[last + 1 :]), 1)
+    return _core.sum(x, axes[0], axes[-1], shape, divisor)
 
 
 def sum_to_shape(grad: Array, shape: tuple[int, ...]) -> Array:
@@ -28,22 +25,27 @@ def sum_to_shape(grad: Array, shape: tuple[int, ...]) -> Array:
     if grad.shape == shape:
         return grad
     aligned = ((1,) * grad.ndim + shape)[len(shape) :]
-    axes = tuple([axis for axis, size in enumerate(aligned) if size == 1])
-    return sum_over(grad, axes).reshape(shape)
+    return sum_over(grad, [axis for axis, size in enumerate(aligned) if size == 1], shape)
+
+
+def position_of_extreme(x: Array, axis: int | None, least: bool) -> Array:
+    """Return argmax or argmin along `axis`. NaN wins, and of equal values the first."""
+    along_rows = x.ndim > 1 and axis in (-1, x.ndim - 1)
+    if along_rows and x.dtype.kind == "f" and 0 < x.shape[-1] <= _core.most_argmax_columns:
+        return _core.argmax(x, least)
+    return np.asarray(x.argmin(axis) if least else x.argmax(axis))
 
 
 def _sum(
     needs: Needs, x: Array, axes: tuple[int, ...], shape: tuple[int, ...], divisor: int
 ) -> tuple[Array, Saved]:
-    kept = sum_over(x, axes)
-    if divisor != 1:
-        _core.combine("divide", kept, np.array(divisor, kept.dtype), kept)
-    return kept.reshape(shape), (x.shape, kept.shape, divisor)
+    return sum_over(x, axes, shape, divisor), (x.shape, axes, divisor)
 
 
 def _sum_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
-    shape, kept_shape, divisor = saved
-    grad = grad.reshape(kept_shape)
+    shape, axes, divisor = saved
+    if grad.ndim:
+        grad = grad.reshape([1 if axis in axes else size for axis, size in enumerate(shape)])
     if divisor > 1:
         grad = np.asarray(grad / divisor)
     return (_core.broadcast(grad, shape),)
@@ -71,7 +73,7 @@ def _running_sum(x: Array, axis: int) -> Array:
 total = Op("sum", _sum, _sum_backward, light=True)
 """`forward(needs, x, axes, shape, divisor)`: the sum over `divisor`, reshaped to `shape`."""
 extreme = Op("max or min", _extreme, _extreme_backward, fresh=True)
-"""`forward(needs, x, np.maximum or np.minimum, axes)`. Ties share the gradient."""
+"""`forward(needs, x, np.maximum or np.minimum, axes)` keeps the axes. Ties share the gradient."""
 cumsum = Op(
     "cumsum",
     lambda needs, x, axis: (_running_sum(x, axis), (axis,)),

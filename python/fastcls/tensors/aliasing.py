@@ -25,12 +25,16 @@ if TYPE_CHECKING:
 
 def as_view(result: Tensor, source: Tensor) -> Tensor:
     """Tie `result` to `source`, whose memory it shares."""
+    return view_of(source, result._array, result._node)
+
+
+def view_of(source: Tensor, array: Array, node: tape.Node | tape.Leaf | None) -> Tensor:
     if not mode.recording:
-        return result
-    view = object.__new__(_class.View)
-    view._array = result._array
+        return wrap(array)
+    view = _class.View.__new__(_class.View)
+    view._array = array
     view._leaf = None
-    view._own_node = result._node
+    view._own_node = node
     view._base = base = source._base if type(source) is _class.View else source
     view._base_node = base._node
     return view
@@ -72,6 +76,10 @@ def _positions(view: View) -> tuple[Array]:
 def check_writable(name: str, target: Tensor) -> None:
     if not target._array.flags.writeable:
         raise ValueError(f"{name}: the tensor is read-only or expanded; clone it first")
+    check_not_leaf(name, target)
+
+
+def check_not_leaf(name: str, target: Tensor) -> None:
     base = target._base if type(target) is _class.View else target
     if tape.Leaf in (type(target._node), type(base._node)) and mode.recording:
         raise RuntimeError(
@@ -114,8 +122,7 @@ def overwrite(name: str, target: Tensor, result: Tensor) -> Tensor:
             item.copy() if isinstance(item, np.ndarray) and _shares_memory(item, array) else item
             for item in node.saved
         )
-    with np.errstate(all="ignore"):
-        array[...] = values
+    memory.assign(array, values)
     return _adopt(target, wrap(array, node))
 
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastcls.ops import activation, arithmetic
-from fastcls.ops.op import Op, quietly
+from fastcls.ops.op import Op
 from fastcls.tensors import aliasing, dtypes, tape
+from fastcls.tensors import tensor as _class
 from fastcls.tensors.grad_mode import mode
 from fastcls.tensors.indexing import boolean_mask, nonzero
 from fastcls.tensors.record import apply, to_array, to_tensor, wrap
@@ -31,6 +32,10 @@ def _operand(value: Any) -> Any:
 
 def promote(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
     """Return two tensors or numbers as tensors of one dtype, a floating one if asked."""
+    if isinstance(a, _class.Tensor) and isinstance(b, _class.Tensor):
+        dtype = a._array.dtype
+        if dtype is b._array.dtype and not (floating and dtype.kind != "f"):
+            return a, b
     a, b = _operand(a), _operand(b)
     x = a if type(a) in _NUMBERS else a._array
     y = b if type(b) in _NUMBERS else b._array
@@ -201,25 +206,21 @@ def relu(input: Any) -> Tensor:
 
 
 def _test(name: str, ufunc: np.ufunc) -> Callable[..., Tensor]:
-    """Make a function without a gradient. NumPy compares numbers of any two types exactly."""
-
-    @quietly
     def function(*operands: Any) -> Tensor:
         if len(operands) != ufunc.nin:
             raise TypeError(f"{name} takes {ufunc.nin} tensors, but got {len(operands)}")
-        return wrap(
-            np.asarray(ufunc(*[x if type(x) in _NUMBERS else to_array(x) for x in operands]))
-        )
+        arrays = [x if type(x) in _NUMBERS else to_array(x) for x in operands]
+        return wrap(np.asarray(ufunc(*arrays)))
 
     return _named(function, name, f"`numpy.{ufunc.__name__}` of tensors.")
 
 
 def _comparison(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Tensor]:
-    test = _test(name, ufunc)
-
     def function(input: Any, other: Any) -> Tensor:
-        other = _operand(other)
-        return test(input, other) if type(other) in _NUMBERS else test(*promote(input, other))
+        if type(other) is int and (array := to_array(input)).dtype.kind in "iu":
+            return wrap(np.asarray(ufunc(array, other)))  # exact even if the dtype cannot hold it
+        a, b = promote(input, other)
+        return wrap(np.asarray(ufunc(a._array, b._array)))
 
     return _named(function, name, f"Return where `input` is {ufunc.__name__} `other`.")
 

@@ -35,12 +35,14 @@ class Generator:
 
     def __init__(self, device: Any = None) -> None:
         check_device(device)
+        self._twister: np.random.RandomState | None = None
         self.seed()
 
     def manual_seed(self, seed: int) -> Generator:
         """Start the stream again from `seed`."""
         self._seed = operator.index(seed) % 2**64
-        self._twister: np.random.RandomState | None = None
+        if self._twister is not None:
+            self._twister.seed(self._seed % 2**32)
         self._masks = 0
         self._spare_normal = math.nan
         return self

@@ -26,8 +26,6 @@ def _parse(key: Any) -> tuple[Key, Key | None]:
 
     As in PyTorch, and unlike NumPy, integers select before index arrays are considered.
     """
-    if type(key) is int or type(key) is slice:
-        return (key, ...), None
     basic: list[Any] = []
     advanced: list[Any] = []
     has_arrays = has_ellipsis = False
@@ -59,6 +57,8 @@ def _index_array(item: Any) -> np.ndarray[Any, Any]:
 
 
 def getitem(input: Tensor, key: Any) -> Tensor:
+    if input._node is None and (type(key) is int or type(key) is slice):  # a data set's samples
+        return aliasing.view_of(input, input._array[key, ...], None)
     basic, advanced = _parse(key)
     if advanced is None:
         return aliasing.as_view(apply(indexing.index, (input,), basic, None), input)

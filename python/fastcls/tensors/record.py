@@ -74,8 +74,8 @@ def apply(op: Op, inputs: Sequence[Any], *options: Any) -> Any:
     Returns a tensor, or a tuple of them if the operation has several outputs.
     """
     # Every step of training passes through here several times, so nothing is left to a helper.
-    arguments: list[Any] = [None]
     parents: list[Any] = []
+    arguments: list[Any] = [parents]
     recorded = False
     try:
         for tensor in inputs:
@@ -92,8 +92,7 @@ def apply(op: Op, inputs: Sequence[Any], *options: Any) -> Any:
         return apply(op, [None if x is None else to_tensor(x) for x in inputs], *options)
     if recorded and not mode.recording:
         recorded = False
-        parents = [None] * len(parents)
-    arguments[0] = parents
+        arguments[0] = [None] * len(parents)
     arguments += options
     output, saved = op.forward(*arguments)
 

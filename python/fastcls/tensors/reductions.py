@@ -172,16 +172,21 @@ def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _extreme(np.minimum, input, dim, keepdim)
 
 
+def _position(input: Tensor, dim: int | None, keepdim: bool, least: bool) -> Tensor:
+    found = reduction.position_of_extreme(input._array, dim, least)
+    return wrap(found.reshape(_plan(input, dim, True)[1]) if keepdim else found)
+
+
 @_reduction
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Return the position of the first greatest value, or of the first NaN."""
-    return wrap(np.asarray(input._array.argmax(dim, keepdims=keepdim)))
+    return _position(input, dim, keepdim, False)
 
 
 @_reduction
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Return the position of the first least value, or of the first NaN."""
-    return wrap(np.asarray(input._array.argmin(dim, keepdims=keepdim)))
+    return _position(input, dim, keepdim, True)
 
 
 def _taken(input: Tensor, dim: int, indices: Tensor, keepdim: bool = True) -> ValuesAndIndices:

@@ -141,6 +141,11 @@ def uniform_(
     return tensor.copy_(rand_like(tensor, generator=generator).mul_(high - low).add_(low))
 
 
+def random_(tensor: Tensor, *bounds: int, generator: Generator | None = None) -> Tensor:
+    """`random_([low,] high)`: fill with integers drawn from [low, high)."""
+    return tensor.copy_(randint(*bounds, size=tensor.shape, generator=generator))
+
+
 def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:

@@ -12,6 +12,7 @@ import numpy as np
 
 from fastcls.ops import indexing, memory, shape
 from fastcls.tensors import dtypes
+from fastcls.tensors import tensor as _class
 from fastcls.tensors.aliasing import as_view
 from fastcls.tensors.record import apply, to_tensor, wrap
 
@@ -146,7 +147,7 @@ def flip(input: Tensor, *dims: Any) -> Tensor:
 
 
 def _promoted(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
-    parts = [to_tensor(part) for part in tensors]
+    parts = [part if isinstance(part, _class.Tensor) else to_tensor(part) for part in tensors]
     if not parts:
         raise ValueError(f"{name}: there are no tensors to join")
     found = {part._array.dtype for part in parts}

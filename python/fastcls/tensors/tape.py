@@ -117,6 +117,7 @@ def propagate(node: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[L
         grads = op.backward(grad.dense() if type(grad) is Rows else grad, saved, parents)
         if not (retain_graph or op.light):
             node.saved = None
+        shared = retain_graph or not op.fresh
 
         following = None  # spares the heap while the graph is a chain
         i = -1
@@ -127,7 +128,7 @@ def propagate(node: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[L
             if type(parent) is Leaf:
                 if parent in reached:
                     own = _add(reached[parent], own, True)
-                elif (retain_graph or not op.fresh) and type(own) is not Rows:
+                elif shared and type(own) is not Rows:
                     own = memory.copy(own)
                 reached[parent] = own
             elif following is None and not waiting:

@@ -14,6 +14,7 @@ from fastcls.ops.op import Array
 from fastcls.ops.rows import Rows
 from fastcls.tensors import (
     aliasing,
+    composite,
     creation,
     dtypes,
     elementwise,
@@ -314,6 +315,22 @@ class Tensor:
     def where(self, condition: Tensor, other: Any) -> Tensor:
         return elementwise.where(condition, self, other)
 
+    def new(self, *args: Any) -> Tensor:
+        """Return a tensor of this dtype, from data or from sizes."""
+        return creation.legacy(self.dtype)(*args)
+
+    def squeeze_(self, dim: builtins.int | None = None) -> Self:
+        return self._become(self.squeeze(dim))
+
+    def unsqueeze_(self, dim: builtins.int) -> Self:
+        return self._become(self.unsqueeze(dim))
+
+    def _become(self, view: Tensor) -> Self:
+        aliasing.check_not_leaf("a change of shape", self)
+        node = view._node or self._node
+        self._array, self._node = view._array, node
+        return self
+
     def zero_(self) -> Tensor:
         return self.copy_(0)
 
@@ -400,10 +417,15 @@ class Tensor:
     all, any, count_nonzero = reductions.all, reductions.any, reductions.count_nonzero
     unique, bincount = reductions.unique, reductions.bincount
 
+    diag, diagonal, median = composite.diag, composite.diagonal, composite.median
+    repeat_interleave, nan_to_num = composite.repeat_interleave, composite.nan_to_num
+    clamp_min, clamp_max, log2 = composite.clamp_min, composite.clamp_max, composite.log2
+    scatter_add, scatter_add_ = composite.scatter_add, in_place(composite.scatter_add)
+
     new_zeros, new_ones = creation.new(creation.zeros), creation.new(creation.ones)
     new_empty, new_full = creation.new(creation.empty), creation.new(creation.full)
     new_tensor = creation.new(creation.tensor)
-    uniform_, normal_ = sampling.uniform_, sampling.normal_
+    uniform_, normal_, random_ = sampling.uniform_, sampling.normal_, sampling.random_
     bernoulli, multinomial = sampling.bernoulli, sampling.multinomial
 
     float, double = _caster(np.float32), _caster(np.float64)

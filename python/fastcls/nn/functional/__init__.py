@@ -10,6 +10,7 @@ from fastcls.nn.functional.activation import (
     hardtanh,
     leaky_relu,
     log_softmax,
+    logsigmoid,
     relu,
     selu,
     silu,
@@ -27,7 +28,8 @@ from fastcls.nn.functional.loss import (
     mse_loss,
     nll_loss,
 )
-from fastcls.nn.functional.normalization import batch_norm, layer_norm, normalize
+from fastcls.nn.functional.normalization import batch_norm, cosine_similarity, layer_norm, normalize
+from fastcls.tensors.composite import pad
 from fastcls.tensors.device import missing_name
 from fastcls.tensors.elementwise import sigmoid, tanh
 
@@ -35,6 +37,7 @@ __all__ = [
     "batch_norm",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "cosine_similarity",
     "cross_entropy",
     "dropout",
     "elu",
@@ -49,10 +52,12 @@ __all__ = [
     "linear",
     "linear_cross_entropy",
     "log_softmax",
+    "logsigmoid",
     "mse_loss",
     "nll_loss",
     "normalize",
     "one_hot",
+    "pad",
     "relu",
     "selu",
     "sigmoid",

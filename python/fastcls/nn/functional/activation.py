@@ -1,5 +1,6 @@
 """Activations and dropout."""
 
+import math
 from typing import Any
 
 from fastcls.ops.activation import activation
@@ -53,6 +54,11 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, and `x` where `beta * x` is above `threshold`."""
     return _activate("softplus", input, False, beta, threshold)
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    """`log(sigmoid(x))`"""
+    return softplus(input, -1.0, math.inf)
 
 
 def hardtanh(

@@ -90,3 +90,10 @@ def normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -
     """Divide by the `p`-norm along `dim`, or by `eps` where that is smaller."""
     input = to_tensor(input)
     return input / input.norm(p, dim, True).clamp(eps)
+
+
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between vectors along `dim`, after broadcasting."""
+    shape = np.broadcast_shapes(np.shape(x1), np.shape(x2))
+    a, b = (normalize(to_tensor(x).expand(shape), 2, dim, eps) for x in (x1, x2))
+    return (a * b).sum(dim)
