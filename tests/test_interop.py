@@ -1,5 +1,6 @@
 """The adapted operations and modules against PyTorch's own, with the kernels taking every size."""
 
+import contextlib
 import copy
 import itertools
 import weakref
@@ -292,10 +293,13 @@ def test_outputs_may_be_edited_in_place():
         check(ours, theirs, [x])
 
 
-def test_a_retained_graph_adds_the_same_gradient_each_time():
+@pytest.mark.parametrize("saving", [contextlib.nullcontext, torch.autograd.graph.save_on_cpu])
+def test_a_retained_graph_adds_the_same_gradient_each_time(saving):
     x, labels = leaf(4, 3), torch.tensor([0, 1, 2, 0])
     (expected,) = torch.autograd.grad(F.cross_entropy(x, labels), x)
-    loss = adapter.cross_entropy(x, labels)
+    with saving():
+        loss = adapter.cross_entropy(x, labels)
+    torch.autograd.grad(loss, x, retain_graph=True)[0].zero_()
     for times in (1, 2, 3):
         loss.backward(retain_graph=True)
         torch.testing.assert_close(x.grad, times * expected)

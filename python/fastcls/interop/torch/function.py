@@ -11,6 +11,8 @@ from fastcls.ops import memory
 from fastcls.ops.op import Array, Op, Saved
 from fastcls.ops.rows import Rows
 
+_keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
+
 
 def apply(op: Op, inputs: Sequence[Tensor | None], *options: Any) -> Any:
     """Return the output of `op`, or a tuple of them."""
@@ -98,13 +100,12 @@ class Kernel(torch.autograd.Function):
         saved = _replace(slots, _Slot, arrays.__getitem__)
         results = op.backward(grads if len(grads) > 1 else grads[0], saved, needs[:-1])
 
-        # A loss returns the gradient that it saved. Given the saved tensor itself, PyTorch copies
-        # it if the graph is retained; a new tensor over the same memory it would add to in place.
-        known = dict(zip(map(id, arrays), kept, strict=True))
+        # A loss returns the gradient that it saved, which a retained graph will need again.
+        retained = set(map(id, arrays)) if _keeps_graph() else ()
         by_inputs: list[Tensor | None] = [None] * len(needs)
         for i, grad in enumerate(results):
             if grad is not None and needs[i]:
-                by_inputs[i] = known[id(grad)] if id(grad) in known else _dense(grad)
+                by_inputs[i] = _dense(memory.copy(grad) if id(grad) in retained else grad)
         return tuple(by_inputs)
 
 

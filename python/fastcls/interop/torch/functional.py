@@ -105,7 +105,8 @@ def linear_cross_entropy(
         )
     ignored = -100 if ignore_index is None else ignore_index
     if (
-        suitable(input, linear_weight, linear_bias, weight)
+        size(input) * linear_weight.shape[0] >= THRESHOLDS["linear_cross_entropy"] * input.shape[-1]
+        and suitable(input, linear_weight, linear_bias, weight)
         and readable(target, input.dtype if target.dim() == input.dim() else int64)
         and constant(target, weight)
     ):

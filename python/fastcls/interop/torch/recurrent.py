@@ -66,6 +66,7 @@ class _Layers(nn.RNNBase):
         if not suitable(x, *first, *weights):
             return super().forward(input, hx)
 
+        output: Any
         if packed:
             output, last = self._run_packed(input, first, weights)
         elif x.dim() == 3:

@@ -4,17 +4,18 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-# Each is the power of two from which the kernel won, forward and backward, on an AMD Zen 5.
+# Powers of two from which the kernel won, forward and backward, on two cores of an AMD Zen 5.
 THRESHOLDS = {
     "cross_entropy": 2**16,  # logits
-    "cross_entropy_targets": 2**11,  # or targets: PyTorch is slow on short rows
+    "cross_entropy_targets": 2**12,  # or targets: PyTorch is slow on short rows
+    "linear_cross_entropy": 2**11,  # logits
     "binary_cross_entropy_with_logits": 2**14,  # elements
     "binary_cross_entropy": 2**11,
     "mse_loss": 2**17,
     "l1_loss": 2**14,
     "embedding": 2**12,  # ids
-    "embedding_bag": 2**10,
-    "linear": 2**20,  # multiply-adds, also of an RNNCell
+    "embedding_bag": 2**11,
+    "linear": 2**21,  # multiply-adds, also of an RNNCell
 }
 """The least size at which each kernel repays the cost of an `autograd.Function`."""
 
