@@ -41,7 +41,7 @@ def main() -> None:
     )
     if rank == 0:
         best = history["val_accuracy"][history.best_epoch]
-        print(f"{world_size} ranks, {len(history['loss'])} epochs, validation accuracy {best:.3f}")
+        print(f"ranks: {world_size}, best epoch: {history.best_epoch}, accuracy: {best:.3f}")
         if arguments.save:
             fastcls.save(model.state_dict(), arguments.save)
 

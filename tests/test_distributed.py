@@ -96,5 +96,5 @@ def test_example(tmp_path):
     result = launch(2, TESTS.parent / "examples" / "train_with_mpi.py", "--save", tmp_path / "m")
     assert result.returncode == 0, result.stderr
     (line,) = result.stdout.splitlines()
-    assert line.startswith("2 ranks") and float(line.split()[-1]) > 0.9
+    assert line.startswith("ranks: 2,") and float(line.split()[-1]) > 0.9
     assert "0.weight" in fastcls.load(tmp_path / "m")

@@ -2,12 +2,17 @@
 
 import os
 import sys
+import time
 from types import TracebackType
 
 from mpi4py import MPI
 
 from fastcls import runtime
 from fastcls.distributed.group import Group
+
+# An abort also discards the output that mpiexec has yet to forward: without this pause, the
+# traceback was lost in one run of four.
+_FORWARDING_SECONDS = 0.5
 
 
 def start() -> tuple[int, int]:
@@ -30,6 +35,7 @@ def _abort_on_exception(world: MPI.Intracomm) -> None:
             show(kind, error, trace)
             sys.stderr.flush()
             sys.stdout.flush()
+            time.sleep(_FORWARDING_SECONDS)
         finally:
             if not MPI.Is_finalized():
                 world.Abort(1)

@@ -34,7 +34,7 @@ def _broadcast(tensors: Iterable[Tensor], group: Group) -> None:
                     f"but {own} on rank {rank}"
                 )
     for array in arrays:
-        buffer = np.require(array, requirements="CW")
+        buffer = np.require(array, requirements=("C", "W"))
         group.comm.Bcast(buffer)
         if group.rank and buffer is not array:
             array[...] = buffer
@@ -92,7 +92,7 @@ class DistributedOptimizer(Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Call `closure` if there is one, average the gradients, and update the parameters."""
-        loss = None if closure is None else enable_grad(closure)()  # type: ignore[call-arg]
+        loss = None if closure is None else enable_grad(closure)()
         self.synchronize()
         self._averaged_after = None
         self.optimizer.step()
