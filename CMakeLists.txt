@@ -48,8 +48,8 @@ endif()
 
 # Narrowest first. Of an inline function that several share, the linker keeps the first copy.
 set(isas baseline)
-set(avx2_flags -mavx2 -mfma)
-set(avx512_flags -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl -mfma)
+set(avx2_flags -mavx2 -mfma -mprfchw)
+set(avx512_flags -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl ${avx2_flags})
 if(FASTCLS_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(settings INTERFACE ${sanitizers} -O1 -g1)

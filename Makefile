@@ -4,6 +4,14 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 CPP := $(wildcard cpp/*/*.cpp cpp/*/*.h)
 PIP := $(BIN)/python -m pip install --quiet
+SITE = $(shell $(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
+STUB = $(BIN)/pybind11-stubgen fastcls._core -o build/stubs >&2 && $(BIN)/ruff format \
+  --stdin-filename _core.pyi < build/stubs/fastcls/_core.pyi
+# clang-tidy comes without OpenMP's header, so it borrows the compiler's.
+TIDY_FLAGS = -std=c++20 -Icpp -DFASTCLS_ISA=baseline -DFASTCLS_VERSION='""' -DFASTCLS_COMPILER='""' \
+  $(addprefix -isystem $(SITE)/,pythran pybind11/include numpy/_core/include) \
+  -isystem $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))') \
+  -idirafter $(shell $(CXX) -print-file-name=include) '-D__malloc__(x)='
 
 .PHONY: build demo test sanitize lint format stubs bench clean
 
@@ -23,10 +31,32 @@ build: .venv/built
 	touch $@
 
 demo: build
-	$(BIN)/python examples/digits.py
+	$(BIN)/python -m fastcls demo
 
 test: build .venv/dev
 	$(BIN)/python -m pytest $(ARGS)
+
+# The tests again under ASan and UBSan, on the baseline kernels: ASan cannot see masked loads.
+# Python's -S keeps the editable install, and with it the ordinary build, out of the way.
+sanitize: build .venv/dev
+	$(PIP) --no-build-isolation --no-deps --upgrade --target build/sanitized -Cbuild-dir=build/sanitize \
+	  -Ccmake.define.FASTCLS_SANITIZE=ON -Cinstall.strip=false .
+	PYTHONPATH=build/sanitized:$(SITE) \
+	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	  $(BIN)/python -S -m pytest --capture=sys -m "not subprocess" $(ARGS)
+
+lint: build .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(STUB) | diff - python/fastcls/_core.pyi || (echo "Run: make stubs"; exit 1)
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/clang-format --dry-run --Werror $(CPP) bench/probe.cpp
+	printf '%s\n' $(filter %.cpp,$(CPP)) | xargs -P 2 -I {} $(BIN)/clang-tidy --quiet {} -- $(TIDY_FLAGS)
+
+stubs: build .venv/dev
+	$(STUB) > build/_core.pyi && mv build/_core.pyi python/fastcls/_core.pyi
 
 bench: build .venv/dev
 	$(BIN)/python -m bench $(ARGS)

@@ -1,6 +1,8 @@
 #include "bindings/array.h"
 
+#include "bindings/call.h"
 #include "core/allocator.h"
+#include "kernels/indexing.h"
 
 namespace fastcls {
 namespace {
@@ -19,6 +21,31 @@ std::optional<Index> row_bytes(const Array& array) {
     rows *= array.dim(axis);
   }
   return stride.value_or(0);
+}
+
+// Copies between arrays of one shape and type, and says whether their layouts let it.
+bool copy_rows(const Array& to, const Array& from) {
+  auto* target = to.data<std::byte>();
+  const auto* source = from.data<std::byte>();
+  const Index item = to.item_bytes(), row = to.cols() * item;
+  if (PyArray_IS_C_CONTIGUOUS(to.get()) && PyArray_IS_C_CONTIGUOUS(from.get())) {
+    launch(CopyRows{{source, to.rows(), row, row}, nullptr, {target, to.rows(), row, row}});
+    return true;
+  }
+  constexpr Index kShortestRow = 32;  // NumPy does better on shorter ones, by looping across them
+  const int last = to.ndim() - 1;
+  if (last < 1 || last > 2 || row < kShortestRow || to.byte_stride(last) != item ||
+      from.byte_stride(last) != item)
+    return false;
+  std::vector<CopyRows> slices(last == 2 ? to.dim(0) : 1);
+  const Index rows = to.dim(last - 1);
+  for (Index i = 0; i < std::ssize(slices); ++i) {
+    slices[i] = {{source + i * from.byte_stride(0), rows, row, from.byte_stride(last - 1)},
+                 nullptr,
+                 {target + i * to.byte_stride(0), rows, row, to.byte_stride(last - 1)}};
+  }
+  launch(CopyMany{slices});
+  return true;
 }
 
 }  // namespace
@@ -74,6 +101,9 @@ Array Array::view(const Shape& shape, const npy_intp* strides) const {
 }
 
 void Array::assign(const Array& values) const {
+  if (is(type()) && values.is(type()) && shape() == values.shape() && size() > 0 &&
+      !may_overlap(values) && copy_rows(*this, values))
+    return;
   if (PyArray_CopyInto(get(), values.get()) < 0) throw py::error_already_set();
 }
 
@@ -96,14 +126,6 @@ std::array<Index, 2> Array::odd_strides(int type, bool contiguous_rows) {
   }
   convert(type, true);
   return {cols(), 1};
-}
-
-bool Array::has_long_rows() const {
-  if (!is(type())) return false;
-  if (PyArray_IS_C_CONTIGUOUS(get())) return true;
-  const Index row = cols() * item_bytes();
-  return row >= 32 && byte_stride(ndim() - 1) == item_bytes() &&
-         std::abs(row_bytes(*this).value_or(0)) >= row;
 }
 
 Matrix<const std::byte> Array::bytes() {

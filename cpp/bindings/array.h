@@ -129,8 +129,6 @@ class Array {
     if (cols() < 8) dense<T>();
     return matrix<T>();
   }
-  // Whether `bytes` needs no copy, and gives rows that do not overlap and are dense or not tiny.
-  bool has_long_rows() const;
   // Rows of whatever dtype the array has.
   Matrix<const std::byte> bytes();
 
@@ -139,6 +137,7 @@ class Array {
   Array copy(int type) const;
   // A read-only view from the first element on, with strides in bytes.
   Array view(const Shape& shape, const npy_intp* strides) const;
+  // `this[...] = values`, on several threads where both are made of contiguous rows.
   void assign(const Array& values) const;
   // Whether the two could have any memory in common.
   bool may_overlap(const Array& other) const;

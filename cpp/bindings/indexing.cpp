@@ -59,25 +59,28 @@ Array concatenate(std::vector<Array> parts, int dim) {
   return out;
 }
 
-// `to[...] = from`, on several threads where both are made of long contiguous rows.
-void assign(Array to, Array from) {
-  Check("assignment").writable("the tensor", to);
-  if (to.type() == from.type() && to.shape() == from.shape() && to.has_long_rows() &&
-      from.has_long_rows() && !to.may_overlap(from)) {
-    const Matrix<const std::byte> target = to.bytes();
-    launch(CopyRows{
-        from.bytes(), nullptr, {to.data<std::byte>(), target.rows, target.cols, target.stride}});
-  } else {
-    to.assign(from);
+// table[ids] = rows, for a dense table (V, D) and distinct ids (N).
+void put_rows(const Array& table, Array index, Array rows) {
+  constexpr Check check("put_rows");
+  check.ndim("the table", table, 2);
+  check.shape("rows", rows, {index.size(), table.cols()});
+  if (!PyArray_ISCARRAY(table.get()) || table.may_overlap(index) || table.may_overlap(rows)) {
+    check.fail("the table must be writable, contiguous and apart from the other arguments");
   }
+  const Ids ids = check.indices("ids", index, {"the table has", table.dim(0), "rows"});
+  rows.convert(table.type(), false);
+  const Matrix<const std::byte> from = rows.bytes();
+  launch(CopyRows{
+      from, ids.data(), {table.data<std::byte>(), table.dim(0), from.cols, from.cols}, true});
+}
+
+void assign(const Array& to, const Array& from) {
+  Check("assignment").writable("the tensor", to);
+  to.assign(from);
 }
 
 // A C-contiguous copy with the dtype of `like`.
-Array copy(const Array& x, const Array& like) {
-  Array out = Array::empty(x.shape(), like.type());
-  assign(out, x);
-  return out;
-}
+Array copy(const Array& x, const Array& like) { return x.copy(like.type()); }
 
 void check_indices(Name operation, Array index, Index size) {
   Check(operation).indices("index", index, {"that dimension has", size, "places"});
@@ -85,6 +88,7 @@ void check_indices(Name operation, Array index, Index size) {
 
 const Bindings bindings([](py::module_& m) {
   m.def("take_rows", &take_rows, "operation"_a, "table"_a, "ids"_a);
+  m.def("put_rows", &put_rows, "table"_a, "ids"_a, "rows"_a);
   m.def("concatenate", &concatenate, "parts"_a, "dim"_a);
   m.def("assign", &assign, "to"_a, "values"_a);
   m.def("copy", &copy, "x"_a, "like"_a);

@@ -1,5 +1,7 @@
 #include "kernels/optim.h"
 
+#include <pybind11/typing.h>
+
 #include "bindings/call.h"
 
 namespace fastcls {
@@ -7,11 +9,13 @@ namespace {
 
 constexpr Check check("step");
 
+using Entries = py::typing::List<py::object>;
+
 // Reads the entries (parameter, grad, ids or None, step, *state), all of them before any is
 // changed.
 class Slots {
  public:
-  Slots(const py::list& entries, std::size_t states) : states_(states) {
+  Slots(const Entries& entries, std::size_t states) : states_(states) {
     held_.reserve(entries.size() * (3 + states));
     for (const py::handle item : entries) {
       if (!PyTuple_Check(item.ptr()) ||
@@ -89,24 +93,24 @@ class Slots {
   std::vector<std::pair<Array, Array>> copies_;
 };
 
-void sgd(const py::list& entries, double lr, double weight_decay, bool maximize, double momentum,
+void sgd(const Entries& entries, double lr, double weight_decay, bool maximize, double momentum,
          double dampening, bool nesterov) {
   Slots(entries, momentum != 0 ? 1 : 0)
       .update({lr, weight_decay, maximize, Sgd{momentum, dampening, nesterov}});
 }
 
-void adam(const py::list& entries, double lr, double weight_decay, bool maximize, double beta1,
+void adam(const Entries& entries, double lr, double weight_decay, bool maximize, double beta1,
           double beta2, double eps, bool amsgrad, bool decoupled_decay, bool lazy) {
   Slots(entries, amsgrad ? 3 : 2)
       .update({lr, weight_decay, maximize, Adam{beta1, beta2, eps, decoupled_decay, lazy}});
 }
 
-void adagrad(const py::list& entries, double lr, double weight_decay, bool maximize,
-             double lr_decay, double eps) {
+void adagrad(const Entries& entries, double lr, double weight_decay, bool maximize, double lr_decay,
+             double eps) {
   Slots(entries, 1).update({lr, weight_decay, maximize, Adagrad{lr_decay, eps}});
 }
 
-void rmsprop(const py::list& entries, double lr, double weight_decay, bool maximize, double alpha,
+void rmsprop(const Entries& entries, double lr, double weight_decay, bool maximize, double alpha,
              double eps, double momentum, bool centered) {
   Slots(entries, 1 + (momentum > 0 ? 1 : 0) + (centered ? 1 : 0))
       .update({lr, weight_decay, maximize, RmsProp{alpha, eps, momentum, centered}});

@@ -17,6 +17,8 @@
   }
 
 // The same for a job that is a template over float32 and float64.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a template's name
 #define FASTCLS_FLOAT_KERNEL(Job) \
   FASTCLS_KERNEL(Job<float>)      \
   FASTCLS_KERNEL(Job<double>)
+// NOLINTEND(bugprone-macro-parentheses)

@@ -139,7 +139,7 @@ FASTCLS_INLINE Vec<T> square(Vec<T> x) {
 // weight * x, where a weight of 0 gives 0 even if x is infinite. A NaN in x still comes out.
 template <class T>
 FASTCLS_INLINE Vec<T> weighted(Vec<T> weight, Vec<T> x) {
-  return select(weight == T(0) && x == x, Vec<T>(0), weight * x);
+  return select(weight == T(0) && !isnan(x), Vec<T>(0), weight * x);
 }
 
 }  // namespace fastcls::inline FASTCLS_ISA

@@ -161,4 +161,13 @@ FASTCLS_INLINE void prefetch(const void* start, Index bytes) {
   }
 }
 
+// Asks to own the lines of elements that are about to be written. Taking a line from another core
+// is slow, and stores wait for it one after another.
+template <class T>
+FASTCLS_INLINE void prefetch_for_writing(T* start, Index count) {
+  constexpr Index kLine = 64 / sizeof(T), kMost = 32 * kLine;
+  for (Index i = 0; start && i < std::min(count, kMost); i += kLine)
+    __builtin_prefetch(start + i, 1);
+}
+
 }  // namespace fastcls::inline FASTCLS_ISA

@@ -10,7 +10,7 @@
 namespace fastcls::inline FASTCLS_ISA {
 
 // Up to this length, transposing costs less than reducing across lanes once per row.
-inline constexpr Index kShortRow = 128;
+inline constexpr Index kShortRow = 96;
 // With fewer rows than this, most lanes would be empty.
 inline constexpr Index kFewestShortRows = 4;
 

@@ -76,7 +76,7 @@ void compute(const ArgMax<T>& job) {
     // The first NaN scores highest, and then the first of the greatest.
     const Vec<T> score = strip.maximum([=](auto at) {
       const Vec<T> own = value(at), rank = -strip.column(at);
-      return select(own != own, rank + T(cols), select(own == most, rank, Vec<T>(-kInfinity<T>)));
+      return select(isnan(own), rank + T(cols), select(own == most, rank, Vec<T>(-kInfinity<T>)));
     });
     std::array<T, kLanes<T>> columns;
     select(score > T(0), T(cols) - score, -score).store_unaligned(columns.data());

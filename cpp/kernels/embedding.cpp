@@ -66,7 +66,7 @@ FASTCLS_INLINE Vec<T> bag_maximum(Matrix<const T> table, const Bags& bags, Range
   for (Index i = bag.begin; i < bag.end; ++i) {
     if (bags.ids[i] == bags.padding) continue;
     const Vec<T> value = at.load(table[bags.ids[i]]);
-    most = select(value > most || value != value, value, most);
+    most = select(value > most || isnan(value), value, most);
   }
   return most;
 }
@@ -122,7 +122,7 @@ void compute(const PoolBackward<T>& job) {
       for (Index i = bag.begin; i < bag.end; ++i) {
         if (bags.ids[i] == bags.padding) continue;
         const Vec<T> value = at.load(job.table[bags.ids[i]]);
-        const auto wins = value == most || value != value;
+        const auto wins = value == most || isnan(value);
         at.store(job.spread[i], select(wins, unclaimed, Vec<T>(0)));
         unclaimed = select(wins, Vec<T>(0), unclaimed);
       }
@@ -134,6 +134,7 @@ void compute(const PoolBackward<T>& job) {
 // starts in the chunk where the id does; later chunks leave theirs in `carries`, to be added after.
 template <class T>
 void compute(const MergeRows<T>& job) {
+  constexpr Index kAhead = 16;  // rows in flight, to hide a miss to memory
   const Index kept = *job.groups.kept, width = job.grad.cols;
   const Index chunks = ceil_div(kept, kChunk);
   const Index* distinct_before = job.groups.distinct_before;
@@ -144,7 +145,6 @@ void compute(const MergeRows<T>& job) {
     return static_cast<Index>(keys[i] & ((std::uint64_t{1} << shift) - 1));
   };
   const auto term = [=, grad = job.grad, sources = job.sources, weights = job.weights](Index i) {
-    constexpr Index kAhead = 16;  // rows in flight, to hide a miss to memory
     if (!sources) prefetch(grad[position(std::min(i + kAhead, kept - 1))], width * sizeof(T));
     const Index p = position(i);
     return Term<T>{grad[sources ? sources[p] : p], weights ? weights[p] : 1};
@@ -168,6 +168,8 @@ void compute(const MergeRows<T>& job) {
     for (Index run = 0, begin = own.begin; run < runs; begin = ends[run++]) {
       const bool carry = run == 0 && carries_on(chunk);
       if (!carry) job.ids[row] = id_at(begin);
+      if (row + kAhead / 2 < distinct_before[chunk + 1])
+        prefetch_for_writing(job.rows[row + kAhead / 2], width);
       sum_rows({begin, ends[run]}, width, term, T(1), carry ? carries[chunk] : job.rows[row++]);
     }
   });

@@ -12,8 +12,9 @@ using Key = std::uint64_t;
 template <class KeyAt>
 void radix_pass(Index n, KeyAt key_at, int shift, int bits, Key* to) {
   const Index digits = Index{1} << bits;
-  // Below this many keys each, threads would write to the same cache lines.
-  const int tasks = plan_tasks(1.5 * static_cast<double>(n), n / (64 * digits));
+  // With fewer keys each, threads would write to the same cache lines, or not pay for their start.
+  const Index fewest_keys = std::max<Index>(16 * digits, 8192);
+  const int tasks = plan_tasks(1.5 * static_cast<double>(n), n / fewest_keys);
   const Scratch<Index> scratch(tasks, digits);
   const Matrix<Index> next = scratch.matrix();
   const auto for_keys = [&](auto body) {

@@ -55,13 +55,19 @@ void compute(const CopyRows& job) {
   }
   constexpr Index kAhead = 8;  // rows in flight, to hide a miss to memory
   with_fixed_size(job.to.cols, [&](auto bytes) {
-    parallel_for(job.to.rows, 1 + kPerByte * bytes, [&](Range range) {
-      const auto [from, ids, to] = job;
-      for (Index i = range.begin; i < range.end; ++i) {
-        if (ids && i + kAhead < range.end) prefetch(from[ids[i + kAhead]], bytes);
-        copy_row(from[ids ? ids[i] : i], bytes, to[i]);
-      }
-    });
+    parallel_for(job.scattering ? job.from.rows : job.to.rows, 1 + kPerByte * bytes,
+                 [&](Range range) {
+                   const auto [from, ids, to, scattering] = job;
+                   if (scattering) {
+                     for (Index i = range.begin; i < range.end; ++i)
+                       copy_row(from[i], bytes, to[ids[i]]);
+                     return;
+                   }
+                   for (Index i = range.begin; i < range.end; ++i) {
+                     if (ids && i + kAhead < range.end) prefetch(from[ids[i + kAhead]], bytes);
+                     copy_row(from[ids ? ids[i] : i], bytes, to[i]);
+                   }
+                 });
   });
 }
 

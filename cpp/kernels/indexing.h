@@ -14,11 +14,12 @@ struct GreatestId {
   std::uint64_t* greatest;
 };
 
-// to[i] = from[ids[i]], or from[i] without ids.
+// to[i] = from[ids[i]], or to[ids[i]] = from[i] if `scattering`. Without ids, to[i] = from[i].
 struct CopyRows {
   Matrix<const std::byte> from;
   const Index* ids;
   Matrix<std::byte> to;
+  bool scattering = false;
 };
 
 struct CopyMany {

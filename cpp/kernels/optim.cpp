@@ -113,11 +113,11 @@ void update(const Rule& rule, const Slot<T>& slot, Range share, Formula formula)
     apply({ids[i] * cols, (ids[i] + 1) * cols}, slot.grad + i * cols);
   };
   if (skips_rows(rule)) {
-    constexpr Index kAhead = 4;  // rows in flight, to hide a miss to memory
+    constexpr Index kAhead = 8;  // rows in flight, to hide a miss to memory
     for (Index i = rows.begin; i < rows.end; ++i) {
-      for (const T* table : {slot.parameter, slot.state[0], slot.state[1]}) {
+      for (T* table : {slot.parameter, slot.state[0], slot.state[1]}) {
         if (table && i + kAhead < rows.end)
-          prefetch(table + ids[i + kAhead] * cols, cols * sizeof(T));
+          prefetch_for_writing(table + ids[i + kAhead] * cols, cols);
       }
       apply_row(i);
     }

@@ -24,6 +24,10 @@ void compute(const Recurrent<T>& job) {
   };
   const auto step = [&](const Weight<T>* input_weight, const Weight<T>& hidden_weight,
                         Range sequences, Range rows) {
+    for (Index row = rows.begin; input_weight && row < rows.end; ++row) {
+      for (const auto& written : {job.out, trace.previous, trace.inner})
+        prefetch_for_writing(row_of(written, row), job.h.cols);
+    }
     if (input_weight) from_inputs(*input_weight, rows);
     const Scratch<T> scratch(rows.size(), trace.gates.cols);
     const Matrix<T> hidden = scratch.matrix();
@@ -46,6 +50,7 @@ template <class T>
 void compute(const RecurrentBackward<T>& job) {
   const Layer<T>& layer = job.layer;
   const Trace<const T>& trace = job.trace;
+  constexpr Index kAhead = 2;
   const bool gru = layer.cell == Cell::gru;
   const Scratch<T> input_side(trace.gates.rows, trace.gates.cols);
   const Scratch<T> hidden_side(gru ? trace.gates.rows : 0, trace.gates.cols);
@@ -61,6 +66,10 @@ void compute(const RecurrentBackward<T>& job) {
     with_cell(layer.cell, [&](auto cell) {
       parallel_each(rows.size(), schedule.per_cell() / 2, [&](Index i) {
         const Index s = sequences.begin + i, row = rows.begin + i;
+        if (i + kAhead < rows.size()) {  // the weights' gradients left these lines on other cores
+          prefetch_for_writing(grad_gates[row + kAhead], grad_gates.cols);
+          if (gru) prefetch_for_writing(grad_hidden[row + kAhead], grad_gates.cols);
+        }
         step_backward<cell(), T>({job.grad_h.cols, trace.gates[row], trace.previous[row],
                                   row_of(trace.inner, row), row_of(job.grad_out, row),
                                   job.grad_h[s], row_of(job.grad_c, s), grad_gates[row],

@@ -32,22 +32,22 @@ void compute(const SoftmaxBackward<T>& job) {
     const T* y = strip.input(job.y, y_buffer);
     const T* g = strip.input(job.grad_y, buffer);
     T* out = strip.output(job.grad_x, buffer);
-    // A row that receives no gradient passes none on, whatever it holds.
-    const auto unused = strip.sum([=](auto at) { return abs(at.load(g)); }) == T(0);
+    // Zero times anything is zero here: a row that receives no gradient passes none on, whatever it
+    // holds, and a class with no probability stops an infinite one.
+    const auto times = [](Vec<T> a, Vec<T> b) {
+      return select(a == T(0) || b == T(0), Vec<T>(0), a * b);
+    };
     if (job.log) {
       const Vec<T> sum = strip.sum(values_of(g));
       strip.each([=](auto at) {
-        // g - p sum, through p - 1 where p is near 1 and the two would cancel.
-        const Vec<T> log_p = at.load(y), own = at.load(g);
-        const Vec<T> grad = select(log_p > T(-0.5), fnma(expm1_nonpositive(log_p), sum, own - sum),
-                                   fnma(exp_nonpositive(log_p), sum, own));
-        at.store(out, select(unused, Vec<T>(0), grad));
+        // g - p sum, with p in its two parts so that nothing cancels where it is nearly 1.
+        const Exponential<T> p(at.load(y));
+        const Vec<T> own = at.load(g), most = p.power * sum;
+        at.store(out, select(sum == T(0), own, fnma(most, p.fraction, own - most)));
       });
     } else {
-      const Vec<T> dot = strip.sum([=](auto at) { return weighted(at.load(y), at.load(g)); });
-      strip.each([=](auto at) {
-        at.store(out, select(unused, Vec<T>(0), weighted(at.load(y), at.load(g) - dot)));
-      });
+      const Vec<T> dot = strip.sum([=](auto at) { return times(at.load(y), at.load(g)); });
+      strip.each([=](auto at) { at.store(out, times(at.load(y), at.load(g) - dot)); });
     }
     strip.commit(job.grad_x, buffer);
   });

@@ -83,7 +83,7 @@ class _Recurrent(Module):
 class RNNCellBase(_Recurrent):
     """One step: input (B, I) or (I,) and a state of size H, zeros by default, to the next state."""
 
-    _shown = ("bias",)
+    _shown: tuple[str, ...] = ("bias",)
     weight_ih: Parameter
     weight_hh: Parameter
     bias_ih: Parameter | None

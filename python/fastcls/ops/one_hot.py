@@ -65,7 +65,7 @@ def _spread(needs: Needs, x: Array, index: Array, axis: int, shape: Any) -> tupl
 
 def _gather_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     key, shape = saved
-    return add_at(shape, np.ravel_multi_index(key, shape), grad), None
+    return add_at(shape, np.asarray(np.ravel_multi_index(key, shape)), grad), None
 
 
 scatter_ = Op("scatter_", _scatter, _scatter_backward, fresh=True)

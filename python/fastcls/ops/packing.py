@@ -31,10 +31,11 @@ def _pack(padded: Array, positions: Array) -> Array:
 
 def _pad(packed: Array, positions: Array, leading: tuple[int, int], value: float) -> Array:
     features = packed.shape[1:]
-    rows = memory.zeros((leading[0] * leading[1], *features), packed.dtype)
+    width = math.prod(features)
+    rows = memory.zeros((leading[0] * leading[1], width), packed.dtype)
     if value != 0:
         rows[...] = value
-    rows[positions] = packed
+    _core.put_rows(rows, positions, packed.reshape(len(packed), width))
     return rows.reshape(leading + features)
 
 

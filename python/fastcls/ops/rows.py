@@ -25,12 +25,17 @@ class Rows:
 
     def dense(self) -> Array:
         matrix = memory.zeros((self.height, self.values.shape[1]), self.values.dtype)
-        matrix[self.ids] = self.values
+        _core.put_rows(matrix, self.ids, self.values)
         return matrix
 
     def add_to(self, matrix: Array) -> Array:
         """Add these rows to `matrix` in place, and return it."""
-        matrix[self.ids] = _core.combine("add", matrix[self.ids], self.values, None)
+        sums = _core.take_rows("add", matrix, self.ids)
+        _core.combine("add", sums, self.values, sums)
+        if matrix.flags.carray:
+            _core.put_rows(matrix, self.ids, sums)
+        else:
+            matrix[self.ids] = sums
         return matrix
 
     def __add__(self, other: "Rows") -> "Rows":

@@ -107,7 +107,7 @@ class Optimizer:
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure` is called first, and gives the result."""
-        loss = None if closure is None else enable_grad(closure)()  # type: ignore[call-arg]
+        loss = None if closure is None else enable_grad(closure)()
         for group in self.param_groups:
             names = self._state_names(group)
             entries: Entries = []

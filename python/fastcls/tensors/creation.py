@@ -153,7 +153,7 @@ full_like = like(full)
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
     """Return `start`, `start + step`, ... short of `end`. With one number, count up to it."""
     bounds = (0, start, step) if end is None else (start, end, step)
-    start, end, step = bounds = tuple([np.asarray(bound).item() for bound in bounds])  # type: ignore[assignment]
+    start, end, step = bounds = tuple([np.asarray(bound).item() for bound in bounds])
     if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
         raise ValueError(f"arange: steps of {step} do not lead from {start} to {end}")
     default = dtypes.float32 if float in map(type, bounds) else dtypes.int64

@@ -19,6 +19,8 @@ _OF_PYTHON: dict[Any, DType] = {bool: boolean, int: int64, float: float32}
 
 def resolve(dtype: Any) -> DType:
     """Return the supported dtype that `dtype` names, in native byte order."""
+    if (one := ONE.get(dtype)) is not None:
+        return one.dtype
     resolved = np.dtype(dtype)
     if resolved.kind in CATEGORY and (one := ONE.get(resolved.newbyteorder("="))) is not None:
         return one.dtype

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from fastcls.tensors.shapes import cast
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
+
+_Unary: TypeAlias = "Callable[[Any], Tensor]"
+_Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
 
 _NUMBERS = (float, int, bool)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -114,7 +117,7 @@ def _named(function: Any, name: str, doc: str) -> Any:
     return function
 
 
-def _binary(op: Op, doc: str, divides: bool = False) -> Callable[[Any, Any], Tensor]:
+def _binary(op: Op, doc: str, divides: bool = False) -> _Binary:
     def function(input: Any, other: Any) -> Tensor:
         a, b = promote(input, other)
         if divides and b._array.dtype.kind != "f" and not b._array.all():
@@ -124,29 +127,27 @@ def _binary(op: Op, doc: str, divides: bool = False) -> Callable[[Any, Any], Ten
     return _named(function, op.name, doc)
 
 
-def _unary(
-    op: Op, doc: str, convert: Callable[[Any], Tensor] = as_float
-) -> Callable[[Any], Tensor]:
+def _unary(op: Op, doc: str, convert: _Unary = as_float) -> _Unary:
     return _named(lambda input: apply(op, (convert(input),)), op.name, doc)
 
 
-power = _binary(arithmetic.power, "Return `input ** other`.")
-remainder = _binary(arithmetic.remainder, "Return `input % other`.", divides=True)
-floor_divide = _binary(arithmetic.floor_divide, "Return `input // other`.", divides=True)
-maximum = _binary(arithmetic.maximum, "Return the greater of each pair, or NaN if one is.")
-minimum = _binary(arithmetic.minimum, "Return the lesser of each pair, or NaN if one is.")
+power: _Binary = _binary(arithmetic.power, "Return `input ** other`.")
+remainder: _Binary = _binary(arithmetic.remainder, "Return `input % other`.", divides=True)
+floor_divide: _Binary = _binary(arithmetic.floor_divide, "Return `input // other`.", divides=True)
+maximum: _Binary = _binary(arithmetic.maximum, "Return the greater of each pair, or NaN if one is.")
+minimum: _Binary = _binary(arithmetic.minimum, "Return the lesser of each pair, or NaN if one is.")
 
-exp = _unary(arithmetic.exp, "Return e to the power of each element.")
-expm1 = _unary(arithmetic.expm1, "Return `exp(input) - 1`, exact near 0.")
-log = _unary(arithmetic.log, "Return the natural logarithm.")
-log1p = _unary(arithmetic.log1p, "Return `log(1 + input)`, exact near 0.")
-sqrt = _unary(arithmetic.sqrt, "Return the square root.")
-sin = _unary(arithmetic.sin, "Return the sine.")
-cos = _unary(arithmetic.cos, "Return the cosine.")
-absolute = _unary(arithmetic.absolute, "Return the absolute value.", to_tensor)
-sign = _unary(arithmetic.sign, "Return -1, 0 or 1, or NaN for NaN.", to_tensor)
-floor = _unary(arithmetic.floor, "Round down.", to_tensor)
-ceil = _unary(arithmetic.ceil, "Round up.", to_tensor)
+exp: _Unary = _unary(arithmetic.exp, "Return e to the power of each element.")
+expm1: _Unary = _unary(arithmetic.expm1, "Return `exp(input) - 1`, exact near 0.")
+log: _Unary = _unary(arithmetic.log, "Return the natural logarithm.")
+log1p: _Unary = _unary(arithmetic.log1p, "Return `log(1 + input)`, exact near 0.")
+sqrt: _Unary = _unary(arithmetic.sqrt, "Return the square root.")
+sin: _Unary = _unary(arithmetic.sin, "Return the sine.")
+cos: _Unary = _unary(arithmetic.cos, "Return the cosine.")
+absolute: _Unary = _unary(arithmetic.absolute, "Return the absolute value.", to_tensor)
+sign: _Unary = _unary(arithmetic.sign, "Return -1, 0 or 1, or NaN for NaN.", to_tensor)
+floor: _Unary = _unary(arithmetic.floor, "Round down.", to_tensor)
+ceil: _Unary = _unary(arithmetic.ceil, "Round up.", to_tensor)
 
 
 def heaviside(input: Any, values: Any) -> Tensor:
@@ -215,7 +216,7 @@ def _test(name: str, ufunc: np.ufunc) -> Callable[..., Tensor]:
     return _named(function, name, f"`numpy.{ufunc.__name__}` of tensors.")
 
 
-def _comparison(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Tensor]:
+def _comparison(name: str, ufunc: np.ufunc) -> _Binary:
     def function(input: Any, other: Any) -> Tensor:
         if type(other) is int and (array := to_array(input)).dtype.kind in "iu":
             return wrap(np.asarray(ufunc(array, other)))  # exact even if the dtype cannot hold it
@@ -225,22 +226,22 @@ def _comparison(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Tensor]:
     return _named(function, name, f"Return where `input` is {ufunc.__name__} `other`.")
 
 
-eq = _comparison("eq", np.equal)
-ne = _comparison("ne", np.not_equal)
-lt = _comparison("lt", np.less)
-le = _comparison("le", np.less_equal)
-gt = _comparison("gt", np.greater)
-ge = _comparison("ge", np.greater_equal)
-logical_and = _test("logical_and", np.logical_and)
-logical_or = _test("logical_or", np.logical_or)
-logical_not = _test("logical_not", np.logical_not)
-bitwise_and = _test("bitwise_and", np.bitwise_and)
-bitwise_or = _test("bitwise_or", np.bitwise_or)
-bitwise_xor = _test("bitwise_xor", np.bitwise_xor)
-bitwise_not = _test("bitwise_not", np.invert)
-isnan = _test("isnan", np.isnan)
-isinf = _test("isinf", np.isinf)
-isfinite = _test("isfinite", np.isfinite)
+eq: _Binary = _comparison("eq", np.equal)
+ne: _Binary = _comparison("ne", np.not_equal)
+lt: _Binary = _comparison("lt", np.less)
+le: _Binary = _comparison("le", np.less_equal)
+gt: _Binary = _comparison("gt", np.greater)
+ge: _Binary = _comparison("ge", np.greater_equal)
+logical_and: Callable[..., Tensor] = _test("logical_and", np.logical_and)
+logical_or: Callable[..., Tensor] = _test("logical_or", np.logical_or)
+logical_not: Callable[..., Tensor] = _test("logical_not", np.logical_not)
+bitwise_and: Callable[..., Tensor] = _test("bitwise_and", np.bitwise_and)
+bitwise_or: Callable[..., Tensor] = _test("bitwise_or", np.bitwise_or)
+bitwise_xor: Callable[..., Tensor] = _test("bitwise_xor", np.bitwise_xor)
+bitwise_not: Callable[..., Tensor] = _test("bitwise_not", np.invert)
+isnan: Callable[..., Tensor] = _test("isnan", np.isnan)
+isinf: Callable[..., Tensor] = _test("isinf", np.isinf)
+isfinite: Callable[..., Tensor] = _test("isfinite", np.isfinite)
 
 
 def equal(input: Any, other: Any) -> bool:

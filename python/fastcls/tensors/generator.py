@@ -67,7 +67,7 @@ class Generator:
         key, position, seed, masks, spare = np.frombuffer(data.tobytes(), _STATE)[0]
         if not 0 <= position <= len(key):
             raise ValueError("the state is not one that get_state returned")
-        self._engine().set_state(("MT19937", key, int(position)))
+        self._engine().set_state(("MT19937", key, int(position), 0, 0.0))
         self._seed, self._masks, self._spare_normal = int(seed), int(masks), float(spare)
         return self
 

@@ -127,7 +127,7 @@ def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return apply(one_hot.gather, (input, index), dim)
 
 
-def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+def index_select(input: Tensor, dim: int, index: Any) -> Tensor:
     """Return the slices at `index` along `dim`."""
     input, ids = to_tensor(input), to_array(index)
     axis = shapes.axis_of(dim, input.ndim)

@@ -64,8 +64,10 @@ def to_tensor(data: Any) -> Tensor:
 
 def to_new_array(data: Any, dtype: Any = None) -> Array:
     """Return a copy of `data`, which may hold tensors that require gradients."""
-    with no_grad():
-        return memory.copy(to_array(data, dtype))
+    if isinstance(data, list | tuple):
+        with no_grad():
+            return to_array(data, dtype)
+    return memory.copy(to_array(data, dtype))
 
 
 def apply(op: Op, inputs: Sequence[Any], *options: Any) -> Any:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
 Dims: TypeAlias = int | Sequence[int] | None
-_Result = TypeVar("_Result")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _NUMPY_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
 
@@ -32,16 +32,16 @@ class ValuesAndIndices(NamedTuple):
     indices: Tensor
 
 
-def _reduction(function: Callable[..., _Result]) -> Callable[..., _Result]:
+def _reduction(function: _Function) -> _Function:
     """Let a reduction take arrays, and NumPy's `axis` and `keepdims`, as PyTorch's do."""
 
     @functools.wraps(function)
-    def call(input: Any, *args: Any, **options: Any) -> _Result:
+    def call(input: Any, *args: Any, **options: Any) -> Any:
         if options:
             options = {_NUMPY_NAMES.get(name, name): value for name, value in options.items()}
         return function(to_tensor(input), *args, **options)
 
-    return call
+    return call  # type: ignore[return-value]
 
 
 def _plan(input: Tensor, dim: Dims, keepdim: bool) -> tuple[tuple[int, ...], tuple[int, ...], int]:
@@ -90,8 +90,8 @@ def var(
     correction: float | None = None,
 ) -> Tensor:
     """Return the variance, over `n - correction`: by default n - 1, or n if not `unbiased`."""
-    if isinstance(dim, bool):
-        dim, unbiased = None, dim
+    if isinstance(dim, bool):  # var(input, unbiased)
+        return var(input, None, dim, keepdim, correction=correction)
     count = _plan(input, dim, keepdim)[2] - (unbiased if correction is None else correction)
     deviations = _floating("var", input) - mean(input, dim, True)
     return sum(deviations * deviations, dim, keepdim) / builtins.max(count, 0)

@@ -80,7 +80,7 @@ def randint(
     **options: Unpack[Options],
 ) -> Tensor:
     """`randint([low,] high, size)`: draw integers from [low, high)."""
-    given = [*bounds, *(value for value in (high, size) if value is not None)]
+    given: list[Any] = [*bounds, *(value for value in (high, size) if value is not None)]
     if len(given) not in (2, 3):
         raise TypeError("randint takes [low,] high and size")
     first, stop, shape = given if len(given) == 3 else [low, *given]

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from heapq import heappop, heappush
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 
@@ -24,6 +24,7 @@ backward_passes = 0
 """How many backward passes have added to gradients, for those who must know when they change."""
 
 
+@final
 class Leaf:
     """Where a tensor's gradient collects: an array, `Rows`, or the `Tensor` that `.grad` gave."""
 
@@ -98,10 +99,11 @@ def _add(a: Any, b: Any, own_a: bool) -> Any:
     return combine("add", a, b, a if own_a else None)
 
 
-def propagate(node: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[Leaf, Any]:
+def propagate(root: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[Leaf, Any]:
     """Return the gradient of every leaf under `node`. Each is the caller's to keep and change."""
-    if isinstance(node, Leaf):
-        return {node: memory.copy(grad)}
+    if isinstance(root, Leaf):
+        return {root: memory.copy(grad)}
+    node = root
     reached: dict[Leaf, Any] = {}
     waiting: dict[Node, Any] = {}
     latest_first: list[tuple[int, Node]] = []

@@ -447,7 +447,7 @@ class View(Tensor):
     _base_node: tape.Node | tape.Leaf | None  # what the base's was when `_own_node` was made
     _own_node: tape.Node | tape.Leaf | None
 
-    @property  # type: ignore[override]
+    @property
     def _node(self) -> tape.Node | tape.Leaf | None:
         if self._base._node is self._base_node:
             return self._own_node

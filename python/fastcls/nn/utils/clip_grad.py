@@ -26,12 +26,8 @@ def _gradient_values(parameters: Tensor | Iterable[Tensor]) -> list[Array]:
 
 @quietly
 def _norm(arrays: list[Array], order: float) -> float:
-    return float(
-        np.linalg.norm(
-            [np.linalg.norm(a.ravel().astype(np.float64), order) for a in arrays if a.size] or [0],
-            order,
-        )
-    )
+    norms = [np.linalg.norm(a.ravel().astype(np.float64), order) for a in arrays if a.size]
+    return float(np.linalg.norm(norms, order)) if norms else 0.0
 
 
 def clip_grad_norm_(

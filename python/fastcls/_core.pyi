@@ -1,0 +1,391 @@
+"""
+The native kernels of fastcls, over NumPy arrays. Private: use fastcls.ops.
+"""
+
+from __future__ import annotations
+import collections.abc
+import numpy.typing
+import typing
+
+__all__: list[str] = [
+    "NgramIndex",
+    "activate",
+    "activate_backward",
+    "adagrad",
+    "adam",
+    "allocate",
+    "argmax",
+    "assign",
+    "available_isas",
+    "broadcast",
+    "check_indices",
+    "combine",
+    "compiler",
+    "concatenate",
+    "copy",
+    "count_ngrams",
+    "cross_entropy",
+    "dropout",
+    "empty_cache",
+    "expand_table",
+    "get_num_threads",
+    "grouped_linear",
+    "grouped_linear_backward",
+    "isa",
+    "linear",
+    "linear_backward",
+    "linear_cross_entropy",
+    "matmul",
+    "merge_rows",
+    "most_argmax_columns",
+    "normalize",
+    "normalize_backward",
+    "one_hot",
+    "permutation",
+    "pointwise_loss",
+    "pool",
+    "pool_backward",
+    "put_rows",
+    "recurrent",
+    "recurrent_backward",
+    "rmsprop",
+    "scatter",
+    "select_isa",
+    "set_num_threads",
+    "sgd",
+    "softmax",
+    "softmax_backward",
+    "sparse_descent",
+    "sparse_product",
+    "sum",
+    "sum_of_squares",
+    "take_rows",
+    "version",
+]
+
+class NgramIndex:
+    def __init__(
+        self, keys: numpy.typing.NDArray[typing.Any], weights: numpy.typing.NDArray[typing.Any]
+    ) -> None: ...
+    def weigh(
+        self, points: numpy.typing.NDArray[typing.Any], bounds: numpy.typing.NDArray[typing.Any]
+    ) -> tuple[
+        numpy.typing.NDArray[typing.Any],
+        numpy.typing.NDArray[typing.Any],
+        numpy.typing.NDArray[typing.Any],
+    ]: ...
+
+def activate(
+    x: numpy.typing.NDArray[typing.Any],
+    name: str,
+    a: typing.SupportsFloat | typing.SupportsIndex,
+    b: typing.SupportsFloat | typing.SupportsIndex,
+) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]]: ...
+def activate_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    saved: numpy.typing.NDArray[typing.Any],
+    name: str,
+    a: typing.SupportsFloat | typing.SupportsIndex,
+    b: typing.SupportsFloat | typing.SupportsIndex,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def adagrad(
+    entries: list[typing.Any],
+    lr: typing.SupportsFloat | typing.SupportsIndex,
+    weight_decay: typing.SupportsFloat | typing.SupportsIndex,
+    maximize: bool,
+    lr_decay: typing.SupportsFloat | typing.SupportsIndex,
+    eps: typing.SupportsFloat | typing.SupportsIndex,
+) -> None: ...
+def adam(
+    entries: list[typing.Any],
+    lr: typing.SupportsFloat | typing.SupportsIndex,
+    weight_decay: typing.SupportsFloat | typing.SupportsIndex,
+    maximize: bool,
+    beta1: typing.SupportsFloat | typing.SupportsIndex,
+    beta2: typing.SupportsFloat | typing.SupportsIndex,
+    eps: typing.SupportsFloat | typing.SupportsIndex,
+    amsgrad: bool,
+    decoupled_decay: bool,
+    lazy: bool,
+) -> None: ...
+def allocate(
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    like: numpy.typing.NDArray[typing.Any],
+    zeroed: bool,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def argmax(
+    x: numpy.typing.NDArray[typing.Any], least: bool
+) -> numpy.typing.NDArray[typing.Any]: ...
+def assign(
+    to: numpy.typing.NDArray[typing.Any], values: numpy.typing.NDArray[typing.Any]
+) -> None: ...
+def available_isas() -> list[str]: ...
+def broadcast(
+    x: numpy.typing.NDArray[typing.Any],
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+) -> numpy.typing.NDArray[typing.Any]: ...
+def check_indices(
+    operation: str,
+    index: numpy.typing.NDArray[typing.Any],
+    size: typing.SupportsInt | typing.SupportsIndex,
+) -> None: ...
+def combine(
+    operator: str,
+    a: numpy.typing.NDArray[typing.Any],
+    b: numpy.typing.NDArray[typing.Any],
+    out: numpy.typing.NDArray[typing.Any] | None,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def concatenate(
+    parts: collections.abc.Sequence[numpy.typing.NDArray[typing.Any]],
+    dim: typing.SupportsInt | typing.SupportsIndex,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def copy(
+    x: numpy.typing.NDArray[typing.Any], like: numpy.typing.NDArray[typing.Any]
+) -> numpy.typing.NDArray[typing.Any]: ...
+def count_ngrams(
+    points: numpy.typing.NDArray[typing.Any],
+    bounds: numpy.typing.NDArray[typing.Any],
+    least: typing.SupportsInt | typing.SupportsIndex,
+) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]]: ...
+def cross_entropy(
+    logits: numpy.typing.NDArray[typing.Any],
+    target: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any] | None,
+    ignore_index: typing.SupportsInt | typing.SupportsIndex,
+    reduction: str,
+    smoothing: typing.SupportsFloat | typing.SupportsIndex,
+    normalized: bool,
+    needs: collections.abc.Sequence[typing.Any],
+) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any] | None]: ...
+def dropout(
+    x: numpy.typing.NDArray[typing.Any],
+    p: typing.SupportsFloat | typing.SupportsIndex,
+    seed: typing.SupportsInt | typing.SupportsIndex,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def empty_cache() -> None: ...
+def expand_table(
+    numbers: numpy.typing.NDArray[typing.Any],
+    ids: numpy.typing.NDArray[typing.Any],
+    places: numpy.typing.NDArray[typing.Any],
+    hot: typing.SupportsInt | typing.SupportsIndex,
+    ramps: numpy.typing.NDArray[typing.Any] | None = None,
+    bounds: numpy.typing.NDArray[typing.Any] | None = None,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def get_num_threads() -> int: ...
+def grouped_linear(
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any],
+    bias: numpy.typing.NDArray[typing.Any],
+    relu: bool,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def grouped_linear_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any],
+    y: numpy.typing.NDArray[typing.Any] | None,
+    lasso: typing.SupportsFloat | typing.SupportsIndex,
+    need_x: bool,
+) -> tuple[
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+]: ...
+def isa() -> str: ...
+def linear(
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any],
+    bias: numpy.typing.NDArray[typing.Any] | None,
+    activation: str,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def linear_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any],
+    y: numpy.typing.NDArray[typing.Any] | None,
+    activation: str,
+    needs: collections.abc.Sequence[typing.Any],
+) -> tuple[
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+]: ...
+def linear_cross_entropy(
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any],
+    bias: numpy.typing.NDArray[typing.Any] | None,
+    target: numpy.typing.NDArray[typing.Any],
+    class_weight: numpy.typing.NDArray[typing.Any] | None,
+    ignore_index: typing.SupportsInt | typing.SupportsIndex,
+    reduction: str,
+    smoothing: typing.SupportsFloat | typing.SupportsIndex,
+    row_scale: numpy.typing.NDArray[typing.Any] | None,
+    needs: collections.abc.Sequence[typing.Any],
+) -> tuple[
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+]: ...
+def matmul(
+    a: numpy.typing.NDArray[typing.Any], b: numpy.typing.NDArray[typing.Any]
+) -> numpy.typing.NDArray[typing.Any]: ...
+def merge_rows(
+    ids: numpy.typing.NDArray[typing.Any],
+    grad: numpy.typing.NDArray[typing.Any],
+    rows: typing.SupportsInt | typing.SupportsIndex,
+    padding: typing.SupportsInt | typing.SupportsIndex,
+) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]]: ...
+def normalize(
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any] | None,
+    bias: numpy.typing.NDArray[typing.Any] | None,
+    given: numpy.typing.NDArray[typing.Any] | None,
+    eps: typing.SupportsFloat | typing.SupportsIndex,
+    by_column: bool,
+) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]]: ...
+def normalize_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any] | None,
+    statistics: numpy.typing.NDArray[typing.Any],
+    eps: typing.SupportsFloat | typing.SupportsIndex,
+    by_column: bool,
+    given: bool,
+    needs: collections.abc.Sequence[typing.Any],
+) -> tuple[
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+]: ...
+def one_hot(
+    labels: numpy.typing.NDArray[typing.Any],
+    classes: typing.SupportsInt | typing.SupportsIndex,
+    one: numpy.typing.NDArray[typing.Any],
+) -> numpy.typing.NDArray[typing.Any]: ...
+def permutation(draws: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
+def pointwise_loss(
+    name: str,
+    input: numpy.typing.NDArray[typing.Any],
+    target: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any] | None,
+    pos_weight: numpy.typing.NDArray[typing.Any] | None,
+    reduction: str,
+    needs: collections.abc.Sequence[typing.Any],
+) -> tuple[
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+]: ...
+def pool(
+    table: numpy.typing.NDArray[typing.Any],
+    ids: numpy.typing.NDArray[typing.Any],
+    offsets: numpy.typing.NDArray[typing.Any],
+    weights: numpy.typing.NDArray[typing.Any] | None,
+    padding: typing.SupportsInt | typing.SupportsIndex,
+    mode: str,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def pool_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    table: numpy.typing.NDArray[typing.Any] | None,
+    rows: typing.SupportsInt | typing.SupportsIndex,
+    ids: numpy.typing.NDArray[typing.Any],
+    offsets: numpy.typing.NDArray[typing.Any],
+    weights: numpy.typing.NDArray[typing.Any] | None,
+    padding: typing.SupportsInt | typing.SupportsIndex,
+    mode: str,
+    need_table: bool,
+    need_weights: bool,
+) -> tuple[
+    tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+]: ...
+def put_rows(
+    table: numpy.typing.NDArray[typing.Any],
+    ids: numpy.typing.NDArray[typing.Any],
+    rows: numpy.typing.NDArray[typing.Any],
+) -> None: ...
+def recurrent(
+    cell: str,
+    x: numpy.typing.NDArray[typing.Any],
+    batch_sizes: numpy.typing.NDArray[typing.Any] | None,
+    h0: numpy.typing.NDArray[typing.Any] | None,
+    c0: numpy.typing.NDArray[typing.Any] | None,
+    parameters: collections.abc.Sequence[numpy.typing.NDArray[typing.Any] | None],
+    keep_trace: bool,
+) -> tuple[
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any],
+]: ...
+def recurrent_backward(
+    cell: str,
+    x: numpy.typing.NDArray[typing.Any],
+    batch_sizes: numpy.typing.NDArray[typing.Any] | None,
+    parameters: collections.abc.Sequence[numpy.typing.NDArray[typing.Any] | None],
+    trace: numpy.typing.NDArray[typing.Any],
+    grad_y: numpy.typing.NDArray[typing.Any] | None,
+    grad_h: numpy.typing.NDArray[typing.Any] | None,
+    grad_c: numpy.typing.NDArray[typing.Any] | None,
+    needs: collections.abc.Sequence[typing.Any],
+) -> list[numpy.typing.NDArray[typing.Any] | None]: ...
+def rmsprop(
+    entries: list[typing.Any],
+    lr: typing.SupportsFloat | typing.SupportsIndex,
+    weight_decay: typing.SupportsFloat | typing.SupportsIndex,
+    maximize: bool,
+    alpha: typing.SupportsFloat | typing.SupportsIndex,
+    eps: typing.SupportsFloat | typing.SupportsIndex,
+    momentum: typing.SupportsFloat | typing.SupportsIndex,
+    centered: bool,
+) -> None: ...
+def scatter(
+    out: numpy.typing.NDArray[typing.Any],
+    dim: typing.SupportsInt | typing.SupportsIndex,
+    index: numpy.typing.NDArray[typing.Any],
+    source: numpy.typing.NDArray[typing.Any],
+) -> None: ...
+def select_isa(name: str) -> None: ...
+def set_num_threads(count: typing.SupportsInt | typing.SupportsIndex) -> None: ...
+def sgd(
+    entries: list[typing.Any],
+    lr: typing.SupportsFloat | typing.SupportsIndex,
+    weight_decay: typing.SupportsFloat | typing.SupportsIndex,
+    maximize: bool,
+    momentum: typing.SupportsFloat | typing.SupportsIndex,
+    dampening: typing.SupportsFloat | typing.SupportsIndex,
+    nesterov: bool,
+) -> None: ...
+def softmax(x: numpy.typing.NDArray[typing.Any], log: bool) -> numpy.typing.NDArray[typing.Any]: ...
+def softmax_backward(
+    grad: numpy.typing.NDArray[typing.Any], y: numpy.typing.NDArray[typing.Any], log: bool
+) -> numpy.typing.NDArray[typing.Any]: ...
+def sparse_descent(
+    table: numpy.typing.NDArray[typing.Any],
+    ids: numpy.typing.NDArray[typing.Any],
+    values: numpy.typing.NDArray[typing.Any],
+    spans: numpy.typing.NDArray[typing.Any],
+    grad: numpy.typing.NDArray[typing.Any],
+    rate: typing.SupportsFloat | typing.SupportsIndex,
+) -> None: ...
+def sparse_product(
+    table: numpy.typing.NDArray[typing.Any],
+    ids: numpy.typing.NDArray[typing.Any],
+    values: numpy.typing.NDArray[typing.Any],
+    spans: numpy.typing.NDArray[typing.Any],
+) -> numpy.typing.NDArray[typing.Any]: ...
+def sum(
+    x: numpy.typing.NDArray[typing.Any],
+    first: typing.SupportsInt | typing.SupportsIndex,
+    last: typing.SupportsInt | typing.SupportsIndex,
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    divisor: typing.SupportsFloat | typing.SupportsIndex,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def sum_of_squares(arrays: collections.abc.Sequence[numpy.typing.NDArray[typing.Any]]) -> float: ...
+def take_rows(
+    operation: str, table: numpy.typing.NDArray[typing.Any], ids: numpy.typing.NDArray[typing.Any]
+) -> numpy.typing.NDArray[typing.Any]: ...
+
+compiler: str = "GNU 12.2.0"
+most_argmax_columns: int = 16777216
+version: str = "0.1.0"
