@@ -3,6 +3,7 @@
 The data sets are read from the folder that FASTCLS_DATA names.
 """
 
+import compileall
 import gzip
 import json
 import os
@@ -12,6 +13,7 @@ import sys
 import tempfile
 import time
 from argparse import ArgumentParser
+from importlib.util import find_spec
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -47,6 +49,9 @@ def run(*command: str | Path) -> str:
 
 def speed(data: Path, scratch: Path) -> None:
     """Time whole processes in alternating rounds."""
+    package = find_spec("fastcls")
+    assert package is not None and package.origin is not None
+    compileall.compile_dir(Path(package.origin).parent, quiet=1)  # as pip did for the peers
     adult, model = data / "adult_train.csv.gz", scratch / "model"
     commands: dict[str, tuple[str | Path, ...]] = {
         "fastcls --help": (*FASTCLS, "--help"),

@@ -151,6 +151,15 @@ def test_unseen_values_are_reported_and_are_not_gaps(run):
     assert "'size': 1 cell with a value that was rare or absent" in run.notes
 
 
+def test_rows_of_units_and_totals_are_predicted_with_a_note(run):
+    with open("test.csv") as file:
+        header, *rows = file
+    with open("odd.csv", "w") as file:
+        file.writelines([header, ",,-,,-,,\n", *rows, "Total,,60000,,500,,\n"])
+    assert len(frame_of(run("predict model odd.csv"))) == 202
+    assert "missing, the first on line 2" in run.notes and "line 203 looks like" in run.notes
+
+
 def test_files_with_no_header(run):
     for name, rows in (("train", customers(600, 0)), ("test", customers(200, 1))):
         rows.to_csv(f"{name}.bare", index=False, header=False)
@@ -177,12 +186,17 @@ def test_texts(run, flags, estimator):
     assert run("predict new lines.txt") == run("predict new texts.csv")
 
 
+def test_a_handful_of_texts_are_texts(run):
+    reviews(8, ["a", "b"]).to_csv("few.csv", index=False)
+    assert "TextClassifier" in run("train few.csv -t label -o new")
+
+
 def test_sequences(run):
     with open("names.csv", "w") as file:
-        file.writelines(f"{i}ov,ru\n{i}ez,es\n" for i in range(100))
+        file.writelines(f"{i % 7},{i}ov,ru\n{i % 7},{i}ez,es\n" for i in range(100))
     assert "SequenceClassifier" in run("train names.csv --no-header --kind sequence -o new")
     with open("more.csv", "w") as file:
-        file.write("777ez\n777ov\n")
+        file.write("1,777ez\n1,777ov\n")
     assert list(frame_of(run("predict new more.csv"))["prediction"]) == ["es", "ru"]
 
 
@@ -245,6 +259,18 @@ def test_the_report(run):
     assert page.texts[page.texts.index("Probability") + 6] == str(surest + 2)
 
 
+def test_the_report_of_a_wide_table_with_many_classes(run):
+    random = np.random.default_rng(0)
+    labels = np.arange(1050) % 105
+    wide = pd.DataFrame(random.integers(0, 2, (1050, 110))).add_prefix("c")
+    wide.assign(c77=[f"k{label}" for label in labels], y=labels).to_csv("wide.csv", index=False)
+    assert "109 columns  numerical" in run("train wide.csv -t y -o new")
+    run("evaluate new wide.csv --report wide.html")
+    texts = Page("wide.html").texts
+    assert texts[texts.index("Columns that matter most") + 2] == "c77"
+    assert "the 100 classes in the most mistakes" in " ".join(texts)
+
+
 def test_labels_and_cells_stay_text(run):
     cells = ["@SUM(A1)", " -2+3", "-1.5", "+", "a\rb"] * 30
     reviews(150, MARKUP).assign(**{"=kept": cells}).to_csv("x.csv", index=False, quoting=1)
@@ -268,12 +294,17 @@ def test_labels_and_cells_stay_text(run):
     [
         ("train train.csv -o new", "--target"),
         ("train train.csv -t pln -o new", "no column 'pln'; did you mean 'plan'?"),
+        ("train train.csv -t premium -o new", "no column 'premium'; it has 'id', 'city'"),
         ("train train.csv -t plan -o new --drop incme", "did you mean 'income'?"),
         ("train train.csv -t plan -o new --drop plan", "is the target"),
         ("train train.csv -t plan -o new --drop id --text id", "both --text and --drop"),
         ("train train.csv -t plan -o new --ordinal size", "COLUMN=LOW"),
-        ("train train.csv -t plan -o new --ordinal size=small,big", "'medium' is not in the order"),
-        ("train train.csv -t plan -o new --kind text", "choose it with --text"),
+        (
+            "train train.csv -t plan -o new --ordinal size=small,big",
+            "'medium' in column 'size' is not",
+        ),
+        ("train train.csv -t plan -o new --ordinal size=big,BIG", "a repeated value"),
+        ("train train.csv -t plan -o new --kind text --drop id", "choose it with --text"),
         ("train train.csv -t plan -o new --encoding klingon", "not a text encoding"),
         ("train train.csv -t income -o new", "measurements"),
         ("train nowhere.csv -t plan -o new", "nowhere.csv: No such file"),
@@ -296,7 +327,8 @@ def test_an_error_is_one_line_and_changes_no_file(run, tmp_path, command, messag
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
-def test_usage_errors(run):
+def test_usage(run):
+    assert run("--version") == f"fastcls {fastcls.__version__}\n"
     assert "--seed" in run("train train.csv -t plan -o new --sede 1", status=2)
     assert "MODEL" in run("predict", status=2)
 
@@ -351,6 +383,15 @@ def test_standard_input_to_a_pipe_that_closes(run):
         assert process.stdout.readline().startswith(b"prediction,")
         process.stdout.close()
         assert process.stderr.read() == b"" and process.wait() == 0
+
+
+def test_training_outlives_a_closed_pipe(run):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as closed:
+        command = [*COMMAND, "train", "train.csv", "-t", "plan", "-o", "new"]
+        subprocess.run(command, stdout=closed, stderr=closed, check=True)
+    assert run("predict new test.csv") == run("predict model test.csv")
 
 
 def test_help_and_info_are_light():

@@ -1,13 +1,12 @@
 """The `fastcls` command: from a file to a model, predictions and a report."""
 
 import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from fastcls.cli.messages import printable
+from fastcls.cli.messages import discard, write_line
 from fastcls.extras import needs_extra
 
 __all__ = ["main"]
@@ -32,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails
+        discard(sys.stdout)
         return 0
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
@@ -52,5 +51,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int = 1) -> int:
-    print(f"error: {printable(message)}", file=sys.stderr)
+    write_line(f"error: {message}", sys.stderr)
     return status

@@ -1,16 +1,18 @@
 """The commands and their flags. Each imports its work only when it runs, so `--help` is quick."""
 
+import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import fastcls
 from fastcls.cli.options import ColumnOptions, Dates, Decimal, FileOptions, Kind, Spellings
 
 app = typer.Typer(
-    help="Train a classifier on a file, predict with it, and see how good it is.",
     rich_markup_mode=None,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -30,8 +32,34 @@ def run(arguments: Sequence[str] | None) -> int:
     return 0
 
 
+@contextmanager
+def _loading() -> Iterator[None]:
+    """Keep the cycle collector off what imports make, now and at exit: it all lives to the end."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _column(help: str, metavar: str | None = "COLUMNS") -> Any:
     return typer.Option(help=help, metavar=metavar)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fastcls {fastcls.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Train a classifier on a file, predict with it, and see how good it is."""
 
 
 Data = Annotated[
@@ -99,7 +127,8 @@ def train(
     missing: Missing = None,
 ) -> None:
     """Learn to predict one column of a file from the others."""
-    from fastcls.cli.train import train
+    with _loading():
+        from fastcls.cli.train import train
 
     file = FileOptions(header, encoding, sheet, quotes, skip_ragged, decimal, dates, missing or [])
     lists = [names or [] for names in (numeric, categorical, ordinal, text, drop)]
@@ -127,7 +156,8 @@ def predict(
     missing: Missing = None,
 ) -> None:
     """Write each row's predicted class and its probabilities, as CSV."""
-    from fastcls.cli.predict import predict
+    with _loading():
+        from fastcls.cli.predict import predict
 
     file = FileOptions(header, encoding, sheet, quotes, skip_ragged, decimal, dates, missing or [])
     predict(model, data, None if output == Path("-") else output, file, keep or [])
@@ -151,7 +181,8 @@ def evaluate(
     missing: Missing = None,
 ) -> None:
     """Compare a model's predictions with the labels in a file."""
-    from fastcls.cli.evaluate import evaluate
+    with _loading():
+        from fastcls.cli.evaluate import evaluate
 
     file = FileOptions(header, encoding, sheet, quotes, skip_ragged, decimal, dates, missing or [])
     evaluate(model, data, file, report, json)
@@ -169,7 +200,8 @@ def info(
 
         show_config()
     else:
-        from fastcls.cli.info import info
+        with _loading():
+            from fastcls.cli.info import info
 
         info(model)
 
@@ -181,6 +213,7 @@ def demo(
     ] = Path("fastcls-demo"),
 ) -> None:
     """Train, evaluate and write a report on scikit-learn's handwritten digits."""
-    from fastcls.cli.demo import demo
+    with _loading():
+        from fastcls.cli.demo import demo
 
     demo(output, run)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastcls.cli.messages import InputError, counted, listed, note, quoted
 from fastcls.cli.notation import Floats, Readings, read_dates, read_numbers
-from fastcls.cli.options import Decimal
+from fastcls.cli.options import Dates, Decimal
 from fastcls.cli.spelling import exact, fold, plain, tidy
 from fastcls.cli.table import Cells, Table
 
@@ -35,9 +35,14 @@ GAP_WORDS = frozenset(
     }
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
-_BLANKS = GAP_WORDS | {""}
+_BLANKS = {" ", "NaN", *GAP_WORDS, *map(str.upper, GAP_WORDS)}
 _FEW_NUMBERS = 12  # as in a rating from 0 to 10 or "refused"
 _CODE = re.compile(r"^ *(?:0\d+|\d{17,}|9\d{15}) *$", re.MULTILINE)  # 007, or past 2^53
+_REMARKS: dict[str, str] = {
+    Decimal.COMMA: "decimal comma",
+    Dates.DAY_FIRST: "day first",
+    Dates.MONTH_FIRST: "month first",
+}
 
 Type = Literal["number", "date", "category", "text", "sequence"]
 
@@ -50,7 +55,7 @@ class Column:
     type: Type
     lenient: bool = False  # whatever is not a number is a gap
     levels: list[str] | None = None  # the categories, once they are known
-    remark: str = ""  # why it has this type, if that is not plain
+    remark: str = ""  # what else the user should know of how it was read
 
 
 @dataclass
@@ -84,7 +89,7 @@ class Converter:
             readable = readings.readable()
             if not readable.any():
                 continue
-            strays = self.strays(cells, readable)
+            strays = self._strays(cells, readable)
             text = "\n".join(cells.values)
             if type_ == "number" and "." not in text and (code := _CODE.search(text)):
                 return Column(cells.name, "category", remark=f"codes such as {code[0].strip()}")
@@ -94,8 +99,8 @@ class Converter:
             rows, stray_rows = cells.counts[readable].sum(), cells.counts[strays].sum()
             many = readable.sum() > min(_FEW_NUMBERS, max(4, rows / 2))
             if many and (strays.sum() <= 3 or stray_rows * 9 <= rows):
-                cures = "--numeric for all such cells, or " if type_ == "number" else "or "
-                raise self._stray(cells, strays, type_, f"; {cures}--categorical for the column")
+                flags = "--numeric or --categorical" if type_ == "number" else "--categorical"
+                raise self._stray(cells, strays, type_, f", or {flags} for the column")
         return Column(cells.name, "category")
 
     def convert(self, columns: Sequence[Column], block: Sequence[Cells]) -> pd.DataFrame:
@@ -121,9 +126,12 @@ class Converter:
                 frame[column.name] = values[cells.codes]
         return pd.DataFrame(frame, copy=False)
 
-    def notation(self, column: Column) -> str | None:
-        """Return the notation that `column` was read in, if it mattered."""
-        return self._notations.get(column.name)
+    def check_order(self, cells: Cells, order: list[str]) -> None:
+        """Refuse a value that is not in the `order` of an ordinal column."""
+        known = set(map(self._key, order))
+        outside = self._strays(cells, np.array([self._key(v) in known for v in cells.values]))
+        if outside.any():
+            raise self._error(cells, outside, "is not in the order that --ordinal gives")
 
     def report(self) -> None:
         """Say which values were not taken as they stood."""
@@ -134,7 +142,7 @@ class Converter:
             )
         self._oddities.clear()
 
-    def _without_missing(self, values: list[str]) -> list[str]:
+    def _without_missing(self, values: Sequence[str]) -> Sequence[str]:
         if len(self._missing) == 1:
             return values
         return ["" if self.is_missing(value) else value for value in values]
@@ -143,41 +151,46 @@ class Converter:
         read = read_numbers if type_ == "number" else read_dates
         values = self._without_missing(cells.values)
         # Blanking the usual gaps first keeps a column of plain numbers on the quick way.
-        return read(["" if value.strip().lower() in _BLANKS else value for value in values])
+        return read(["" if value in _BLANKS else value for value in values])
 
-    def strays(self, cells: Cells, readable: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def _strays(self, cells: Cells, readable: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Mark the values that are neither readable nor gaps."""
         strays = ~readable
-        for index in np.flatnonzero(strays):
+        for index in np.flatnonzero(strays).tolist():
             key = fold(cells.values[index])
             strays[index] = key not in GAP_WORDS and key not in self._missing
         return strays
 
-    def _stray(self, cells: Cells, strays: NDArray[np.bool_], type_: Type, more: str) -> InputError:
-        value, line = cells.first(strays)
+    def _error(self, cells: Cells, among: NDArray[np.bool_], problem: str) -> InputError:
+        value, line = cells.first(among)
         return InputError(
-            f"{self._table.name}, line {line}: {quoted(value)} in column {quoted(cells.name)} is "
-            f"not a {type_} like the others; correct it, or pass --missing {quoted(value)}{more}"
+            f"{self._table.name}, line {line}: {quoted(value)} in column {quoted(cells.name)} "
+            + problem
         )
+
+    def _stray(self, cells: Cells, strays: NDArray[np.bool_], type_: Type, more: str) -> InputError:
+        cure = f"correct it, or pass --missing {quoted(cells.first(strays)[0])}{more}"
+        return self._error(cells, strays, f"is not a {type_}; {cure}")
 
     def _settle(self, column: Column, cells: Cells, readings: Readings) -> Floats:
         """Choose the notation of a column of numbers or dates, and return its values."""
         notation = self._notations.get(column.name) or readings.proven()
         if not notation and (ambiguous := readings.ambiguous()).any():
-            notation = self._choose(column, *cells.first(ambiguous))
+            notation = self._choose(column, cells, ambiguous)
         if notation:
             self._notations[column.name] = notation
+            column.remark = _REMARKS.get(notation, "")
         values = readings.by_notation[notation or next(iter(readings.by_notation))]
-        strays = self.strays(cells, ~np.isnan(values))
+        strays = self._strays(cells, ~np.isnan(values))
         if strays.any() and not column.lenient:
             raise self._stray(cells, strays, column.type, "")
         self._count(cells, strays, "with no number, read as missing")
         return values
 
-    def _choose(self, column: Column, value: str, line: int) -> str:
+    def _choose(self, column: Column, cells: Cells, ambiguous: NDArray[np.bool_]) -> str:
         """Find a notation for a column whose own values allow both."""
         options, separator = self._table.options, self._table.separator
-        has_point = column.type == "number" and "," not in plain(value)
+        has_point = column.type == "number" and "," not in plain(cells.first(ambiguous)[0])
         if has_point and separator is None:  # a stored number, which we spelled
             return Decimal.POINT
         if flag := (options.decimal if column.type == "number" else options.dates):
@@ -191,10 +204,7 @@ class Converter:
             if column.type == "number"
             else "the day or the month first; pass --dates day-first or --dates month-first"
         )
-        raise InputError(
-            f"{self._table.name}, line {line}: {quoted(value)} in column {quoted(column.name)} "
-            f"may have {cure}"
-        )
+        raise self._error(cells, ambiguous, f"may have {cure}")
 
     def _categories(self, column: Column, cells: Cells) -> pd.Categorical:
         keys = [self._key(value) for value in self._without_missing(cells.values)]
@@ -211,7 +221,7 @@ class Converter:
             self._level_codes[column.name] = {self._key(v): code for code, v in enumerate(levels)}
         known = self._level_codes[column.name]
         codes = np.array([known.get(key, -1) for key in keys])
-        unseen = self.strays(cells, codes >= 0)
+        unseen = self._strays(cells, codes >= 0)
         if unseen.any():
             self._count(cells, unseen, "with a value that was rare or absent in training")
             codes[unseen] = len(levels)

@@ -23,7 +23,7 @@ def info(path: Path) -> None:
         columns = [(schema.features[0], schema.kind, "")]
     show_table(("column", "read as", ""), columns, "<<<")
     say()
-    show_held_out(estimator)
+    show_held_out(model)
 
 
 def show_columns(columns: list[tuple[str, str, str]]) -> None:
@@ -36,17 +36,18 @@ def show_columns(columns: list[tuple[str, str, str]]) -> None:
         for kind, alike in kinds.items():
             names = listed((name for name, _, _ in alike), 3)
             summary = counted(len(alike), "column"), kind, names
-            columns += alike if len(alike) <= _MOST_LINES // 6 else [summary]
+            columns += alike if len(alike) <= 3 else [summary]
     show_table(("column", "read as", ""), columns, "<<<")
 
 
-def show_held_out(estimator: Any) -> None:
+def show_held_out(model: Model) -> None:
     """Print the scores on the rows that training held out."""
-    scores = estimator.validation_
+    scores = model.estimator.validation_
     if scores is None:
         say("There were too few rows to hold any out, so the model's accuracy is unknown.")
         return
-    say(f"On {counted(scores['rows'], 'held-out row')}:")
+    in_turn = " (a part at a time)" if scores["rows"] == model.schema.rows else ""
+    say(f"On {counted(scores['rows'], 'held-out row')}{in_turn}:")
     show_scores(scores)
 
 

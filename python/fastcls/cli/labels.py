@@ -41,7 +41,7 @@ def find_classes(labels: Cells, source: str, spellings: Spellings | None) -> NDA
     where = f"{source}: column {quoted(labels.name)}"
     distinct = len(set(map(exact, labels.values)))
     if distinct > _FEW_CLASSES:
-        numbers = read_numbers(labels.values[:1000]).by_notation.values()
+        numbers = read_numbers(list(labels.values[:1000])).by_notation.values()
         if any(np.mean(reading % 1 > 0) > 0.5 for reading in numbers):
             raise InputError(
                 f"{where} holds measurements ({listed(labels.values, 3)}), not classes"

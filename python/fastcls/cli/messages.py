@@ -1,8 +1,10 @@
 """Errors and notes, and the one safe way to put a user's text into them."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable
+from typing import TextIO
 
 # Control characters, which a terminal obeys, and the marks that reorder the text around them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -41,4 +43,17 @@ def counted(count: int, noun: str) -> str:
 
 def note(text: str) -> None:
     """Tell the user of something that was left out or assumed."""
-    print(f"note: {printable(text)}", file=sys.stderr)
+    write_line(f"note: {text}", sys.stderr)
+
+
+def write_line(text: str, stream: TextIO) -> None:
+    """Print `text`. If nobody is reading any longer, the work goes on."""
+    try:
+        print(printable(text), file=stream, flush=True)
+    except BrokenPipeError:
+        discard(stream)
+
+
+def discard(stream: TextIO) -> None:
+    """Send the rest of a stream whose pipe has closed, the flush at exit included, nowhere."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

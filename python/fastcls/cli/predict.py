@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from fastcls.cli.messages import InputError, note, printable, quoted
+from fastcls.cli.messages import InputError, counted, note, printable, quoted
 from fastcls.cli.model import Model
 from fastcls.cli.options import FileOptions
 from fastcls.cli.outputs import check_output
@@ -52,8 +52,12 @@ def _predictions(
         for name in {table.names[position] for position in kept}.intersection(added):
             raise InputError(f"--keep: the output has a column {quoted(name)} of its own")
         header = [[_as_text(table.names[position]) for position in kept] + added]
+        blanks = first_blank = 0
         for block in table.blocks(positions + kept, outputs=len(added)):
-            probabilities = model.probabilities(converter.convert(columns, block[: len(columns)]))
+            frame = converter.convert(columns, block[: len(columns)])
+            blank = block[0].lines[frame.isna().all(axis=1)]
+            blanks, first_blank = blanks + len(blank), first_blank or blank[:1].sum()
+            probabilities = model.probabilities(frame)
             copies = [
                 np.array(list(map(_as_text, cells.values)), object)[cells.codes]
                 for cells in block[len(columns) :]
@@ -64,6 +68,11 @@ def _predictions(
             header = []
         yield header
     converter.report()
+    if blanks:
+        note(
+            f"predicted {counted(blanks, 'row')} in which every column that the model reads is "
+            f"missing, the first on line {first_blank}"
+        )
     if table.totals_line:
         note(f"line {table.totals_line} looks like a row of totals, but has a prediction too")
 

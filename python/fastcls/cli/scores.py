@@ -7,10 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.metrics import (  # type: ignore[import-untyped]
-    precision_recall_fscore_support,
-    roc_auc_score,
-)
+from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
 from fastcls.cli.labels import match_classes, read_labelled
 from fastcls.cli.model import Model

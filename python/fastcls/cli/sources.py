@@ -195,7 +195,7 @@ def _unreadable(name: str, kind: str) -> Iterator[None]:
 
 def _parquet_rows(file: IO[bytes], name: str) -> Iterator[Row]:
     with needs_extra("formats"):
-        import pyarrow.parquet  # type: ignore[import-untyped]
+        import pyarrow.parquet
 
     with _unreadable(name, "Parquet file"):
         table = pyarrow.parquet.ParquetFile(file, pre_buffer=False)
@@ -210,7 +210,7 @@ def _parquet_rows(file: IO[bytes], name: str) -> Iterator[Row]:
 
 def _workbook(file: IO[bytes], name: str, options: FileOptions, rank: Rank) -> Source:
     with needs_extra("formats"):
-        import openpyxl  # type: ignore[import-untyped]
+        import openpyxl
 
     def rows(sheet: Any) -> Iterator[Row]:
         with _unreadable(name, "xlsx workbook"):

@@ -18,6 +18,8 @@ _INVISIBLE = re.compile("[\0\u200b\ufeff]")
 
 def tidy(text: str) -> str:
     """Remove the differences that nobody can see: stray spaces, and how accents are stored."""
+    if text.isascii() and text.isprintable() and "  " not in text:
+        return text.strip()
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
@@ -43,7 +45,7 @@ def fold(text: str) -> str:
 def nearest(text: str, choices: Iterable[str]) -> str | None:
     """Return the choice of which `text` may be a mistyping."""
     by_key = {fold(choice)[:100]: choice for choice in choices}
-    matches = difflib.get_close_matches(fold(text)[:100], by_key, n=1)
+    matches = difflib.get_close_matches(fold(text)[:100], by_key, n=1, cutoff=0.7)
     return by_key[matches[0]] if matches else None
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import dropwhile, product
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
 from fastcls.cli.messages import InputError, counted, note, quoted
@@ -26,7 +28,7 @@ class Cells:
     """One column of text, with each distinct value stored (and so interpreted) only once."""
 
     name: str
-    values: list[str]
+    values: Sequence[str]
     codes: NDArray[np.intp]  # for each row, its position in `values`
     lines: NDArray[np.int64]  # for each row, its line in the file
 
@@ -45,7 +47,7 @@ class Cells:
         if rows.all():
             return self
         codes, used = pd.factorize(self.codes[rows])
-        return Cells(self.name, [self.values[code] for code in used], codes, self.lines[rows])
+        return Cells(self.name, _packed([self.values[at] for at in used]), codes, self.lines[rows])
 
 
 class Table:
@@ -59,7 +61,17 @@ class Table:
         self.name, self.options, self.separator = name, options, source.separator
         self.names, self.columns = names, Names(names, name)
         self.totals_line: int | None = None  # set when the last row looks like a row of totals
-        self._source, self._header = source, header
+        self.header_line, self._header = header
+        self._source = source
+
+    def unnamed(self) -> list[int]:
+        """Return the positions of the columns that have values near the top, but no name."""
+        rows = [cells for line, cells in self._source.head if line > self.header_line]
+        return [
+            position
+            for position, name in enumerate(self.names)
+            if not name and any("".join(cells[position : position + 1]).strip() for cells in rows)
+        ]
 
     def blocks(self, positions: Sequence[int], outputs: int = 0) -> Iterator[list[Cells]]:
         """Yield the columns at `positions`, a block of rows at a time.
@@ -91,7 +103,10 @@ class Table:
 
     def read(self, positions: Sequence[int]) -> list[Cells]:
         """Return the whole of the columns at `positions`."""
-        blocks = list(self.blocks(positions))
+        blocks = [
+            [replace(cells, values=_packed(cells.values)) for cells in block]
+            for block in self.blocks(positions)
+        ]
         if not blocks:
             raise InputError(f"{self.name} has no rows below its header")
         lines = np.concatenate([block[0].lines for block in blocks])
@@ -99,7 +114,7 @@ class Table:
 
     def _rows(self) -> Iterator[tuple[int, list[str], int]]:
         """Yield each filled row's line, its cells (one for each name) and their total length."""
-        header_line, header = self._header
+        header_line, header = self.header_line, self._header
         width, delimited = len(self.names), self.separator is not None
         # Rows may differ from the header by empty cells at the end, but only if all rows do:
         # otherwise a comma too many could shift the cells of a row whose last one is empty.
@@ -137,12 +152,19 @@ class Table:
             self.totals_line = None if words else last[0]
 
 
+def _packed(values: Any) -> Any:
+    """Return strings in an array of NumPy's own, in a third of the memory."""
+    return np.asarray(values, StringDType())
+
+
 def _joined(parts: list[Cells], lines: NDArray[np.int64]) -> Cells:
-    values = np.array([value for part in parts for value in part.values], object)
+    if len(parts) == 1:
+        return parts[0]
+    values = np.concatenate([np.asarray(part.values, object) for part in parts])
     merged, distinct = pd.factorize(values)
     starts = np.cumsum([0] + [len(part.values) for part in parts[:-1]])
     codes = [merged[start + part.codes] for start, part in zip(starts, parts, strict=True)]
-    return Cells(parts[0].name, distinct.tolist(), np.concatenate(codes), lines)
+    return Cells(parts[0].name, _packed(distinct), np.concatenate(codes), lines)
 
 
 @contextmanager
@@ -178,7 +200,7 @@ def open_table(
             yield Table(source, name, options, (0, []), _positional(name, source, layouts))
             return
         found, header = _best_header(source.head, keys, narrowest)
-        if not found:
+        if not found or (not layouts and _is_data(header, source.head, wanted[0])):
             raise _no_header(name, source.head, wanted)
         yield Table(source, name, options, header, list(map(tidy, header[1])))
 
@@ -194,6 +216,20 @@ def _best_header(head: list[Row], keys: set[str], narrowest: int) -> tuple[int, 
         if found == len(keys) or len(cells) > MOST_COLUMNS:
             break
     return best
+
+
+def _is_data(header: Row, head: list[Row], target: str) -> bool:
+    """Whether `target` is a class, given by mistake: it recurs, and a row above is as full."""
+    line, names = header
+    position = list(map(fold, names)).index(fold(target)) if len(names) <= MOST_COLUMNS else 0
+    return any(at < line and _filled(cells) >= _filled(names) for at, cells in head) and any(
+        cells != names and fold("".join(cells[position : position + 1])) == fold(target)
+        for _, cells in head
+    )
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
 
 
 def _positional(name: str, source: Source, layouts: Sequence[list[str]]) -> list[str]:
@@ -213,7 +249,7 @@ def _positional(name: str, source: Source, layouts: Sequence[list[str]]) -> list
 def _no_header(name: str, head: list[Row], wanted: Sequence[str]) -> InputError:
     width = usual_width(head)[0]
     rows = [list(map(tidy, cells)) for _, cells in head if len(cells) == width]
-    names = max(rows, key=lambda cells: sum(map(bool, cells)))
+    names = max(rows, key=_filled)
     if width == 1 and fold(names[0]) == fold(wanted[0]):
         return InputError(f"{name} has only the column {quoted(names[0])}: nothing to learn from")
     try:

@@ -1,17 +1,18 @@
 """Lines and tables on standard output, in which a user's text is never markup."""
 
+import sys
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
-from fastcls.cli.messages import printable, shortened
+from fastcls.cli.messages import printable, shortened, write_line
 
-_WIDEST_CELL = 60
+_WIDEST_CELL = 80
 
 
 def say(text: str = "") -> None:
     """Print one line."""
-    print(printable(text), flush=True)
+    write_line(text, sys.stdout)
 
 
 def show_table(heads: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fastcls import estimators
 from fastcls.cli.columns import Column, Converter, Type
@@ -17,7 +17,7 @@ from fastcls.cli.messages import InputError, counted, listed, note, quoted
 from fastcls.cli.model import Model, Schema, estimator_input
 from fastcls.cli.options import ColumnOptions, FileOptions, Kind, Spellings
 from fastcls.cli.outputs import check_output
-from fastcls.cli.spelling import exact, fold
+from fastcls.cli.spelling import exact, fold, tidy
 from fastcls.cli.table import Cells, Table, open_table
 from fastcls.cli.terminal import say
 from fastcls.preprocessing import TableEncoder
@@ -29,6 +29,7 @@ _FLAG_TYPES: dict[str, Type] = {
     "ordinal": "category",
     "text": "text",
 }
+_FEW_WORDS = 20
 
 
 @dataclass
@@ -54,63 +55,61 @@ class _Roles:
 
 def train(data: str, output: Path, file: FileOptions, options: ColumnOptions, seed: int) -> None:
     """Read `data`, say how it was read, fit a model, save it and say how good it is."""
-    headed, keep_spellings = file.header is not False, options.spellings == Spellings.KEEP
-    if headed and options.target is None:
+    if file.header is not False and not options.target:
         raise InputError("name the column to predict with --target, or pass --no-header")
     check_output(output, data)
-    with open_table(data, file, [options.target] if options.target else []) as table:
-        roles = _resolve(table, options)
-        converter = Converter(table, keep_spellings=keep_spellings)
-        names = [name for name in table.names if name and name != roles.target]
-        names = [name for name in names if roles.flags.get(name) != "drop"]
-        if not names:
-            raise InputError(f"{table.name} has no column to learn from, besides the target")
-        positions = list(map(table.columns.find, names))
-        labels, block = read_labelled(table, converter, table.columns.find(roles.target), positions)
-    y = find_classes(labels, table.name, options.spellings)
-
-    columns = [_column(cells, roles, converter, table.name, keep_spellings) for cells in block]
-    frame = converter.convert(columns, block)
-    found = TableEncoder(**roles.settings()).fit(frame).columns_
-    kind, chosen = _choose_model(options.kind, columns, block, found, roles)
-    if kind != Kind.TABLE:
-        column = Column(names[chosen], "text" if kind == Kind.TEXT else "sequence")
-        frame = converter.convert([column], [block[chosen]])
-    del block
-
-    described = dict.fromkeys(roles.named("drop"), ("dropped", "by --drop"))
-    for column, seen in zip(columns, found, strict=True):
-        remarks = (seen.detail, column.remark, _NOTATIONS.get(converter.notation(column)))
-        described[column.name] = seen.kind, ", ".join(filter(None, remarks))
-        if kind != Kind.TABLE and seen.kind not in UNUSED:
-            described[column.name] = "unused", ""
-    if kind != Kind.TABLE:
-        described[names[chosen]] = kind, ""
-    classes = pd.Series(y).value_counts().index
-    described[roles.target] = "target", f"{len(classes):,} classes: {listed(map(str, classes), 3)}"
-    say(f"Read {counted(len(y), 'row')} from {table.name}.")
-    show_columns([(name, *described[name]) for name in dict.fromkeys(table.names) if name])
-    say()
-    for number, name in enumerate(table.names[: -1 if table.separator else 0], 1):
-        if not name:
-            note(f"column {number} has no name, and is not used")
-    if kind == Kind.TABLE:
-        converter.report()
-
+    frame, y, roles, schema = _read(data, file, options)
     estimator: Any
-    if kind == Kind.TABLE:
+    if schema.kind == Kind.TABLE:
         estimator = estimators.TabularClassifier(**roles.settings(), random_state=seed)
-    elif kind == Kind.TEXT:
+    elif schema.kind == Kind.TEXT:
         estimator = estimators.TextClassifier(random_state=seed)
     else:
         estimator = estimators.SequenceClassifier(random_state=seed)
     start = time.perf_counter()
-    estimator.fit(estimator_input(frame, kind), y)
+    estimator.fit(estimator_input(frame, schema.kind), y)
     seconds = time.perf_counter() - start
+    model = Model(estimator, schema)
+    model.save(output)
+    say(f"Trained a {type(estimator).__name__} in {seconds:.2f} s and saved it as {output}.")
+    show_held_out(model)
+
+
+def _read(
+    data: str, file: FileOptions, options: ColumnOptions
+) -> tuple[pd.DataFrame, NDArray[Any], _Roles, Schema]:
+    """Return the features, the labels and what was decided about them, which is also printed."""
+    keep_spellings = options.spellings == Spellings.KEEP
+    with open_table(data, file, [options.target] if options.target else []) as table:
+        roles = _resolve(table, options)
+        converter = Converter(table, keep_spellings=keep_spellings)
+        left_out = {"", roles.target, *roles.named("drop")}
+        positions = [table.columns.find(name) for name in table.names if name not in left_out]
+        labels, block = read_labelled(table, converter, table.columns.find(roles.target), positions)
+    if not block:
+        raise InputError(f"{table.name} has no column to learn from, besides the target")
+    y = find_classes(labels, table.name, options.spellings)
+
+    columns = [_column(cells, roles, converter) for cells in block]
+    frame = converter.convert(columns, block)
+    found: list[Any] = TableEncoder(**roles.settings()).fit(frame).columns_
+    described = {
+        column.name: (seen.kind, ", ".join(filter(None, (seen.detail, column.remark))))
+        for column, seen in zip(columns, found, strict=True)
+    }
+    kind, chosen = _choose_model(options.kind, frame, found, roles)
+    if chosen is not None:
+        column = Column(chosen, "text" if kind == Kind.TEXT else "sequence")
+        converter = Converter(table)
+        frame = converter.convert([column], [block[list(frame.columns).index(chosen)]])
+        described |= {seen.name: ("unused", "") for seen in found if seen.kind not in UNUSED}
+        described[chosen] = kind, ""
+    _describe(table, roles, described, y)
+    converter.report()
     schema = Schema(
         kind=str(kind),
         rows=len(y),
-        header=headed,
+        header=file.header is not False,
         names=table.names,
         target=roles.target,
         features=list(frame.columns),
@@ -118,16 +117,21 @@ def train(data: str, output: Path, file: FileOptions, options: ColumnOptions, se
         missing=file.missing,
         keep_spellings=keep_spellings,
     )
-    Model(estimator, schema).save(output)
-    say(f"Trained a {type(estimator).__name__} in {seconds:.2f} s and saved it as {output}.")
-    show_held_out(estimator)
+    return frame, y, roles, schema
 
 
-_NOTATIONS: dict[str | None, str] = {
-    "comma": "decimal comma",
-    "day-first": "day first",
-    "month-first": "month first",
-}
+def _describe(
+    table: Table, roles: _Roles, features: dict[str, tuple[str, str]], y: NDArray[Any]
+) -> None:
+    classes = pd.Series(y).value_counts().index
+    target = "target", f"{len(classes):,} classes: {listed(map(str, classes), 3)}"
+    described = features | {roles.target: target}
+    below = f", below the header on line {table.header_line}" if table.header_line > 1 else ""
+    say(f"Read {counted(len(y), 'row')} from {table.name}{below}.")
+    show_columns([(name, *described.get(name, ("dropped", ""))) for name in table.names if name])
+    say()
+    for position in table.unnamed():
+        note(f"column {position + 1} has no name, and is not used")
 
 
 def _resolve(table: Table, options: ColumnOptions) -> _Roles:
@@ -135,10 +139,11 @@ def _resolve(table: Table, options: ColumnOptions) -> _Roles:
     roles = _Roles(names[columns.find(options.target)] if options.target else names[-1])
     for flag in options.ordinal:
         name, equals, order = flag.partition("=")
-        if not equals or not order:
+        if not equals or not tidy(order):
             raise InputError(f"--ordinal takes COLUMN=LOW,...,HIGH, not {quoted(flag)}")
-        levels = list(map(exact, next(csv.reader(order.splitlines(), skipinitialspace=True))))
-        if "" in levels or len(set(levels)) < len(levels):
+        levels = list(map(exact, next(csv.reader([tidy(order)], skipinitialspace=True))))
+        keys = set(levels if options.spellings == Spellings.KEEP else map(fold, levels))
+        if "" in keys or len(keys) < len(levels):
             raise InputError(f"--ordinal: {quoted(order)} has an empty or a repeated value")
         roles.orders[names[columns.find(name)]] = levels
     roles.flags = dict.fromkeys(roles.orders, "ordinal")
@@ -154,47 +159,43 @@ def _resolve(table: Table, options: ColumnOptions) -> _Roles:
     return roles
 
 
-def _column(
-    cells: Cells, roles: _Roles, converter: Converter, source: str, keep_spellings: bool
-) -> Column:
+def _column(cells: Cells, roles: _Roles, converter: Converter) -> Column:
     flag = roles.flags.get(cells.name)
     if flag is None:
         return converter.infer(cells)
-    order = roles.orders.get(cells.name)
-    if order is not None:
-        key = exact if keep_spellings else fold
-        outside = converter.strays(
-            cells, np.isin(list(map(key, cells.values)), list(map(key, order)))
-        )
-        if outside.any():
-            value, line = cells.first(outside)
-            raise InputError(
-                f"{source}, line {line}: {quoted(value)} is not in the order that --ordinal gives "
-                f"for column {quoted(cells.name)}"
-            )
+    if order := roles.orders.get(cells.name):
+        converter.check_order(cells, order)
     return Column(cells.name, _FLAG_TYPES[flag], lenient=flag == "numeric", levels=order)
 
 
 def _choose_model(
-    asked: Kind | None, columns: list[Column], block: list[Cells], found: list[Any], roles: _Roles
-) -> tuple[Kind, int]:
-    """Return the kind of model and, unless it reads a table, the position of its one column."""
-    useful = [position for position, seen in enumerate(found) if seen.kind not in UNUSED]
-    # On its own, a column of different words is more likely to be names than identifiers.
-    useful = useful or [at for at, seen in enumerate(found) if seen.kind == "identifier"]
+    asked: Kind | None, frame: pd.DataFrame, found: list[Any], roles: _Roles
+) -> tuple[Kind, str | None]:
+    """Return the kind of model and, unless it reads a table, the name of its one column."""
+    kinds = {seen.name: seen.kind for seen in found}
+    useful = [name for name, kind in kinds.items() if kind not in UNUSED]
+    texts = [name for name, kind in kinds.items() if kind == "text"]
+    # Columns of many different words. On its own, one holds names rather than identifiers.
+    varied = [
+        name
+        for name, column in frame.select_dtypes("category").items()
+        if isinstance(name, str)
+        and name not in roles.flags
+        and len(column.cat.categories) > max(min(_FEW_WORDS, 0.9 * len(frame)), len(frame) / 10)
+    ]
+    if asked not in (None, Kind.TABLE):
+        choices = roles.named("text") or texts or varied or list(kinds)
+        if len(choices) > 1:
+            raise InputError(
+                f"--kind {asked} reads one of {listed(choices)}; choose it with --text"
+            )
+        return Kind(asked), choices[0]
+    only = useful or varied
+    if asked is None and len(only) == 1 and only[0] in texts + varied:
+        return Kind.TEXT, only[0]
     if not useful:
-        raise InputError("every column besides the target is empty or has one value")
-    if asked is None:
-        column, cells = columns[useful[0]], block[useful[0]]
-        words = column.type == "category" and column.name not in roles.flags and not column.remark
-        varied = len(cells.values) > max(20, len(cells.codes) / 10)
-        is_text = found[useful[0]].kind == "text" or (words and varied)
-        return Kind.TEXT if len(useful) == 1 and is_text else Kind.TABLE, useful[0]
-    if asked != Kind.TABLE and len(useful) > 1:
-        names = [columns[position].name for position in useful]
-        texts = [at for at in useful if roles.flags.get(columns[at].name) == "text"]
-        texts = texts or [at for at in useful if found[at].kind == "text"]
-        if len(texts) != 1:
-            raise InputError(f"--kind {asked} reads one of {listed(names)}; choose it with --text")
-        useful = texts
-    return asked, useful[0]
+        raise InputError(
+            "every column besides the target is empty, constant or an identifier"
+            + (f"; --text reads one of {listed(varied)} as text" if varied else "")
+        )
+    return Kind.TABLE, None
