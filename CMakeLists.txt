@@ -14,14 +14,28 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Link-time optimisation could move wide instructions into code that every processor runs.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
+if(WIN32 OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8
+   OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|aarch64|arm64")
+  message(FATAL_ERROR
+    "fastcls builds for 64-bit Linux and macOS, on x86-64 or Arm, but this is "
+    "${CMAKE_SYSTEM_NAME} on ${CMAKE_SYSTEM_PROCESSOR}. On Windows, use WSL.")
+endif()
+
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(pybind11 CONFIG REQUIRED)
+
+if(APPLE)  # Homebrew keeps libomp off the search path
+  list(APPEND CMAKE_PREFIX_PATH /opt/homebrew/opt/libomp /usr/local/opt/libomp)
+endif()
 find_package(OpenMP COMPONENTS CXX)
 if(NOT OpenMP_CXX_FOUND)
   message(FATAL_ERROR
-    "fastcls needs OpenMP, and ${CMAKE_CXX_COMPILER_ID} has none here. Install it: "
-    "`apt install libomp-dev`, `dnf install libomp-devel`, or on macOS `brew install libomp` "
-    "and `export OpenMP_ROOT=$(brew --prefix libomp)`.")
+    "fastcls needs OpenMP, and ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION} has none here. "
+    "Install it:\n"
+    "  Debian, Ubuntu:  apt install libomp-dev  (libomp-N-dev for clang++-N)\n"
+    "  Fedora, RHEL:    dnf install libomp-devel\n"
+    "  macOS:           brew install libomp\n"
+    "If it is installed in an unusual place, set OpenMP_ROOT to that folder.")
 endif()
 
 # xsimd has no wheel of its own; pythran's wheel carries its headers.
@@ -55,7 +69,7 @@ if(FASTCLS_SANITIZE)
   target_compile_options(settings INTERFACE ${sanitizers} -O1 -g1)
   target_link_options(settings INTERFACE ${sanitizers})
   target_compile_definitions(settings INTERFACE FASTCLS_SANITIZE)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   list(APPEND isas avx2 avx512)
   target_compile_definitions(settings INTERFACE FASTCLS_WIDE_X86)
 endif()

@@ -1,0 +1,106 @@
+"""Do the main job of an installed fastcls, or that of one extra: `python smoke.py [EXTRA]`."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+
+import fastcls
+from fastcls import nn
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+SCRIPTS = Path(sys.executable).parent
+X = np.random.default_rng(0).standard_normal((600, 8), np.float32)
+Y = X[:, :3].argmax(1)
+
+
+def _network() -> nn.Module:
+    return nn.Sequential(nn.Linear(8, 256), nn.ReLU(), nn.Linear(256, 3))
+
+
+def _train(model: nn.Module) -> "fastcls.training.History":
+    optimizer = fastcls.optim.Adam(model.parameters(), lr=0.01)
+    loss = nn.CrossEntropyLoss()
+    return fastcls.fit(model, (X, Y), loss=loss, optimizer=optimizer, epochs=10, progress=True)
+
+
+def _run(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def _base() -> None:
+    trained, loaded = _network(), _network()
+    _train(trained)
+    fastcls.save(trained.state_dict(), "weights")
+    loaded.load_state_dict(fastcls.load("weights"))
+    assert (loaded(fastcls.from_numpy(X)).argmax(1).numpy() == Y).mean() > 0.9
+
+
+def _estimators() -> None:
+    import pandas as pd
+
+    from fastcls import estimators
+
+    names = np.array(["red apple", "green pear", "blue plum"])[Y].tolist()
+    for model, inputs in [
+        (estimators.TabularClassifier(random_state=0), pd.DataFrame(X).add_prefix("x")),
+        (estimators.TextClassifier(random_state=0), names),
+        (estimators.SequenceClassifier(random_state=0, epochs=3), names),
+    ]:
+        model.fit(inputs, Y).save("model")
+        assert estimators.load("model").score(inputs, Y) > 0.9, model
+
+
+def _plot() -> None:
+    _train(_network()).plot().figure.savefig("history.png")
+    assert Path("history.png").read_bytes().startswith(b"\x89PNG")
+
+
+def _cli() -> None:
+    _run(SCRIPTS / "fastcls", "demo")
+    assert "data:image/svg" in Path("fastcls-demo/digits.html").read_text(encoding="utf-8")
+
+
+def _formats() -> None:
+    import pandas as pd
+
+    from fastcls.cli import main
+
+    table = pd.DataFrame(X).add_prefix("x").assign(y=Y)
+    table.to_parquet("table.parquet")
+    table.to_excel("table.xlsx", index=False)
+    assert main(["train", "table.parquet", "--target", "y", "-o", "model"]) == 0
+    assert main(["predict", "model", "table.xlsx", "-o", "predicted.csv"]) == 0
+    assert (pd.read_csv("predicted.csv").iloc[:, 0] == Y).mean() > 0.9
+
+
+def _torch() -> None:
+    import torch
+
+    from fastcls.interop.torch import accelerate
+
+    layer, x = torch.nn.GRU(8, 64), torch.from_numpy(X).view(20, 30, 8)
+    expected = torch.autograd.grad(layer(x)[0].mean(), layer.weight_hh_l0)
+    layer = accelerate(layer)
+    actual = torch.autograd.grad(layer(x)[0].mean(), layer.weight_hh_l0)
+    torch.testing.assert_close(actual, expected)
+
+
+def _mpi() -> None:
+    os.environ.update(UCX_NET_DEVICES="lo", FI_TCP_IFACE="lo", FI_SOCKETS_IFACE="lo")
+    os.environ.update(MPIEXEC_TIMEOUT="60")
+    script = EXAMPLES / "train_with_mpi.py"
+    report = _run(SCRIPTS / "mpiexec", "-iface", "lo", "-n", "2", sys.executable, script)
+    assert report.startswith("ranks: 2") and float(report.split()[-1]) > 0.9, report
+
+
+JOBS = {job.__name__[1:]: job for job in (_base, _estimators, _plot, _cli, _formats, _torch, _mpi)}
+
+if __name__ == "__main__":
+    fastcls.manual_seed(0)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        JOBS[sys.argv[1] if sys.argv[1:] else "base"]()
