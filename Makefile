@@ -13,7 +13,7 @@ TIDY_FLAGS = -std=c++20 -Icpp -DFASTCLS_ISA=baseline -DFASTCLS_VERSION='""' -DFA
   -isystem $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))') \
   -idirafter $(shell $(CXX) -print-file-name=include) '-D__malloc__(x)='
 
-.PHONY: build demo test sanitize lint format stubs bench clean
+.PHONY: build demo test sanitize lint format stubs docs bench clean
 
 build: .venv/built
 
@@ -44,7 +44,7 @@ sanitize: build .venv/dev
 	PYTHONPATH=build/sanitized:$(SITE) \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	  $(BIN)/python -S -m pytest --capture=sys -m "not subprocess" $(ARGS)
+	  $(BIN)/python -S -m pytest --capture=sys $(ARGS)
 
 lint: build .venv/dev
 	$(BIN)/ruff check .
@@ -57,6 +57,9 @@ lint: build .venv/dev
 
 stubs: build .venv/dev
 	$(STUB) > build/_core.pyi && mv build/_core.pyi python/fastcls/_core.pyi
+
+docs: .venv/dev
+	$(BIN)/mkdocs build --strict
 
 bench: build .venv/dev
 	$(BIN)/python -m bench $(ARGS)

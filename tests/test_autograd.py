@@ -176,3 +176,57 @@ def test_grad_leaves_dot_grad_alone():
     x, unused = leaf(3.0), leaf(1.0)
     by_x, by_unused = torch.autograd.grad(x * x, [x, unused], allow_unused=True)
     assert (by_x.item(), by_unused, x.grad) == (6, None, None)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [torch.log, torch.abs, torch.sign, lambda x: x**3, lambda x: (x * 1).clamp_(0, 5)],
+)
+def test_an_output_that_the_slope_does_not_read_may_be_changed(function):
+    x = leaf(2.0)
+    (expected,) = torch.autograd.grad(function(x) * 3, x)
+    function(x).mul_(3).backward()
+    assert torch.equal(x.grad, expected)
+
+
+def test_the_input_of_a_frozen_layer_may_be_changed():
+    x = leaf(1.0, 2.0)
+    hidden = x * 1
+    output = F.linear(hidden, torch.ones(1, 2))
+    hidden += 1
+    output.backward()
+    assert x.grad.tolist() == [1, 1]
+
+
+def test_a_view_from_off_the_tape_takes_no_recorded_write():
+    base = leaf(1.0, 2.0) * 1
+    with torch.no_grad():
+        view = base[0]
+    assert not view.requires_grad
+    with pytest.raises(RuntimeError, match="made under no_grad"):
+        view.mul_(2)
+
+
+@pytest.mark.parametrize("tie", [lambda data: data, lambda data: data.t()])
+def test_parameters_that_share_memory_both_get_their_update(tie):
+    a = nn.Parameter(torch.ones(300, 300))
+    b = nn.Parameter(tie(a.data))
+    (a.sum() + 2 * b.sum()).backward()
+    optim.SGD([a, b], 0.125).step()
+    assert a.unique().tolist() == [0.625]
+
+
+def test_a_slice_keeps_the_bounds_that_it_had():
+    x, start = leaf(1.0, 2.0), torch.tensor(0)
+    part = x[start : start + 1]
+    start += 1
+    part.sum().backward()
+    assert x.grad.tolist() == [1, 0]
+
+
+def test_a_leaf_frozen_after_the_forward_pass_gets_no_gradient():
+    x = leaf(1.0)
+    y = x * 2
+    x.requires_grad = False
+    y.backward()
+    assert x.grad is None

@@ -266,6 +266,13 @@ def test_normalisation_with_a_large_mean():
     np.testing.assert_allclose(F.batch_norm(x.T, None, None, training=True).abs(), 1, 1e-4)
 
 
+@pytest.mark.parametrize("shape", [(1, 77), (1000, 2)])
+def test_normalisation_of_a_constant(shape):
+    x = torch.full(shape, 2019.3)
+    assert not F.layer_norm(x, shape[1:]).any()
+    assert not F.batch_norm(x.reshape(-1, 1), None, None, training=True).any()
+
+
 def test_a_masked_branch_passes_no_nan_back():
     x = leaf([0.0, 4.0])
     torch.where(x > 0, x.sqrt() + x.log(), 0.0).sum().backward()

@@ -18,6 +18,7 @@ def described(tensor):
     return str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape), tensor.tolist()
 
 
+@pytest.mark.filterwarnings("ignore:This overload")
 @pytest.mark.parametrize(
     "text",
     [
@@ -35,6 +36,18 @@ def described(tensor):
             "t.as_tensor([[1], [2]])",
         ],
         *[
+            "t.tensor([t.tensor([1]), t.tensor([2])])",
+            "t.tensor([t.tensor(1.0), 2.0])",
+            "t.Tensor(t.ones(2, 3).shape[1:]).zero_()",
+            "t.flip(t.arange(3), dims=[0])",
+            "t.arange(4).narrow(0, -3, 2)",
+            "t.ones(2).add_(-2, t.ones(2))",
+            "t.tensor(2.0).cumsum(0)",
+            "t.tensor([0, 2.0**80, 2.0**81]).std()",
+            "t.ones(2).expand(1, 2).contiguous().zero_()",
+            "t.full((1,), np.float64(3))",
+            "t.nn.utils.rnn.pad_sequence([t.arange(2), t.tensor([])])",
+            "t.tensor(isinstance(t.ones(1), t.FloatTensor))",
             "t.Tensor([[1, 2]])",
             "t.Tensor()",
             "t.LongTensor([1, 2])",

@@ -133,17 +133,19 @@ Matrix<const std::byte> Array::bytes() {
   return {data<std::byte>(), rows(), cols() * item_bytes(), stride * item_bytes()};
 }
 
+Range Array::extent() const {
+  const auto start = reinterpret_cast<std::intptr_t>(data<void>());
+  if (size() == 0) return {start, start};
+  Range bytes{start, start + item_bytes()};
+  for (int axis = 0; axis < ndim(); ++axis) {
+    const Index reach = (dim(axis) - 1) * byte_stride(axis);
+    (reach < 0 ? bytes.begin : bytes.end) += reach;
+  }
+  return bytes;
+}
+
 bool Array::may_overlap(const Array& other) const {
-  const auto extent = [](const Array& array) {
-    const auto start = reinterpret_cast<std::intptr_t>(array.data<void>());
-    Range bytes{start, start + array.item_bytes()};
-    for (int axis = 0; axis < array.ndim(); ++axis) {
-      const Index reach = (array.dim(axis) - 1) * array.byte_stride(axis);
-      (reach < 0 ? bytes.begin : bytes.end) += reach;
-    }
-    return bytes;
-  };
-  const Range a = extent(*this), b = extent(other);
+  const Range a = extent(), b = other.extent();
   return a.begin < b.end && b.begin < a.end;
 }
 

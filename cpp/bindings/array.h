@@ -139,6 +139,8 @@ class Array {
   Array view(const Shape& shape, const npy_intp* strides) const;
   // `this[...] = values`, on several threads where both are made of contiguous rows.
   void assign(const Array& values) const;
+  // The addresses from its lowest byte to past its highest.
+  Range extent() const;
   // Whether the two could have any memory in common.
   bool may_overlap(const Array& other) const;
 

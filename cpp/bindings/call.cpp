@@ -98,7 +98,7 @@ Ids Check::indices(const char* name, Array& array, Limit limit,
 }
 
 std::string describe_element(const char* name, const Array& array, Index position) {
-  const std::string value = py::str(array.object().attr("flat")[py::int_(position)]);
+  const std::string value = py::str(array.object().attr("take")(position));
   std::string where;
   for (int axis = array.ndim() - 1; axis >= 0; position /= array.dim(axis--)) {
     where.insert(0, (axis ? ", " : "[") + std::to_string(position % array.dim(axis)));

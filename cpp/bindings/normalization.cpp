@@ -37,7 +37,7 @@ std::pair<Array, Array> normalize(Array x, MaybeArray weight, MaybeArray bias,
     Normalize<T> job = describe<T>(x, weight, statistics, eps, by_column, given.has_value());
     job.bias = dense<T>(bias);
     job.y = y.out<T>();
-    launch(job);
+    if (x.cols() > 0) launch(job);
     return std::pair(y, statistics);
   });
 }
@@ -53,9 +53,10 @@ std::tuple<MaybeArray, MaybeArray, MaybeArray> normalize_backward(Array grad, Ar
     const MaybeArray grad_x = Array::empty_if<T>(needs[0], x.shape());
     const MaybeArray grad_weight = Array::empty_if<T>(needs[1], {x.cols()});
     const MaybeArray grad_bias = Array::empty_if<T>(needs[2], {x.cols()});
-    launch(NormalizeBackward<T>{describe<T>(x, weight, statistics, eps, by_column, given),
-                                grad.matrix<T>(), out<T>(grad_x), data<T>(grad_weight),
-                                data<T>(grad_bias)});
+    if (x.cols() > 0)
+      launch(NormalizeBackward<T>{describe<T>(x, weight, statistics, eps, by_column, given),
+                                  grad.matrix<T>(), out<T>(grad_x), data<T>(grad_weight),
+                                  data<T>(grad_bias)});
     return std::tuple(grad_x, grad_weight, grad_bias);
   });
 }

@@ -16,6 +16,7 @@ using Entries = py::typing::List<py::object>;
 class Slots {
  public:
   Slots(const Entries& entries, std::size_t states) : states_(states) {
+    extents_.reserve(entries.size());
     held_.reserve(entries.size() * (3 + states));
     for (const py::handle item : entries) {
       if (!PyTuple_Check(item.ptr()) ||
@@ -23,13 +24,20 @@ class Slots {
         check.fail("an entry must be a tuple with ", states, " state tensors");
       }
       const Entry entry{item};
-      const auto parameter = entry[0].cast<Array>();
+      const auto parameter = entry.array(0);
       check.floating("a parameter", parameter, [&]<class T>(T) {
         auto& slots = std::get<std::vector<Slot<T>>>(slots_);
         slots.reserve(entries.size());
         slots.push_back(read<T>(parameter, entry));
       });
     }
+  }
+
+  // Whether two parameters may share memory, as when one is tied to another's transpose.
+  bool tied() {
+    std::ranges::sort(extents_, {}, &Range::begin);
+    return std::ranges::adjacent_find(extents_, [](Range a, Range b) { return b.begin < a.end; }) !=
+           extents_.end();
   }
 
   void update(const Rule& rule) const {
@@ -47,6 +55,12 @@ class Slots {
     py::handle tuple;
 
     py::handle operator[](std::size_t i) const { return PyTuple_GET_ITEM(tuple.ptr(), i); }
+    Array array(std::size_t i) const {
+      py::detail::make_caster<Array> caster;
+      if (!caster.load((*this)[i], false))
+        check.fail<py::type_error>("item ", i, " of an entry is not an array");
+      return py::detail::cast_op<Array>(std::move(caster));
+    }
   };
 
   // An array that is not dense is updated through a copy.
@@ -63,6 +77,7 @@ class Slots {
   template <class T>
   Slot<T> read(const Array& parameter, Entry entry) {
     const Shape shape = parameter.shape();
+    extents_.push_back(parameter.extent());
     Slot<T> slot{parameter.rows(),
                  parameter.cols(),
                  writable<T>("a parameter", parameter, shape),
@@ -70,18 +85,18 @@ class Slots {
                  nullptr,
                  !entry[2].is_none(),
                  {},
-                 entry[3].cast<double>()};
+                 py::float_(py::reinterpret_borrow<py::object>(entry[3]))};
     for (std::size_t i = 0; i < states_; ++i) {
-      slot.state.at(i) = writable<T>("a state tensor", entry[kFirstState + i].cast<Array>(), shape);
+      slot.state.at(i) = writable<T>("a state tensor", entry.array(kFirstState + i), shape);
     }
     if (slot.by_rows) {
-      slot.ids = check.indices("ids", held_.emplace_back(entry[2].cast<Array>()),
+      slot.ids = check.indices("ids", held_.emplace_back(entry.array(2).copy(NPY_INT64)),
                                {"the table has", slot.rows, "rows"});
       if (std::ranges::adjacent_find(slot.ids, std::greater_equal()) != slot.ids.end()) {
         check.fail("the ids of a gradient's rows must ascend");
       }
     }
-    Array& grad = held_.emplace_back(entry[1].cast<Array>());
+    Array& grad = held_.emplace_back(entry.array(1));
     check.shape("a gradient", grad, slot.by_rows ? Shape{std::ssize(slot.ids), slot.cols} : shape);
     slot.grad = grad.dense<T>();
     return slot;
@@ -90,30 +105,38 @@ class Slots {
   std::size_t states_;
   std::tuple<std::vector<Slot<float>>, std::vector<Slot<double>>> slots_;
   std::vector<Array> held_;
+  std::vector<Range> extents_;
   std::vector<std::pair<Array, Array>> copies_;
 };
 
+void step(const Entries& entries, std::size_t states, const Rule& rule) {
+  Slots all(entries, states);
+  if (!all.tied()) return all.update(rule);
+  for (const py::handle entry : entries)
+    Slots(py::list(py::make_tuple(entry)), states).update(rule);
+}
+
 void sgd(const Entries& entries, double lr, double weight_decay, bool maximize, double momentum,
          double dampening, bool nesterov) {
-  Slots(entries, momentum != 0 ? 1 : 0)
-      .update({lr, weight_decay, maximize, Sgd{momentum, dampening, nesterov}});
+  step(entries, momentum != 0 ? 1 : 0,
+       {lr, weight_decay, maximize, Sgd{momentum, dampening, nesterov}});
 }
 
 void adam(const Entries& entries, double lr, double weight_decay, bool maximize, double beta1,
           double beta2, double eps, bool amsgrad, bool decoupled_decay, bool lazy) {
-  Slots(entries, amsgrad ? 3 : 2)
-      .update({lr, weight_decay, maximize, Adam{beta1, beta2, eps, decoupled_decay, lazy}});
+  step(entries, amsgrad ? 3 : 2,
+       {lr, weight_decay, maximize, Adam{beta1, beta2, eps, decoupled_decay, lazy}});
 }
 
 void adagrad(const Entries& entries, double lr, double weight_decay, bool maximize, double lr_decay,
              double eps) {
-  Slots(entries, 1).update({lr, weight_decay, maximize, Adagrad{lr_decay, eps}});
+  step(entries, 1, {lr, weight_decay, maximize, Adagrad{lr_decay, eps}});
 }
 
 void rmsprop(const Entries& entries, double lr, double weight_decay, bool maximize, double alpha,
              double eps, double momentum, bool centered) {
-  Slots(entries, 1 + (momentum > 0 ? 1 : 0) + (centered ? 1 : 0))
-      .update({lr, weight_decay, maximize, RmsProp{alpha, eps, momentum, centered}});
+  step(entries, 1 + (momentum > 0 ? 1 : 0) + (centered ? 1 : 0),
+       {lr, weight_decay, maximize, RmsProp{alpha, eps, momentum, centered}});
 }
 
 const Bindings bindings([](py::module_& m) {

@@ -1,6 +1,7 @@
 #include "kernels/recurrent.h"
 
 #include "bindings/call.h"
+#include "core/allocator.h"
 
 namespace fastcls {
 namespace {
@@ -103,6 +104,8 @@ class Problem {
  private:
   void read_padded() {
     const Index steps = one_step ? 1 : x_.dim(0);
+    check_size(sizeof(float) * static_cast<double>(steps) *
+               (2 + static_cast<double>(x_.dim(x_.ndim() - 2)) * static_cast<double>(gates())));
     starts_.resize(steps + 1);
     for (Index t = 0; t <= steps; ++t) starts_[t] = t * x_.dim(x_.ndim() - 2);
   }

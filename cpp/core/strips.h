@@ -50,6 +50,8 @@ struct LongRow {
     return lane_numbers<T>() + static_cast<T>(at.index);
   }
 
+  FASTCLS_INLINE Vec<T> first_column(const T* x) const { return Vec<T>(*x); }
+
   // Values per row: from an array, to an array, and added up.
   FASTCLS_INLINE Vec<T> per_row(const T* values) const { return Vec<T>(values[rows.begin]); }
   FASTCLS_INLINE void store_rows(T* to, Vec<T> values) const { to[rows.begin] = values.first(); }
@@ -112,6 +114,8 @@ struct ShortRows {
     return Vec<T>(values[at.index / kRows]);
   }
   FASTCLS_INLINE Vec<T> column(auto at) const { return per_column(kColumnNumbers.data(), at); }
+
+  FASTCLS_INLINE Vec<T> first_column(const T* x) const { return Whole<T>{0}.load(x); }
 
   FASTCLS_INLINE Vec<T> per_row(const T* values) const { return present().load(values); }
   FASTCLS_INLINE void store_rows(T* to, Vec<T> values) const { present().store(to, values); }

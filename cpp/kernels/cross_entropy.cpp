@@ -152,6 +152,7 @@ void compute(const LinearCrossEntropy<T>& job) {
   const bool backward = job.grad_x || job.grad_weight || job.grad_bias;
 
   for (Index i = 0; i < slabs; ++i) {
+    check_interrupt();
     const Range own = share_of(rows, slabs, i);
     const Matrix<T> slab = scratch.matrix().slice({0, own.size()}).columns({0, classes});
     run(Gemm<T>{job.x.slice(own), job.weight.transposed(), slab, job.bias});

@@ -55,7 +55,10 @@ void for_bags(const Bags& bags, Nanoseconds per_id, const Body& body) {
     return std::ranges::lower_bound(bags.offsets, ids * task / tasks) - bags.offsets.begin();
   };
   run_tasks(tasks, [&](int task) {
-    for (Index bag = first_bag(task), end = first_bag(task + 1); bag < end; ++bag) body(bag);
+    for (Index bag = first_bag(task), end = first_bag(task + 1); bag < end; ++bag) {
+      if (bag % 512 == 511) check_interrupt();
+      body(bag);
+    }
   });
 }
 

@@ -21,6 +21,9 @@ constexpr Index kBlockRows = 128 * kTileRows;
 // Rows of a column-major a that are packed together: a whole number of cache lines.
 constexpr Index kPackedRows = 8 * kTileRows;
 
+// From here on, a product looks now and then whether it should stop.
+constexpr Nanoseconds kLongProduct = 1e6;
+
 template <class T>
 Nanoseconds cost_of(const Gemm<T>& job) {
   constexpr Nanoseconds kPerFma = 0.15;
@@ -100,7 +103,7 @@ void multiply_part(const Gemm<T>& job, Range rows, Range cols) {
   const Index depth_blocks = std::max<Index>(1, ceil_div(k, kDepth));
   const Index row_blocks = ceil_div(rows.size(), kBlockRows);
   const Index width = block_cols<T>();
-  const bool long_work = cost_of(job) > 1e6;
+  const bool long_work = cost_of(job) > kLongProduct;
   const Index b_cols = job.packed_b ? 0 : std::min(width, packed_cols(cols.size()));
   const Scratch<T> spare(std::min(k, kDepth), b_cols + (job.a.row_stride == 1 ? kPackedRows : 0));
   for (Index i = 0; i < row_blocks; ++i) {
@@ -160,6 +163,7 @@ void multiply_by_dots(const Gemm<T>& job) {
   if (!few_rows) std::swap(few, many);
   const Nanoseconds cost = 0.4 * (vectors_in<T>(k) + 4) * static_cast<double>(few.rows * kDots);
   parallel_each(ceil_div(many.rows, kDots), cost, [&](Index block) {
+    if (block % 1024 == 1023) check_interrupt();
     const Range own = block_of(many.rows, kDots, block);
     for (Index i = 0; i < few.rows; ++i) {
       const auto dots = dot_rows(few[i], many.slice(own));
@@ -199,6 +203,7 @@ void multiply_in_slices(const Gemm<T>& job, Index slices) {
   run_tasks(tasks, [&](int task) {
     const Range own = share_of(slices, tasks, task);
     for (Index s = own.begin; s < own.end; ++s) {
+      if (cost_of(job) > kLongProduct) check_interrupt();
       const Range depth = share_of(job.a.cols, slices, s, 16);
       multiply<T>({job.a.columns(depth),
                    job.b.slice(depth),
@@ -228,6 +233,7 @@ void compute(const Gemm<T>& job) {
 template <class T>
 void compute(const BatchedGemm<T>& job) {
   parallel_each(job.count, 20 + cost_of(job.first), [&](Index i) {
+    if (i % 16 == 15) check_interrupt();
     Gemm<T> own = job.first;
     own.a.data += i * job.a_step;
     own.b.data += i * job.b_step;

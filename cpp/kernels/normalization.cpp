@@ -41,7 +41,8 @@ void normalize_rows(const Normalize<T>& job) {
     const T* x = strip.input(job.x, buffer);
     T* y = strip.output(job.y, buffer);
     const T count = job.x.cols;
-    const Vec<T> mean = strip.sum(values_of(x)) / count;
+    const Vec<T> first = strip.first_column(x);
+    const Vec<T> mean = first + strip.sum([=](auto at) { return at.load(x) - first; }) / count;
     const Vec<T> variance = strip.sum([=](auto at) { return square(at.load(x) - mean); }) / count;
     const Vec<T> inverse = T(1) / sqrt(variance + job.eps);
     strip.each([=, weight = job.weight, bias = job.bias](auto at) {
@@ -61,7 +62,11 @@ void normalize_columns(const Normalize<T>& job) {
     return at.load(x[row]) - at.load(mean);
   };
   if (!job.given_statistics) {
-    column_means(job.x, Read<T>{job.x}, job.mean);
+    const Read<T> x{job.x};
+    column_means(job.x, [=](Index row, auto at) { return x(row, at) - x(0, at); }, job.mean);
+    if (job.x.rows > 0)
+      for_vectors<T>(job.x.cols,
+                     [&](auto at) { at.store(job.mean, at.load(job.mean) + x(0, at)); });
     column_means(job.x, [=](Index row, auto at) { return square(centred(row, at)); }, job.variance);
   }
   const InverseDeviations<T> inverses(job);

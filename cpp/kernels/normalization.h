@@ -1,5 +1,6 @@
 // Layer norm (over each row) and batch norm (over each column) of x (N, C).
-// The variance is taken around the mean in a second pass, so a large mean does not cancel it.
+// The mean is taken around the first element, and the variance around the mean. So a large mean
+// cancels nothing, and a constant gives exactly 0.
 #pragma once
 
 #include "core/view.h"

@@ -158,6 +158,7 @@ from fastcls.tensors.shapes import (
     clone,
     flatten,
     flip,
+    narrow,
     permute,
     reshape,
     split,
@@ -168,6 +169,14 @@ from fastcls.tensors.shapes import (
     unbind,
     unsqueeze,
 )
+
+if _typing.TYPE_CHECKING:  # see _LAZY
+    from fastcls.estimators import SequenceClassifier as SequenceClassifier
+    from fastcls.estimators import TabularClassifier as TabularClassifier
+    from fastcls.estimators import TextClassifier as TextClassifier
+    from fastcls.serialization import load as load
+    from fastcls.serialization import save as save
+    from fastcls.training import fit as fit
 
 __version__ = _core.version
 
@@ -184,15 +193,43 @@ int32 = int = dtype("int32")
 int16 = short = dtype("int16")
 int8, uint8, bool = dtype("int8"), dtype("uint8"), dtype("bool")
 uint16, uint32, uint64 = dtype("uint16"), dtype("uint32"), dtype("uint64")
-FloatTensor, DoubleTensor = _creation.legacy(float32), _creation.legacy(float64)
-LongTensor, IntTensor = _creation.legacy(int64), _creation.legacy(int32)
-ByteTensor, BoolTensor = _creation.legacy(uint8), _creation.legacy(bool)
+FloatTensor, DoubleTensor = _creation.TensorType(float32), _creation.TensorType(float64)
+LongTensor, IntTensor = _creation.TensorType(int64), _creation.TensorType(int32)
+ByteTensor, BoolTensor = _creation.TensorType(uint8), _creation.TensorType(bool)
 
 
 def get_default_dtype() -> _np.dtype[_typing.Any]:
     """Return float32, the dtype that Python floats become."""
     return float32
 
+
+# fmt: off
+__all__ = [
+    "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "Generator", "IntTensor",
+    "LongTensor", "Size", "Tensor", "abs", "add", "all", "allclose", "amax", "amin", "any",
+    "arange", "argmax", "argmin", "argsort", "as_tensor", "autograd", "backends", "bernoulli",
+    "bincount", "bmm", "bool", "cat", "ceil", "chunk", "clamp", "clamp_max", "clamp_min", "clip",
+    "clone", "concat", "concatenate", "config", "cos", "count_nonzero", "cuda", "cumsum",
+    "default_generator", "device", "diag", "diagonal", "div", "dot", "double", "dtype", "empty",
+    "empty_cache", "empty_like", "enable_grad", "eq", "equal", "exp", "expm1", "eye", "finfo",
+    "flatten", "flip", "float", "float32", "float64", "floor", "floor_divide", "from_dlpack",
+    "from_numpy", "full", "full_like", "gather", "ge", "get_default_dtype", "get_num_threads",
+    "get_rng_state", "gt", "heaviside", "hstack", "iinfo", "index_select", "inf", "inference_mode",
+    "initial_seed", "int", "int16", "int32", "int64", "int8", "is_grad_enabled", "is_tensor",
+    "isclose", "isfinite", "isinf", "isnan", "le", "linspace", "log", "log1p", "log2",
+    "log_softmax", "logical_and", "logical_not", "logical_or", "logsumexp", "long", "lt",
+    "manual_seed", "masked_fill", "masked_select", "matmul", "max", "maximum", "mean", "median",
+    "meshgrid", "min", "minimum", "mm", "mul", "multinomial", "nan", "nan_to_num", "narrow", "ne", "neg",
+    "nn", "no_grad", "nonzero", "norm", "normal", "numel", "ones", "ones_like", "optim", "permute",
+    "pi", "pow", "rand", "rand_like", "randint", "randn", "randn_like", "random", "randperm",
+    "relu", "remainder", "repeat_interleave", "reshape", "round", "scatter", "scatter_add", "seed",
+    "set_grad_enabled", "set_num_threads", "set_rng_state", "short", "show_config", "sigmoid",
+    "sign", "sin", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "sub",
+    "sum", "t", "tanh", "tensor", "topk", "transpose", "uint16", "uint32", "uint64", "uint8",
+    "unbind", "unique", "unsqueeze", "use_deterministic_algorithms", "utils", "var", "vstack",
+    "where", "zeros", "zeros_like",
+]
+# fmt: on
 
 # Names that are imported on first use, with the module that has each.
 _LAZY = {

@@ -3,23 +3,22 @@
 from fastcls.nn import functional as F
 from fastcls.nn.functional.activation import check_dropout
 from fastcls.nn.module import Module
-from fastcls.ops.activation import activation
 from fastcls.tensors import Tensor
-from fastcls.tensors.record import apply
+from fastcls.tensors.elementwise import activate
 
 
 class Sigmoid(Module):
     """`1 / (1 + exp(-x))`"""
 
     def forward(self, input: Tensor) -> Tensor:
-        return apply(activation, (input,), "sigmoid", 0.0, 0.0)
+        return activate(input, "sigmoid")
 
 
 class Tanh(Module):
     """The hyperbolic tangent."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return apply(activation, (input,), "tanh", 0.0, 0.0)
+        return activate(input, "tanh")
 
 
 class _MaybeInPlace(Module):

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Mutable
 from typing import Any, Self
 
 from fastcls.nn.activation import ReLU, Sigmoid, Tanh
+from fastcls.nn.functional.linear import activated_linear
 from fastcls.nn.linear import Linear
 from fastcls.nn.module import Module
 from fastcls.nn.parameter import Parameter
-from fastcls.ops.linear import linear
+
 from fastcls.tensors import Tensor
-from fastcls.tensors.record import apply
 
 
 class _Ordered(Module, MutableSequence[Module]):
@@ -136,7 +136,7 @@ class Sequential(_Ordered):
             if activation is None:
                 input = module(input)
             else:
-                input = apply(linear, (input, module.weight, module.bias), activation)
+                input = activated_linear(input, module.weight, module.bias, activation)
         return input
 
 

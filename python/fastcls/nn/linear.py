@@ -4,12 +4,13 @@ import math
 from typing import Any
 
 from fastcls.nn import init
+from fastcls.nn.functional.linear import activated_linear
 from fastcls.nn.module import Module
 from fastcls.nn.parameter import Parameter
-from fastcls.ops.linear import linear
+
 from fastcls.tensors import Tensor
 from fastcls.tensors.creation import empty
-from fastcls.tensors.record import apply
+
 from fastcls.tensors.shapes import flatten
 
 
@@ -40,7 +41,7 @@ class Linear(Module):
             init.uniform_(self.bias, -bound, bound)
 
     def forward(self, input: Tensor) -> Tensor:
-        return apply(linear, (input, self.weight, self.bias), "identity")
+        return activated_linear(input, self.weight, self.bias, "identity")
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, bias={self.bias is not None}"

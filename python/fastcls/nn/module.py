@@ -3,13 +3,14 @@
 import operator
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 from fastcls.nn.parameter import Parameter
 from fastcls.optim.optimizer import clear_gradients
 from fastcls.tensors import Tensor, dtypes
 from fastcls.tensors.device import left_out
-from fastcls.tensors.record import to_array, wrap
+from fastcls.tensors.record import to_array, to_tensor, wrap
 from fastcls.tensors.tape import mark_written
 from fastcls.tensors.tensor import requested_dtype
 
@@ -39,6 +40,8 @@ class Module:
         held = self.__dict__.get(name)
         if isinstance(held, Parameter) and not (value is None or isinstance(value, Parameter)):
             raise TypeError(f"{name} is a Parameter; assign a Parameter or None, or set its .data")
+        if name in self._buffers and value is not None:
+            value = to_tensor(value)
         super().__setattr__(name, value)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
@@ -50,7 +53,7 @@ class Module:
         """Add a tensor that is not learned, but is in `state_dict` if it is `persistent`."""
         if not (tensor is None or isinstance(tensor, Tensor)):
             raise TypeError(f"{name} must be a Tensor or None, not {type(tensor).__name__}")
-        self._register(name, tensor)
+        self._register(name, tensor.detach() if isinstance(tensor, Parameter) else tensor)
         self._buffers = {**self._buffers, name: persistent}
 
     def add_module(self, name: str, module: "Module | None") -> None:
@@ -70,6 +73,11 @@ class Module:
 
     def _own_buffers(self) -> list[tuple[str, Tensor]]:
         return [item for item in self._attributes(Tensor) if item[0] in self._buffers]
+
+    @property
+    def _modules(self) -> Mapping[str, "Module"]:
+        """The children by name, as some scripts read them."""
+        return MappingProxyType(dict(self._attributes(Module)))
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         return _distinct(iter(self._attributes(Module)))

@@ -198,6 +198,13 @@ class RNNBase(_Recurrent):
             self._layer_weights.append(attrgetter(*names))
         self.reset_parameters()
 
+    @property
+    def all_weights(self) -> list[list[Parameter]]:
+        """The parameters of each layer and direction."""
+        own = list(self.parameters())
+        each = 4 if self.bias else 2
+        return [own[i : i + each] for i in range(0, len(own), each)]
+
     def flatten_parameters(self) -> None:
         """Do nothing: this matters only on a GPU."""
 
@@ -228,6 +235,8 @@ class RNNBase(_Recurrent):
 
     def _run_packed(self, input: PackedSequence, hx: Any) -> tuple[Any, list[Tensor]]:
         data, batch_sizes, order, inverse = input
+        if order is not None and inverse is None:
+            inverse = order.argsort()
         first = None if hx is None else self._first_states(hx, int(batch_sizes[0]))
         if first is not None and order is not None:
             first = [state.index_select(1, order) for state in first]

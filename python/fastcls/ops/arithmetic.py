@@ -59,35 +59,38 @@ def _divide_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return sum_to_shape(share, a_shape) if needs[0] else None, by_b
 
 
-def _rule(name: str, function: Callable[..., Array], *slopes: Callable[..., Any]) -> Op:
-    """Make an operation from a NumPy function and, for each operand, `slope(y, *operands)`."""
+def _rule(
+    name: str,
+    function: Callable[..., Array],
+    *slopes: Callable[..., Any],
+    from_output: bool = False,
+) -> Op:
+    """Make an operation from a NumPy function and a slope for each operand.
+
+    A slope is a function of the operands, or of the output. Without slopes the function is flat.
+    """
 
     @quietly
     def forward(needs: Needs, *operands: Array) -> tuple[Array, Saved]:
         y = np.asarray(function(*operands))
-        return y, (y, *operands)
+        kept = () if not slopes else (y,) if from_output else operands
+        return y, (tuple([x.shape for x in operands]), *kept)
 
     @quietly
     def backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
-        # "chain" lets no infinite slope through where the gradient is 0, as under a mask.
-        return [
-            sum_to_shape(
-                _core.combine("chain", np.asarray(slope(*saved), grad.dtype), grad, None), x.shape
-            )
-            if need
-            else None
-            for need, slope, x in zip(needs, slopes, saved[1:], strict=True)
-        ]
+        grads: list[Array | None] = [None] * len(needs)
+        for i, shape in enumerate(saved[0]):
+            if needs[i]:
+                slope = np.asarray(slopes[i](*saved[1:]) if slopes else 0, grad.dtype)
+                # "chain" lets no infinite slope through where the gradient is 0, as under a mask.
+                grads[i] = sum_to_shape(_core.combine("chain", slope, grad, None), shape)
+        return grads
 
     return Op(name, forward, backward, fresh=True)
 
 
-def _flat(y: Array, *operands: Array) -> Array:
-    return np.zeros((), y.dtype)
-
-
-def _wins(y: Array, own: Array, other: Array) -> Array:
-    return np.where(own == other, 0.5, (own == y) | np.isnan(y))
+def _share(ahead: Array, own: Array, other: Array) -> Array:
+    return np.where(own == other, 0.5, ahead | np.isnan(own) | np.isnan(other))
 
 
 def _where(needs: Needs, condition: Array, a: Array, b: Array) -> tuple[Array, Saved]:
@@ -112,28 +115,37 @@ where = Op("where", _where, _where_backward, fresh=True)
 power = _rule(
     "pow",
     np.power,
-    lambda y, a, b: np.where(b == 0, 0, b * a ** (b - 1)),
-    lambda y, a, b: np.where((a == 0) & (b >= 0), 0, y * np.log(a)),
+    lambda a, b: np.where(b == 0, 0, b * a ** (b - 1)),
+    lambda a, b: np.where((a == 0) & (b >= 0), 0, a**b * np.log(a)),
 )
-remainder = _rule("remainder", np.remainder, lambda y, a, b: 1, lambda y, a, b: -(a // b))
-floor_divide = _rule("floor_divide", np.floor_divide, _flat, _flat)
-maximum = _rule("maximum", np.maximum, _wins, lambda y, a, b: _wins(y, b, a))
-minimum = _rule("minimum", np.minimum, _wins, lambda y, a, b: _wins(y, b, a))
-at_least = _rule("clamp", np.maximum, lambda y, x, low: x >= low, lambda y, x, low: x < low)
-at_most = _rule("clamp", np.minimum, lambda y, x, high: x <= high, lambda y, x, high: x > high)
-heaviside = _rule(
-    "heaviside", lambda x, at_zero: np.heaviside(x, at_zero).astype(x.dtype), _flat, _flat
+remainder = _rule("remainder", np.remainder, lambda a, b: 1, lambda a, b: -(a // b))
+floor_divide = _rule("floor_divide", np.floor_divide)
+maximum = _rule(
+    "maximum", np.maximum, lambda a, b: _share(a > b, a, b), lambda a, b: _share(b > a, b, a)
 )
+minimum = _rule(
+    "minimum", np.minimum, lambda a, b: _share(a < b, a, b), lambda a, b: _share(b < a, b, a)
+)
+at_least = _rule("clamp", np.maximum, np.greater_equal, np.less)
+at_most = _rule("clamp", np.minimum, np.less_equal, np.greater)
+between = _rule(
+    "clamp",
+    np.clip,
+    lambda x, low, high: (x >= low) & (x <= high),
+    lambda x, low, high: (x < low) & (low < high),
+    lambda x, low, high: (x > high) | (high < low),
+)
+heaviside = _rule("heaviside", lambda x, at_zero: np.heaviside(x, at_zero).astype(x.dtype))
 
-absolute = _rule("abs", np.abs, lambda y, x: np.sign(x))
-exp = _rule("exp", np.exp, lambda y, x: y)
-expm1 = _rule("expm1", np.expm1, lambda y, x: y + 1)
-log = _rule("log", np.log, lambda y, x: 1 / x)
-log1p = _rule("log1p", np.log1p, lambda y, x: 1 / (1 + x))
-sqrt = _rule("sqrt", np.sqrt, lambda y, x: 0.5 / y)
-sin = _rule("sin", np.sin, lambda y, x: np.cos(x))
-cos = _rule("cos", np.cos, lambda y, x: -np.sin(x))
-sign = _rule("sign", np.sign, _flat)
-floor = _rule("floor", np.floor, _flat)
-ceil = _rule("ceil", np.ceil, _flat)
-rounded = _rule("round", np.round, _flat)
+absolute = _rule("abs", np.abs, np.sign)
+exp = _rule("exp", np.exp, lambda y: y, from_output=True)
+expm1 = _rule("expm1", np.expm1, lambda y: y + 1, from_output=True)
+sqrt = _rule("sqrt", np.sqrt, lambda y: 0.5 / y, from_output=True)
+log = _rule("log", np.log, lambda x: 1 / x)
+log1p = _rule("log1p", np.log1p, lambda x: 1 / (1 + x))
+sin = _rule("sin", np.sin, np.cos)
+cos = _rule("cos", np.cos, lambda x: -np.sin(x))
+sign = _rule("sign", np.sign)
+floor = _rule("floor", np.floor)
+ceil = _rule("ceil", np.ceil)
+rounded = _rule("round", np.round)

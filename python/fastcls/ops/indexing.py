@@ -27,7 +27,7 @@ def add_at(shape: tuple[int, ...], positions: Array, values: Array) -> Array:
 
 def _index(needs: Needs, x: Array, basic: Key, advanced: Key | None) -> tuple[Array, Saved]:
     y = x[basic]
-    return y if advanced is None else np.asarray(y[advanced]), (x.shape, basic, advanced)
+    return y if advanced is None else np.asarray(y[advanced], order="C"), (x.shape, basic, advanced)
 
 
 def _index_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:

@@ -4,6 +4,7 @@ The activation is "identity", "sigmoid", "tanh" or "relu", and runs while the ou
 """
 
 from fastcls import _core
+from fastcls.ops.memory import ONE
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
 
 
@@ -11,6 +12,8 @@ def _forward(
     needs: Needs, x: Array, weight: Array, bias: Array | None, activation: str
 ) -> tuple[Array, Saved]:
     y = _core.linear(x, weight, bias, activation)
+    if needs[0] and not needs[1]:  # a frozen layer needs only the shape of its input
+        x = _core.broadcast(ONE[y.dtype], x.shape)
     return y, (x, weight, None if activation == "identity" else y, activation)
 
 

@@ -29,8 +29,6 @@ def as_view(result: Tensor, source: Tensor) -> Tensor:
 
 
 def view_of(source: Tensor, array: Array, node: tape.Node | tape.Leaf | None) -> Tensor:
-    if not mode.recording:
-        return wrap(array)
     view = _class.View.__new__(_class.View)
     view._array = array
     view._leaf = None
@@ -43,8 +41,13 @@ def view_of(source: Tensor, array: Array, node: tape.Node | tape.Leaf | None) ->
 def renew_node(view: View) -> tape.Node | tape.Leaf | None:
     """Make the node of `view` again, now that its base has a new one."""
     base = view._base
+    detached = view._own_node is None and view._base_node is not None
     view._base_node = base._node
-    if type(view._own_node) is not tape.Leaf and _shares_memory(view._array, base._array):
+    if (
+        not detached
+        and type(view._own_node) is not tape.Leaf
+        and _shares_memory(view._array, base._array)
+    ):
         with enable_grad():
             view._own_node = apply(indexing.index, (_flat(base),), (...,), _positions(view))._node
     return view._own_node
@@ -81,7 +84,14 @@ def check_writable(name: str, target: Tensor) -> None:
 
 def check_not_leaf(name: str, target: Tensor) -> None:
     base = target._base if type(target) is _class.View else target
-    if tape.Leaf in (type(target._node), type(base._node)) and mode.recording:
+    if not mode.recording:
+        return
+    if target._node is None and base._node is not None:
+        raise RuntimeError(
+            f"{name}: this view was made under no_grad, but its base requires a gradient; change "
+            "it under no_grad too, or make the view again"
+        )
+    if tape.Leaf in (type(target._node), type(base._node)):
         raise RuntimeError(
             f"{name}: a leaf tensor that requires a gradient cannot be changed in place while "
             "operations are recorded; use `with no_grad():`"
@@ -133,6 +143,6 @@ def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def method(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return overwrite(name, self, function(self, *args, **kwargs))
 
-    method.__name__ = name
+    method.__name__ = method.__qualname__ = name
     method.__doc__ = f"`{function.__name__}`, in place."
     return method

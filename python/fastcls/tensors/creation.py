@@ -13,7 +13,7 @@ from fastcls.ops.op import Array
 from fastcls.tensors import dtypes
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.device import check_device
-from fastcls.tensors.record import to_array, to_new_array, to_tensor, wrap
+from fastcls.tensors.record import exact_array, to_array, to_new_array, to_tensor, wrap
 from fastcls.tensors.shapes import Size, cast, sizes
 
 if TYPE_CHECKING:
@@ -75,27 +75,19 @@ def is_tensor(obj: object) -> bool:
     return isinstance(obj, _class.Tensor)
 
 
-def shape_from(given: Sequence[Any], size: Sequence[int] | None) -> tuple[int, ...]:
-    return sizes(given if size is None else (*given, size))
-
-
 def empty(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """Return a tensor whose values are not set."""
-    return make(
-        lambda dtype: memory.empty(shape_from(shape, size), dtype), dtypes.float32, **options
-    )
+    return make(lambda dtype: memory.empty(sizes(shape, size), dtype), dtypes.float32, **options)
 
 
 def zeros(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """Return a tensor of zeros."""
-    return make(
-        lambda dtype: memory.zeros(shape_from(shape, size), dtype), dtypes.float32, **options
-    )
+    return make(lambda dtype: memory.zeros(sizes(shape, size), dtype), dtypes.float32, **options)
 
 
 def ones(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """Return a tensor of ones."""
-    return full(shape_from(shape, size), 1.0, **options)
+    return full(sizes(shape, size), 1.0, **options)
 
 
 def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Tensor:
@@ -103,10 +95,10 @@ def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Te
 
     def build(dtype: dtypes.DType) -> Array:
         array = memory.empty(sizes((size,)), dtype)
-        array[...] = to_array(fill_value, dtype)
+        array[...] = exact_array(fill_value, dtype)
         return array
 
-    return make(build, to_array(fill_value).dtype, **options)
+    return make(build, to_array(np.asarray(fill_value).item()).dtype, **options)
 
 
 def like(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -118,7 +110,7 @@ def like(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
             array.shape, *args, dtype=array.dtype if dtype is None else dtype, **options
         )
 
-    made_like.__name__ = f"{function.__name__}_like"
+    made_like.__name__ = made_like.__qualname__ = f"{function.__name__}_like"
     made_like.__doc__ = f"`{function.__name__}`, with the shape and dtype of `input`."
     return made_like
 
@@ -129,19 +121,25 @@ def new(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def method(self: Tensor, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
         return function(*args, dtype=self.dtype if dtype is None else dtype, **options)
 
+    method.__name__ = method.__qualname__ = f"new_{function.__name__}"
     return method
 
 
-def legacy(dtype: dtypes.DType) -> Callable[..., Tensor]:
-    """Return a constructor such as `FloatTensor`, which takes either data or sizes."""
+class TensorType:
+    """A constructor such as `FloatTensor`, which takes data or sizes. It works in `isinstance`."""
 
-    def construct(*args: Any, device: Any = None) -> Tensor:
+    def __init__(self, dtype: dtypes.DType) -> None:
+        self.dtype = dtype
+
+    def __call__(self, *args: Any, device: Any = None) -> Tensor:
         if args and isinstance(args[0], int | np.integer | Size):
-            return zeros(*args, dtype=dtype, device=device)
-        return tensor(*args or ((),), dtype=dtype, device=device)
+            return zeros(*args, dtype=self.dtype, device=device)
+        if len(args) == 1 and isinstance(args[0], _class.Tensor):
+            return as_tensor(args[0], self.dtype, device)[...]
+        return tensor(*args or ((),), dtype=self.dtype, device=device)
 
-    construct.tensor_dtype = dtype  # type: ignore[attr-defined]
-    return construct
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, _class.Tensor) and value.dtype == self.dtype
 
 
 empty_like = like(empty)

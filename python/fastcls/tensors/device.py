@@ -10,7 +10,7 @@ class device:
     type = "cpu"
     index = None
 
-    def __init__(self, type: Any = "cpu") -> None:
+    def __init__(self, type: Any = "cpu", index: int | None = None) -> None:
         if str(type) not in ("cpu", "cpu:0"):
             raise ValueError(f"device is {type!r}, but fastcls runs on the CPU only")
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from fastcls.ops import activation, arithmetic
+from fastcls.ops import arithmetic
+from fastcls.ops.activation import activation
 from fastcls.ops.op import Op
 from fastcls.tensors import aliasing, dtypes, tape
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.grad_mode import mode
 from fastcls.tensors.indexing import boolean_mask, nonzero
-from fastcls.tensors.record import apply, to_array, to_tensor, wrap
+from fastcls.tensors.record import apply, exact_array, record, to_array, to_tensor, wrap
 from fastcls.tensors.shapes import cast
 
 if TYPE_CHECKING:
@@ -57,7 +59,7 @@ def promote(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
 def _constant(value: float, dtype: dtypes.DType) -> Tensor:
     if abs(value) > _FLOAT32_MAX and dtype == dtypes.float32:
         value = math.copysign(math.inf, value)
-    return wrap(np.array(value, dtype))
+    return wrap(np.array(value, dtype) if dtype.kind == "f" else exact_array(value, dtype))
 
 
 def as_float(input: Any) -> Tensor:
@@ -97,7 +99,9 @@ def updating(operator: str, function: Callable[..., Tensor]) -> Callable[..., Te
     """Return `function` in place, with no temporary when floats are updated off the tape."""
     general = aliasing.in_place(function)
 
-    def method(self: Tensor, other: Any, **options: Any) -> Tensor:
+    def method(self: Tensor, other: Any, *scaled: Tensor, **options: Any) -> Tensor:
+        if scaled:  # the old form, add_(alpha, other)
+            return general(self, *scaled, alpha=other)
         if not options and self._array.dtype.kind == "f":
             a, b = promote(self, other)
             if a is self and not (mode.recording and (a._node or b._node)):
@@ -107,8 +111,7 @@ def updating(operator: str, function: Callable[..., Tensor]) -> Callable[..., Te
                 return self
         return general(self, other, **options)
 
-    method.__doc__ = general.__doc__
-    return method
+    return functools.update_wrapper(method, general)
 
 
 def _named(function: Any, name: str, doc: str) -> Any:
@@ -131,7 +134,13 @@ def _unary(op: Op, doc: str, convert: _Unary = as_float) -> _Unary:
     return _named(lambda input: apply(op, (convert(input),)), op.name, doc)
 
 
-power: _Binary = _binary(arithmetic.power, "Return `input ** other`.")
+def power(input: Any, exponent: Any) -> Tensor:
+    """Return `input ** exponent`."""
+    if type(exponent) is int and exponent == 2:
+        return square(input)
+    return apply(arithmetic.power, promote(input, exponent))
+
+
 remainder: _Binary = _binary(arithmetic.remainder, "Return `input % other`.", divides=True)
 floor_divide: _Binary = _binary(arithmetic.floor_divide, "Return `input // other`.", divides=True)
 maximum: _Binary = _binary(arithmetic.maximum, "Return the greater of each pair, or NaN if one is.")
@@ -176,9 +185,11 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
     """Limit each element to the range from `min` to `max`; one of them may be None."""
     if min is None and max is None:
         raise ValueError("clamp: give min, max or both")
-    if min is not None:
-        input = apply(arithmetic.at_least, promote(input, min))
-    return input if max is None else apply(arithmetic.at_most, promote(input, max))
+    if min is None or max is None:
+        op, bound = (arithmetic.at_most, max) if min is None else (arithmetic.at_least, min)
+        return apply(op, promote(input, bound))
+    input, high = promote(promote(input, min)[0], max)
+    return apply(arithmetic.between, (input, promote(input, min)[1], high))
 
 
 def where(condition: Any, input: Any = None, other: Any = None) -> Any:
@@ -188,14 +199,23 @@ def where(condition: Any, input: Any = None, other: Any = None) -> Any:
     return apply(arithmetic.where, (boolean_mask("where", condition), *promote(input, other)))
 
 
+def activate(input: Any, name: str, a: float = 0.0, b: float = 0.0) -> Tensor:
+    """Apply one of the activations of `ops.activation`. Integers become float32."""
+    if not isinstance(input, _class.Tensor) or input._array.dtype.kind != "f":
+        input = as_float(input)
+    parents = (input._node,)
+    y, saved = activation.forward(parents, input._array, name, a, b)
+    return record(activation, parents, y, saved)
+
+
 def sigmoid(input: Any) -> Tensor:
     """Return `1 / (1 + exp(-input))`."""
-    return apply(activation.activation, (as_float(input),), "sigmoid", 0.0, 0.0)
+    return activate(input, "sigmoid")
 
 
 def tanh(input: Any) -> Tensor:
     """Return the hyperbolic tangent."""
-    return apply(activation.activation, (as_float(input),), "tanh", 0.0, 0.0)
+    return activate(input, "tanh")
 
 
 def relu(input: Any) -> Tensor:
@@ -203,7 +223,7 @@ def relu(input: Any) -> Tensor:
     input = to_tensor(input)
     if input._array.dtype.kind != "f":
         return clamp(input, 0)
-    return apply(activation.activation, (input,), "relu", 0.0, 0.0)
+    return activate(input, "relu")
 
 
 def _test(name: str, ufunc: np.ufunc) -> Callable[..., Tensor]:

@@ -22,12 +22,16 @@ def is_grad_enabled() -> bool:
     return mode.recording
 
 
+def _exchange(recording: bool) -> bool:
+    before, mode.recording = mode.recording, recording
+    return before
+
+
 class _Switch:
     recording: bool
 
     def __enter__(self) -> None:
-        mode.outer.append(mode.recording)
-        mode.recording = self.recording
+        mode.outer.append(_exchange(self.recording))
 
     def __exit__(self, *exception: object) -> None:
         mode.recording = mode.outer.pop()
@@ -59,7 +63,9 @@ class no_grad(_Switch):
 
     recording = False
 
-    def __new__(cls, function: Any = None) -> Any:  # also a decorator without parentheses
+    def __new__(
+        cls, function: Any = None, **options: Any
+    ) -> Any:  # also a decorator without parentheses
         return cls()(function) if callable(function) else super().__new__(cls)
 
 
@@ -79,10 +85,9 @@ class inference_mode(no_grad):
 class set_grad_enabled(_Switch):
     """Turn recording on or off: from now on, or as a context or a decorator."""
 
-    def __init__(self, enabled: bool) -> None:
-        self.recording = bool(enabled)
-        self._before: bool | None = mode.recording
-        mode.recording = self.recording
+    def __init__(self, mode: bool) -> None:
+        self.recording = bool(mode)
+        self._before: bool | None = _exchange(self.recording)
 
     def _undo(self) -> None:
         if self._before is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from types import EllipsisType, NoneType
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from fastcls.ops import arithmetic, indexing, one_hot
 from fastcls.ops.indexing import Key
 from fastcls.tensors import aliasing, shapes
 from fastcls.tensors import tensor as _class
-from fastcls.tensors.record import apply, to_array, to_tensor, wrap
+from fastcls.tensors.record import apply, exact_array, to_array, to_tensor, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -30,7 +30,11 @@ def _parse(key: Any) -> tuple[Key, Key | None]:
     advanced: list[Any] = []
     has_arrays = has_ellipsis = False
     for item in key if isinstance(key, tuple) else (key,):
-        if type(item) in (slice, NoneType, EllipsisType):
+        if type(item) is slice:  # a tensor as a bound could change before the backward pass
+            bounds = (item.start, item.stop, item.step)
+            basic.append(slice(*map(_bound, bounds)))
+            advanced.append(_ALL)
+        elif item is None or item is ...:
             has_ellipsis |= item is ...
             basic.append(item)
             advanced.append(... if item is ... else _ALL)
@@ -47,8 +51,16 @@ def _parse(key: Any) -> tuple[Key, Key | None]:
     return tuple(basic), tuple(advanced) if has_arrays else None
 
 
+def _bound(value: Any) -> int | None:
+    return None if value is None else operator.index(value)
+
+
 def _index_array(item: Any) -> np.ndarray[Any, Any]:
     array = to_array(item)
+    if array.dtype.char == "B" and isinstance(item, _class.Tensor) and array.ndim:
+        raise IndexError(
+            "a uint8 index is ambiguous: call .bool() for a mask, .long() for positions"
+        )
     if array.dtype.kind != "f":
         return array
     if array.size:
@@ -75,7 +87,7 @@ def getitem(input: Tensor, key: Any) -> Tensor:
 def _value_for(target: Tensor, value: Any) -> Tensor:
     if isinstance(value, _class.Tensor):
         return shapes.cast(value, target._array.dtype)
-    return wrap(to_array(value, target._array.dtype))
+    return wrap(exact_array(value, target._array.dtype))
 
 
 def setitem(target: Tensor, key: Any, value: Any) -> None:
@@ -112,7 +124,9 @@ def scatter_(
     if (src is None) == (value is None):
         raise TypeError("scatter_: give either src or value")
     source = _value_for(target, value if src is None else src)
-    return aliasing.write("scatter_", one_hot.scatter_, target, (index, source), dim)
+    return aliasing.write(
+        "scatter_", one_hot.scatter_, target, (index, source), operator.index(dim)
+    )
 
 
 def scatter(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastcls.ops import memory
-from fastcls.ops.op import Array, Op
+from fastcls.ops.op import Array, Op, Saved
 from fastcls.tensors import dtypes
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.grad_mode import mode, no_grad
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
 _new = object.__new__
+_PYTHON = (float, int, bool, list, tuple)
 
 
 def wrap(array: Array, node: Node | Leaf | None = None) -> Tensor:
@@ -35,8 +36,16 @@ def to_array(data: Any, dtype: Any = None) -> Array:
         array = data._array
     else:
         array = np.asarray(data)
-        if dtype is None and array.dtype == dtypes.float64 and _holds_python_numbers(data):
-            dtype = dtypes.float32
+        if array is not data:
+            first = _first_element(data)
+            if isinstance(first, _class.Tensor):
+                if first._array.size == 1:  # as in PyTorch, each stands for its number
+                    array = array.reshape(array.shape[: array.ndim - first._array.ndim])
+                narrow = first._array.dtype != dtypes.float64
+            else:
+                narrow = type(first) in _PYTHON
+            if narrow and dtype is None and array.dtype == dtypes.float64:
+                dtype = dtypes.float32
     if dtype is None and array.dtype in memory.ONE:
         return array
     if array.dtype.kind not in dtypes.CATEGORY:
@@ -47,14 +56,24 @@ def to_array(data: Any, dtype: Any = None) -> Array:
     if dtype == array.dtype:
         return array
     # NumPy refuses Python integers that do not fit, where a cast would wrap them round.
-    exact = dtype.kind in "iu" and array.dtype.kind in "iu" and _holds_python_numbers(data)
+    exact = dtype.kind in "iu" and array.dtype.kind in "iu" and type(_first_element(data)) is int
     return np.array(data, dtype) if exact else memory.copy(array, dtype)
 
 
-def _holds_python_numbers(data: Any) -> bool:
+def _first_element(data: Any) -> Any:
     while isinstance(data, list | tuple) and data:
         data = data[0]
-    return type(data) in (float, int, bool, list, tuple)
+    return data
+
+
+def exact_array(value: Any, dtype: dtypes.DType) -> Array:
+    """`to_array` for a value to write or compute with: a number that does not fit is an error."""
+    if type(value) in (int, float) and dtype.kind in "iu":
+        try:
+            return np.array(value, dtype)
+        except (OverflowError, ValueError):
+            raise ValueError(f"{value} does not fit in {dtype}") from None
+    return to_array(value, dtype)
 
 
 def to_tensor(data: Any) -> Tensor:
@@ -75,10 +94,8 @@ def apply(op: Op, inputs: Sequence[Any], *options: Any) -> Any:
 
     Returns a tensor, or a tuple of them if the operation has several outputs.
     """
-    # Every step of training passes through here several times, so nothing is left to a helper.
     parents: list[Any] = []
     arguments: list[Any] = [parents]
-    recorded = False
     try:
         for tensor in inputs:
             if tensor is None:
@@ -86,20 +103,24 @@ def apply(op: Op, inputs: Sequence[Any], *options: Any) -> Any:
                 parents.append(None)
             else:
                 arguments.append(tensor._array)
-                parent = tensor._node
-                parents.append(parent)
-                if parent is not None:
-                    recorded = True
+                parents.append(tensor._node)
     except AttributeError:
         return apply(op, [None if x is None else to_tensor(x) for x in inputs], *options)
-    if recorded and not mode.recording:
-        recorded = False
-        arguments[0] = [None] * len(parents)
+    if not mode.recording:
+        arguments[0] = parents = [None] * len(parents)
     arguments += options
     output, saved = op.forward(*arguments)
+    return record(op, parents, output, saved)
 
+
+def record(op: Op, parents: Sequence[Any], output: Any, saved: Saved) -> Any:
+    """Return what `op.forward` gave as tensors on the tape. `parents` are its inputs' nodes.
+
+    The layers that small networks repeat call this themselves: `apply`'s loop is a third of
+    their time.
+    """
     node = None
-    if recorded:
+    if any(parents) and mode.recording:
         node = Node()
         node.op = op
         node.parents = parents

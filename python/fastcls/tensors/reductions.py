@@ -99,7 +99,10 @@ def var(
 
 def std(input: Tensor, *args: Any, **options: Any) -> Tensor:
     """Return the square root of `var`, which has the same arguments."""
-    return _root(var(input, *args, **options), 2)
+    result = _root(var(input, *args, **options), 2)
+    if result.dtype == dtypes.float32 and np.isinf(result._array).any():  # the squares overflowed
+        return std(to_tensor(input).double(), *args, **options).float()
+    return result
 
 
 def _root(x: Tensor, p: float) -> Tensor:
@@ -111,7 +114,7 @@ def _root(x: Tensor, p: float) -> Tensor:
 @_reduction
 def norm(input: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return the vector p-norm of all elements, or along `dim`."""
-    order = 2 if p == "fro" else p
+    order = 2 if p in ("fro", None) else p
     if isinstance(order, str):
         raise ValueError(f"norm: p is {p!r}, but must be a number or 'fro'")
     size = _floating("norm", input).abs()
@@ -138,7 +141,8 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
 @_reduction
 def cumsum(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     """Return the running sums along `dim`."""
-    return _as(apply(reduction.cumsum, (_as(input, dtype),), axis_of(dim, input.ndim)), dtype)
+    sums = _as(apply(reduction.cumsum, (_as(input, dtype),), axis_of(dim, input.ndim)), dtype)
+    return sums if input.ndim else sums[0]
 
 
 @_reduction

@@ -10,9 +10,10 @@ import numpy as np
 
 from fastcls.ops.op import Array
 from fastcls.tensors import dtypes
-from fastcls.tensors.creation import Options, like, make, shape_from
+from fastcls.tensors.creation import Options, like, make
 from fastcls.tensors.generator import Generator, default_generator
 from fastcls.tensors.record import to_array, wrap
+from fastcls.tensors.shapes import sizes
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -42,7 +43,7 @@ def rand(
     **options: Unpack[Options],
 ) -> Tensor:
     """Draw numbers uniformly from [0, 1)."""
-    return _floats((generator or default_generator).uniform, shape_from(shape, size), options)
+    return _floats((generator or default_generator).uniform, sizes(shape, size), options)
 
 
 def randn(
@@ -52,7 +53,7 @@ def randn(
     **options: Unpack[Options],
 ) -> Tensor:
     """Draw from the standard normal distribution."""
-    return _floats((generator or default_generator).normal, shape_from(shape, size), options)
+    return _floats((generator or default_generator).normal, sizes(shape, size), options)
 
 
 rand_like = like(rand)
@@ -139,6 +140,12 @@ def uniform_(
         raise ValueError(f"uniform_: the range from {a} to {b} is empty")
     low, high = tensor.dtype.type(a), tensor.dtype.type(b)
     return tensor.copy_(rand_like(tensor, generator=generator).mul_(high - low).add_(low))
+
+
+def bernoulli_(tensor: Tensor, p: float = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill with 1 with probability `p`, and otherwise 0."""
+    chances = np.broadcast_to(to_array(p, dtypes.float64), tensor.shape)
+    return tensor.copy_(bernoulli(wrap(chances), generator=generator))
 
 
 def random_(tensor: Tensor, *bounds: int, generator: Generator | None = None) -> Tensor:

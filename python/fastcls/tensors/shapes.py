@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcls.ops import indexing, memory, shape
+from fastcls.ops import indexing, memory
+from fastcls.ops import shape as shape_ops
 from fastcls.tensors import dtypes
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.aliasing import as_view
@@ -25,6 +26,13 @@ class Size(tuple[int, ...]):
 
     __slots__ = ()
 
+    def __getitem__(self, key: Any) -> Any:
+        item = tuple.__getitem__(self, key)
+        return Size(item) if type(key) is slice else item
+
+    def __add__(self, other: Any) -> Any:
+        return Size(tuple.__add__(self, other))
+
     def numel(self) -> int:
         return math.prod(self)
 
@@ -32,8 +40,10 @@ class Size(tuple[int, ...]):
         return f"fastcls.Size({list(self)})"
 
 
-def sizes(arguments: Sequence[Any]) -> tuple[int, ...]:
-    """Read sizes that were given one by one, or as one sequence."""
+def sizes(arguments: Sequence[Any], named: Any = None) -> tuple[int, ...]:
+    """Read sizes that were given one by one, as one sequence, or by a keyword."""
+    if named is not None:
+        arguments = (*arguments, named)
     if len(arguments) == 1 and isinstance(arguments[0], tuple | list):
         arguments = arguments[0]
     return tuple(map(operator.index, arguments))
@@ -53,13 +63,13 @@ def cast(input: Tensor, dtype: dtypes.DType) -> Tensor:
         return input
     if dtype.kind != "f":
         return wrap(memory.copy(input._array, dtype))
-    return apply(shape.copy, (input,), dtype)
+    return apply(shape_ops.copy, (input,), dtype)
 
 
 def clone(input: Tensor) -> Tensor:
     """Return a copy, through which gradients flow."""
     input = to_tensor(input)
-    return apply(shape.copy, (input,), input._array.dtype)
+    return apply(shape_ops.copy, (input,), input._array.dtype)
 
 
 def contiguous(input: Tensor) -> Tensor:
@@ -67,12 +77,23 @@ def contiguous(input: Tensor) -> Tensor:
     return input if input._array.flags.c_contiguous else clone(input)
 
 
-def reshape(input: Tensor, *new_shape: Any) -> Tensor:
+def reshape(input: Tensor, *new_shape: Any, shape: Any = None) -> Tensor:
     """Return the same elements in another shape: a view if possible. One size may be -1."""
     input = to_tensor(input)
-    result = apply(shape.reshape, (input,), sizes(new_shape))
+    wanted = sizes(new_shape, shape)
+    if min(wanted, default=0) < -1:
+        raise ValueError(f"reshape: the shape is {wanted}, but only -1 stands for the rest")
+    result = apply(shape_ops.reshape, (input,), wanted)
     shared = memory.owner(result._array) is memory.owner(input._array)
     return as_view(result, input) if shared else result
+
+
+def view(input: Tensor, *new_shape: Any, size: Any = None) -> Tensor:
+    """`reshape`, except that a copy is read-only: a write to it would not reach `input`."""
+    result = reshape(input, *new_shape, shape=size)
+    if result._array.size and memory.owner(result._array) is not memory.owner(input._array):
+        result._array.flags.writeable = False
+    return result
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
@@ -98,16 +119,16 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
     return reshape(input, (*old[:axis], 1, *old[axis:]))
 
 
-def permute(input: Tensor, *dims: Any) -> Tensor:
+def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     """Return a view with the dimensions in this order."""
     input = to_tensor(input)
-    return as_view(apply(shape.permute, (input,), sizes(dims)), input)
+    return as_view(apply(shape_ops.permute, (input,), sizes(order, dims)), input)
 
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Return a view with two dimensions swapped."""
     input = to_tensor(input)
-    return as_view(apply(shape.transpose, (input,), dim0, dim1), input)
+    return as_view(apply(shape_ops.transpose, (input,), int(dim0), int(dim1)), input)
 
 
 def t(input: Tensor) -> Tensor:
@@ -118,13 +139,24 @@ def t(input: Tensor) -> Tensor:
     return transpose(input, 0, 1) if input.ndim == 2 else input
 
 
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """Return the view of `length` slices along `dim`, from `start` on."""
+    size = input.size(dim)
+    first = start + size if start < 0 else start
+    if not 0 <= first <= first + length <= size:
+        raise IndexError(f"narrow: {length} slices from {start} on do not fit in {size}")
+    return input[(slice(None),) * axis_of(dim, input.ndim) + (slice(first, first + length),)]
+
+
 def expand(input: Tensor, *new_shape: Any) -> Tensor:
     """Return a read-only view that repeats dimensions of size 1; -1 keeps a size."""
     input = to_tensor(input)
     wanted, old = sizes(new_shape), input._array.shape
     extra = len(wanted) - len(old)
     full = [old[i - extra] if size == -1 and i >= extra else size for i, size in enumerate(wanted)]
-    return as_view(apply(shape.expand, (input,), full), input)
+    if extra >= 0 and full == [1] * extra + [*old]:  # nothing repeats, so it may be written
+        return reshape(input, full)
+    return as_view(apply(shape_ops.expand, (input,), full), input)
 
 
 def repeat(input: Tensor, *repeats: Any) -> Tensor:
@@ -138,10 +170,10 @@ def repeat(input: Tensor, *repeats: Any) -> Tensor:
     return reshape(tiled, [count * size for count, size in pairs])
 
 
-def flip(input: Tensor, *dims: Any) -> Tensor:
+def flip(input: Tensor, *given: Any, dims: Any = None) -> Tensor:
     """Return a copy with these dimensions reversed."""
     ndim = np.ndim(input)
-    axes = [axis_of(dim, ndim) for dim in sizes(dims)]
+    axes = [axis_of(dim, ndim) for dim in sizes(given, dims)]
     key = [slice(None, None, -1 if axis in axes else 1) for axis in range(ndim)]
     return clone(apply(indexing.index, (input,), (*key, ...), None))
 
@@ -163,7 +195,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> 
     """Join tensors along an existing dimension. Those of shape (0,) are skipped."""
     parts = _promoted("cat", tensors)
     parts = [part for part in parts if part._array.shape != (0,)] or parts
-    return apply(indexing.cat, parts, dim if axis is None else axis)
+    return apply(indexing.cat, parts, operator.index(dim if axis is None else axis))
 
 
 def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor:
@@ -182,10 +214,12 @@ def _pieces(input: Tensor, dim: int, keys: Sequence[int | slice]) -> tuple[Tenso
     return tuple([as_view(piece, input) for piece in pieces])
 
 
-def split(input: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+def split(
+    input: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
     """Cut into views of one size (the last may be smaller), or of the listed sizes."""
     input = to_tensor(input)
-    length = input.size(dim)
+    length, split_size = input.size(dim), split_size_or_sections
     if isinstance(split_size, Sequence):
         if sum(split_size) != length or min(split_size, default=0) < 0:
             raise ValueError(f"split: the sizes {list(split_size)} must add up to {length}")

@@ -28,10 +28,11 @@ backward_passes = 0
 class Leaf:
     """Where a tensor's gradient collects: an array, `Rows`, or the `Tensor` that `.grad` gave."""
 
-    __slots__ = ("grad",)
+    __slots__ = ("frozen", "grad")
 
     def __init__(self) -> None:
         self.grad: Any = None
+        self.frozen = False  # a graph from before it was frozen may still lead here
 
 
 class Node:
@@ -160,6 +161,8 @@ def accumulate(reached: dict[Leaf, Any]) -> None:
     global backward_passes
     backward_passes += 1
     for leaf, grad in reached.items():
+        if leaf.frozen:
+            continue
         held = leaf.grad
         if held is None:
             leaf.grad = grad

@@ -61,8 +61,8 @@ class Tensor:
     _leaf: tape.Leaf | None  # holds .grad, also while requires_grad is off
 
     def __init__(self, *args: Any, device: Any = None) -> None:
-        self._array = creation.legacy(dtypes.float32)(*args, device=device)._array
-        self._node = self._leaf = None
+        made = creation.TensorType(dtypes.float32)(*args, device=device)
+        self._array, self._node, self._leaf = made._array, made._node, None
 
     # Shape and type
 
@@ -121,7 +121,7 @@ class Tensor:
 
     def type(self, dtype: Any) -> Tensor:
         """Cast to a dtype, or to that of a constructor such as `LongTensor`."""
-        return self.to(dtype=getattr(dtype, "tensor_dtype", dtype))
+        return self.to(dtype=dtype.dtype if isinstance(dtype, creation.TensorType) else dtype)
 
     def cpu(self) -> Self:
         return self
@@ -141,6 +141,8 @@ class Tensor:
             raise TypeError(f"only floats can require a gradient, not {self._array.dtype}")
         else:
             self._node = self._own_leaf() if wanted else None
+            if self._leaf is not None:
+                self._leaf.frozen = not wanted
 
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
         self.requires_grad = requires_grad
@@ -307,6 +309,9 @@ class Tensor:
         return shapes.transpose(self, -2, -1)
 
     def view_as(self, other: Tensor) -> Tensor:
+        return self.view(other.shape)
+
+    def reshape_as(self, other: Tensor) -> Tensor:
         return self.reshape(other.shape)
 
     def expand_as(self, other: Tensor) -> Tensor:
@@ -317,7 +322,7 @@ class Tensor:
 
     def new(self, *args: Any) -> Tensor:
         """Return a tensor of this dtype, from data or from sizes."""
-        return creation.legacy(self.dtype)(*args)
+        return creation.TensorType(self.dtype)(*args)
 
     def squeeze_(self, dim: builtins.int | None = None) -> Self:
         return self._become(self.squeeze(dim))
@@ -331,12 +336,15 @@ class Tensor:
         self._array, self._node = view._array, node
         return self
 
+    def __pos__(self) -> Self:
+        return self
+
     def zero_(self) -> Tensor:
         return self.copy_(0)
 
-    nelement, ndimension, type_as, reshape_as = numel, dim, to, view_as
+    nelement, ndimension, type_as = numel, dim, to
     clone, contiguous = shapes.clone, shapes.contiguous
-    view = reshape = shapes.reshape
+    view, reshape, narrow = shapes.view, shapes.reshape, shapes.narrow
     flatten, squeeze, unsqueeze = shapes.flatten, shapes.squeeze, shapes.unsqueeze
     permute, transpose, t = shapes.permute, shapes.transpose, shapes.t
     expand, repeat, flip = shapes.expand, shapes.repeat, shapes.flip
@@ -425,6 +433,7 @@ class Tensor:
     new_zeros, new_ones = creation.new(creation.zeros), creation.new(creation.ones)
     new_empty, new_full = creation.new(creation.empty), creation.new(creation.full)
     new_tensor = creation.new(creation.tensor)
+    bernoulli_ = sampling.bernoulli_
     uniform_, normal_, random_ = sampling.uniform_, sampling.normal_, sampling.random_
     bernoulli, multinomial = sampling.bernoulli, sampling.multinomial
 
@@ -464,7 +473,7 @@ def requested_dtype(args: tuple[Any, ...], dtype: Any, place: Any) -> dtypes.DTy
     for argument in args:
         if isinstance(argument, str | device):
             check_device(argument)
-        elif argument is not None:
+        elif not (argument is None or isinstance(argument, bool)):  # a bool is non_blocking
             dtype = argument.dtype if isinstance(argument, Tensor) else argument
     return None if dtype is None else dtypes.resolve(dtype)
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from fastcls.ops.activation import activation
+
 from fastcls.ops.random import dropout as dropout_op
 from fastcls.ops.softmax import softmax as softmax_op
 from fastcls.tensors import Tensor, elementwise
@@ -15,7 +15,7 @@ from fastcls.tensors.shapes import axis_of
 
 
 def _activate(name: str, input: Tensor, inplace: bool, a: float = 0.0, b: float = 0.0) -> Tensor:
-    result = apply(activation, (input,), name, a, b)
+    result = elementwise.activate(input, name, a, b)
     return overwrite(name, input, result) if inplace else result
 
 

@@ -75,7 +75,7 @@ def batch_norm(
     y, statistics = apply(normalize_op, (columns, weight, bias), eps, True, given)
     if training and running and count:
         _track(running, statistics._array, momentum, count)
-    return y if len(shape) == 2 else y.transpose(1, -1)
+    return y if len(shape) == 2 else y.transpose(1, -1).contiguous()
 
 
 @quietly

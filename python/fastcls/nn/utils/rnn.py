@@ -94,7 +94,7 @@ def pad_sequence(
     if padding_side not in ("left", "right"):
         raise ValueError(f"padding_side is {padding_side!r}, but must be 'left' or 'right'")
     parts = [to_tensor(sequence) for sequence in sequences]
-    rows = cat(parts)
+    rows = cat([part for part in parts if len(part)] or parts)  # an empty list has no dtype
     lengths = np.array([len(part._array) for part in parts])
     batch, steps = len(parts), int(lengths.max())
     owners = np.arange(batch).repeat(lengths)
