@@ -1,1 +1,1 @@
-"""The estimators beside scikit-learn's and PyTorch's, on real data: `python -m bench.estimators`."""
+"""The estimators beside scikit-learn and PyTorch, on real data: `python -m bench.estimators`."""

@@ -3,22 +3,32 @@
 // A thread takes whole groups, so a member's activations stay in one core's cache.
 #pragma once
 
-#include "kernels/gemm.h"
+#include <cstdint>
+
+#include "core/view.h"
 
 namespace fastcls {
 
-// `all` is (N, G I) times (G I, O) with a bias (G O), to (N, G O). Weights are stored as (I, O),
-// which the product reads without packing them.
+// x (N, G I), weight (G I, O), bias (G O) -> y (N, G O). Weights are stored as (I, O), which the
+// product reads without packing them. Dropout, which needs the ReLU, follows it.
 struct GroupedLinear {
-  Gemm<float> all;
+  Matrix<const float> x, weight;
+  const float* bias;
   Index groups;
+  bool relu;
+  double dropout;
+  std::uint64_t seed;
+  Matrix<float> y;
 };
 
-// For the same shapes. A shared x gets no gradient.
+// For the same shapes. `y` is present after a ReLU; it is 0 where that or dropout stopped a value,
+// so no mask is needed. A shared x gets no gradient. The weight's includes that of a group lasso:
+// `lasso` times the sum of its rows' lengths, which draws the rows of useless inputs to zero.
 struct GroupedLinearBackward {
   Matrix<const float> x, weight, y, grad_y;
-  Activation activation;
   Index groups;
+  double dropout;
+  float lasso;
   Matrix<float> grad_x, grad_weight;
   float* grad_bias;
 };

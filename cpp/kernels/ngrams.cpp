@@ -1,7 +1,6 @@
 #include "kernels/ngrams.h"
 
 #include <cmath>
-#include <cstdlib>
 
 #include "core/kernel.h"
 
@@ -86,7 +85,6 @@ class Reader {
       for (Index j = i + 1; j < std::min(length, i + kLongestRun); ++j) {
         run = extend(run, line[j]);
         *out++ = run | 1;
-        if (wb_ && line[j] == ' ') break;
       }
     }
     all_ = out - keys_.data();
@@ -108,7 +106,6 @@ class Reader {
     return most;
   }
 
-  bool wb_ = std::getenv("EST_WB");
   Texts texts_;
   Index longest_, tokens_ = 0, all_ = 0;
   Scratch<std::uint32_t> line_;
@@ -174,9 +171,8 @@ Index weigh(const NgramIndex& index, const Key* keys, Index count, std::int32_t*
     places[at] = written++;
   }
   double squares = 0;
-  static const bool tf = !std::getenv("EST_NOTF");
   for (Index i = 0; i < written; ++i) {
-    if (tf && uses[i] > 1) values[i] *= 1 + std::log(uses[i]);
+    if (uses[i] > 1) values[i] *= 1 + std::log(uses[i]);
     squares += values[i] * values[i];
   }
   const auto scale = static_cast<float>(squares > 0 ? 1 / std::sqrt(squares) : 0);

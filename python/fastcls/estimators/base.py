@@ -48,10 +48,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     epochs: int | None
     batch_size: int | None
-    learning_rate: float
+    learning_rate: float | None
     class_weight: Any
     random_state: Any
     progress: Setting
+    validation_: dict[str, float] | None
+    _optimizer: Together | None
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -114,7 +116,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             [Judge(draft.network_, inputs, targets, folds, draft._rng)] if folds.max() >= 0 else []
         )
         lessons = Lessons(inputs, targets, folds, plan, draft._rng)
-        optimizer = Together(draft.network_.optimizers(self.learning_rate, lessons.run))
+        optimizer = Together(draft.network_.optimizers(plan.rate, lessons.run))
         steps = len(lessons) * plan.checks
         draft.history_ = fit(
             draft.network_,
@@ -161,7 +163,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         plan = dataclasses.replace(plan, members=self.network_.members, steps=steps, checks=1)
         lessons = Lessons(inputs, targets, np.full(len(inputs), -1), plan, self._rng)
         run = dataclasses.replace(lessons.run, passes=None)
-        fresh = Together(self.network_.optimizers(self.learning_rate, run))
+        fresh = Together(self.network_.optimizers(plan.rate, run))
         self._optimizer = self._optimizer or fresh  # which holds the moments of earlier calls
         for group, peak in zip(self._optimizer.param_groups, fresh.param_groups, strict=True):
             group["lr"] = _PARTIAL_RATE * peak["lr"]
@@ -174,7 +176,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             clip_norm=self.network_.clip_norm,
             progress=self.progress,
         )
-        entry = {name: math.nan for name in self.history_} | {k: v[0] for k, v in latest.items()}
+        entry = dict.fromkeys(self.history_, math.nan) | {k: v[0] for k, v in latest.items()}
         for name in ("step", "seconds"):
             entry[name] += self.history_.get(name, [0])[-1]
         self.history_.record(**entry)
@@ -196,10 +198,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Integral) and int(value) > 0):
                 raise ValueError(f"{name} is {value!r}, but must be a positive integer")
-        if not (isinstance(self.learning_rate, Real) and 0 < self.learning_rate < math.inf):
-            raise ValueError(f"learning_rate is {self.learning_rate!r}, but must be positive")
-        if not 0 <= getattr(self, "dropout", 0) < 1:
-            raise ValueError(f"dropout is {self.dropout!r}, but must be at least 0 and below 1")
+        rate, dropout = self.learning_rate, getattr(self, "dropout", None)
+        if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
+            raise ValueError(f"learning_rate is {rate!r}, but must be positive")
+        if dropout is not None and not (isinstance(dropout, Real) and 0 <= float(dropout) < 1):
+            raise ValueError(f"dropout is {dropout!r}, but must be at least 0 and below 1")
 
     def _start(self, data: Any, targets: Targets) -> tuple[Inputs, Plan]:
         """Learn the encoding, and make a new network."""
@@ -209,15 +212,15 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.network_.initialize(targets.prior(), self._rng)
         self.classes_, self._multilabel = targets.classes, targets.multilabel
         self.history_, self.temperature_ = History(), 1.0
-        self.validation_: dict[str, float] | None = None
+        self.validation_ = None
         self.metadata_: dict[str, Any] = {}
         return inputs, plan
 
     def _adopt(self, design: dict[str, Any]) -> None:
         self._rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         self._network_design, self.network_ = design, self._build(design)
-        self.network_.mask_seed = int(self._rng.integers(2**62))
-        self._optimizer: Together | None = None
+        self.network_.mask_seeds = iter(range(self._rng.integers(2**61), 2**62))
+        self._optimizer = None
 
     def _length(self, rows: int, batch_size: int, steps: float) -> tuple[int, int]:
         """Return the batch size and the steps: these defaults, unless the user has set others."""
@@ -244,8 +247,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             network.eval()
         with no_grad():
             for start in range(0, rows, chunk):
-                part = slice(start, start + chunk)
-                each = network(inputs[part])._array
+                part = slice(start, min(rows, start + chunk))
+                each = network(inputs[np.arange(part.start, part.stop)])._array
                 logits[part] = each.reshape(len(each), members, -1).sum(1) if members > 1 else each
         logits *= 1 / (members * self.temperature_)
         return logits
@@ -256,7 +259,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return (logits.sigmoid() if self._multilabel else F.softmax(logits, 1))._array
 
     def predict(self, X: Any) -> Array:
-        """Return each row's most probable label, or for a multi-label target a matrix of 0 and 1."""
+        """Return the most probable labels, or for a multi-label target a matrix of 0 and 1."""
         logits = self._logits(X)
         return (
             (logits > 0).astype(np.int64) if self._multilabel else self.classes_[logits.argmax(1)]

@@ -6,22 +6,18 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastcls import _core
+from fastcls.estimators import effects
 from fastcls.estimators.targets import Targets
 from fastcls.ops.op import Array
 from fastcls.ops.sparse import SparseRows
 from fastcls.preprocessing import Codes, TableEncoder
 from fastcls.preprocessing.scaling import sample_rows
 
-K = {
-    "intervals": 16,
-    "most_ramped": 64,
-    "exact_rows": 5000,
-    "exact_least": 5,
-    "z": 5,
-    "wide_gain": 1.0,
-    "hot": 64,
-    "damp": 1.0,
-}
+_MOST_RAMPED = 64  # with more numbers than this, each is only scaled to its range
+_MOST_ONE_HOT = 64  # a column with more levels is embedded
+_LEAST_EXACT_ROWS, _LEAST_EXACT_COUNT = 5000, 5
+_RATE_PER_VARIANCE = 3  # from 2 to 8 validate alike
+_OVERSHOOT = 128  # half of a large table's batch
 
 
 class Batch(NamedTuple):
@@ -35,67 +31,66 @@ class Features:
     """All that is learned on top of the encoder.
 
     Attributes:
+        gains: Factors for the numbers, if they are too many to have ramps.
         ramps, bounds: The piecewise-linear code of the numbers, as `expand_table` takes it.
         places: For each id, its one-hot column or -1.
-        large: The columns of ids that are embedded.
-        exact: For some columns of numbers, the frequent values that each have an effect of their own.
-        strengths: The value of each id, and then of each exact number, as a sparse feature.
+        large: The columns of ids that are embedded. Their levels also have effects on the logits.
+        exact: For some columns of numbers, the frequent values that have such effects.
+        strengths: The value, as a sparse feature, of each id and then of each exact number. Its
+            square sets how fast the effect is learned, and so acts as its prior variance.
     """
 
+    gains: Array | None
     ramps: Array
     bounds: Array
     places: Array
     large: Array
     exact: dict[int, Array]
     strengths: Array
-    gains: Array | None = None
+
+    def __post_init__(self) -> None:
+        # A layer needs an input, so a table of texts alone gets a column of zeros.
+        self.hot = max(int(self.places.max()) + 1, int(len(self.bounds) == 1))
+        self.width = len(self.bounds) - 1 + self.ramps.shape[1] + self.hot
 
     @classmethod
     def learn(cls, encoder: TableEncoder, codes: Codes, targets: Targets) -> Self:
-        count = codes.numbers.shape[1]
-        shapes, exact, exact_counts = [np.empty((3, 0))] * count, {}, []
-        gains = None
-        if count <= K["most_ramped"]:
-            for j, numbers in enumerate(codes.numbers.T):
-                values, counts = np.unique(sample_rows(numbers), return_counts=True)
-                knots = _knots(values, counts)
-                shapes[j] = _ramps(knots, values, counts)
-                frequent = counts >= K["exact_least"]
-                if len(numbers) >= K["exact_rows"] and frequent.sum() > len(knots):
-                    if _values_matter(numbers, values[frequent], targets):
-                        exact[j] = values[frequent]
-                        exact_counts.append(counts[frequent] / counts.sum())
-        else:
-            gains = (K["wide_gain"] / np.maximum(np.ptp(codes.numbers, axis=0), 1e-6)).astype(
-                np.float32
-            )
         widths = np.array([c.width for c in encoder.columns_ if c.kind == "categorical"], np.int64)
-        is_large = widths > K["hot"]
-        hot = np.append((~is_large).repeat(widths), False)
-        shares = np.bincount(sample_rows(codes.ids).ravel(), minlength=len(hot)) / len(
-            sample_rows(codes.ids)
-        )
-        strengths = 1 / np.sqrt(1 + K["damp"] * 256 * np.concatenate([shares, *exact_counts]))
-        strengths[len(hot) - 1] = 0
+        hot = np.append((widths <= _MOST_ONE_HOT).repeat(widths), False)
+        large, firsts = np.flatnonzero(widths > _MOST_ONE_HOT), widths.cumsum() - widths
+        strengths = [np.zeros(len(hot))]
+        for j in large.tolist():
+            levels = sample_rows(codes.ids[:, j]) - firsts[j]
+            variance = effects.variance_of_levels(levels, widths[j], targets)
+            shares = np.bincount(levels, minlength=widths[j]) / len(levels)
+            strengths[0][firsts[j] : firsts[j] + widths[j]] = _strengths(variance, shares)
+
+        rows, count = codes.numbers.shape
+        gains, shapes, exact = None, [np.empty((3, 0))] * count, {}
+        if count > _MOST_RAMPED:
+            gains = 1 / np.maximum(np.ptp(codes.numbers, axis=0), np.float32(1e-6))
+        intervals = 8 if rows < 1000 else 16 if count > 16 else 32
+        for j, numbers in enumerate(sample_rows(codes.numbers).T if gains is None else ()):
+            values, counts = np.unique(numbers, return_counts=True)
+            shapes[j] = _ramps(values, counts, intervals)
+            frequent = counts >= _LEAST_EXACT_COUNT
+            if rows < _LEAST_EXACT_ROWS or frequent.sum() <= intervals:
+                continue
+            positions = _find(numbers, values[frequent])
+            if variance := effects.variance_of_jumps(positions, frequent.sum(), targets):
+                exact[j] = values[frequent]
+                strengths.append(_strengths(variance, counts[frequent] / len(numbers)))
         return cls(
+            gains,
             np.hstack([np.empty((3, 0)), *shapes]).astype(np.float32),
             np.cumsum([0, *(shape.shape[1] for shape in shapes)]),
             np.where(hot, hot.cumsum() - 1, -1),
-            np.flatnonzero(is_large),
+            large,
             exact,
-            strengths.astype(np.float32),
-            gains,
+            np.concatenate(strengths).astype(np.float32),
         )
 
-    def __post_init__(self) -> None:
-        self.hot = int(self.places.max()) + 1
-
-    @property
-    def width(self) -> int:
-        """The number of dense features."""
-        return len(self.bounds) - 1 + self.ramps.shape[1] + self.hot
-
-    def direct_ids(self, codes: Codes) -> Array | None:
+    def effect_ids(self, codes: Codes) -> Array | None:
         """Return (N, K) positions in `strengths`."""
         if not (len(self.large) or self.exact):
             return None
@@ -103,8 +98,8 @@ class Features:
         ids[:, : len(self.large)] = codes.ids[:, self.large]
         first, nothing = len(self.places), len(self.places) - 1
         for out, (j, values) in zip(ids.T[len(self.large) :], self.exact.items(), strict=True):
-            found = values[:-1].searchsorted(numbers := codes.numbers[:, j])
-            out[:] = np.where(values[found] == numbers, first + found, nothing)
+            found = _find(codes.numbers[:, j], values)
+            out[:] = np.where(found < 0, nothing, first + found)
             first += len(values)
         return ids
 
@@ -112,71 +107,50 @@ class Features:
 class Rows:
     """An encoded table, which is expanded a batch at a time."""
 
-    chunk = 1024
+    chunk = 512
 
     def __init__(self, features: Features, codes: Codes) -> None:
-        self.features, self.codes, self.direct = features, codes, features.direct_ids(codes)
+        self.features, self.codes, self.effects = features, codes, features.effect_ids(codes)
         if features.gains is not None:
             np.multiply(codes.numbers, features.gains, out=codes.numbers)
 
     def __len__(self) -> int:
         return len(self.codes.numbers)
 
-    def __getitem__(self, rows: Array | slice) -> Batch:
-        features, (numbers, ids, texts) = self.features, self.codes
-        if isinstance(rows, slice):
-            numbers, ids = numbers[rows], ids[rows]
-        else:
-            numbers, ids = numbers.take(rows, 0), ids.take(rows, 0)
-        dense = _core.expand_table(
-            numbers,
-            ids,
-            features.places,
-            max(features.hot, not features.width),
-            features.ramps,
-            features.bounds,
-        )
+    def __getitem__(self, rows: Array) -> Batch:
+        own, (numbers, ids, texts) = self.features, self.codes
+        numbers, ids = numbers.take(rows, 0), ids.take(rows, 0)
+        dense = _core.expand_table(numbers, ids, own.places, own.hot, own.ramps, own.bounds)
         sparse = [text[rows] for text in texts]
-        if self.direct is not None:
-            direct = self.direct[rows]
-            starts = np.arange(0, direct.size, direct.shape[1])
-            spans = starts[:, None] + np.array([0, direct.shape[1]])
-            sparse.append(
-                SparseRows(direct.ravel(), features.strengths.take(direct.ravel()), spans)
-            )
-        return Batch(dense, ids[:, features.large] if len(features.large) else None, sparse)
+        if self.effects is not None:
+            chosen, each = self.effects.take(rows, 0).ravel(), self.effects.shape[1]
+            spans = np.arange(0, len(chosen) + 1, each).repeat(2)[1:-1].reshape(-1, 2)
+            sparse.append(SparseRows(chosen, own.strengths.take(chosen), spans))
+        return Batch(dense, ids[:, own.large] if len(own.large) else None, sparse)
 
 
-def _knots(values: Array, counts: Array) -> Array:
-    """Return quantiles, for which no value counts for more than one interval."""
-    reached = np.minimum(counts, counts.sum() / K["intervals"]).cumsum()
-    inner = reached.searchsorted(np.arange(1, K["intervals"]) * reached[-1] / K["intervals"])
-    return values[np.unique([0, *inner, len(values) - 1])]
+def _find(numbers: Array, values: Array) -> Array:
+    """Return the position of each number among the sorted `values`, or -1."""
+    found = values[:-1].searchsorted(numbers)
+    return np.where(values[found] == numbers, found, -1)
 
 
-def _ramps(knots: Array, values: Array, counts: Array) -> Array:
+def _strengths(variance: float, shares: Array) -> Array:
+    """A value that a batch has many times over is held back, or its summed step would overshoot."""
+    rate = _RATE_PER_VARIANCE * min(max(variance, 0.003), 10)
+    return np.sqrt(rate / (1 + rate * _OVERSHOOT * shares))
+
+
+def _ramps(values: Array, counts: Array, intervals: int) -> Array:
+    """Return ramps between quantiles, for which no value counts for more than one interval."""
+    reached = np.minimum(counts, counts.sum() / intervals).cumsum()
+    inner = reached.searchsorted(np.arange(1, intervals) * reached[-1] / intervals)
+    knots = values[np.unique([0, *inner, len(values) - 1])]
     if len(knots) <= 2:  # one ramp would only repeat the number
         return np.empty((3, 0))
     starts, slopes = knots[:-1], 0.5 / np.maximum(np.diff(knots.astype(float)), 1e-15)
-    heights = np.clip((values - starts[:, None]) * slopes[:, None], 0, 0.5)
-    return np.array([starts, slopes, (heights * counts).sum(1) / counts.sum()])
-
-
-def _values_matter(numbers: Array, values: Array, targets: Targets) -> bool:
-    """Test whether the classes' shares jump between neighbouring values by more than chance."""
-    numbers, labels = sample_rows(numbers), sample_rows(targets.labels)
-    found = values[:-1].searchsorted(numbers)
-    known = values[found] == numbers
-    found, labels = found[known], labels[known]
-    classes = len(targets.classes)
-    if targets.multilabel:
-        counts = np.array([np.bincount(found, column, len(values)) for column in labels.T]).T
-    else:
-        counts = np.bincount(found * classes + labels, minlength=len(values) * classes)
-    pairs = counts.reshape(-1, classes)[: len(values) // 2 * 2].reshape(-1, 2, classes)
-    rows = np.bincount(found, minlength=len(values))[: len(values) // 2 * 2].reshape(-1, 2)
-    share, both = rows[:, :1] / rows.sum(1, keepdims=True), pairs.sum(1)
-    variance = both * share * (1 - share)
-    chi_square = ((pairs[:, 0] - both * share) ** 2 / np.maximum(variance, 1e-9)).sum()
-    freedom = max(1, (both > 0).sum() - (0 if targets.multilabel else len(pairs)))
-    return bool(chi_square > freedom + K["z"] * np.sqrt(2 * freedom))
+    # A ramp's mean: 1/2 for each value past its end, and a part of that for those on it.
+    own = np.minimum(knots.searchsorted(values, "right"), len(starts)) - 1
+    on = np.bincount(own, counts * (values - starts[own]) * slopes[own])
+    past = counts.sum() - np.bincount(own, counts).cumsum()
+    return np.array([starts, slopes, (on + past / 2) / counts.sum()])

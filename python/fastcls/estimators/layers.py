@@ -5,7 +5,7 @@ own fold of the rows. Its logits are (N, members * classes).
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,12 +23,17 @@ from fastcls.tensors.record import apply, wrap
 
 _LINE = 16  # floats in a cache line
 # With more classes than this, sparse features pass through a narrower layer on their way to them.
-_MOST_DIRECT_CLASSES = 96
+_MOST_DIRECT_CLASSES = 64
 _BOTTLENECK = 64
 
 
 def zeros(*shape: int) -> Parameter:
     return Parameter(wrap(memory.zeros(shape, dtypes.float32)))
+
+
+def columns_of(x: Tensor, member: int | None, members: int) -> Tensor:
+    """Return one member's part of `x`, without gradients, or for None all of `x`."""
+    return x if member is None else wrap(x._array.reshape(len(x), members, -1)[:, member])
 
 
 def fill_uniform(parameter: Tensor, bound: float, rng: np.random.Generator) -> None:
@@ -48,6 +53,7 @@ class Run:
     """
 
     terms: float
+    rows: int
     passes: float | None
 
 
@@ -56,7 +62,7 @@ class Network(nn.Module):
 
     members: int
     clip_norm: float | None = None
-    mask_seed = 0
+    mask_seeds: Iterator[int]
 
     def initialize(self, prior: Array, rng: np.random.Generator) -> None:
         """Draw the first weights, so that the logits start near `prior`."""
@@ -65,15 +71,20 @@ class Network(nn.Module):
     def optimizers(self, rate: float, run: Run) -> list[optim.Optimizer]:
         raise NotImplementedError
 
+    def member_logits(self, batch: Any, member: int) -> Array:
+        """Return one member's logits, without gradients."""
+        return columns_of(self(batch), member, self.members)._array
+
     def drop(self, x: Tensor, p: float) -> Tensor:
         if not (self.training and p):
             return x
-        self.mask_seed += 1
-        return apply(dropout, (x,), p, self.mask_seed)
+        return apply(dropout, (x,), p, next(self.mask_seeds))
 
 
 class GroupedLinear(nn.Module):
-    """A linear layer for each member."""
+    """A linear layer for each member. `lasso` penalises the length of each input's weights."""
+
+    lasso = 0.0
 
     def __init__(self, members: int, inputs: int, outputs: int) -> None:
         self.weight, self.bias = zeros(members, inputs, outputs), zeros(members, outputs)
@@ -83,8 +94,20 @@ class GroupedLinear(nn.Module):
         fill_uniform(self.weight, bound, rng)
         fill_uniform(self.bias, bound, rng)
 
-    def forward(self, x: Tensor, relu: bool = False) -> Tensor:
-        return apply(grouped_linear, (x, self.weight, self.bias), relu)
+    def forward(
+        self,
+        x: Tensor,
+        member: int | None = None,
+        relu: bool = False,
+        dropout: float = 0,
+        seed: int = 0,
+    ) -> Tensor:
+        """Apply every member's layer or, without gradients, one."""
+        weight: Tensor = self.weight
+        bias: Tensor = self.bias
+        if member is not None:
+            weight, bias = (wrap(p._array[member : member + 1]) for p in (weight, bias))
+        return apply(grouped_linear, (x, weight, bias), relu, dropout, seed, self.lasso)
 
 
 class SparseLogits(nn.Module):

@@ -20,6 +20,7 @@ from fastcls.training.state import copy_weights
 _IGNORED = -100
 _LEAST_HELD_OUT = 20  # fewer rows say too little to choose by
 _MOST_HELD_OUT = 10_000
+_OVERFITTED = 0.02  # of log loss above the best, at three checks in a row
 _TEMPERATURE_STEP = 1.07  # a finer search gains under 0.0005 of log loss
 _TEMPERATURE_STEPS = 35  # either way from 1, which is a factor of 10
 
@@ -33,7 +34,7 @@ class Inputs(Protocol):
 
     def __len__(self) -> int: ...
 
-    def __getitem__(self, rows: Array | slice) -> Any: ...
+    def __getitem__(self, rows: Array) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Plan:
         batch_size: Rows in a step.
         steps: The length of the run.
         checks: How often the held-out rows are evaluated on the way.
+        rate: The learning rate at its peak.
         schedule: The factor of the learning rates, from the share of the run that is done.
     """
 
@@ -56,12 +58,18 @@ class Plan:
     batch_size: int
     steps: int
     checks: int
+    rate: float
     schedule: Callable[[float], float]
 
 
 def warm_cosine(done: float) -> float:
     """Rise for a tenth of the run, then fall along a cosine."""
     return done / 0.1 if done < 0.1 else (1 + math.cos(math.pi * (done - 0.1) / 0.9)) / 2
+
+
+def folds_for(rows: int) -> int:
+    """Return the number of folds at which one is a tenth of the rows, or less of many."""
+    return min(max(10, rows // 1500), 100)
 
 
 def deal_folds(targets: Targets, plan: Plan, rng: np.random.Generator) -> Array:
@@ -101,7 +109,7 @@ class Lessons:
         else:
             self.masks, self.labels = None, np.where(seen, targets.labels[:, None], _IGNORED)
         terms = plan.batch_size * plan.members * share * (self.classes if targets.multilabel else 1)
-        self.run = Run(float(terms), plan.batch_size * plan.steps / len(self.rows))
+        self.run = Run(float(terms), len(self.rows), plan.batch_size * plan.steps / len(self.rows))
         self.waiting = self.rows[:0]
 
     def __len__(self) -> int:
@@ -148,8 +156,13 @@ class Judge:
         if len(rows) > _MOST_HELD_OUT:
             rows = np.sort(rng.choice(rows, _MOST_HELD_OUT, replace=False))
         self.network, self.prior = network, targets.prior().astype(np.float32)
-        parts = np.array_split(rows, math.ceil(len(rows) / inputs.chunk))
-        self.parts = [(part, folds[part]) for part in parts]
+        own = [rows[folds[rows] == member] for member in range(network.members)]
+        self.parts = [
+            (member, part[start : start + inputs.chunk])
+            for member, part in enumerate(own)
+            for start in range(0, len(part), inputs.chunk)
+        ]
+        rows = np.concatenate(own)
         self.inputs, self.labels = inputs, wrap(targets.labels[rows])
         self.weights = None if targets.weights is None else targets.weights[rows]
         self.notch = 0
@@ -158,12 +171,9 @@ class Judge:
         self.figures = {"rows": len(rows), "log_loss": math.inf}
 
     def _held_out_logits(self) -> Array:
-        network, parts = self.network.eval(), []
+        logits_of = self.network.eval().member_logits
         with no_grad():
-            for rows, members in self.parts:
-                logits = network(self.inputs[rows])._array.reshape(len(rows), network.members, -1)
-                parts.append(logits[np.arange(len(rows)), members])
-        return np.concatenate(parts)
+            return np.concatenate([logits_of(self.inputs[rows], m) for m, rows in self.parts])
 
     def _log_loss(self, logits: Array, doubt: float = 0) -> float:
         """`doubt` is the share of each label that is spread over all classes."""
@@ -200,7 +210,8 @@ class Judge:
                 break
         return _TEMPERATURE_STEP**self.notch
 
-    def __call__(self, history: History) -> None:
+    def __call__(self, history: History) -> bool:
+        """Score the network, and return whether it has overfitted past recovery."""
         logits = self._held_out_logits()
         temperature = self._calibrate(logits)
         loss, right = self._log_loss(logits / temperature), self._accuracy(logits)
@@ -208,6 +219,8 @@ class Judge:
         if loss < self.figures["log_loss"]:
             self.figures |= {"log_loss": loss, "accuracy": right}
             self.best_weights, self.temperature = copy_weights(self.network), temperature
+        recent = history["val_loss"][-3:]
+        return min(recent) > self.figures["log_loss"] + _OVERFITTED and recent[-1] > recent[0]
 
     def verdict(self) -> dict[str, float]:
         """Give the network its best weights, and return their figures beside the prior's."""

@@ -12,7 +12,7 @@ import numpy as np
 from fastcls import nn, optim
 from fastcls.estimators.base import Classifier
 from fastcls.estimators.layers import GroupedLinear, Network, Run, fill_uniform, zeros
-from fastcls.estimators.lessons import Plan, warm_cosine
+from fastcls.estimators.lessons import Plan, folds_for, warm_cosine
 from fastcls.estimators.strings import as_list
 from fastcls.estimators.targets import Targets
 from fastcls.nn import functional as F
@@ -24,8 +24,8 @@ from fastcls.tensors.generator import default_generator
 from fastcls.tensors.record import wrap
 from fastcls.training.progress import Setting
 
-K = {"pool": "max", "epochs": 10, "batch": 128, "wd": 0.0, "edrop": 0.1, "folds": 20, "einit": 1.0}
 _CELLS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
+_WEIGHT_DECAY = 0.1
 _UNKNOWN, _EMPTY, _FIRST_TOKEN = 0, 1, 2  # ids; an empty sequence is one step of _EMPTY
 _FEW_TOKENS = 20  # among which none is rare
 _CHUNK_STEPS = 1 << 16  # of all the sequences that are evaluated at a time
@@ -49,7 +49,7 @@ class _Sequences:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def __getitem__(self, rows: Array | slice) -> _Batch:
+    def __getitem__(self, rows: Array) -> _Batch:
         lengths = self.lengths[rows]
         starts = lengths.cumsum() - lengths
         ranks = (-lengths).argsort(kind="stable").argsort()
@@ -82,7 +82,7 @@ class _SequenceNetwork(Network):
         self.head = GroupedLinear(1, 2 * hidden_size, classes)
 
     def initialize(self, prior: Array, rng: np.random.Generator) -> None:
-        fill_uniform(self.embedding, K["einit"], rng)
+        fill_uniform(self.embedding, 1, rng)
         self.embedding._array[:_FIRST_TOKEN] = 0
         for parameter in self.recurrent.parameters():
             fill_uniform(parameter, 1 / math.sqrt(self.recurrent.hidden_size), rng)
@@ -92,14 +92,14 @@ class _SequenceNetwork(Network):
     def optimizers(self, rate: float, run: Run) -> list[optim.Optimizer]:
         dense = [*self.recurrent.parameters(), *self.head.parameters()]
         return [
-            optim.AdamW(dense, rate, weight_decay=K["wd"]),
+            optim.AdamW(dense, rate, weight_decay=_WEIGHT_DECAY),
             optim.SparseAdam([self.embedding], rate),
         ]
 
     def forward(self, batch: _Batch) -> Tensor:
-        x = self.drop(F.embedding(wrap(batch.ids), self.embedding), K["edrop"])
+        x = self.drop(F.embedding(wrap(batch.ids), self.embedding), self.dropout / 3)
         states = self.recurrent(PackedSequence(x, wrap(batch.batch_sizes)))[0].data
-        pooled = F.embedding_bag(wrap(batch.steps), states, wrap(batch.starts), mode=K["pool"])
+        pooled = F.embedding_bag(wrap(batch.steps), states, wrap(batch.starts), mode="max")
         return self.head(self.drop(pooled, self.dropout))
 
 
@@ -114,9 +114,9 @@ class SequenceClassifier(Classifier):
         embedding_size: The size of a token's vector.
         hidden_size: The size of the state in each direction.
         num_layers: Recurrent layers.
-        dropout: The share of the pooled states that training drops.
+        dropout: The share of the pooled states that training drops; of embeddings, a third of it.
         max_length: Of a longer sequence, only so many tokens are read, half from each end.
-        epochs: Passes over the sequences. By default 10, more for few and fewer for many.
+        epochs: Passes over the sequences. By default 20 for 1,000 sequences and 8 for 100,000.
         batch_size: By default 128, and less for few or long sequences.
         learning_rate: Adam's rate at the peak of its schedule.
         class_weight: "balanced", or a dict from labels to weights.
@@ -125,6 +125,7 @@ class SequenceClassifier(Classifier):
     """
 
     _counts = (*Classifier._counts, "embedding_size", "hidden_size", "num_layers", "max_length")
+    learning_rate: float
 
     def __init__(
         self,
@@ -184,10 +185,16 @@ class SequenceClassifier(Classifier):
         if not counts:
             raise ValueError("all sequences are empty")
         least = 1 if len(counts) <= _FEW_TOKENS else 2
-        self._load_encoding({"tokens": [as_level(t) for t, n in counts.items() if n >= least]})
+        tokens = [as_level(token) for token, count in counts.items() if count >= least]
+        self._load_encoding({"tokens": tokens})
         return self._encode(data)
 
     def _encode(self, data: list[Any]) -> _Sequences:
+        if not self._knows_characters and any(isinstance(s, str) and s for s in data):
+            raise TypeError(
+                f"X has a string, but the tokens are such as {self.tokens_[:3]}, not characters; "
+                "pass a list of lists of tokens"
+            )
         lengths = np.fromiter(map(len, data), np.int64, len(data))
         tokens = chain.from_iterable(data)
         ids = np.fromiter(map(self._ids.__getitem__, tokens), np.int32, lengths.sum())
@@ -197,8 +204,11 @@ class SequenceClassifier(Classifier):
 
     def _plan(self, inputs: _Sequences, classes: int) -> Plan:
         rows = len(inputs)
-        size, steps = self._length(rows, K["batch"], K["epochs"] * rows / K["batch"])
-        return Plan(1, K["folds"], 1, size, steps, min(10, steps), warm_cosine)
+        size = 32 if rows < 2000 or inputs.lengths.mean() > 100 else 64 if rows < 8000 else 128
+        size, steps = self._length(rows, size, max(100, 80 * rows**0.8 / size))
+        return Plan(
+            1, folds_for(rows), 1, size, steps, min(10, steps), self.learning_rate, warm_cosine
+        )
 
     def _design(self, inputs: _Sequences, classes: int, members: int) -> dict[str, Any]:
         names = ("cell", "embedding_size", "hidden_size", "num_layers", "dropout")
@@ -213,6 +223,7 @@ class SequenceClassifier(Classifier):
 
     def _load_encoding(self, state: Mapping[str, Any]) -> None:
         self.tokens_ = state["tokens"]
+        self._knows_characters = all(isinstance(t, str) and len(t) == 1 for t in self.tokens_)
         self._ids = _Ids((token, i) for i, token in enumerate(self.tokens_, _FIRST_TOKEN))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import narwhals.stable.v2 as nw
+import numpy as np
 
 
 def as_list(X: Any, what: str) -> list[Any]:
@@ -26,4 +27,4 @@ def as_list(X: Any, what: str) -> list[Any]:
         raise TypeError(f"X must be a list of {what}, not a {type(X).__name__}")
     if not hasattr(X, "tolist"):
         return list(X)
-    return (X[:, 0] if X.shape[1:] == (1,) else X).tolist()
+    return (X[:, 0] if isinstance(X, np.ndarray) and X.shape[1:] == (1,) else X).tolist()

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -11,8 +10,8 @@ import numpy as np
 from fastcls import nn, optim
 from fastcls.estimators.base import Classifier
 from fastcls.estimators.features import Batch, Features, Rows
-from fastcls.estimators.layers import GroupedLinear, Network, Run, SparseLogits, fill_uniform, zeros
-from fastcls.estimators.lessons import Plan, warm_cosine
+from fastcls.estimators.layers import GroupedLinear, Network, Run, SparseLogits, columns_of, zeros
+from fastcls.estimators.lessons import Plan, folds_for, warm_cosine
 from fastcls.estimators.targets import Targets
 from fastcls.nn import functional as F
 from fastcls.ops.op import Array
@@ -22,20 +21,13 @@ from fastcls.tensors import Tensor
 from fastcls.tensors.record import wrap
 from fastcls.training.progress import Setting
 
-K = {
-    "members": 4,
-    "folds": 0,
-    "steps": 1.0,
-    "batch": 1.0,
-    "direct": 2.0,
-    "text": 3.0,
-    "emb": 0.3,
-    "wd": 0.0,
-    "beta2": 0.999,
-    "checks": 10,
-    "hidden": 1,
-    "lasso": 0.0,
-}
+# Chosen by cross-validation on the training rows of tables of 250 to 30,000 rows.
+_LASSO = 4  # over the number of rows, or 500; it matters most where many columns are noise
+_BETAS = (0.9, 0.95)  # a run is too short for a longer memory
+_EMBEDDING_RATE = 0.3  # of the other layers' rate
+_TEXT_RATE = 3  # times that of the levels' effects
+_MOST_ENSEMBLE_WORK = 1e8  # rows times first-layer weights
+_MOST_MEMBERS = 100
 
 
 class _TableNetwork(Network):
@@ -51,14 +43,15 @@ class _TableNetwork(Network):
         dropout: float,
     ) -> None:
         self.members, self.dropout, self.texts = members, dropout, texts
-        sizes = [max(1, dense), *hidden]
+        sizes = [dense, *hidden]
         self.hidden = nn.ModuleList(
             GroupedLinear(members, *pair) for pair in itertools.pairwise(sizes)
         )
         self.output = GroupedLinear(members, sizes[-1], classes)
         self.embedding = zeros(embedded, members * hidden[0]) if embedded else None
         self.sparse = nn.ModuleList(SparseLogits(members, size, classes) for size in sparse)
-        self._layers, self._sparse = list(self.hidden), list(self.sparse)
+        self._layers: list[Any] = list(self.hidden)  # a plain list is quicker to walk
+        self._sparse: list[Any] = list(self.sparse)
 
     def initialize(self, prior: Array, rng: np.random.Generator) -> None:
         for layer in (*self._layers, self.output):
@@ -68,35 +61,37 @@ class _TableNetwork(Network):
             layer.initialize(np.zeros_like(prior), rng)
 
     def optimizers(self, rate: float, run: Run) -> list[optim.Optimizer]:
-        parts = [
-            optim.AdamW(
-                [*self.hidden.parameters(), *self.output.parameters()],
-                rate,
-                (0.9, K["beta2"]),
-                weight_decay=K["wd"],
-            )
-        ]
+        self._layers[0].lasso = _LASSO / (max(run.rows, 500) * self.members) if run.passes else 0
+        dense = [*self.hidden.parameters(), *self.output.parameters()]
+        parts: list[optim.Optimizer] = [optim.Adam(dense, rate, _BETAS)]
         if self.embedding is not None:
-            parts.append(optim.SparseAdam([self.embedding], rate * K["emb"]))
+            parts.append(optim.SparseAdam([self.embedding], rate * _EMBEDDING_RATE))
+        # The sum of its rates is all that keeps a rare feature from being memorised.
+        each_pass = 1 / max(3, run.passes or 0)
         for i, layer in enumerate(self._sparse):
-            parts += layer.optimizers(
-                (K["text"] if i < self.texts else K["direct"]) / max(3, run.passes or 0), run
-            )
+            parts += layer.optimizers(each_pass * (_TEXT_RATE if i < self.texts else 1), run)
         return parts
 
-    def forward(self, batch: Batch) -> Tensor:
-        first, *others = self._layers
-        if self.embedding is None:
-            x = first.forward(wrap(batch.dense), True)
-        else:
+    def forward(self, batch: Batch, member: int | None = None) -> Tensor:
+        x, layers = wrap(batch.dense), self._layers
+        if batch.embedded is not None and self.embedding is not None:
             rows = F.embedding_bag(wrap(batch.embedded), self.embedding, mode="sum", padding_idx=-1)
-            x = F.relu(first.forward(wrap(batch.dense)) + rows)
-        for layer in others:
-            x = layer.forward(self.drop(x, self.dropout), True)
-        logits = self.output.forward(self.drop(x, self.dropout))
-        for layer, rows in zip(self._sparse, batch.sparse, strict=True):
-            logits = logits + layer.forward(rows)
+            x = layers[0].forward(x, member) + columns_of(rows, member, self.members)
+            x, layers = self.drop(F.relu(x), self.dropout), layers[1:]
+        dropout = self.dropout if self.training else 0
+        for layer in layers:
+            x = layer.forward(x, member, True, dropout, next(self.mask_seeds) if dropout else 0)
+        logits = self.output.forward(x, member)
+        for layer, features in zip(self._sparse, batch.sparse, strict=True):
+            logits = logits + columns_of(layer.forward(features), member, self.members)
         return logits
+
+    def member_logits(self, batch: Batch, member: int) -> Array:
+        return self.forward(batch, member)._array
+
+
+def _overfits_easily(inputs: Rows) -> bool:
+    return len(inputs) < 1000 or inputs.features.gains is not None
 
 
 class TabularClassifier(Classifier):
@@ -109,10 +104,11 @@ class TabularClassifier(Classifier):
         hidden_sizes: The widths of the ReLU layers. By default two of 64, or of 128 for over four
             classes or many rows.
         members: The size of the ensemble, up to 100. By default it shrinks as the table grows.
-        dropout: The share of each layer's outputs that training drops.
+        dropout: The share of each layer's outputs that training drops. By default 0.05, or 0.15
+            for under 1,000 rows or over 64 numbers.
         epochs: Passes over the rows. By default many for a small table and few for a large one.
         batch_size: By default from 64 up, growing with the table.
-        learning_rate: Adam's rate at the peak of its schedule.
+        learning_rate: Adam's rate at the peak of its schedule. By default 0.015, or 0.007 likewise.
         class_weight: "balanced", or a dict from labels to weights.
         random_state: An integer gives the same model at any number of threads.
         progress: As for `fastcls.fit`.
@@ -133,10 +129,10 @@ class TabularClassifier(Classifier):
         drop: Sequence[Hashable] = (),
         hidden_sizes: Sequence[int] | None = None,
         members: int | None = None,
-        dropout: float = 0.1,
+        dropout: float | None = None,
         epochs: int | None = None,
         batch_size: int | None = None,
-        learning_rate: float = 0.01,
+        learning_rate: float | None = None,
         class_weight: Any = None,
         random_state: Any = None,
         progress: Setting = None,
@@ -183,37 +179,47 @@ class TabularClassifier(Classifier):
     def _encode(self, data: Table) -> Rows:
         return Rows(self._features, self.encoder_.encode(data))
 
+    def _hidden(self, rows: int, classes: int) -> list[int]:
+        if self.hidden_sizes is None:
+            return [64 if classes <= 4 and rows < 50_000 else 128] * 2
+        sizes = np.atleast_1d(self.hidden_sizes)
+        if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or sizes.min() < 1:
+            raise ValueError(
+                f"hidden_sizes is {self.hidden_sizes!r}, but must be positive integers"
+            )
+        return sizes.tolist()
+
     def _plan(self, inputs: Rows, classes: int) -> Plan:
         rows = len(inputs)
-        size = int(K["batch"] * (64 if rows < 2000 else 128 if rows < 10_000 else 256))
-        steps = K["steps"] * (
-            200 if rows < 1000 else 400 if rows < 10_000 else max(800, 3 * rows / size)
-        )
+        width = self._hidden(rows, classes)[0]
+        size = 64 if rows < 2000 else 128 if rows < 10_000 else 256 if rows < 200_000 else 512
+        steps = 200 if rows < 1000 else 400 if rows < 10_000 else max(600, 40 * rows**0.8 / size)
+        # Where rows are few, members make up for them. Otherwise steps are worth more.
+        if rows < 10_000 and rows * inputs.features.width * width < _MOST_ENSEMBLE_WORK:
+            members = 4
+        elif width <= 64:
+            members = 2
+        else:
+            members, steps = 1, 2.5 * steps
+        if (members := self.members or members) > _MOST_MEMBERS:
+            raise ValueError(f"members is {members}, past the limit of {_MOST_MEMBERS}")
+        folds = members if members > 3 and rows < 10_000 else max(members, folds_for(rows))
         size, steps = self._length(rows, size, steps)
-        members = self.members or (K["members"] if rows < 20_000 else 1)
-        return Plan(
-            members,
-            max(K["folds"], members) if members > 2 else 10,
-            members,
-            size,
-            steps,
-            min(K["checks"], steps),
-            warm_cosine,
-        )
+        rate = self.learning_rate or (0.007 if _overfits_easily(inputs) else 0.015)
+        return Plan(members, folds, members, size, steps, min(10, steps), rate, warm_cosine)
 
     def _design(self, inputs: Rows, classes: int, members: int) -> dict[str, Any]:
         features, texts = self._features, [len(v) for v in self.encoder_.vocabularies_]
+        dropout = 0.15 if _overfits_easily(inputs) else 0.05
         return {
             "members": members,
             "dense": features.width,
             "embedded": len(features.places) if len(features.large) else 0,
-            "sparse": texts + ([] if inputs.direct is None else [len(features.strengths)]),
+            "sparse": texts + ([] if inputs.effects is None else [len(features.strengths)]),
             "texts": len(texts),
-            "hidden": list(
-                self.hidden_sizes or [int(K["hidden"] * (64 if classes <= 4 else 128))] * 2
-            ),
+            "hidden": self._hidden(len(inputs), classes),
             "classes": classes,
-            "dropout": self.dropout,
+            "dropout": dropout if self.dropout is None else self.dropout,
         }
 
     def _build(self, design: Mapping[str, Any]) -> Network:

@@ -1,6 +1,5 @@
 """`TextClassifier`: a linear model of n-grams."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from fastcls import optim
 from fastcls.estimators.base import Classifier
 from fastcls.estimators.layers import Network, Run, SparseLogits
-from fastcls.estimators.lessons import Plan
+from fastcls.estimators.lessons import Plan, folds_for
 from fastcls.estimators.strings import as_list
 from fastcls.estimators.targets import Targets
 from fastcls.ops.op import Array
@@ -19,7 +18,7 @@ from fastcls.preprocessing.vocabulary import Vocabulary
 from fastcls.tensors import Tensor
 from fastcls.training.progress import Setting
 
-K = {"members": 2, "folds": 10, "blind": 1, "epochs": 5, "batch": 64, "avg": False}
+_BATCH = 32  # long texts are alike, so the summed step of a larger batch overshoots
 # The n-grams of a text take up to 48 bytes for each character. Past this they are not kept, but
 # found again for every batch.
 _MOST_KEPT_CHARACTERS = 1 << 24
@@ -35,11 +34,9 @@ class _Texts:
     def __len__(self) -> int:
         return len(self.texts)
 
-    def __getitem__(self, rows: Array | slice) -> SparseRows:
+    def __getitem__(self, rows: Array) -> SparseRows:
         if self.kept is not None:
             return self.kept[rows]
-        if isinstance(rows, slice):
-            return self.vocabulary.encode(self.texts[rows])
         return self.vocabulary.encode([self.texts[row] for row in rows.tolist()])
 
 
@@ -65,13 +62,15 @@ class TextClassifier(Classifier):
     one text, pass the string.
 
     Args:
-        epochs: Passes over the texts. By default 5, and more for few or long texts.
-        batch_size: By default 64.
+        epochs: Passes over the texts. By default 5, or 10 for under 2,000 texts.
+        batch_size: By default 32.
         learning_rate: The first step size for one text's loss. It falls to 0.
         class_weight: "balanced", or a dict from labels to weights.
         random_state: An integer gives the same model at any number of threads.
         progress: As for `fastcls.fit`.
     """
+
+    learning_rate: float
 
     def __init__(
         self,
@@ -120,10 +119,19 @@ class TextClassifier(Classifier):
 
     def _plan(self, inputs: _Texts, classes: int) -> Plan:
         rows = len(inputs)
-        epochs = K["epochs"] * (2 if rows < 2000 else 1)
-        size, steps = self._length(rows, K["batch"], epochs * max(1, rows / K["batch"]))
+        epochs, folds = (10, 5) if rows < 2000 else (5, folds_for(rows))
+        blind = 5 if rows < 2000 else 3 if rows < 5000 else 1
+        size, steps = self._length(rows, _BATCH, epochs * max(1, rows / _BATCH))
+        # The blind members only find the temperature for the last one.
         return Plan(
-            K["members"], K["folds"], K["blind"], size, steps, min(5, steps), lambda done: 1 - done
+            blind + 1,
+            folds,
+            blind,
+            size,
+            steps,
+            min(5, steps),
+            self.learning_rate,
+            lambda done: 1 - done,
         )
 
     def _design(self, inputs: _Texts, classes: int, members: int) -> dict[str, Any]:
@@ -133,8 +141,7 @@ class TextClassifier(Classifier):
         return _TextNetwork(**design)
 
     def _finish(self) -> None:
-        if not K["avg"]:
-            self._resize(self.vocabulary_)
+        self._resize(self.vocabulary_)
 
     def _resize(self, vocabulary: Vocabulary) -> None:
         """Keep only the last member, which has seen every row, with room for these n-grams."""

@@ -72,9 +72,10 @@ class Column:
             return -1
         level = as_level(value)
         if self._is_text == {not isinstance(level, str)}:  # every value would count as unseen
+            kind = "numbers" if isinstance(level, str) else "strings"
             raise ValueError(
-                f"column {self.name!r} has {level!r:.60}, but its levels are "
-                f"{'numbers' if isinstance(level, str) else 'strings'} such as {self.levels[0]!r:.60}"
+                f"column {self.name!r} has {level!r:.60}, but its levels are {kind} such as "
+                f"{self.levels[0]!r:.60}"
             )
         return self._places.get(level, len(self.levels) if self.has_other else -1)
 
@@ -122,8 +123,8 @@ def infer_kind(name: Hashable, values: Values) -> str:
     if len(counts) <= _FEW_LEVELS:
         return "categorical"
     strings = [value for value in counts if isinstance(value, str)]
-    if not values.declared and (kind := _written_kind(name, values, strings)):
-        return kind
+    if not values.declared and (written := _written_kind(name, values, strings)):
+        return written
     distinct = len(counts) / sum(counts.values())
     sample = strings[:: 1 + len(strings) // _SAMPLE]
     words = sum(len(_WORD.findall(text[:1000])) for text in sample) / max(1, len(sample))

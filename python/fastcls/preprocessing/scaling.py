@@ -43,16 +43,17 @@ def measure(matrix: Array) -> Statistics:
     ordered.sort()  # NaN goes last
     last = np.maximum(0, (ordered == ordered).sum(1, keepdims=True) - 1)
     positions = np.rint(last * np.array([0.25, 0.5, 0.75])).astype(np.int64)
-    low, median, high = np.take_along_axis(ordered, positions, 1).T
+    quartiles: Array = np.take_along_axis(ordered, positions, 1)
+    low, median, high = quartiles.T
     spread = np.where(high > low, high - low, most / 2 - least / 2)
     spread = np.where(spread > 0, np.minimum(spread, np.finfo(float).max), 1)
-    median = np.where(np.isnan(median), least, median)
+    np.copyto(median, least, where=np.isnan(median))  # the sample may have only gaps
     return Statistics(least, most, np.isnan(matrix).sum(0), median, spread)
 
 
 @quietly
 def rescale(matrix: Array, scaling: Array, out: Array) -> None:
-    """Write `(matrix - shift) / spread`, with gaps filled. `scaling` is (3, D): fill, shift, spread."""
+    """Fill the gaps and write `(matrix - shift) / spread`, from the three rows of `scaling`."""
     fill, shift, spread = scaling
     np.copyto(matrix, fill, where=matrix != matrix)
     matrix -= shift

@@ -45,7 +45,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     It infers each column's kind, and `summary()` shows the result. Columns are matched by name.
 
     Args:
-        numerical, categorical, text, drop: Columns, by name or position, whose kind is not inferred.
+        numerical, categorical, text, drop: Columns of that kind, by name or position.
         ordinal: The levels of each ordinal column, lowest first. An ordered pandas category or a
             polars enum needs no entry.
         min_count: Levels with fewer rows share one feature with unseen ones. By default 2 in a
@@ -165,8 +165,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.n_features_in_ = len(decided)
         if all(isinstance(name, str) for name in self._names):
             self.feature_names_in_ = np.array(self._names, object)
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         used = [column for column in decided if column.kind not in columns.UNUSED]
         self.required_columns_ = [column.name for column in used]
         self._categorical = [column for column in used if column.kind == "categorical"]
@@ -305,7 +305,7 @@ def _printable(value: object) -> str:
 
 
 def _hint(name: Hashable, names: Sequence[Hashable]) -> str:
-    nearest = difflib.get_close_matches(str(name), map(str, names), 1)  # type: ignore[arg-type]
+    nearest = difflib.get_close_matches(str(name), [str(known) for known in names], 1)
     return f"; the nearest name is {nearest[0]!r}" if nearest else ""
 
 
@@ -318,7 +318,7 @@ def _find_column(table: Table, key: Hashable) -> Hashable:
 
 
 def _number_groups(decided: Sequence[Column], rows: int) -> Iterator[list[Column]]:
-    """Yield the columns that give numbers, in the order of the output, as they are read together."""
+    """Yield the columns that give numbers, in the output's order, as they are read together."""
     size = max(1, _BLOCK_CELLS // max(1, rows))
     for kinds in (_PLAIN_NUMBERS, ("ordinal",), ("date",)):
         own = [column for column in decided if column.kind in kinds]

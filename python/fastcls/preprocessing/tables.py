@@ -115,10 +115,10 @@ class _Pandas(Table):
 class _Narwhals(Table):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame.columns, len(frame))
-        self.frame = frame
+        self.frame, self.keys = frame, frame.columns
 
     def _read(self, name: Hashable) -> Values:
-        series = self.frame.get_column(self.frame.columns[self.positions[name]])
+        series = self.frame.get_column(self.keys[self.positions[name]])
         dtype = series.dtype
         if dtype.is_nested():
             raise TypeError(f"column {name!r} must hold single values, but is of type {dtype}")
@@ -164,6 +164,8 @@ def as_table(X: Any) -> Table:
     """Return any table that the estimators take as a `Table`."""
     if isinstance(X, Table):
         return X
+    if issparse(X):
+        raise TypeError("X is a sparse matrix, but a table must be dense; pass X.toarray()")
     if isinstance(X, list) and len(X) == 1 and isinstance(X[0], Mapping):
         X = X[0]
     elif isinstance(X, list) and X and isinstance(X[0], Mapping):
@@ -175,8 +177,6 @@ def as_table(X: Any) -> Table:
         return _Pandas(X)
     if isinstance(frame := nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame):
         return _Narwhals(frame)
-    if issparse(X):
-        raise TypeError("X is a sparse matrix, but a table must be dense; pass X.toarray()")
     if isinstance(X, np.ndarray) and X.dtype.names:
         return _Pandas(pd.DataFrame(X))
     if isinstance(X, list | tuple):  # NumPy would turn the numbers beside a string into strings

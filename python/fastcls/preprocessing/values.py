@@ -105,7 +105,7 @@ def as_dates(name: Hashable, values: Values) -> Array:
 
 
 def date_parts(dates: Array) -> Array:
-    """Return (N, 4) numbers, as `DATE_PARTS` names them. Days count from 1970, weekdays from Monday."""
+    """Return the (N, 4) `DATE_PARTS`. Days count from 1970, and weekdays from Monday."""
     day, dates = np.timedelta64(1, "D"), dates.astype("datetime64[s]")
     days = (dates - np.datetime64(0, "s")) / day
     whole = np.floor(days)

@@ -24,7 +24,7 @@ class History(dict[str, list[float]]):
         return min(ranked)[1] if ranked else None
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the losses against the step, on matplotlib's `ax` or a new figure. Return the axes."""
+        """Draw the losses against the step, on `ax` or a new figure, and return the axes."""
         if ax is None:
             with needs_extra("plot"):
                 from matplotlib import pyplot

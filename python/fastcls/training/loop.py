@@ -19,7 +19,7 @@ from fastcls.training.batches import make_loaders
 from fastcls.training.history import History
 from fastcls.training.progress import Progress, Setting
 from fastcls.training.ranks import Alone, Distributed
-from fastcls.training.state import State, copy_weights, generators_of
+from fastcls.training.state import State, generators_of
 
 Measure: TypeAlias = Callable[[Any, Any], Any]
 
@@ -62,7 +62,7 @@ def fit(
             epoch, on the validation loss if there is one.
         clip_norm: The limit of the gradients' joint norm.
         callbacks: Each is called with the history after every epoch. A true result ends the run.
-        checkpoint: A file that is replaced after every epoch. If it exists, the run resumes from it.
+        checkpoint: A file to replace after every epoch. If it exists, the run resumes from it.
         progress: True or False for a bar, or a function to call with the fraction that is done.
             By default a run of over a second shows a bar, on a terminal or in a notebook.
 
@@ -90,13 +90,13 @@ def fit(
 
     bar = Progress(progress if ranks.rank == 0 else False, epochs)
     try:
-        while state.epochs_done < epochs and not _out_of_patience(state, patience):
+        while state.epochs_done < epochs and state.epochs_since_best < (patience or math.inf):
             figures = _train(state, training, loss, each_step, clip_norm, ranks, bar)
             if validation is not None:
                 figures |= _validate(model, validation, {**(metrics or {}), "loss": loss}, ranks)
             history.record(**figures, seconds=perf_counter() - started)
-            if patience and history.best_epoch == state.epochs_done - 1:
-                state.best_weights = copy_weights(model)
+            if patience:
+                state.keep_if_best()
             if on_plateau:
                 scheduler.step(figures.get("val_loss", figures["loss"]))
             elif scheduler is not None and each_step is None:
@@ -121,13 +121,6 @@ def _check_counts(**counts: Any) -> None:
             isinstance(count, Integral) and int(count) > 0
         ):
             raise ValueError(f"fit: {name} is {count!r}, but must be a positive integer")
-
-
-def _out_of_patience(state: State, patience: int | None) -> bool:
-    if patience is None:
-        return False
-    best = state.history.best_epoch
-    return state.epochs_done - (0 if best is None else best + 1) >= patience
 
 
 def _latest_losses(history: History) -> dict[str, float]:
@@ -156,9 +149,10 @@ def _train(
             number = value.item()
             steps += 1
             if not math.isfinite(number):
+                step = earlier + steps
                 raise FloatingPointError(
-                    f"fit: the loss is {number} at step {earlier + steps}, in epoch "
-                    f"{state.epochs_done + 1}: {_likely_cause(state, inputs, target, earlier + steps)}"
+                    f"fit: the loss is {number} at step {step}, in epoch {state.epochs_done + 1}: "
+                    + _likely_cause(state, inputs, target, step)
                 )
             value.backward()
             if clip_norm is not None:

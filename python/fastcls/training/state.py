@@ -1,5 +1,6 @@
 """All that a run needs in order to go on: kept in memory, and in a checkpoint."""
 
+import math
 import os
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,6 +35,8 @@ class State:
     generators: list[Generator]
     history: History = field(default_factory=History)
     best_weights: dict[str, Array] | None = None
+    best_loss: float = math.inf
+    epochs_since_best: int = 0
     # Chooses the held-out rows, and leaves the main stream of random numbers where it is.
     split_seed: int = field(default_factory=lambda: default_generator.initial_seed() % 2**32 + 1)
 
@@ -44,6 +47,13 @@ class State:
     def last(self, name: str) -> float:
         return self.history.get(name, [0])[-1]
 
+    def keep_if_best(self) -> None:
+        """Judge the epoch that has just ended by its validation loss."""
+        self.epochs_since_best += 1
+        if (loss := self.last("val_loss")) < self.best_loss:
+            self.best_weights = copy_weights(self.model)
+            self.best_loss, self.epochs_since_best = loss, 0
+
     def save(self, path: str | os.PathLike[str]) -> None:
         checkpoint = {
             "format": _FORMAT,
@@ -51,7 +61,7 @@ class State:
             "optimizer": self.optimizer.state_dict(),
             "scheduler": None if self.scheduler is None else self.scheduler.state_dict(),
             "history": dict(self.history),
-            "best_weights": self.best_weights,
+            "best": (self.best_weights, self.best_loss, self.epochs_since_best),
             "split_seed": self.split_seed,
             "random": [generator.get_state() for generator in self.generators],
         }
@@ -71,6 +81,7 @@ class State:
         if self.scheduler is not None:
             self.scheduler.load_state_dict(saved["scheduler"])
         self.history = History(saved["history"])
-        self.best_weights, self.split_seed = saved["best_weights"], saved["split_seed"]
+        self.best_weights, self.best_loss, self.epochs_since_best = saved["best"]
+        self.split_seed = saved["split_seed"]
         for generator, position in zip(self.generators, saved["random"], strict=True):
             generator.set_state(position)

@@ -1,0 +1,134 @@
+"""The n-gram, sparse, grouped and table kernels, against plain references."""
+
+import math
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+
+import fastcls
+from fastcls import _core
+from fastcls.ops.grouped import grouped_linear
+from fastcls.ops.ngrams import code_points
+from fastcls.ops.sparse import SparseRows
+from fastcls.preprocessing.vocabulary import Vocabulary
+
+
+@pytest.fixture(params=_core.available_isas(), autouse=True)
+def isa(request):
+    chosen = _core.isa()
+    _core.select_isa(request.param)
+    yield
+    _core.select_isa(chosen)
+
+
+def ngrams_of(text):
+    tokens = re.findall(r"[a-zé0-9]+|\S", text.lower())
+    line = " ".join(["", *text.lower().split(), ""]) if tokens else ""
+    words = [(token,) for token in tokens] + list(zip(tokens, tokens[1:], strict=False))  # noqa: RUF007
+    runs = [line[i : i + n] for n in range(2, 6) for i in range(len(line) - n + 1)]
+    return Counter(words), Counter(runs)
+
+
+@given(st.lists(st.text("abAé1 \n.好吃", max_size=30), min_size=1, max_size=6))
+def test_ngrams_give_the_products_of_a_plain_tf_idf(texts):
+    counted = [ngrams_of(text) for text in texts]
+    frequency = Counter(ngram for groups in counted for group in groups for ngram in group)
+    place = {ngram: i for i, ngram in enumerate(frequency)}
+    expected = np.zeros((len(texts), len(place)))
+    for row, groups in zip(expected, counted, strict=True):
+        for group in groups:
+            values = [
+                (1 + math.log(uses)) * (1 + math.log((1 + len(texts)) / (1 + frequency[ngram])))
+                for ngram, uses in group.items()
+            ]
+            row[[place[ngram] for ngram in group]] = np.divide(values, np.linalg.norm(values))
+
+    vocabulary = Vocabulary().extended(texts)
+    found = csr_array(vocabulary.encode(texts).compressed(), expected.shape).toarray()
+    assert len(vocabulary) == len(place)
+    np.testing.assert_allclose(np.sort(found), np.sort(expected), atol=1e-6)
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-5)
+
+
+@given(st.lists(st.text(st.characters(), max_size=20), max_size=5))
+def test_any_characters_fit_in_the_room_for_their_ngrams(texts):
+    rows = Vocabulary().extended(texts).encode(texts)
+    assert (rows.spans[1:, 0] >= rows.spans[:-1, 1]).all()
+    assert rows.spans.max(initial=0) <= len(rows.ids)
+
+
+def test_counting_outgrows_its_first_table_and_keeps_shared_ngrams():
+    rng = np.random.default_rng(0)
+    texts = ["".join(map(chr, rng.integers(0x4E00, 0x9000, 50))) for _ in range(100)]
+    once, _ = _core.count_ngrams(*code_points(texts[:1]), 1)
+    keys, counts = _core.count_ngrams(*code_points([*texts, texts[0], texts[0]]), 3)
+    shared = Counter(n for text in [*texts, texts[0], texts[0]] for g in ngrams_of(text) for n in g)
+    assert set(once) <= set(keys)
+    assert sorted(counts) == sorted(count for count in shared.values() if count >= 3)
+
+
+def test_case_width_and_composition_do_not_matter():
+    vocabulary = Vocabulary().extended(["café 1 strasse"])
+    rows = vocabulary.encode(["café 1 strasse", " CAFE\u0301\u00a0\uff11  Straße"])
+    first, second = csr_array(rows.compressed()).toarray()
+    np.testing.assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize("width", [1, 2, 7, 16, 48, 131])
+def test_sparse_product_and_descent(width):
+    rng = np.random.default_rng(0)
+    ids, values = rng.integers(50, size=3000, dtype=np.int32), rng.random(3000, np.float32)
+    rows = SparseRows(ids, values, np.sort(rng.integers(3001, size=(20, 2))))[[*range(20), 3]]
+    matrix = csr_array(rows.compressed(), (21, 50)).astype(float).toarray()
+    table, grad = rng.random((50, width), np.float32), rng.random((21, width), np.float32)
+    np.testing.assert_allclose(rows.times(table), matrix @ table, 1e-5)
+    expected = table + 0.5 * matrix.T @ grad
+    rows.descend(table, grad, -0.5)
+    np.testing.assert_allclose(table, expected, 1e-5)
+
+
+@pytest.mark.parametrize(("id_", "end"), [(-1, 1), (3, 1), (-(2**31), 1), (0, 2)])
+def test_sparse_rows_out_of_range_are_refused(id_, end):
+    rows = SparseRows(np.array([id_], np.int32), np.ones(1, np.float32), np.array([[0, end]]))
+    with pytest.raises(IndexError):
+        rows.descend(np.zeros((3, 2), np.float32), np.ones((1, 2), np.float32), 1)
+
+
+@pytest.mark.parametrize(("groups", "shared"), [(1, False), (3, False), (3, True)])
+@pytest.mark.parametrize(("relu", "dropout"), [(False, 0), (True, 0), (True, 0.25)])
+def test_grouped_linear_matches_pytorch(groups, shared, relu, dropout):
+    shapes = (37, 19 if shared else groups * 19), (groups, 19, 21), (groups, 21), (37, groups * 21)
+    *arrays, grad = (fastcls.randn(shape).numpy() for shape in shapes)
+    x, weight, bias = (torch.tensor(a, dtype=torch.float64, requires_grad=True) for a in arrays)
+    parts = x.view(37, -1, 19).expand(37, groups, 19)
+    expected = (torch.einsum("ngi,gio->ngo", parts, weight) + bias).flatten(1)
+    needs = (not shared, True, True)
+    y, saved = grouped_linear.forward(needs, *arrays, relu, dropout, 5, 0.3)
+    if relu:
+        assert (y[expected.detach() > 0] == 0).mean() == pytest.approx(dropout, abs=0.07)
+        expected = expected.relu() * torch.tensor(y != 0) / (1 - dropout)
+    ((expected * torch.tensor(grad)).sum() + 0.3 * weight.norm(dim=2).sum()).backward()
+
+    np.testing.assert_allclose(y, expected.detach(), atol=1e-5)
+    grads = grouped_linear.backward(grad, saved, needs)
+    for own, reference in list(zip(grads, (x, weight, bias), strict=True))[shared:]:
+        np.testing.assert_allclose(own, reference.grad, atol=2e-5)
+
+
+def test_expand_table():
+    rng = np.random.default_rng(0)
+    numbers, ramps = rng.normal(size=(9, 3)).astype(np.float32), rng.random((3, 25), np.float32)
+    ids, places = rng.integers(4, size=(9, 1), dtype=np.int32), np.array([2, -1, 0, 1])
+    heights = (numbers.repeat([20, 0, 5], 1) - ramps[0]) * ramps[1]
+    squashed, hot = numbers / np.sqrt(1 + (numbers / 3) ** 2), places[ids] == np.arange(3)
+    result = _core.expand_table(numbers, ids, places, 3, ramps, np.array([0, 20, 20, 25]))
+    expected = np.hstack((squashed, heights.clip(0, 0.5) - ramps[2], hot))
+    np.testing.assert_allclose(result, expected, atol=1e-6)
+    with pytest.raises(IndexError, match="no place"):
+        _core.expand_table(numbers, ids + 4, places, 3)
