@@ -326,6 +326,8 @@ def test_blocks_join_up_and_keep_their_notation(read, tmp_path, monkeypatch):
     whole = read(CLEAN)
     monkeypatch.setattr(table, "_BLOCK_ROWS", 2)
     pd.testing.assert_frame_equal(read(CLEAN), whole)
+    monkeypatch.setattr(table, "_MANY_VALUES", 0)
+    pd.testing.assert_frame_equal(read(CLEAN), whole)
 
     path = tmp_path / "stream"
     path.write_text("x\n0,5\n1\n1,234\n2\n0.5\n")

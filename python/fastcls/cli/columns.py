@@ -17,22 +17,8 @@ from fastcls.cli.table import Cells, Table
 
 # Among numbers or dates these are gaps. Among words they are words: NA is Namibia.
 GAP_WORDS = frozenset(
-    {
-        "na",
-        "n/a",
-        "n.a",
-        "nan",
-        "nat",
-        "null",
-        "none",
-        "missing",
-        "<na>",
-        "\\n",
-        "?",
-        "-",
-        "--",
-        ".",
-    }
+    {"na", "n/a", "n.a", "nan", "nat", "null", "none", "missing"}
+    | {"<na>", "\\n", "?", "-", "--", "."}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
 _BLANKS = {" ", "NaN", *GAP_WORDS, *map(str.upper, GAP_WORDS)}
@@ -98,7 +84,8 @@ class Converter:
                 return Column(cells.name, type_)
             rows, stray_rows = cells.counts[readable].sum(), cells.counts[strays].sum()
             many = readable.sum() > min(_FEW_NUMBERS, max(4, rows / 2))
-            if many and (strays.sum() <= 3 or stray_rows * 9 <= rows):
+            words = {cells.values[index] for index in np.flatnonzero(strays).tolist()}
+            if many and (len(words) <= 3 or stray_rows * 9 <= rows):
                 flags = "--numeric or --categorical" if type_ == "number" else "--categorical"
                 raise self._stray(cells, strays, type_, f", or {flags} for the column")
         return Column(cells.name, "category")
@@ -124,7 +111,7 @@ class Converter:
                 if column.type == "date":
                     values = values.astype("datetime64[s]")
                 frame[column.name] = values[cells.codes]
-        return pd.DataFrame(frame, copy=False)
+        return pd.DataFrame(frame)
 
     def check_order(self, cells: Cells, order: list[str]) -> None:
         """Refuse a value that is not in the `order` of an ordinal column."""

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import pandas as pd
 
 from fastcls.cli.scores import Evaluation, log_loss, predict_outcomes
 
@@ -22,14 +21,15 @@ def column_importance(evaluation: Evaluation) -> dict[str, float]:
     known = np.flatnonzero(~np.isnan(evaluation.likelihood))
     rows = np.resize(random.permutation(known), size)  # a small file is shuffled several times over
     sample, truth = (
-        evaluation.frame.iloc[rows].reset_index(drop=True).copy(),
+        evaluation.frame.iloc[rows].reset_index(drop=True),
         evaluation.truth[rows],
     )
     shuffled = sample.iloc[random.permutation(size)].reset_index(drop=True)
     before = log_loss(evaluation.likelihood[rows])
 
     def rise(group: list[str]) -> float:
-        frame = pd.concat([sample.drop(columns=group), shuffled[group]], axis=1)
+        frame = sample.copy()
+        frame.loc[:, group] = shuffled[group]  # in place, as a frame of many pieces is slow to read
         return log_loss(predict_outcomes(evaluation.model, frame, truth)[2]) - before
 
     while len(names) > _MOST_SINGLE_COLUMNS:

@@ -19,13 +19,14 @@ from fastcls.cli.spelling import Names, fold, nearest, tidy
 
 # A block ends at whichever comes first. Each is large enough to hide the cost per block.
 _BLOCK_ROWS, _BLOCK_CELLS, _BLOCK_CHARACTERS = 32_768, 1_000_000, 16_000_000
+_MANY_VALUES = 1000  # in a block: merging the repeats between blocks then costs more than it saves
 
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
 
 @dataclass
 class Cells:
-    """One column of text, with each distinct value stored (and so interpreted) only once."""
+    """One column of text. A value is stored, and so interpreted, at most once for each block."""
 
     name: str
     values: Sequence[str]
@@ -158,13 +159,13 @@ def _packed(values: Any) -> Any:
 
 
 def _joined(parts: list[Cells], lines: NDArray[np.int64]) -> Cells:
-    if len(parts) == 1:
-        return parts[0]
-    values = np.concatenate([np.asarray(part.values, object) for part in parts])
-    merged, distinct = pd.factorize(values)
     starts = np.cumsum([0] + [len(part.values) for part in parts[:-1]])
-    codes = [merged[start + part.codes] for start, part in zip(starts, parts, strict=True)]
-    return Cells(parts[0].name, _packed(distinct), np.concatenate(codes), lines)
+    codes = np.concatenate([start + part.codes for start, part in zip(starts, parts, strict=True)])
+    values = np.concatenate([part.values for part in parts])
+    if len(values) < _MANY_VALUES * len(parts):
+        merged, distinct = pd.factorize(values.astype(object))
+        values, codes = _packed(distinct), merged[codes]
+    return Cells(parts[0].name, values, codes, lines)
 
 
 @contextmanager
