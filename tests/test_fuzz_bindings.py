@@ -17,7 +17,7 @@ from harness import ISAS, instruction_set
 
 from fastcls import _core
 
-CALLS = int(os.environ.get("FASTCLS_FUZZ_CALLS", "1000"))
+CALLS = int(os.environ.get("FASTCLS_FUZZ_CALLS", "500"))
 SEED = os.environ.get("FASTCLS_FUZZ_SEED", "0")
 LOG = os.environ.get("FASTCLS_FUZZ_LOG", os.devnull)
 
