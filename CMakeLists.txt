@@ -14,7 +14,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Link-time optimisation could move wide instructions into code that every processor runs.
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 
-if(WIN32 OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8
+if(WIN32 OR CMAKE_SIZEOF_VOID_P EQUAL 4
    OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|aarch64|arm64")
   message(FATAL_ERROR
     "fastcls builds for 64-bit Linux and macOS, on x86-64 or Arm, but this is "

@@ -102,6 +102,12 @@ for text in [
         "tuple(x.sort(1))",
         "tuple(x.sort(1, descending=True))",
         "x.argsort(1)",
+        "tuple(x.sort())",
+        "(x * 3).long().argsort(dim=0, descending=True, stable=True)",
+        "tuple(x.topk(1 + x.size(2) // 20))",
+        "x.transpose(1, 2).contiguous()",
+        "x[0].T.long().contiguous()",
+        "x.norm(dim=(0, 2))",
         "tuple(x.topk(2, 1))",
     ],
     *[

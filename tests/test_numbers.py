@@ -273,6 +273,12 @@ def test_normalisation_of_a_constant(shape):
     assert not F.batch_norm(x.reshape(-1, 1), None, None, training=True).any()
 
 
+@pytest.mark.parametrize("dim", [0, 1])
+def test_logsumexp_of_infinities(dim):
+    x = torch.tensor([[-INF, -INF], [INF, 0], [-INF, 0], [NAN, -INF], [INF, NAN]])
+    np.testing.assert_equal((x if dim else x.T).logsumexp(dim).tolist(), [-INF, INF, 0, NAN, NAN])
+
+
 def test_a_masked_branch_passes_no_nan_back():
     x = leaf([0.0, 4.0])
     torch.where(x > 0, x.sqrt() + x.log(), 0.0).sum().backward()

@@ -5,15 +5,14 @@
 namespace fastcls {
 namespace {
 
-Shape common_shape(const Check& check, const Array& a, const Array& b) {
-  const Array& shorter = a.ndim() < b.ndim() ? a : b;
-  Shape shape = (&shorter == &a ? b : a).shape();
+Shape common_shape(const Check& check, const Shape& a, const Shape& b) {
+  const Shape& shorter = a.ndim() < b.ndim() ? a : b;
+  Shape shape = &shorter == &a ? b : a;
   for (int axis = 0; axis < shorter.ndim(); ++axis) {
+    const npy_intp own = shorter.data()[axis];
     npy_intp& size = shape[shape.ndim() - shorter.ndim() + axis];
-    if (size == 1) size = shorter.dim(axis);
-    if (size != shorter.dim(axis) && shorter.dim(axis) != 1) {
-      check.fail("shapes ", a.shape(), " and ", b.shape(), " do not broadcast together");
-    }
+    if (size == 1) size = own;
+    if (size != own && own != 1) check.fail("shapes ", a, " and ", b, " do not broadcast together");
   }
   return shape;
 }
@@ -35,15 +34,16 @@ bool safe_to_write(const Array& out, const Array& input) {
 
 // The result has the dtype of `a`, or goes into `out`.
 Array combine(Name name, Array a, Array b, const MaybeArray& out) {
-  static constexpr auto kNames =
-      std::to_array<std::string_view>({"add", "subtract", "multiply", "divide", "chain"});
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"add", "subtract", "multiply", "divide", "maximum", "minimum", "chain"});
   const Check check(name);
   const auto op = check.choice<Operator>("the operator", name, kNames);
   if (out) check.writable("the tensor", *out);
   return check.floating("input", out ? *out : a, [&]<class T>(T) {
     const bool direct = out && safe_to_write(*out, a) && safe_to_write(*out, b);
     const Array result =
-        direct ? *out : Array::empty<T>(out ? out->shape() : common_shape(check, a, b));
+        direct ? *out
+               : Array::empty<T>(out ? out->shape() : common_shape(check, a.shape(), b.shape()));
     launch(Combine<T>{op, operand<T>(check, a, result), operand<T>(check, b, result),
                       result.out<T>()});
     if (out && !direct) out->assign(result);
@@ -77,14 +77,17 @@ Array sum(Array x, int first, int last, const std::vector<npy_intp>& shape, doub
   });
 }
 
-// Along the last axis.
-Array argmax(Array x, bool least) {
-  const Check check(least ? "argmin" : "argmax");
-  if (x.cols() == 0 || x.cols() > ArgMax<float>::kMostCols)
-    check.fail("input has shape ", x.shape());
-  return check.floating("input", x, [&]<class T>(T) {
-    Array out = Array::empty<Index>(x.shape().leading());
-    launch(ArgMax<T>{x.matrix<T>(), least, out.data<Index>()});
+// The result has the dtype of `a`.
+Array where(Array mask, Array a, Array b) {
+  constexpr Check check("where");
+  if (mask.type() != NPY_BOOL) check.wrong_type("the mask", mask, "bool");
+  return check.floating("input", a, [&]<class T>(T) {
+    const Array out = Array::empty<T>(
+        common_shape(check, mask.shape(), common_shape(check, a.shape(), b.shape())));
+    check.broadcast("the mask", mask, out.shape());
+    if (out.size() > 0)
+      launch(Select<T>{mask.bytes(), operand<T>(check, a, out), operand<T>(check, b, out),
+                       out.out<T>()});
     return out;
   });
 }
@@ -106,8 +109,7 @@ const Bindings bindings([](py::module_& m) {
   m.def("combine", &combine, "operator"_a, "a"_a, "b"_a, "out"_a);
   m.def("broadcast", &broadcast, "x"_a, "shape"_a);
   m.def("sum", &sum, "x"_a, "first"_a, "last"_a, "shape"_a, "divisor"_a);
-  m.attr("most_argmax_columns") = ArgMax<float>::kMostCols;
-  m.def("argmax", &argmax, "x"_a, "least"_a);
+  m.def("where", &where, "mask"_a, "a"_a, "b"_a);
   m.def("sum_of_squares", &sum_of_squares, "arrays"_a);
 });
 

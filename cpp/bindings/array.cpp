@@ -23,6 +23,20 @@ std::optional<Index> row_bytes(const Array& array) {
   return stride.value_or(0);
 }
 
+// Copies a matrix or a stack of them from column-major to row-major, moving elements as T.
+template <class T>
+void copy_transposed(const Array& to, const Array& from) {
+  const int row = to.ndim() - 2;
+  const auto step = [](const Array& array, int axis) {
+    return array.byte_stride(axis) / array.item_bytes();
+  };
+  launch(Transpose<T>{{from.data<T>(), to.cols(), to.dim(row), step(from, row + 1)},
+                      {to.data<T>(), to.dim(row), to.cols(), step(to, row)},
+                      row > 0 ? to.dim(0) : 1,
+                      step(from, 0),
+                      step(to, 0)});
+}
+
 // Copies between arrays of one shape and type, and says whether their layouts let it.
 bool copy_rows(const Array& to, const Array& from) {
   auto* target = to.data<std::byte>();
@@ -34,9 +48,14 @@ bool copy_rows(const Array& to, const Array& from) {
   }
   constexpr Index kShortestRow = 32;  // NumPy does better on shorter ones, by looping across them
   const int last = to.ndim() - 1;
-  if (last < 1 || last > 2 || row < kShortestRow || to.byte_stride(last) != item ||
-      from.byte_stride(last) != item)
-    return false;
+  if (last < 1 || last > 2 || to.byte_stride(last) != item) return false;
+  if (from.byte_stride(last) != item) {
+    if (item < 4 || from.byte_stride(last - 1) != item || to.dim(last - 1) == 1 || to.cols() == 1)
+      return false;
+    item == 4 ? copy_transposed<float>(to, from) : copy_transposed<double>(to, from);
+    return true;
+  }
+  if (row < kShortestRow) return false;
   std::vector<CopyRows> slices(last == 2 ? to.dim(0) : 1);
   const Index rows = to.dim(last - 1);
   for (Index i = 0; i < std::ssize(slices); ++i) {

@@ -129,6 +129,18 @@ class Array {
     if (cols() < 8) dense<T>();
     return matrix<T>();
   }
+  // For a reduction along an axis: one row per line along it, and the size of the axes after it.
+  // Unless that is 1, the rows are dense and interleaved, as `for_strips` describes.
+  Index inner(int axis) const {
+    Index size = 1;
+    while (++axis < ndim()) size *= dim(axis);
+    return size;
+  }
+  template <class T>
+  Matrix<const T> along(int axis) {
+    if (axis >= ndim() - 1) return matrix<T>();
+    return {dense<T>(), size() / dim(axis), dim(axis), dim(axis)};
+  }
   // Rows of whatever dtype the array has.
   Matrix<const std::byte> bytes();
 

@@ -30,46 +30,64 @@ Array one_hot(Array labels, Index classes, Array one) {
   return out;
 }
 
-void scatter(const Array& out, int dim, Array index, Array source) {
-  constexpr Check check("scatter_");
-  check.writable("the tensor", out);
-  const int ndim = out.ndim();
-  dim = check.axis(dim, out);
+// Checks `index` against the table and the values, which may be one number, and runs the job.
+void move_along(const Check& check, Scatter::Mode mode, const Array& table, int dim, Array index,
+                const Array& values) {
+  const int ndim = table.ndim();
+  dim = check.axis(dim, table);
   if (index.size() == 0) return;
   check.ndim("index", index, ndim);
-  const bool scalar = source.ndim() == 0;
-  if (!scalar) check.ndim("src", source, ndim);
+  const bool scalar = values.ndim() == 0;
+  if (!scalar) check.ndim("src", values, ndim);
   for (int axis = 0; axis < ndim; ++axis) {
-    if (axis != dim && index.dim(axis) > out.dim(axis)) {
+    if (axis != dim && index.dim(axis) > table.dim(axis)) {
       check.fail("index of shape ", index.shape(), " does not fit in a tensor of shape ",
-                 out.shape());
+                 table.shape());
     }
-    if (!scalar && index.dim(axis) > source.dim(axis)) {
+    if (!scalar && index.dim(axis) > values.dim(axis)) {
       check.fail("index of shape ", index.shape(), " does not fit in src of shape ",
-                 source.shape());
+                 values.shape());
     }
   }
-  if (!PyArray_ISNOTSWAPPED(out.get())) check.wrong_type("the tensor", out, "in native byte order");
-  check.indices("index", index, {"that dimension has", out.dim(dim), "places"});
-  source.convert(out.type(), false);
-  for (Array* input : {&index, &source}) {  // the writes must not change what is still to be read
-    if (input->may_overlap(out)) *input = input->copy(input->type());
-  }
+  check.indices("index", index, {"that dimension has", table.dim(dim), "places"});
+  if (index.may_overlap(table)) index = index.copy(index.type());  // a write must not change it
 
-  Scatter job{
-      out.data<std::byte>(), index.data<Index>(), source.data<std::byte>(), out.item_bytes(), {},
-      {{1, 0, 0, 0}}};
+  Scatter job{mode,
+              table.data<std::byte>(),
+              index.data<Index>(),
+              values.data<std::byte>(),
+              table.item_bytes(),
+              {},
+              {{1, 0, 0, 0}}};
   for (int axis = 0; axis < ndim; ++axis) {
-    const Scatter::Axis steps{index.dim(axis), out.byte_stride(axis),
+    const Scatter::Axis steps{index.dim(axis), table.byte_stride(axis),
                               index.byte_stride(axis) / index.item_bytes(),
-                              scalar ? 0 : source.byte_stride(axis)};
+                              scalar ? 0 : values.byte_stride(axis)};
     if (axis == dim) {
       job.along = steps;
-    } else {
+    } else if (steps.size > 1) {
       job.across.push_back(steps);
     }
   }
   launch(job);
+}
+
+void scatter(const Array& out, int dim, const Array& index, Array source, bool add) {
+  const Check check(add ? "scatter_add" : "scatter_");
+  check.writable("the tensor", out);
+  if (!PyArray_ISNOTSWAPPED(out.get())) check.wrong_type("the tensor", out, "in native byte order");
+  if (add && !PyArray_ISALIGNED(out.get())) check.fail("the tensor is not aligned");
+  if (add) check.floating("the tensor", out, [](auto) {});
+  source.convert(out.type(), false);
+  if (source.may_overlap(out)) source = source.copy(source.type());
+  move_along(check, add ? Scatter::add : Scatter::write, out, dim, index, source);
+}
+
+Array gather(Array x, int dim, const Array& index) {
+  x.convert(x.type(), false);
+  Array out = Array::empty(index.shape(), x.type());
+  move_along(Check("gather"), Scatter::read, x, dim, index, out);
+  return out;
 }
 
 // A new array from the buffer cache, with the dtype of `like`.
@@ -82,7 +100,8 @@ Array allocate_like(const std::vector<npy_intp>& dims, const Array& like, bool z
 
 const Bindings bindings([](py::module_& m) {
   m.def("one_hot", &one_hot, "labels"_a, "classes"_a, "one"_a);
-  m.def("scatter", &scatter, "out"_a, "dim"_a, "index"_a, "source"_a);
+  m.def("scatter", &scatter, "out"_a, "dim"_a, "index"_a, "source"_a, "add"_a);
+  m.def("gather", &gather, "x"_a, "dim"_a, "index"_a);
   m.def("allocate", &allocate_like, "shape"_a, "like"_a, "zeroed"_a);
 });
 

@@ -1,7 +1,7 @@
 // Row-wise reductions (softmax, layer norm) written once for long and short rows.
 //
-// A kernel sees a strip: either one long row, with vectors along it, or a vector's worth of short
-// rows, transposed so that each lane is a row. In both, a value per row is a Vec.
+// A kernel sees a strip: either one long row, with vectors along it, or a vector's worth of rows,
+// laid out so that each lane is a row. In both, a value per row is a Vec.
 #pragma once
 
 #include "core/loops.h"
@@ -159,6 +159,53 @@ struct ShortRows {
   Partial<T> present() const { return {rows.begin, rows.size()}; }
 };
 
+// Rows along the middle axis of a dense (outer, cols, inner) array. Adjacent ones already lie as
+// ShortRows would put them, so they are read where they are.
+template <class T>
+struct InterleavedRows {
+  static constexpr Index kRows = kLanes<T>;
+  struct Buffer {};
+
+  Range rows;  // within one outer position
+  Index cols, inner;
+
+  const T* input(Matrix<const T> m, Buffer& /*buffer*/) const { return m.data + offset(); }
+  T* output(Matrix<T> m, Buffer& /*buffer*/) const { return m.data + offset(); }
+  void commit(Matrix<T> /*m*/, Buffer& /*buffer*/) const {}
+
+  FASTCLS_INLINE void each(auto body) const { each_of({0, cols}, body); }
+  FASTCLS_INLINE Vec<T> sum(auto term) const {
+    constexpr Index kChain = 256;  // a longer one would drift
+    Vec<T> total(0);
+    for (Index first = 0; first < cols; first += kChain) {
+      Vec<T> sum(0);
+      each_of({first, std::min(cols, first + kChain)}, [&](auto at) { sum += term(at); });
+      total += sum;
+    }
+    return total;
+  }
+  FASTCLS_INLINE Vec<T> total(Vec<T> lanes) const { return lanes; }
+  FASTCLS_INLINE Vec<T> maximum(auto term) const {
+    Vec<T> most(-kInfinity<T>);
+    each([&](auto at) { most = max(most, term(at)); });
+    return most;
+  }
+  FASTCLS_INLINE Vec<T> column(auto at) const { return Vec<T>(static_cast<T>(at.column)); }
+  FASTCLS_INLINE void store_rows(T* to, Vec<T> values) const {
+    Partial<T>{rows.begin, rows.size()}.store(to, values);
+  }
+
+ private:
+  struct At : Partial<T> {
+    Index column;
+  };
+
+  Index offset() const { return rows.begin / inner * inner * cols + rows.begin % inner; }
+  [[gnu::flatten]] FASTCLS_INLINE void each_of(Range columns, auto body) const {
+    for (Index c = columns.begin; c < columns.end; ++c) body(At{{c * inner, rows.size()}, c});
+  }
+};
+
 // Reads a strip's input as the term of a reduction.
 template <class T>
 FASTCLS_INLINE auto values_of(const T* input) {
@@ -198,6 +245,19 @@ void for_strips(Index rows, Index cols, Nanoseconds per_vector, const Body& body
     body(strip);
     return 0.0;
   });
+}
+
+// The same along the middle axis of (rows / inner, cols, inner), which is dense unless inner is 1.
+template <class T, class Body>
+void for_strips(Index rows, Index cols, Index inner, Nanoseconds per_vector, const Body& body) {
+  if (inner == 1) return for_strips<T>(rows, cols, per_vector, body);
+  const Index across = ceil_div(inner, kLanes<T>);
+  parallel_each(rows / inner * across, 10 + per_vector * static_cast<double>(cols),
+                [&](Index i) __attribute__((flatten)) {
+                  const Range own = block_of(inner, kLanes<T>, i % across);
+                  const Index first = i / across * inner;
+                  body(InterleavedRows<T>{{first + own.begin, first + own.end}, cols, inner});
+                });
 }
 
 }  // namespace fastcls::inline FASTCLS_ISA

@@ -32,6 +32,8 @@ void compute(const Combine<T>& job) {
     case Operator::subtract: return apply(std::minus<V>());
     case Operator::multiply: return apply(std::multiplies<V>());
     case Operator::divide: return apply(std::divides<V>());
+    case Operator::maximum: return apply([](V x, V y) { return select(isnan(y), y, max(x, y)); });
+    case Operator::minimum: return apply([](V x, V y) { return select(isnan(y), y, min(x, y)); });
     case Operator::chain: return apply([](V x, V y) { return select(y == T(0), V(0), x * y); });
   }
 }
@@ -65,28 +67,38 @@ void compute(const SumOfSquares<T>& job) {
   });
 }
 
+// A plain loop that the compiler vectorises, since the mask's lanes are narrower than the values'.
 template <class T>
-void compute(const ArgMax<T>& job) {
-  const Index cols = job.x.cols;
-  for_strips<T>(job.x.rows, cols, 1, [&]<class Strip>(Strip strip) {
-    BufferOf<Strip> buffer;
-    const T* x = strip.input(job.x, buffer);
-    const auto value = [x, sign = T(job.least ? -1 : 1)](auto at) { return at.load(x) * sign; };
-    const Vec<T> most = strip.maximum(value);
-    // The first NaN scores highest, and then the first of the greatest.
-    const Vec<T> score = strip.maximum([=](auto at) {
-      const Vec<T> own = value(at), rank = -strip.column(at);
-      return select(isnan(own), rank + T(cols), select(own == most, rank, Vec<T>(-kInfinity<T>)));
+void compute(const Select<T>& job) {
+  constexpr Index kBlock = 4096;
+  const Operand<T> a{job.a}, b{job.b};
+  const bool dense = a.dense() && b.dense() && job.mask.dense();
+  const Index rows = dense ? 1 : job.out.rows, cols = dense ? job.out.size() : job.out.cols;
+  const Index blocks = ceil_div(cols, kBlock);
+  parallel_each(rows * blocks, 3 + vectors_in<T>(std::min(cols, kBlock)), [&](Index i) {
+    const Index row = i / blocks;
+    const Range own = block_of(cols, kBlock, i % blocks);
+    const auto* mask = reinterpret_cast<const std::uint8_t*>(job.mask[row]);
+    const T *from_a = a.at(row, 0), *from_b = b.at(row, 0);
+    T* out = job.out[row];
+    const auto choose = [=](auto a_step, auto b_step) {
+#pragma omp simd
+      for (Index c = own.begin; c < own.end; ++c) {
+        const T yes = from_a[c * a_step], no = from_b[c * b_step];
+        out[c] = mask[c] != 0 ? yes : no;
+      }
+    };
+    unroll<4>([&](auto steps) {
+      constexpr std::integral_constant<Index, steps / 2> kA;
+      constexpr std::integral_constant<Index, steps % 2> kB;
+      if (a.col_stride == kA && b.col_stride == kB) choose(kA, kB);
     });
-    std::array<T, kLanes<T>> columns;
-    select(score > T(0), T(cols) - score, -score).store_unaligned(columns.data());
-    std::copy_n(columns.begin(), strip.rows.size(), job.out + strip.rows.begin);
   });
 }
 
 }  // namespace
 
-FASTCLS_FLOAT_KERNEL(ArgMax)
+FASTCLS_FLOAT_KERNEL(Select)
 FASTCLS_FLOAT_KERNEL(Combine)
 FASTCLS_FLOAT_KERNEL(Sum)
 FASTCLS_FLOAT_KERNEL(SumOfSquares)

@@ -1,6 +1,7 @@
-// The arithmetic between layers: residual sums, scaling, sums, norms and argmax.
+// The arithmetic between layers: residual sums, scaling, masks, sums and norms.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "core/view.h"
@@ -12,6 +13,8 @@ enum class Operator : std::uint8_t {
   subtract,
   multiply,
   divide,
+  maximum,  // NaN if either is
+  minimum,
   chain,  // a * b, but 0 where b is 0 whatever a holds: a derivative times the incoming gradient
 };
 
@@ -37,14 +40,12 @@ struct SumOfSquares {
   double* total;
 };
 
-// The column of the first NaN in each row, or else of its first greatest (or least) value.
+// out = mask ? a : b, with operands as in Combine.
 template <class T>
-struct ArgMax {
-  static constexpr Index kMostCols = 1 << 24;  // columns are counted in T
-
-  Matrix<const T> x;
-  bool least;
-  Index* out;
+struct Select {
+  Matrix<const std::byte> mask;
+  Strided<T> a, b;
+  Matrix<T> out;
 };
 
 }  // namespace fastcls

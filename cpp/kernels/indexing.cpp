@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/kernel.h"
+#include "core/transpose.h"
 
 namespace fastcls {
 namespace {
@@ -79,8 +80,28 @@ void compute(const CopyMany& job) {
                 [&](Index i) { compute(job.copies[i]); });
 }
 
+template <class T>
+void compute(const Transpose<T>& job) {
+  constexpr Index kSide = 64;  // a block of both matrices stays in the level-1 cache
+  const Index down = ceil_div(job.from.rows, kSide), across = ceil_div(job.from.cols, kSide);
+  const Nanoseconds cost =
+      10 + vectors_in<T>(std::min(kSide, job.from.rows)) *
+               static_cast<double>(std::min(kSide, round_up(job.from.cols, kLanes<T>)));
+  parallel_each(job.count * across * down, cost, [&](Index block) {
+    const Index i = block / (across * down);
+    const Range rows = block_of(job.from.rows, kSide, block % down),
+                cols = block_of(job.from.cols, kSide, block / down % across);
+    Matrix<const T> from = job.from.slice(rows).columns(cols);
+    Matrix<T> to = job.to.slice(cols).columns(rows);
+    from.data += i * job.from_step;
+    to.data += i * job.to_step;
+    transpose(from, to);
+  });
+}
+
 }  // namespace
 
+FASTCLS_FLOAT_KERNEL(Transpose)
 FASTCLS_KERNEL(GreatestId)
 FASTCLS_KERNEL(CopyRows)
 FASTCLS_KERNEL(CopyMany)

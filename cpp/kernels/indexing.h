@@ -26,6 +26,14 @@ struct CopyMany {
   std::span<const CopyRows> copies;
 };
 
+// to[i] = from[i]' for each of `count` matrices, which lie a step apart.
+template <class T>
+struct Transpose {
+  Matrix<const T> from;
+  Matrix<T> to;
+  Index count, from_step, to_step;
+};
+
 // Calls body with `bytes` as a compile-time constant where that lets a copy be one instruction.
 template <class Body>
 void with_fixed_size(Index bytes, const Body& body) {

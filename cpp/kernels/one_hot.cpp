@@ -28,35 +28,63 @@ void compute(const OneHot& job) {
   });
 }
 
-// A line along the scattered axis is written by one thread, so repeated indices do not race.
-void compute(const Scatter& job) {
+// Calls move(element of the table, its value). Threads take whole lines along
+// the indexed axis, so repeated indices do not race.
+template <class Move>
+void for_pairs(const Scatter& job, Move move) {
   Index lines = 1;
   for (const auto& axis : job.across) lines *= axis.size;
-  with_fixed_size(job.item_bytes, [&](auto bytes) {
-    parallel_for(lines, 2.0 * static_cast<double>(job.along.size), [&](Range range) {
-      const Scatter::Axis along = job.along, inner = job.across.back();
-      for (Index line = range.begin; line < range.end;) {
-        std::byte* out = job.out;
-        const Index* index = job.index;
-        const std::byte* source = job.source;
-        Index rest = line;
-        for (auto axis = job.across.rbegin(); axis != job.across.rend(); ++axis) {
-          const Index i = rest % axis->size;
-          rest /= axis->size;
-          out += i * axis->out;
-          index += i * axis->index;
-          source += i * axis->source;
-        }
-        const Index count = std::min(range.end - line, inner.size - line % inner.size);
-        for (Index i = 0; i < count; ++i) {
-          for (Index j = 0; j < along.size; ++j) {
-            std::memcpy(out + i * inner.out + index[i * inner.index + j * along.index] * along.out,
-                        source + i * inner.source + j * along.source, bytes);
-          }
-        }
-        line += count;
+  parallel_for(lines, static_cast<double>(job.along.size), [&](Range range) {
+    const Scatter::Axis along = job.along, inner = job.across.back();
+    for (Index line = range.begin; line < range.end;) {
+      std::byte* table = job.table;
+      const Index* index = job.index;
+      std::byte* values = job.values;
+      Index rest = line;
+      for (auto axis = job.across.rbegin(); axis != job.across.rend(); ++axis) {
+        const Index i = rest % axis->size;
+        rest /= axis->size;
+        table += i * axis->table;
+        index += i * axis->index;
+        values += i * axis->values;
       }
-    });
+      const Index count = std::min(range.end - line, inner.size - line % inner.size);
+      const auto pair = [=](Index i, Index j) {
+        move(table + i * inner.table + index[i * inner.index + j * along.index] * along.table,
+             values + i * inner.values + j * along.values);
+      };
+      if (inner.index < along.index) {  // the inner loop follows memory
+        for (Index j = 0; j < along.size; ++j) {
+          for (Index i = 0; i < count; ++i) pair(i, j);
+        }
+      } else {
+        for (Index i = 0; i < count; ++i) {
+          for (Index j = 0; j < along.size; ++j) pair(i, j);
+        }
+      }
+      line += count;
+    }
+  });
+}
+
+template <class T>
+void add_pairs(const Scatter& job) {
+  for_pairs(job, [](std::byte* sum, std::byte* value) {
+    *reinterpret_cast<T*>(sum) += *reinterpret_cast<T*>(value);
+  });
+}
+
+void compute(const Scatter& job) {
+  if (job.mode == Scatter::add)
+    return job.item_bytes == 4 ? add_pairs<float>(job) : add_pairs<double>(job);
+  with_fixed_size(job.item_bytes, [&](auto bytes) {
+    if (job.mode == Scatter::write) {
+      for_pairs(job,
+                [=](std::byte* element, std::byte* value) { std::memcpy(element, value, bytes); });
+    } else {
+      for_pairs(job,
+                [=](std::byte* element, std::byte* value) { std::memcpy(value, element, bytes); });
+    }
   });
 }
 

@@ -1,7 +1,8 @@
-// One-hot rows and scatter, for any dtype: elements are moved as bytes.
+// One-hot rows, scatter and gather, for any dtype: elements are moved as bytes.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "core/view.h"
@@ -15,16 +16,22 @@ struct OneHot {
   Matrix<std::byte> out;  // dense
 };
 
-// out[..., index[..., j, ...], ...] = source[..., j, ...] along one axis; of repeats the last wins.
+// Pairs table[..., index[..., j, ...], ...] with values[..., j, ...] along one axis.
 struct Scatter {
+  enum Mode : std::uint8_t {
+    write,  // table = values; of repeats the last wins
+    add,    // table += values, for floats
+    read,   // values = table: a gather
+  };
   // An axis of `index`, with each array's stride along it: in elements for index, else in bytes.
   struct Axis {
-    Index size, out, index, source;
+    Index size, table, index, values;
   };
 
-  std::byte* out;
+  Mode mode;
+  std::byte* table;
   const Index* index;
-  const std::byte* source;
+  std::byte* values;
   Index item_bytes;
   Axis along;
   std::vector<Axis> across;  // at least one

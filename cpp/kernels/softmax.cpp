@@ -8,7 +8,7 @@ namespace {
 
 template <class T>
 void compute(const Softmax<T>& job) {
-  for_strips<T>(job.x.rows, job.x.cols, 3, [&]<class Strip>(Strip strip) {
+  for_strips<T>(job.x.rows, job.x.cols, job.inner, 3, [&]<class Strip>(Strip strip) {
     BufferOf<Strip> buffer;
     const T* x = strip.input(job.x, buffer);
     T* y = strip.output(job.y, buffer);
@@ -26,8 +26,23 @@ void compute(const Softmax<T>& job) {
 }
 
 template <class T>
+void compute(const LogSumExp<T>& job) {
+  for_strips<T>(job.x.rows, job.x.cols, job.inner, 2, [&]<class Strip>(Strip strip) {
+    BufferOf<Strip> buffer;
+    const T* x = strip.input(job.x, buffer);
+    const Vec<T> most = strip.maximum(values_of(x));
+    Vec<T> excess = log1p_nonnegative(sum_exps_but_one<T>(strip, x, most, nullptr, job.x.stride));
+    if (any(isinf(most))) {  // then that is the result, unless the row has a NaN
+      const auto nan = [=](auto at) { return select(isnan(at.load(x)), at.load(x), Vec<T>(0)); };
+      excess = select(isinf(most), strip.sum(nan), excess);
+    }
+    strip.store_rows(job.out, most + excess);
+  });
+}
+
+template <class T>
 void compute(const SoftmaxBackward<T>& job) {
-  for_strips<T>(job.y.rows, job.y.cols, 3, [&]<class Strip>(Strip strip) {
+  for_strips<T>(job.y.rows, job.y.cols, job.inner, 3, [&]<class Strip>(Strip strip) {
     BufferOf<Strip> y_buffer, buffer;
     const T* y = strip.input(job.y, y_buffer);
     const T* g = strip.input(job.grad_y, buffer);
@@ -56,6 +71,7 @@ void compute(const SoftmaxBackward<T>& job) {
 }  // namespace
 
 FASTCLS_FLOAT_KERNEL(Softmax)
+FASTCLS_FLOAT_KERNEL(LogSumExp)
 FASTCLS_FLOAT_KERNEL(SoftmaxBackward)
 
 }  // namespace fastcls

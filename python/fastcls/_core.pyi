@@ -28,6 +28,7 @@ __all__: list[str] = [
     "dropout",
     "empty_cache",
     "expand_table",
+    "gather",
     "get_num_threads",
     "grouped_linear",
     "grouped_linear_backward",
@@ -35,12 +36,14 @@ __all__: list[str] = [
     "linear",
     "linear_backward",
     "linear_cross_entropy",
+    "logsumexp",
     "matmul",
     "merge_rows",
     "most_argmax_columns",
     "normalize",
     "normalize_backward",
     "one_hot",
+    "order",
     "permutation",
     "pointwise_loss",
     "pool",
@@ -61,6 +64,7 @@ __all__: list[str] = [
     "sum_of_squares",
     "take_rows",
     "version",
+    "where",
 ]
 
 class NgramIndex:
@@ -114,7 +118,7 @@ def allocate(
     zeroed: bool,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def argmax(
-    x: numpy.typing.NDArray[typing.Any], least: bool
+    x: numpy.typing.NDArray[typing.Any], dim: typing.SupportsInt | typing.SupportsIndex, least: bool
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def assign(
     to: numpy.typing.NDArray[typing.Any], values: numpy.typing.NDArray[typing.Any]
@@ -171,18 +175,26 @@ def expand_table(
     ramps: numpy.typing.NDArray[typing.Any] | None = None,
     bounds: numpy.typing.NDArray[typing.Any] | None = None,
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def gather(
+    x: numpy.typing.NDArray[typing.Any],
+    dim: typing.SupportsInt | typing.SupportsIndex,
+    index: numpy.typing.NDArray[typing.Any],
+) -> numpy.typing.NDArray[typing.Any]: ...
 def get_num_threads() -> int: ...
 def grouped_linear(
     x: numpy.typing.NDArray[typing.Any],
     weight: numpy.typing.NDArray[typing.Any],
     bias: numpy.typing.NDArray[typing.Any],
     relu: bool,
+    dropout: typing.SupportsFloat | typing.SupportsIndex,
+    seed: typing.SupportsInt | typing.SupportsIndex,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def grouped_linear_backward(
     grad: numpy.typing.NDArray[typing.Any],
     x: numpy.typing.NDArray[typing.Any],
     weight: numpy.typing.NDArray[typing.Any],
     y: numpy.typing.NDArray[typing.Any] | None,
+    dropout: typing.SupportsFloat | typing.SupportsIndex,
     lasso: typing.SupportsFloat | typing.SupportsIndex,
     need_x: bool,
 ) -> tuple[
@@ -226,6 +238,9 @@ def linear_cross_entropy(
     numpy.typing.NDArray[typing.Any] | None,
     numpy.typing.NDArray[typing.Any] | None,
 ]: ...
+def logsumexp(
+    x: numpy.typing.NDArray[typing.Any], dim: typing.SupportsInt | typing.SupportsIndex
+) -> numpy.typing.NDArray[typing.Any]: ...
 def matmul(
     a: numpy.typing.NDArray[typing.Any], b: numpy.typing.NDArray[typing.Any]
 ) -> numpy.typing.NDArray[typing.Any]: ...
@@ -261,6 +276,11 @@ def one_hot(
     labels: numpy.typing.NDArray[typing.Any],
     classes: typing.SupportsInt | typing.SupportsIndex,
     one: numpy.typing.NDArray[typing.Any],
+) -> numpy.typing.NDArray[typing.Any]: ...
+def order(
+    x: numpy.typing.NDArray[typing.Any],
+    count: typing.SupportsInt | typing.SupportsIndex,
+    descending: bool,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def permutation(draws: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
 def pointwise_loss(
@@ -344,6 +364,7 @@ def scatter(
     dim: typing.SupportsInt | typing.SupportsIndex,
     index: numpy.typing.NDArray[typing.Any],
     source: numpy.typing.NDArray[typing.Any],
+    add: bool,
 ) -> None: ...
 def select_isa(name: str) -> None: ...
 def set_num_threads(count: typing.SupportsInt | typing.SupportsIndex) -> None: ...
@@ -356,9 +377,14 @@ def sgd(
     dampening: typing.SupportsFloat | typing.SupportsIndex,
     nesterov: bool,
 ) -> None: ...
-def softmax(x: numpy.typing.NDArray[typing.Any], log: bool) -> numpy.typing.NDArray[typing.Any]: ...
+def softmax(
+    x: numpy.typing.NDArray[typing.Any], dim: typing.SupportsInt | typing.SupportsIndex, log: bool
+) -> numpy.typing.NDArray[typing.Any]: ...
 def softmax_backward(
-    grad: numpy.typing.NDArray[typing.Any], y: numpy.typing.NDArray[typing.Any], log: bool
+    grad: numpy.typing.NDArray[typing.Any],
+    y: numpy.typing.NDArray[typing.Any],
+    dim: typing.SupportsInt | typing.SupportsIndex,
+    log: bool,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def sparse_descent(
     table: numpy.typing.NDArray[typing.Any],
@@ -384,6 +410,11 @@ def sum(
 def sum_of_squares(arrays: collections.abc.Sequence[numpy.typing.NDArray[typing.Any]]) -> float: ...
 def take_rows(
     operation: str, table: numpy.typing.NDArray[typing.Any], ids: numpy.typing.NDArray[typing.Any]
+) -> numpy.typing.NDArray[typing.Any]: ...
+def where(
+    mask: numpy.typing.NDArray[typing.Any],
+    a: numpy.typing.NDArray[typing.Any],
+    b: numpy.typing.NDArray[typing.Any],
 ) -> numpy.typing.NDArray[typing.Any]: ...
 
 compiler: str = "GNU 12.2.0"

@@ -9,7 +9,6 @@ from fastcls.nn.functional.linear import activated_linear
 from fastcls.nn.linear import Linear
 from fastcls.nn.module import Module
 from fastcls.nn.parameter import Parameter
-
 from fastcls.tensors import Tensor
 
 

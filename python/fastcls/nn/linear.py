@@ -7,10 +7,8 @@ from fastcls.nn import init
 from fastcls.nn.functional.linear import activated_linear
 from fastcls.nn.module import Module
 from fastcls.nn.parameter import Parameter
-
 from fastcls.tensors import Tensor
 from fastcls.tensors.creation import empty
-
 from fastcls.tensors.shapes import flatten
 
 

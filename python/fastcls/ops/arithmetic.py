@@ -1,6 +1,7 @@
 """Element-wise arithmetic with broadcasting. The operands of one call have one dtype."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,25 @@ from fastcls import _core
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved, quietly
 from fastcls.ops.reduction import sum_to_shape
 
+_MINUS_ONE = np.array(-1, np.float32)
+
 
 def combine(operator: str, a: Array, b: Array, out: Array | None = None) -> Array:
-    """Add, subtract, multiply or divide; `out` may be `a`."""
+    """Apply "add", "subtract", "multiply", "divide", "maximum" or "minimum"; `out` may be `a`."""
     if a.dtype.kind == "f":
         return _core.combine(operator, a, b, out)
     return np.asarray(getattr(np, operator)(a, b, out=out))
+
+
+def _negated(x: Array) -> Array:
+    return _core.combine("multiply", x, _MINUS_ONE, None)
 
 
 def _sum_op(operator: str) -> Op:
     def backward(grad: Array, shapes: Saved, needs: Needs) -> Grads:
         by_a = sum_to_shape(grad, shapes[0]) if needs[0] else None
         by_b = sum_to_shape(grad, shapes[1]) if needs[1] else None
-        return by_a, np.asarray(-by_b) if by_b is not None and operator == "subtract" else by_b
+        return by_a, _negated(by_b) if by_b is not None and operator == "subtract" else by_b
 
     return Op(
         operator,
@@ -93,18 +100,25 @@ def _share(ahead: Array, own: Array, other: Array) -> Array:
     return np.where(own == other, 0.5, ahead | np.isnan(own) | np.isnan(other))
 
 
+def _choose(condition: Array, a: Array, b: Array) -> Array:
+    return (_core.where if a.dtype.kind == "f" else np.where)(condition, a, b)
+
+
 def _where(needs: Needs, condition: Array, a: Array, b: Array) -> tuple[Array, Saved]:
-    return np.where(condition, a, b), (condition, a.shape, b.shape)
+    return _choose(condition, a, b), (condition, a.shape, b.shape)
 
 
 def _where_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     condition, a_shape, b_shape = saved
+    zero = np.zeros((), grad.dtype)
     return (
         None,
-        sum_to_shape(np.where(condition, grad, 0), a_shape) if needs[1] else None,
-        sum_to_shape(np.where(condition, 0, grad), b_shape) if needs[2] else None,
+        sum_to_shape(_choose(condition, grad, zero), a_shape) if needs[1] else None,
+        sum_to_shape(_choose(condition, zero, grad), b_shape) if needs[2] else None,
     )
 
+
+_maximum, _minimum = partial(combine, "maximum"), partial(combine, "minimum")
 
 add = _sum_op("add")
 subtract = _sum_op("subtract")
@@ -121,16 +135,16 @@ power = _rule(
 remainder = _rule("remainder", np.remainder, lambda a, b: 1, lambda a, b: -(a // b))
 floor_divide = _rule("floor_divide", np.floor_divide)
 maximum = _rule(
-    "maximum", np.maximum, lambda a, b: _share(a > b, a, b), lambda a, b: _share(b > a, b, a)
+    "maximum", _maximum, lambda a, b: _share(a > b, a, b), lambda a, b: _share(b > a, b, a)
 )
 minimum = _rule(
-    "minimum", np.minimum, lambda a, b: _share(a < b, a, b), lambda a, b: _share(b < a, b, a)
+    "minimum", _minimum, lambda a, b: _share(a < b, a, b), lambda a, b: _share(b < a, b, a)
 )
-at_least = _rule("clamp", np.maximum, np.greater_equal, np.less)
-at_most = _rule("clamp", np.minimum, np.less_equal, np.greater)
+at_least = _rule("clamp", _maximum, np.greater_equal, np.less)
+at_most = _rule("clamp", _minimum, np.less_equal, np.greater)
 between = _rule(
     "clamp",
-    np.clip,
+    lambda x, low, high: _minimum(_maximum(x, low), high),
     lambda x, low, high: (x >= low) & (x <= high),
     lambda x, low, high: (x < low) & (low < high),
     lambda x, low, high: (x > high) | (high < low),

@@ -20,7 +20,7 @@ def _target_gradient(
 ) -> Array:
     rows = max(1, math.prod(logits.shape[:-1])) if reduction == "mean" else 1
     factor = np.asarray((smoothing - 1) / rows * (1 if weight is None else weight))
-    return _core.combine("chain", _core.softmax(logits, True), factor, None)
+    return _core.combine("chain", _core.softmax(logits, -1, True), factor, None)
 
 
 def _forward(

@@ -15,14 +15,19 @@ from fastcls.ops.rows import Rows
 Key: TypeAlias = tuple[Any, ...]
 
 
-def add_at(shape: tuple[int, ...], positions: Array, values: Array) -> Array:
-    """Return zeros of `shape` with `values` added at flat `positions`, summed in float64."""
-    if values.dtype.kind != "f":  # float64 would round large integers
-        totals = memory.zeros((math.prod(shape),), values.dtype)
-        np.add.at(totals, positions.ravel(), values.ravel())
-        return totals.reshape(shape)
-    sums = np.bincount(positions.ravel(), values.ravel(), math.prod(shape))
-    return memory.copy(sums.reshape(shape), values.dtype)
+def _add_at(shape: tuple[int, ...], basic: Key, advanced: Key, values: Array) -> Array:
+    """Return zeros of `shape` with `values` added at an index, which may repeat places."""
+    size = math.prod(shape)
+    if values.size * 8 >= size or size < 4096:
+        positions = np.arange(size).reshape(shape)[basic][advanced]
+        sums = np.bincount(positions.ravel(), values.ravel(), size)  # in float64
+        return memory.copy(sums.reshape(shape), values.dtype)
+    # Few places: find each coordinate from a broadcast range, with no pass over the whole.
+    places = [
+        _core.broadcast(axis, shape)[basic][advanced] for axis in np.indices(shape, sparse=True)
+    ]
+    positions = np.ravel(np.ravel_multi_index(places, shape))
+    return Rows.merge(positions, values.reshape(-1, 1), size).dense().reshape(shape)
 
 
 def _index(needs: Needs, x: Array, basic: Key, advanced: Key | None) -> tuple[Array, Saved]:
@@ -33,8 +38,7 @@ def _index(needs: Needs, x: Array, basic: Key, advanced: Key | None) -> tuple[Ar
 def _index_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     shape, basic, advanced = saved
     if advanced is not None:
-        positions = np.arange(math.prod(shape)).reshape(shape)[basic][advanced]
-        return (add_at(shape, positions, grad),)
+        return (_add_at(shape, basic, advanced, grad),)
     by_x = memory.zeros(shape, grad.dtype)
     _core.assign(by_x[basic], grad)
     return (by_x,)

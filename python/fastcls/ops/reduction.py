@@ -28,27 +28,39 @@ def sum_to_shape(grad: Array, shape: tuple[int, ...]) -> Array:
     return sum_over(grad, [axis for axis, size in enumerate(aligned) if size == 1], shape)
 
 
-def position_of_extreme(x: Array, axis: int | None, least: bool) -> Array:
-    """Return argmax or argmin along `axis`. NaN wins, and of equal values the first."""
-    along_rows = x.ndim > 1 and axis in (-1, x.ndim - 1)
-    if along_rows and x.dtype.kind == "f" and 0 < x.shape[-1] <= _core.most_argmax_columns:
-        return _core.argmax(x, least)
-    return np.asarray(x.argmin(axis) if least else x.argmax(axis))
-
-
 def _sum(
     needs: Needs, x: Array, axes: tuple[int, ...], shape: tuple[int, ...], divisor: int
 ) -> tuple[Array, Saved]:
     return sum_over(x, axes, shape, divisor), (x.shape, axes, divisor)
 
 
+def _with_axes(reduced: Array, shape: tuple[int, ...], axes: tuple[int, ...]) -> Array:
+    if reduced.ndim == 0:
+        return reduced
+    return reduced.reshape([1 if axis in axes else size for axis, size in enumerate(shape)])
+
+
 def _sum_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     shape, axes, divisor = saved
-    if grad.ndim:
-        grad = grad.reshape([1 if axis in axes else size for axis, size in enumerate(shape)])
+    grad = _with_axes(grad, shape, axes)
     if divisor > 1:
         grad = np.asarray(grad / divisor)
     return (_core.broadcast(grad, shape),)
+
+
+def _length(
+    needs: Needs, x: Array, axes: tuple[int, ...], shape: tuple[int, ...]
+) -> tuple[Array, Saved]:
+    length = sum_over(_core.combine("multiply", x, x, None), axes, shape)
+    np.sqrt(length, out=length)
+    return length, (x, length, axes)
+
+
+@quietly
+def _length_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    x, length, axes = saved
+    share = np.where(length == 0, 0, grad / length)
+    return (_core.combine("multiply", x, _with_axes(share, x.shape, axes), None),)
 
 
 def _extreme(needs: Needs, x: Array, ufunc: np.ufunc, axes: tuple[int, ...]) -> tuple[Array, Saved]:
@@ -72,6 +84,8 @@ def _running_sum(x: Array, axis: int) -> Array:
 
 total = Op("sum", _sum, _sum_backward, light=True)
 """`forward(needs, x, axes, shape, divisor)`: the sum over `divisor`, reshaped to `shape`."""
+length = Op("norm", _length, _length_backward, fresh=True)
+"""`forward(needs, x, axes, shape)`: the Euclidean norm, with a gradient of 0 at 0."""
 extreme = Op("max or min", _extreme, _extreme_backward, fresh=True)
 """`forward(needs, x, np.maximum or np.minimum, axes)` keeps the axes. Ties share the gradient."""
 cumsum = Op(

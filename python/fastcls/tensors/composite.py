@@ -84,7 +84,9 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Return `input` with `src` added at the places along `dim` that `index` names."""
     input = to_tensor(input)
     source = creation.as_tensor(src, input.dtype)[tuple(map(slice, np.shape(index)))]
-    return input + apply(one_hot.spread, (source, index), dim, input._array.shape)
+    return input + apply(
+        one_hot.spread, (source, index), shapes.axis_of(dim, input.ndim), input._array.shape
+    )
 
 
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:

@@ -32,7 +32,7 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 def _operand(value: Any) -> Any:
     if type(value) in _NUMBERS:
         return value
-    return value.item() if isinstance(value, np.number | np.bool_) else to_tensor(value)
+    return value.item() if isinstance(value, (np.number, np.bool_)) else to_tensor(value)
 
 
 def promote(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:

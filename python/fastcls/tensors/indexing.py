@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -138,7 +137,7 @@ def scatter(
 
 def gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """Read the places along `dim` that `index` names."""
-    return apply(one_hot.gather, (input, index), dim)
+    return apply(one_hot.gather, (input, index), operator.index(dim))
 
 
 def index_select(input: Tensor, dim: int, index: Any) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcls.ops import gemm
 from fastcls.tensors.elementwise import promote
-from fastcls.tensors.record import apply
+from fastcls.tensors.record import apply, to_array
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -21,7 +21,7 @@ def matmul(input: Any, other: Any) -> Tensor:
     left, right = a._array.shape, b._array.shape
     if not left or not right or left[-1] != right[-min(2, len(right))]:
         raise ValueError(f"matmul: shapes {left} and {right} cannot be multiplied")
-    if len(left) == len(right) in (2, 3) and left[:-2] == right[:-2]:
+    if len(left) <= 3 and left[:-2] == right[:-2]:
         return apply(gemm.matmul, (a, b))
     if len(right) == 1:
         return matmul(a, b.unsqueeze(1)).squeeze(-1)
@@ -36,7 +36,7 @@ def matmul(input: Any, other: Any) -> Tensor:
 
 
 def _of_rank(name: str, ndim: int, a: Any, b: Any) -> Tensor:
-    left, right = tuple(np.shape(a)), tuple(np.shape(b))
+    left, right = to_array(a).shape, to_array(b).shape
     if len(left) != ndim or len(right) != ndim or left[:-2] != right[:-2]:
         raise ValueError(f"{name} takes matching {ndim}-D tensors, not shapes {left} and {right}")
     return matmul(a, b)

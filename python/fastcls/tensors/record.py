@@ -61,7 +61,7 @@ def to_array(data: Any, dtype: Any = None) -> Array:
 
 
 def _first_element(data: Any) -> Any:
-    while isinstance(data, list | tuple) and data:
+    while isinstance(data, (list, tuple)) and data:
         data = data[0]
     return data
 
@@ -83,7 +83,7 @@ def to_tensor(data: Any) -> Tensor:
 
 def to_new_array(data: Any, dtype: Any = None) -> Array:
     """Return a copy of `data`, which may hold tensors that require gradients."""
-    if isinstance(data, list | tuple):
+    if isinstance(data, (list, tuple)):
         with no_grad():
             return to_array(data, dtype)
     return memory.copy(to_array(data, dtype))

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from fastcls.ops import reduction
+from fastcls.ops import order, reduction
 from fastcls.ops import softmax as softmax_op
-from fastcls.ops.op import Array
+from fastcls.ops.shape import reshape
 from fastcls.tensors import dtypes, elementwise
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.indexing import gather
@@ -114,28 +114,27 @@ def _root(x: Tensor, p: float) -> Tensor:
 @_reduction
 def norm(input: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return the vector p-norm of all elements, or along `dim`."""
-    order = 2 if p in ("fro", None) else p
-    if isinstance(order, str):
+    power = 2 if p in ("fro", None) else p
+    if isinstance(power, str):
         raise ValueError(f"norm: p is {p!r}, but must be a number or 'fro'")
+    if power == 2:
+        return apply(reduction.length, (_floating("norm", input),), *_plan(input, dim, keepdim)[:2])
     size = _floating("norm", input).abs()
-    if math.isinf(order):
-        return (amax if order > 0 else amin)(size, dim, keepdim)
-    if order == 0:
+    if math.isinf(power):
+        return (amax if power > 0 else amin)(size, dim, keepdim)
+    if power == 0:
         return sum(size != 0, dim, keepdim, dtype=input.dtype)
-    return _root(sum(size * size if order == 2 else size**order, dim, keepdim), order)
+    return sum(size, dim, keepdim) if power == 1 else _root(sum(size**power, dim, keepdim), power)
 
 
 @_reduction
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """Return `log(sum(exp(input)))` without overflow."""
-    input = elementwise.as_float(input)
-    most = amax(input.detach(), dim, True)
-    most = elementwise.where(most.isfinite(), most, 0.0)
-    shifted = input - most
-    ties = shifted == 0  # their ones are counted apart, so that log1p keeps a tiny remainder
-    rest = sum(elementwise.where(ties, shifted.expm1(), shifted.exp()), dim, True)
-    result = (rest + (sum(ties, dim, True) - 1)).log1p() + most
-    return result.reshape(_plan(input, dim, keepdim)[1])
+    result = elementwise.as_float(input)
+    axes, shape, _ = _plan(result, dim, keepdim)
+    for axis in axes:
+        result = apply(softmax_op.logsumexp, (result,), axis)
+    return apply(reshape, (result,), shape) if axes else result.clone()
 
 
 @_reduction
@@ -161,7 +160,7 @@ def _extreme(ufunc: np.ufunc, input: Tensor, dim: Dims, keepdim: bool) -> Tensor
     axes, shape, count = _plan(input, dim, keepdim)
     if count == 0:
         raise ValueError(f"there is no {ufunc.__name__} of no elements: the shape is {input.shape}")
-    return apply(reduction.extreme, (input,), ufunc, axes).reshape(shape)
+    return apply(reshape, (apply(reduction.extreme, (input,), ufunc, axes),), shape)
 
 
 @_reduction
@@ -177,8 +176,9 @@ def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 
 def _position(input: Tensor, dim: int | None, keepdim: bool, least: bool) -> Tensor:
-    found = reduction.position_of_extreme(input._array, dim, least)
-    return wrap(found.reshape(_plan(input, dim, True)[1]) if keepdim else found)
+    axis = None if dim is None else axis_of(dim, input._array.ndim)
+    found = order.position_of_extreme(input._array, axis, least)
+    return wrap(found if keepdim or not found.ndim else found.squeeze(axis))
 
 
 @_reduction
@@ -194,10 +194,13 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 
 
 def _taken(input: Tensor, dim: int, indices: Tensor, keepdim: bool = True) -> ValuesAndIndices:
-    values = gather(input, dim, indices) if input.ndim else input.clone()
+    if input._array.ndim == 0:
+        return ValuesAndIndices(input.clone(), indices)
+    values = gather(input, dim, indices)
     if keepdim:
         return ValuesAndIndices(values, indices)
-    return ValuesAndIndices(values.squeeze(dim), indices.squeeze(dim))
+    positions = indices._array.squeeze(dim)
+    return ValuesAndIndices(apply(reshape, (values,), positions.shape), wrap(positions))
 
 
 @_reduction
@@ -205,7 +208,11 @@ def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     """Return the greatest element; with `dim`, values and indices; with a tensor, `maximum`."""
     if isinstance(dim, _class.Tensor):
         return elementwise.maximum(input, dim)
-    return amax(input) if dim is None else _taken(input, dim, argmax(input, dim, True), keepdim)
+    return (
+        amax(input)
+        if dim is None
+        else _taken(input, dim, _position(input, dim, True, False), keepdim)
+    )
 
 
 @_reduction
@@ -213,20 +220,18 @@ def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     """Return the least element; with `dim`, values and indices; with a tensor, `minimum`."""
     if isinstance(dim, _class.Tensor):
         return elementwise.minimum(input, dim)
-    return amin(input) if dim is None else _taken(input, dim, argmin(input, dim, True), keepdim)
-
-
-def _order(array: Array, axis: int, descending: bool) -> Array:
-    if not descending or array.ndim == 0:
-        return array.argsort(axis, kind="stable").reshape(array.shape)
-    # Sorting the reversed array keeps equal elements in order and puts NaN first.
-    return array.shape[axis] - 1 - np.flip(np.flip(array, axis).argsort(axis, kind="stable"), axis)
+    return (
+        amin(input)
+        if dim is None
+        else _taken(input, dim, _position(input, dim, True, True), keepdim)
+    )
 
 
 @_reduction
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
     """Return the positions that sort along `dim`. The sort is always stable; NaN is greatest."""
-    return wrap(_order(input._array, axis_of(dim, input.ndim), descending))
+    axis = axis_of(dim, input.ndim)
+    return wrap(order.order(input._array, axis, input.size(axis) if input.ndim else 1, descending))
 
 
 @_reduction
@@ -238,21 +243,8 @@ def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = 
 @_reduction
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     """Return the `k` greatest (or least) values along `dim`, in order, and where they were."""
-    length = input.size(dim)
-    if not 0 <= k <= length:
-        raise ValueError(f"topk: k is {k}, but that dimension has {length} elements")
-    if k == 1:
-        return (max if largest else min)(input, dim, True)
-    rows = input._array.swapaxes(dim, -1)
-    part = slice(length - k, None) if largest else slice(k)
-    chosen = (
-        rows.argpartition(length - k if largest else k - 1)[..., part]
-        if k
-        else rows.argsort()[..., :0]
-    )
-    chosen = np.sort(chosen)
-    order = _order(np.take_along_axis(rows, chosen, -1), rows.ndim - 1, largest)
-    return _taken(input, dim, wrap(np.take_along_axis(chosen, order, -1).swapaxes(dim, -1)))
+    found = order.order(input._array, axis_of(dim, input._array.ndim), k, largest)
+    return _taken(input, dim, wrap(found))
 
 
 @_reduction

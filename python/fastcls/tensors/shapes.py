@@ -8,14 +8,12 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fastcls.ops import indexing, memory
 from fastcls.ops import shape as shape_ops
 from fastcls.tensors import dtypes
 from fastcls.tensors import tensor as _class
-from fastcls.tensors.aliasing import as_view
-from fastcls.tensors.record import apply, to_tensor, wrap
+from fastcls.tensors.aliasing import as_view, view_of
+from fastcls.tensors.record import apply, to_array, to_tensor, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -44,7 +42,7 @@ def sizes(arguments: Sequence[Any], named: Any = None) -> tuple[int, ...]:
     """Read sizes that were given one by one, as one sequence, or by a keyword."""
     if named is not None:
         arguments = (*arguments, named)
-    if len(arguments) == 1 and isinstance(arguments[0], tuple | list):
+    if len(arguments) == 1 and isinstance(arguments[0], (tuple, list)):
         arguments = arguments[0]
     return tuple(map(operator.index, arguments))
 
@@ -79,44 +77,55 @@ def contiguous(input: Tensor) -> Tensor:
 
 def reshape(input: Tensor, *new_shape: Any, shape: Any = None) -> Tensor:
     """Return the same elements in another shape: a view if possible. One size may be -1."""
-    input = to_tensor(input)
     wanted = sizes(new_shape, shape)
-    if min(wanted, default=0) < -1:
+    if wanted and min(wanted) < -1:
         raise ValueError(f"reshape: the shape is {wanted}, but only -1 stands for the rest")
-    result = apply(shape_ops.reshape, (input,), wanted)
-    shared = memory.owner(result._array) is memory.owner(input._array)
-    return as_view(result, input) if shared else result
+    return _reshaped(input, wanted)
+
+
+def _reshaped(input: Tensor, shape: Sequence[int]) -> Tensor:
+    if not isinstance(input, _class.Tensor):
+        input = to_tensor(input)
+    array = input._array
+    if input._node is None:
+        reshaped, node = array.reshape(shape), None
+    else:
+        result = apply(shape_ops.reshape, (input,), shape)
+        reshaped, node = result._array, result._node
+    if array.flags.c_contiguous or memory.owner(reshaped) is memory.owner(array):
+        return view_of(input, reshaped, node)
+    return wrap(reshaped, node)
 
 
 def view(input: Tensor, *new_shape: Any, size: Any = None) -> Tensor:
     """`reshape`, except that a copy is read-only: a write to it would not reach `input`."""
     result = reshape(input, *new_shape, shape=size)
-    if result._array.size and memory.owner(result._array) is not memory.owner(input._array):
+    if type(result) is not _class.View:
         result._array.flags.writeable = False
     return result
 
 
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """Join the dimensions from `start_dim` to `end_dim` into one."""
-    old = np.shape(input)
+    old = to_array(input).shape
     first, last = axis_of(start_dim, len(old)), axis_of(end_dim, len(old))
     if first > last:
         raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
-    return reshape(input, (*old[:first], math.prod(old[first : last + 1]), *old[last + 1 :]))
+    return _reshaped(input, (*old[:first], math.prod(old[first : last + 1]), *old[last + 1 :]))
 
 
 def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """Drop dimensions of size 1: all of them, or those among `dim`."""
-    old = np.shape(input)
+    old = to_array(input).shape
     axes = range(len(old)) if dim is None else [axis_of(d, len(old)) for d in sizes((dim,))]
-    return reshape(input, [size for i, size in enumerate(old) if size != 1 or i not in axes])
+    return _reshaped(input, [size for i, size in enumerate(old) if size != 1 or i not in axes])
 
 
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """Insert a dimension of size 1."""
-    old = np.shape(input)
+    old = to_array(input).shape
     axis = axis_of(dim, len(old) + 1)
-    return reshape(input, (*old[:axis], 1, *old[axis:]))
+    return _reshaped(input, (*old[:axis], 1, *old[axis:]))
 
 
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
@@ -172,7 +181,7 @@ def repeat(input: Tensor, *repeats: Any) -> Tensor:
 
 def flip(input: Tensor, *given: Any, dims: Any = None) -> Tensor:
     """Return a copy with these dimensions reversed."""
-    ndim = np.ndim(input)
+    ndim = to_array(input).ndim
     axes = [axis_of(dim, ndim) for dim in sizes(given, dims)]
     key = [slice(None, None, -1 if axis in axes else 1) for axis in range(ndim)]
     return clone(apply(indexing.index, (input,), (*key, ...), None))

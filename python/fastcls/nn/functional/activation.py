@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-
 from fastcls.ops.random import dropout as dropout_op
 from fastcls.ops.softmax import softmax as softmax_op
 from fastcls.tensors import Tensor, elementwise
@@ -11,7 +10,6 @@ from fastcls.tensors.aliasing import overwrite
 from fastcls.tensors.creation import as_tensor
 from fastcls.tensors.generator import default_generator
 from fastcls.tensors.record import apply, to_tensor
-from fastcls.tensors.shapes import axis_of
 
 
 def _activate(name: str, input: Tensor, inplace: bool, a: float = 0.0, b: float = 0.0) -> Tensor:
@@ -77,10 +75,9 @@ def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
 
 def _softmax(input: Tensor, dim: int | None, dtype: Any, log: bool) -> Tensor:
     input = to_tensor(input) if dtype is None else as_tensor(input, dtype)
-    ndim = input._array.ndim
     if dim is None:  # PyTorch's choice: the class dimension of an image or of a batch
-        dim = 0 if ndim in (0, 1, 3) else 1
-    return apply(softmax_op, (input,), -1 if dim in (-1, ndim - 1) else axis_of(dim, ndim), log)
+        dim = 0 if input.ndim in (0, 1, 3) else 1
+    return apply(softmax_op, (input,), int(dim), log)
 
 
 def softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:

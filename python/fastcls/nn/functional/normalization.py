@@ -70,7 +70,7 @@ def batch_norm(
     if training and count == 1:
         raise ValueError(f"batch_norm: training needs 2 values per channel, not shape {shape}")
 
-    columns = input if len(shape) == 2 else input.transpose(1, -1)
+    columns = input if len(shape) == 2 else input.transpose(1, -1).contiguous()
     given = None if training else np.array(running)
     y, statistics = apply(normalize_op, (columns, weight, bias), eps, True, given)
     if training and running and count:

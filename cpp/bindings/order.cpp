@@ -1,0 +1,49 @@
+#include "kernels/order.h"
+
+#include "bindings/call.h"
+
+namespace fastcls {
+namespace {
+
+// The result keeps `dim`, with size 1.
+Array argmax(Array x, int dim, bool least) {
+  const Check check(least ? "argmin" : "argmax");
+  const int axis = check.axis(dim, x);
+  if (x.dim(axis) == 0 || x.dim(axis) > ArgMax<float>::kMostCols) {
+    check.fail("dimension ", axis, " of shape ", x.shape(), " is empty or too long");
+  }
+  Shape shape = x.shape();
+  shape[axis] = 1;
+  return check.floating("input", x, [&]<class T>(T) {
+    Array out = Array::empty<Index>(shape);
+    if (out.size() > 0)
+      launch(ArgMax<T>{x.along<T>(axis), x.inner(axis), least, out.data<Index>()});
+    return out;
+  });
+}
+
+// Along the last axis. Integers and booleans are compared as int64.
+Array order(Array x, Index count, bool descending) {
+  if (count < 0 || count > x.cols())
+    Check("topk").fail("k is ", count, ", but that dimension has ", x.cols(), " elements");
+  Array out = Array::empty<Index>(x.shape().leading().plus(count));
+  const auto sort = [&]<class T>(T) {
+    if (out.size() > 0) launch(Order<T>{x.matrix<T>(), descending, out.out<Index>()});
+  };
+  if (PyTypeNum_ISFLOAT(x.type())) {
+    Check("sort").floating("input", x, sort);
+  } else {
+    if (!PyTypeNum_ISBOOL(x.type())) Check("sort").integers("input", x);
+    sort(Index{});
+  }
+  return out;
+}
+
+const Bindings bindings([](py::module_& m) {
+  m.attr("most_argmax_columns") = ArgMax<float>::kMostCols;
+  m.def("argmax", &argmax, "x"_a, "dim"_a, "least"_a);
+  m.def("order", &order, "x"_a, "count"_a, "descending"_a);
+});
+
+}  // namespace
+}  // namespace fastcls
