@@ -1,6 +1,7 @@
 """What holds for all three classifiers."""
 
 import pickle
+from enum import Enum
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +53,14 @@ def task(request):
 
 @pytest.mark.parametrize(
     "labels",
-    [["b", "a", "東"], [7, -1, 2**60], [1.0, 3.0, 2.0], [True, False, True], [1, "1", "x"]],
+    [
+        list(Enum("Colour", "red green blue")),
+        ["b", "a", "東"],
+        [7, -1, 2**60],
+        [1.0, 3.0, 2.0],
+        [True, False, True],
+        [1, "1", "x"],
+    ],
     ids=str,
 )
 def test_learns_labels_of_any_type(task, labels):

@@ -105,6 +105,14 @@ def test_extreme_values_give_finite_probabilities():
         assert np.isfinite(model.predict_proba(X * 1e300)).all()
 
 
+def test_outliers_and_heavy_tails_do_not_hide_the_columns_of_a_wide_table():
+    X = np.random.default_rng(0).normal(size=(2000, 80))
+    y = X[:, 0] + X[:, 1] > 0
+    assert held_out_accuracy(np.exp(2 * X), y) > 0.75
+    X[5, 0], X[9, 1] = 1e6, -9999
+    assert held_out_accuracy(X, y) > 0.93
+
+
 def test_a_table_with_nothing_to_learn_from_is_refused():
     with pytest.raises(ValueError, match=r"no column to learn from.*'a' is constant, 'b' is empty"):
         TabularClassifier().fit({"a": [1, 1], "b": [None, None]}, [0, 1])

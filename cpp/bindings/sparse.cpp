@@ -24,7 +24,8 @@ SparseRows read_rows(const Array& table, Array& ids, Array& values, Array& spans
     for (Index i = span.begin; i < span.end; ++i)
       signs |= rows.ids[i] | static_cast<std::int32_t>(0U + last - rows.ids[i]);
     if (signs < 0)
-      check.fail<py::index_error>("row ", r, " has an id outside the table's ", last + 1, " rows");
+      check.fail<py::index_error>("row ", r, " has an id outside the table's ", table.dim(0),
+                                  " rows");
   }
   return rows;
 }
@@ -40,6 +41,8 @@ void sparse_descent(Array table, Array ids, Array values, Array spans, Array gra
   const SparseRows rows = read_rows(table, ids, values, spans);
   check.writable("table", table);
   if (!PyArray_ISCARRAY(table.get())) check.fail("table must be C-contiguous and aligned");
+  if (table.may_overlap(ids) || table.may_overlap(spans))
+    check.fail("table must be apart from ids and spans");
   check.shape("the gradient", grad, {rows.size(), table.cols()});
   launch(SparseDescent{rows, grad.matrix<float>(), rate, table.out<float>()});
 }

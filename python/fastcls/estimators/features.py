@@ -14,6 +14,7 @@ from fastcls.preprocessing import Codes, TableEncoder
 from fastcls.preprocessing.scaling import sample_rows
 
 _MOST_RAMPED = 64  # with more numbers than this, each is only scaled to its range
+_WIDEST_RANGE = 6  # in interquartile ranges; outliers past it must not flatten the other values
 _MOST_ONE_HOT = 64  # a column with more levels is embedded
 _LEAST_EXACT_ROWS, _LEAST_EXACT_COUNT = 5000, 5
 _RATE_PER_VARIANCE = 3  # from 2 to 8 validate alike
@@ -68,7 +69,7 @@ class Features:
         rows, count = codes.numbers.shape
         gains, shapes, exact = None, [np.empty((3, 0))] * count, {}
         if count > _MOST_RAMPED:
-            gains = 1 / np.maximum(np.ptp(codes.numbers, axis=0), np.float32(1e-6))
+            gains = 1 / np.ptp(codes.numbers, axis=0).clip(1e-6, _WIDEST_RANGE)
         intervals = 8 if rows < 1000 else 16 if count > 16 else 32
         for j, numbers in enumerate(sample_rows(codes.numbers).T if gains is None else ()):
             values, counts = np.unique(numbers, return_counts=True)

@@ -118,14 +118,13 @@ class SequenceClassifier(Classifier):
         max_length: Of a longer sequence, only so many tokens are read, half from each end.
         epochs: Passes over the sequences. By default 20 for 1,000 sequences and 8 for 100,000.
         batch_size: By default 128, and less for few or long sequences.
-        learning_rate: Adam's rate at the peak of its schedule.
+        learning_rate: Adam's rate at the peak of its schedule, by default 0.01.
         class_weight: "balanced", or a dict from labels to weights.
         random_state: An integer gives the same model at any number of threads.
         progress: As for `fastcls.fit`.
     """
 
     _counts = (*Classifier._counts, "embedding_size", "hidden_size", "num_layers", "max_length")
-    learning_rate: float
 
     def __init__(
         self,
@@ -138,7 +137,7 @@ class SequenceClassifier(Classifier):
         max_length: int | None = 10_000,
         epochs: int | None = None,
         batch_size: int | None = None,
-        learning_rate: float = 0.01,
+        learning_rate: float | None = None,
         class_weight: Any = None,
         random_state: Any = None,
         progress: Setting = None,
@@ -206,9 +205,8 @@ class SequenceClassifier(Classifier):
         rows = len(inputs)
         size = 32 if rows < 2000 or inputs.lengths.mean() > 100 else 64 if rows < 8000 else 128
         size, steps = self._length(rows, size, max(100, 80 * rows**0.8 / size))
-        return Plan(
-            1, folds_for(rows), 1, size, steps, min(10, steps), self.learning_rate, warm_cosine
-        )
+        rate = self.learning_rate or 0.01
+        return Plan(1, folds_for(rows), 1, size, steps, min(10, steps), rate, warm_cosine)
 
     def _design(self, inputs: _Sequences, classes: int, members: int) -> dict[str, Any]:
         names = ("cell", "embedding_size", "hidden_size", "num_layers", "dropout")

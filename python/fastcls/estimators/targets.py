@@ -52,7 +52,12 @@ def _distinct(y: Array) -> tuple[Array, Array]:
             "y holds collections of labels; turn them into a matrix of 0 and 1 with scikit-learn's "
             "MultiLabelBinarizer"
         )
-    labels, classes = pd.factorize(y, sort=True)
+    try:
+        labels, classes = pd.factorize(y, sort=True)
+    except TypeError:  # labels without an order, such as an enum's members, go by their text
+        labels, classes = pd.factorize(y)
+        order = np.argsort([str(label) for label in classes])
+        labels, classes = np.append(order.argsort(), -1)[labels], classes[order]
     gaps = np.array([*map(is_missing, classes), True])[labels]
     if gaps.any():
         raise ValueError(

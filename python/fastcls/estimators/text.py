@@ -64,20 +64,18 @@ class TextClassifier(Classifier):
     Args:
         epochs: Passes over the texts. By default 5, or 10 for under 2,000 texts.
         batch_size: By default 32.
-        learning_rate: The first step size for one text's loss. It falls to 0.
+        learning_rate: The step size for one text's loss, by default 1. It falls to 0.
         class_weight: "balanced", or a dict from labels to weights.
         random_state: An integer gives the same model at any number of threads.
         progress: As for `fastcls.fit`.
     """
-
-    learning_rate: float
 
     def __init__(
         self,
         *,
         epochs: int | None = None,
         batch_size: int | None = None,
-        learning_rate: float = 1.0,
+        learning_rate: float | None = None,
         class_weight: Any = None,
         random_state: Any = None,
         progress: Setting = None,
@@ -122,17 +120,9 @@ class TextClassifier(Classifier):
         epochs, folds = (10, 5) if rows < 2000 else (5, folds_for(rows))
         blind = 5 if rows < 2000 else 3 if rows < 5000 else 1
         size, steps = self._length(rows, _BATCH, epochs * max(1, rows / _BATCH))
+        rate = self.learning_rate or 1.0
         # The blind members only find the temperature for the last one.
-        return Plan(
-            blind + 1,
-            folds,
-            blind,
-            size,
-            steps,
-            min(5, steps),
-            self.learning_rate,
-            lambda done: 1 - done,
-        )
+        return Plan(blind + 1, folds, blind, size, steps, min(5, steps), rate, lambda t: 1 - t)
 
     def _design(self, inputs: _Texts, classes: int, members: int) -> dict[str, Any]:
         return {"members": members, "features": len(self.vocabulary_), "classes": classes}

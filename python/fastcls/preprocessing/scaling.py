@@ -22,9 +22,10 @@ class Statistics(NamedTuple):
 
 
 def sample_rows(matrix: Array) -> Array:
+    """Return all rows or, of many, some. Arrays of one length give the same rows."""
     if len(matrix) <= _SAMPLE:
         return matrix
-    return matrix[np.sort(np.random.default_rng(0).integers(len(matrix), size=_SAMPLE))]
+    return matrix[np.sort(np.random.default_rng(0).choice(len(matrix), _SAMPLE, replace=False))]
 
 
 def refuse_infinity(names: Sequence[Hashable], matrix: Array) -> None:

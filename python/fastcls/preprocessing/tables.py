@@ -3,6 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -99,7 +100,7 @@ class _Pandas(Table):
         if dtype.kind == "f":
             return series.to_numpy(float, na_value=np.nan)
         if dtype.kind in "iub" and not series.hasnans:
-            return series.to_numpy(dtype.numpy_dtype)
+            return _from_array(name, series.to_numpy())
         return factorize(name, series)
 
     def has_plain_numbers(self, name: Hashable) -> bool:
@@ -156,7 +157,8 @@ class _Record(Table):
     def numbers(self, names: Sequence[Hashable]) -> Array:
         values = [self.values[self.positions[name]] for name in names]
         if set(map(type, values)) <= {int, float, bool, type(None)}:
-            return np.array([values], float)
+            with suppress(OverflowError):
+                return np.array([values], float)
         return super().numbers(names)
 
 
@@ -177,9 +179,17 @@ def as_table(X: Any) -> Table:
         return _Pandas(X)
     if isinstance(frame := nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame):
         return _Narwhals(frame)
+    if isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
+        raise TypeError("X is a lazy frame; pass X.collect()")
     if isinstance(X, np.ndarray) and X.dtype.names:
         return _Pandas(pd.DataFrame(X))
     if isinstance(X, list | tuple):  # NumPy would turn the numbers beside a string into strings
         X = np.array(X, object)
+        if X.ndim == 1 and len(X) and isinstance(X[0], list | tuple):
+            lengths = [np.size(row) for row in X]
+            row = int(np.not_equal(lengths, lengths[0]).argmax())
+            raise ValueError(
+                f"row {row} of X has {lengths[row]} values, but row 0 has {lengths[0]}"
+            )
     options = {"ensure_all_finite": False, "ensure_min_samples": 0}
     return _Matrix(check_array(X, dtype=None, input_name="X", **options))

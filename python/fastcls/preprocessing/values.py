@@ -4,6 +4,7 @@ import datetime
 from collections.abc import Hashable
 from dataclasses import dataclass
 from decimal import Decimal
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -93,10 +94,10 @@ def as_dates(name: Hashable, values: Values) -> Array:
     if not isinstance(values, Factor) and values.dtype.kind == "M":
         return values
     factor = as_factor(name, values)
-    given = pd.Index(factor.values, dtype=object)
+    given = pd.Index([None if isinstance(v, Number) else v for v in factor.values], dtype=object)
     dates = pd.to_datetime(given, format="ISO8601", utc=True, errors="coerce")
     for value, failed in zip(factor.values, dates.isna(), strict=True):
-        if value is not None and (failed or isinstance(value, int | float)):
+        if failed and value is not None:
             raise ValueError(
                 f"column {name!r} is of dates, but has {value!r:.60}, which is neither a date nor "
                 "a string such as '2024-01-31'"
