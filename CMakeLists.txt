@@ -22,7 +22,7 @@ if(WIN32 OR CMAKE_SIZEOF_VOID_P EQUAL 4
 endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
-find_package(pybind11 CONFIG REQUIRED)
+find_package(pybind11 3 CONFIG REQUIRED)
 
 if(APPLE)  # Homebrew keeps libomp off the search path
   list(APPEND CMAKE_PREFIX_PATH /opt/homebrew/opt/libomp /usr/local/opt/libomp)

@@ -70,9 +70,10 @@ $(OUT)/arm-python: | $(OUT)/venv
 # This machine's Python headers serve, because both processors are little-endian and 64-bit.
 ARM := PYTHONPATH=$(OUT)/arm qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu cortex-a72
 arm: $(OUT)/expected | $(OUT)/arm-python
-	CXX=aarch64-linux-gnu-g++ SETUPTOOLS_EXT_SUFFIX=.so $(PIP) install --upgrade --no-deps \
+	CXX=aarch64-linux-gnu-g++ $(PIP) install --upgrade --no-deps \
 	  -Ccmake.define.CMAKE_SYSTEM_NAME=Linux -Ccmake.define.CMAKE_SYSTEM_PROCESSOR=aarch64 \
 	  --target $(OUT)/arm $(ROOT)
+	mv $(OUT)/arm/fastcls/_core.*.so $(OUT)/arm/fastcls/_core.so
 	$(call check,$(ARM) $(OUT)/arm-python/bin/python,baseline)
 
 clean:
