@@ -65,13 +65,26 @@ class Arguments:
     def allocate(self):
         return [self.n, self.i], self.floats(), True
 
+    def logsumexp(self):
+        return self.batch(), self.pick([0, -1])
+
     def argmax(self):
-        return self.batch(), *self.flags(1)
+        return *self.logsumexp(), *self.flags(1)
 
     softmax = argmax
 
     def softmax_backward(self):
-        return self.assign() + tuple(self.flags(1))
+        return *self.assign(), self.pick([0, -1]), *self.flags(1)
+
+    def order(self):
+        return self.batch(), self.pick([1, self.i]), *self.flags(1)
+
+    def where(self):
+        _, a, b, _ = self.combine()
+        return a > 0.5, a, b
+
+    def gather(self):
+        return self.scatter()[:3]
 
     def assign(self):
         x = self.batch()
@@ -110,7 +123,13 @@ class Arguments:
 
     def scatter(self):
         source = self.floats(*self.pick([(self.n, self.i), ()]))
-        return self.floats(self.n, self.o), 1, self.ids(self.o, self.n, self.i), source
+        return (
+            self.floats(self.n, self.o),
+            1,
+            self.ids(self.o, self.n, self.i),
+            source,
+            *self.flags(1),
+        )
 
     def take_rows(self):
         return "embedding", self.floats(self.o, self.i), self.ids(self.o, self.n)
@@ -397,8 +416,6 @@ def log():
 @pytest.mark.filterwarnings("ignore")  # NumPy's, about casts of extreme values
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_spoiled_call_returns_or_is_refused(name, log):
-    if name == "sparse_descent":
-        pytest.skip("it crashes when its ids or spans share memory with its table")
     for call in range(CALLS):
         rng = random.Random(f"{SEED} {name} {call}")
         with instruction_set(rng.choice(ISAS)):

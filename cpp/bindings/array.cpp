@@ -50,7 +50,8 @@ bool copy_rows(const Array& to, const Array& from) {
   const int last = to.ndim() - 1;
   if (last < 1 || last > 2 || to.byte_stride(last) != item) return false;
   if (from.byte_stride(last) != item) {
-    if (item < 4 || from.byte_stride(last - 1) != item || to.dim(last - 1) == 1 || to.cols() == 1)
+    constexpr Index kFewestRows = 8;  // with fewer, most of a square of vectors is empty
+    if (item < 4 || from.byte_stride(last - 1) != item || to.dim(last - 1) < kFewestRows)
       return false;
     item == 4 ? copy_transposed<float>(to, from) : copy_transposed<double>(to, from);
     return true;

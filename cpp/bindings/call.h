@@ -33,8 +33,10 @@ class Needs {
   explicit Needs(py::handle list_or_tuple) : items_(list_or_tuple) {}
 
   bool operator[](Index i) const {
-    return i < PySequence_Fast_GET_SIZE(items_.ptr()) &&
-           PyObject_IsTrue(PySequence_Fast_GET_ITEM(items_.ptr(), i)) > 0;
+    if (i >= PySequence_Fast_GET_SIZE(items_.ptr())) return false;
+    const int truth = PyObject_IsTrue(PySequence_Fast_GET_ITEM(items_.ptr(), i));
+    if (truth < 0) throw py::error_already_set();
+    return truth > 0;
   }
 
  private:

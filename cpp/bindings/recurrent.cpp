@@ -60,14 +60,11 @@ class Problem {
     return *parameter;
   }
 
-  // A copy of a state or its gradient for the kernel to update. None stands for zeros.
+  // Room for a state or its gradient, which starts from `given`.
   template <class T>
-  Array working_state(const char* name, MaybeArray& given) const {
+  Array new_state(const char* name, const MaybeArray& given) const {
     check.shape(name, given, state_shape());
-    Array state = Array::empty<T>(state_shape());
-    given ? std::copy_n(given->dense<T>(), state.size(), state.data<T>())
-          : std::fill_n(state.data<T>(), state.size(), T(0));
-    return state;
+    return Array::empty<T>(state_shape());
   }
 
   // One direction's part of each argument.
@@ -81,8 +78,10 @@ class Problem {
             weight(d * kPerDirection + 1).strided<T>()};
   }
   template <class T>
-  Matrix<T> state(const MaybeArray& states, Index d) const {
-    return out<T>(states).slice({d * batch(), (d + 1) * batch()});
+  State<T> state(MaybeArray& first, const MaybeArray& now, Index d) const {
+    const Range rows{d * batch(), (d + 1) * batch()};
+    return {first && now ? first->matrix<T>().slice(rows) : Matrix<const T>{},
+            out<T>(now).slice(rows)};
   }
   Range columns(Index d) const { return {d * hidden, (d + 1) * hidden}; }
   template <class T>
@@ -138,15 +137,15 @@ std::tuple<Array, Array, MaybeArray, Array> recurrent(Name cell, Array x, MaybeA
                                                       Parameters parameters, bool keep_trace) {
   const Problem problem(cell, x, batch_sizes, parameters);
   return problem.check.floating("weight_ih", problem.weight(0), [&]<class T>(T) {
-    const Array h = problem.working_state<T>("the hidden state", h0);
+    const Array h = problem.new_state<T>("the hidden state", h0);
     MaybeArray c;
-    if (problem.cell == Cell::lstm) c = problem.working_state<T>("the cell state", c0);
+    if (problem.cell == Cell::lstm) c = problem.new_state<T>("the cell state", c0);
     const Array y = problem.one_step ? h : Array::empty<T>(problem.out_shape());
     const Array trace = Array::empty<T>(problem.trace_shape(keep_trace));
     for (Index d = 0; d < problem.directions && problem.batch() > 0; ++d) {
       launch(Recurrent<T>{problem.layer<T>(d), dense<T>(parameters[d * kPerDirection + 2]),
-                          dense<T>(parameters[d * kPerDirection + 3]), problem.state<T>(h, d),
-                          problem.state<T>(c, d), y.out<T>().columns(problem.columns(d)),
+                          dense<T>(parameters[d * kPerDirection + 3]), problem.state<T>(h0, h, d),
+                          problem.state<T>(c0, c, d), y.out<T>().columns(problem.columns(d)),
                           problem.trace(trace.data<T>(), keep_trace, d)});
     }
     return std::tuple(y, h, c, trace);
@@ -164,9 +163,9 @@ std::vector<MaybeArray> recurrent_backward(Name cell, Array x, MaybeArray batch_
   return problem.check.floating("weight_ih", problem.weight(0), [&]<class T>(T) {
     std::vector<MaybeArray> grads(kFirstParameter + parameters.size());
     grads[0] = Array::empty_if<T>(needs[0], x.shape());
-    grads[1] = problem.working_state<T>("the hidden state's gradient", grad_h);
+    grads[1] = problem.new_state<T>("the hidden state's gradient", grad_h);
     if (problem.cell == Cell::lstm)
-      grads[2] = problem.working_state<T>("the cell state's gradient", grad_c);
+      grads[2] = problem.new_state<T>("the cell state's gradient", grad_c);
     for (Index i = 0; i < std::ssize(parameters); ++i) {
       const MaybeArray& parameter = parameters[i];
       if (parameter && needs[kFirstParameter + i])
@@ -175,11 +174,11 @@ std::vector<MaybeArray> recurrent_backward(Name cell, Array x, MaybeArray batch_
     const Matrix<const T> grad_out = grad_y ? grad_y->matrix<T>() : Matrix<const T>{};
     for (Index d = 0; d < problem.directions; ++d) {
       const MaybeArray* own = &grads[kFirstParameter + d * kPerDirection];
-      launch(RecurrentBackward<T>{problem.layer<T>(d), problem.trace(trace.dense<T>(), true, d),
-                                  grad_out.columns(problem.columns(d)),
-                                  problem.state<T>(grads[1], d), problem.state<T>(grads[2], d),
-                                  needs[1], out<T>(grads[0]), out<T>(own[0]), out<T>(own[1]),
-                                  data<T>(own[2]), data<T>(own[3])});
+      launch(RecurrentBackward<T>{
+          problem.layer<T>(d), problem.trace(trace.dense<T>(), true, d),
+          grad_out.columns(problem.columns(d)), problem.state<T>(grad_h, grads[1], d),
+          problem.state<T>(grad_c, grads[2], d), needs[1], out<T>(grads[0]), out<T>(own[0]),
+          out<T>(own[1]), data<T>(own[2]), data<T>(own[3])});
     }
     if (!needs[1]) grads[1].reset();
     return grads;

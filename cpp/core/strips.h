@@ -144,8 +144,8 @@ struct ShortRows {
     return picked;
   }
   FASTCLS_INLINE void place(Choice choice, T* to, Vec<T> values) const {
-    each([=, *this](auto at) {
-      at.store(to, select(column(at) == choice.column, values, at.load(to)));
+    each([=, strip = *this](auto at) {
+      at.store(to, select(strip.column(at) == choice.column, values, at.load(to)));
     });
   }
 

@@ -144,11 +144,12 @@ void compute(const LinearCrossEntropy<T>& job) {
   // Every slab reads the whole weight and its gradient, so a slab needs enough rows to hide that.
   constexpr Index kSlabBytes = Index{64} << 20, kFewestRows = 32;
   const Index rows = job.x.rows, classes = job.weight.rows;
-  const Index most_rows = std::max<Index>(kFewestRows, kSlabBytes / (classes * sizeof(T)));
-  const Index slabs = std::max<Index>(1, ceil_div(rows, most_rows));
-  // An odd number of cache lines between rows keeps a column from falling into one cache set.
+  // An odd number of cache lines between long rows keeps a column from falling into one cache set.
   constexpr Index kLine = 64 / sizeof(T);
-  const Scratch<T> scratch(ceil_div(rows, slabs), (ceil_div(classes, kLine) | 1) * kLine);
+  const Index stride = classes < 8 * kLine ? classes : (ceil_div(classes, kLine) | 1) * kLine;
+  const Index most_rows = std::max<Index>(kFewestRows, kSlabBytes / sizeof(T) / classes);
+  const Index slabs = std::max<Index>(1, ceil_div(rows, most_rows));
+  const Scratch<T> scratch(ceil_div(rows, slabs), stride);
   const bool backward = job.grad_x || job.grad_weight || job.grad_bias;
 
   for (Index i = 0; i < slabs; ++i) {

@@ -19,24 +19,32 @@ struct Term {
 template <class T, class TermAt>
 [[gnu::flatten]] FASTCLS_INLINE void sum_rows(Range range, Index width, TermAt term, T scale,
                                               T* out) {
-  const auto sum_block = [&](auto vectors, auto first) {
+  constexpr Index kMostVectors = 8;
+  // `first` is where the block starts, and `last` its last vector.
+  const auto sum_block = [&](auto vectors, Index first, auto last) {
     Vec<T> sums[vectors];
-    unroll<vectors>([&](auto v) { sums[v] = Vec<T>(0); });
+    const auto each = [&](auto body) {
+      unroll<vectors - 1>([&](auto v) { body(sums[v], Whole<T>{first + v * kLanes<T>}); });
+      body(sums[vectors - 1], last);
+    };
+    each([](Vec<T>& sum, auto /*at*/) { sum = Vec<T>(0); });
     for (Index i = range.begin; i < range.end; ++i) {
-      const auto [row, weight] = term(i);
-      if (!row) continue;
-      unroll<vectors>(
-          [&](auto v) { sums[v] = fma(Vec<T>(weight), first.load(row + v * kLanes<T>), sums[v]); });
+      const Term<T> next = term(i);
+      if (next.row)
+        each([&](Vec<T>& sum, auto at) { sum = fma(Vec<T>(next.weight), at.load(next.row), sum); });
     }
-    unroll<vectors>([&](auto v) { first.store(out + v * kLanes<T>, sums[v] * scale); });
+    each([&](Vec<T>& sum, auto at) { at.store(out, sum * scale); });
   };
   Index c = 0;
-  unroll<3>([&](auto halvings) {
-    constexpr std::integral_constant<int, (8 >> halvings)> kVectors;
-    for (; c + kVectors * kLanes<T> <= width; c += kVectors * kLanes<T>)
-      sum_block(kVectors, Whole<T>{c});
+  for (; c + kMostVectors * kLanes<T> <= width; c += kMostVectors * kLanes<T>) {
+    sum_block(std::integral_constant<int, kMostVectors>{}, c,
+              Whole<T>{c + (kMostVectors - 1) * kLanes<T>});
+  }
+  unroll<kMostVectors>([&](auto before) {
+    const Index last = c + before * kLanes<T>;
+    if (last >= width || last + kLanes<T> < width) return;
+    sum_block(std::integral_constant<int, before + 1>{}, c, Partial<T>{last, width - last});
   });
-  for_vectors<T>({c, width}, [&](auto at) { sum_block(std::integral_constant<int, 1>{}, at); });
 }
 
 Index members(const Bags& bags, Range bag) {

@@ -13,11 +13,24 @@ T* row_of(Matrix<T> matrix, Index row) {
   return matrix ? matrix[row] : nullptr;
 }
 
+// Sets the states of some sequences, on the thread that will work on them.
+template <class T>
+auto starter(State<T> h, State<T> c) {
+  return [=](Range sequences) {
+    parallel_each(sequences.size(), vectors_in<T>(h.now.cols), [&](Index i) {
+      for (const auto& [first, now] : {h, c}) {
+        const Index s = sequences.begin + i;
+        if (now) first ? copy(first[s], now.cols, now[s]) : fill(now[s], now.cols, T(0));
+      }
+    });
+  };
+}
+
 template <class T>
 void compute(const Recurrent<T>& job) {
   const Layer<T>& layer = job.layer;
   const Trace<T>& trace = job.trace;
-  const Schedule<T> schedule(layer, job.h.rows);
+  const Schedule<T> schedule(layer, job.h.now.rows);
 
   const auto from_inputs = [&](const Weight<T>& weight, Range rows) {
     weight.multiply(layer.x.slice(rows), trace.gates.slice(rows), job.bias_ih, false);
@@ -26,23 +39,23 @@ void compute(const Recurrent<T>& job) {
                         Range sequences, Range rows) {
     for (Index row = rows.begin; input_weight && row < rows.end; ++row) {
       for (const auto& written : {job.out, trace.previous, trace.inner})
-        prefetch_for_writing(row_of(written, row), job.h.cols);
+        prefetch_for_writing(row_of(written, row), job.h.now.cols);
     }
     if (input_weight) from_inputs(*input_weight, rows);
     const Scratch<T> scratch(rows.size(), trace.gates.cols);
     const Matrix<T> hidden = scratch.matrix();
-    hidden_weight.multiply(job.h.slice(sequences), hidden, job.bias_hh, false);
+    hidden_weight.multiply(job.h.now.slice(sequences), hidden, job.bias_hh, false);
     with_cell(layer.cell, [&](auto cell) {
       parallel_each(rows.size(), schedule.per_cell(), [&](Index i) {
         const Index s = sequences.begin + i, row = rows.begin + i;
-        step_forward<cell(), T>({job.h.cols, trace.gates[row], hidden[i], job.h[s],
-                                 row_of(job.c, s), job.out[row], row_of(trace.previous, row),
+        step_forward<cell(), T>({job.h.now.cols, trace.gates[row], hidden[i], job.h.now[s],
+                                 row_of(job.c.now, s), job.out[row], row_of(trace.previous, row),
                                  row_of(trace.inner, row)});
       });
     });
   };
   schedule.for_steps(layer.weight_ih.transposed(), layer.weight_hh.transposed(), layer.reverse,
-                     false, step,
+                     false, starter(job.h, job.c), step,
                      [&](const Weight<T>& weight) { from_inputs(weight, {0, layer.x.rows}); });
 }
 
@@ -56,7 +69,7 @@ void compute(const RecurrentBackward<T>& job) {
   const Scratch<T> hidden_side(gru ? trace.gates.rows : 0, trace.gates.cols);
   const Matrix<T> grad_gates = input_side.matrix();
   const Matrix<T> grad_hidden = gru ? hidden_side.matrix() : grad_gates;
-  const Schedule<T> schedule(layer, job.grad_h.rows);
+  const Schedule<T> schedule(layer, job.grad_h.now.rows);
 
   const auto to_inputs = [&](const Weight<T>& weight, Range rows) {
     weight.multiply(grad_gates.slice(rows), job.grad_x.slice(rows), nullptr, layer.reverse);
@@ -70,9 +83,9 @@ void compute(const RecurrentBackward<T>& job) {
           prefetch_for_writing(grad_gates[row + kAhead], grad_gates.cols);
           if (gru) prefetch_for_writing(grad_hidden[row + kAhead], grad_gates.cols);
         }
-        step_backward<cell(), T>({job.grad_h.cols, trace.gates[row], trace.previous[row],
+        step_backward<cell(), T>({job.grad_h.now.cols, trace.gates[row], trace.previous[row],
                                   row_of(trace.inner, row), row_of(job.grad_out, row),
-                                  job.grad_h[s], row_of(job.grad_c, s), grad_gates[row],
+                                  job.grad_h.now[s], row_of(job.grad_c.now, s), grad_gates[row],
                                   grad_hidden[row]});
       });
     });
@@ -80,11 +93,12 @@ void compute(const RecurrentBackward<T>& job) {
     const bool first_step =
         layer.reverse ? rows.begin >= layer.starts.rbegin()[1] : rows.begin < layer.starts[1];
     if (job.need_grad_h || !first_step) {
-      hidden_weight.multiply(grad_hidden.slice(rows), job.grad_h.slice(sequences), nullptr, gru);
+      hidden_weight.multiply(grad_hidden.slice(rows), job.grad_h.now.slice(sequences), nullptr,
+                             gru);
     }
   };
   schedule.for_steps(job.grad_x ? layer.weight_ih : Strided<T>(), layer.weight_hh, layer.reverse,
-                     true, step,
+                     true, starter(job.grad_h, job.grad_c), step,
                      [&](const Weight<T>& weight) { to_inputs(weight, {0, layer.x.rows}); });
 
   // For the parameters, both sides are linear layers over all rows at once.

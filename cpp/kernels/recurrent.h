@@ -32,11 +32,18 @@ struct Trace {
   Matrix<T> inner;     // (R, H), the GRU's W_hn h + b_hn, or the cell state that entered the LSTM
 };
 
+// A state (B, H), or its gradient: `now` starts as `first`, or as zeros if that is absent.
+template <class T>
+struct State {
+  Matrix<const T> first;
+  Matrix<T> now;
+};
+
 template <class T>
 struct Recurrent {
   Layer<T> layer;
   const T *bias_ih, *bias_hh;  // (G H), or null
-  Matrix<T> h, c;              // (B, H): the first states going in, the last coming out
+  State<T> h, c;               // they end as the last states
   Matrix<T> out;               // (R, H)
   Trace<T> trace;
 };
@@ -46,7 +53,7 @@ struct RecurrentBackward {
   Layer<T> layer;
   Trace<const T> trace;
   Matrix<const T> grad_out;  // (R, H), or absent
-  Matrix<T> grad_h, grad_c;  // (B, H): of the last states going in, of the first coming out
+  State<T> grad_h, grad_c;   // from those of the last states to those of the first
   bool need_grad_h;
   Matrix<T> grad_x;  // added to by the reverse direction; like the rest, it may be absent
   Matrix<T> grad_weight_ih, grad_weight_hh;

@@ -55,24 +55,24 @@ class Schedule {
     packs_inputs_ = packs_ && small;
   }
 
-  // Calls step(input_weight, hidden_weight, sequences, rows) through time. Small weights are packed
-  // by each thread, which then takes its own input products too, step by step: nothing that it
-  // writes has to cross to another core. Otherwise the step gets no input weight, and
-  // all_rows(input_weight) runs once: first when going forward in time, else last.
-  template <class Step, class AllRows>
+  // Calls start(sequences), then step(input_weight, hidden_weight, sequences, rows) through time.
+  // Small weights are packed by each thread, which then takes its own input products too, step by
+  // step: nothing that it writes has to cross to another core. Otherwise the step gets no input
+  // weight, and all_rows(input_weight) runs once: first when going forward in time, else last.
+  template <class Start, class Step, class AllRows>
   void for_steps(Strided<T> input_b, Strided<T> hidden_b, bool reverse, bool backward,
-                 const Step& step, const AllRows& all_rows) const {
+                 const Start& start, const Step& step, const AllRows& all_rows) const {
     if (local_) {
       return run_tasks(tasks_, [&](int task) {
         const Weight<T> input(input_b, true), hidden(hidden_b, true);
-        walk(task, reverse != backward,
+        walk(task, reverse != backward, start,
              [&](Range sequences, Range rows) { step(&input, hidden, sequences, rows); });
       });
     }
     if (!backward) all_rows(Weight<T>(input_b, packs_inputs_));
     const Weight<T> hidden(hidden_b, packs_);
     run_tasks(tasks_, [&](int task) {
-      walk(task, reverse != backward, [&](Range sequences, Range rows) {
+      walk(task, reverse != backward, start, [&](Range sequences, Range rows) {
         step(static_cast<const Weight<T>*>(nullptr), hidden, sequences, rows);
       });
     });
@@ -98,13 +98,14 @@ class Schedule {
     });
   }
 
-  template <class Step>
-  void walk(int task, bool last_first, const Step& step) const {
+  template <class Start, class Step>
+  void walk(int task, bool last_first, const Start& start, const Step& step) const {
     const Range share{first_sequence(task), first_sequence(task + 1)};
     const Index groups = steps_ == 1 && !local_ ? 1 : ceil_div(share.size(), kGroup);
     Nanoseconds unchecked = 0;
     for (Index g = 0; g < groups; ++g) {
       const Range group = share_of(share.size(), groups, g);
+      start(Range{share.begin + group.begin, share.begin + group.end});
       for (Index i = 0; i < steps_; ++i) {
         const Index t = last_first ? steps_ - 1 - i : i;
         const Range own{share.begin + group.begin, std::min(share.begin + group.end, running(t))};
