@@ -37,7 +37,8 @@ Array sparse_product(Array table, Array ids, Array values, Array spans) {
   return out;
 }
 
-void sparse_descent(Array table, Array ids, Array values, Array spans, Array grad, float rate) {
+void sparse_descent(const Array& table, Array ids, Array values, Array spans, Array grad,
+                    float rate) {
   const SparseRows rows = read_rows(table, ids, values, spans);
   check.writable("table", table);
   if (!PyArray_ISCARRAY(table.get())) check.fail("table must be C-contiguous and aligned");
