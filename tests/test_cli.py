@@ -160,6 +160,36 @@ def test_rows_of_units_and_totals_are_predicted_with_a_note(run):
     assert "missing, the first on line 2" in run.notes and "line 203 looks like" in run.notes
 
 
+def test_a_model_remembers_notations_and_units(run, tmp_path):
+    rows = "".join(f"{i}.000,50 €\t{i > 20}\n" for i in range(1, 41))
+    (tmp_path / "de.tsv").write_text("amount\ty\n" + rows, encoding="utf-8")
+    run("train de.tsv -t y -o new")
+    (tmp_path / "one.csv").write_text("id,amount\n1,$38.000\n")
+    assert "--decimal" in run("predict new one.csv", status=1)
+    assert "\nTrue," in run("predict new one.csv --decimal comma")
+    assert "in another unit than in training ('€')" in run.notes
+
+
+def test_a_header_that_is_read_as_data_is_noted(run):
+    run("train train.csv --no-header -o new --drop 1,3,6")
+    assert "only the first row has the class 'plan'" in run.notes
+
+
+def test_a_stored_carriage_return_does_not_split_a_row(run):
+    customers(1, 0).assign(id="a\r=1+1").to_parquet("one.parquet")
+    assert list(frame_of(run("predict model one.parquet --keep id"))["id"]) == ["a\n=1+1"]
+
+
+@pytest.mark.parametrize("junk", [None, 7, [], [7], {"income": 7}, "x"], ids=repr)
+def test_an_edited_schema_is_read_or_refused(run, junk):
+    estimator = fastcls.estimators.load("model")
+    schema = estimator.metadata_["command_line"]
+    for name in [*schema, "unknown"]:
+        estimator.save("edited", metadata={"command_line": schema | {name: junk}})
+        assert main(["info", "edited"]) in (0, 1)
+        assert main(["evaluate", "edited", "test.csv"]) in (0, 1)
+
+
 def test_files_with_no_header(run):
     for name, rows in (("train", customers(600, 0)), ("test", customers(200, 1))):
         rows.to_csv(f"{name}.bare", index=False, header=False)
@@ -304,7 +334,8 @@ def test_labels_and_cells_stay_text(run):
             "'medium' in column 'size' is not",
         ),
         ("train train.csv -t plan -o new --ordinal size=big,BIG", "a repeated value"),
-        ("train train.csv -t plan -o new --kind text --drop id", "choose it with --text"),
+        ("train train.csv -t plan -o new --numeric city", "'city' has no number"),
+        ("train train.csv -t plan -o new --kind text", "choose it with --text"),
         ("train train.csv -t plan -o new --encoding klingon", "not a text encoding"),
         ("train train.csv -t income -o new", "measurements"),
         ("train nowhere.csv -t plan -o new", "nowhere.csv: No such file"),

@@ -120,6 +120,7 @@ RESAVED = {
     "separator at row ends": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
     "unnamed index": "".join(f"{i or ''},{row}\n" for i, row in enumerate(CLEAN.splitlines())),
     "title": "Plan,,,,,\n,,,,,\n" + CLEAN,
+    "title that names the target": "Report of,plan\n\n" + CLEAN,
     "comments": '# Exported: today, by me\n# 5" disk\n' + CLEAN,
     "excel separator line": "sep=;\n" + written(delimiter=";"),
     "group names": "Who,,Values,,,\n" + CLEAN,
@@ -234,6 +235,8 @@ def test_no_header(read, separator):
         (incomes("${}".format).replace("$1333", "€1333"), "line 3: '€1333.25'"),
         (CLEAN.replace("2024-02-02", "2024-02-30"), "line 3: '2024-02-30' .* not a date"),
         (CLEAN.replace("premium", "Premium", 1), "line 3: the label 'Premium' .*--spellings"),
+        (CLEAN.replace(",21,", ",021,"), "line 3: '021' .* a number or a code"),
+        ("x,plan\n1,1.5\n2,1.50\n3,2\n", "line 3: the label '1.50' may be '1.5'"),
         (CLEAN.replace("premium", "basic"), "only the class 'basic'"),
         ("x,plan\n1,\n", "has no labels"),
         ("x,plan\n" + "".join(f"1,{i % 30}.5\n" for i in range(99)), "measurements"),
@@ -244,6 +247,30 @@ def test_no_header(read, separator):
 def test_a_fault_is_named(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("form", ["csv", "tsv", "gzip", "to_parquet", "to_excel"])
+def test_a_spoiled_file_is_read_or_refused(read, form):
+    whole = {"csv": CLEAN.encode(), "tsv": RESAVED["tabs"].encode(), "gzip": RESAVED["gzip"]}.get(
+        form
+    )
+    if whole is None:
+        getattr(pd.DataFrame(ROWS, columns=NAMES), form)(file := io.BytesIO())
+        whole = file.getvalue()
+    random = np.random.default_rng(0)
+    refused = 0
+    for trial in range(100):
+        content = bytearray(whole)
+        for start in random.integers(0, 60 if trial % 4 == 0 else len(whole), 2):
+            junk = random.choice(list(b',;\t"\r\n\0 .-/e09'), random.integers(3))
+            content[start : start + random.integers(3)] = junk.tolist()
+        headed = trial % 3 > 0
+        try:
+            frame = read(bytes(content), "plan" if headed else None, header=headed)
+            assert 0 < len(frame) <= len(ROWS) + 3
+        except InputError:
+            refused += 1
+    assert refused
 
 
 def test_limits(read):
@@ -287,6 +314,8 @@ def test_labels_are_not_retyped(read):
     [
         ["007", "07", "7"],
         ["NA", "None", "DE"],
+        ["1", "2", "none"],
+        [f"{900 * i:05}" for i in range(11, 99)],
         [str(2**53), str(2**53 + 1)],
         ["2", "4", "more"] * 30,
         [f"{i}" if i % 2 else f"A/{i}" for i in range(60)],
@@ -300,6 +329,13 @@ def test_text_is_not_retyped(column, cells):
     ("cells", "separator", "flag", "readings"),
     [
         (["1,234", "5"], ",", "decimal", {"point": 1234, "comma": 1.234}),
+        (["1.234", "5"], "\t", "decimal", {"point": 1.234, "comma": 1234}),
+        (
+            ["1/13/50"] * 2,
+            ",",
+            "first_year",
+            {year: pd.Timestamp(year + 20, 1, 13) for year in (1930, 2030)},
+        ),
         (["1.234", "5"], ";", "decimal", {"point": 1.234, "comma": 1234}),
         (
             ["01/02/2024", "03/03/2024"],
@@ -310,7 +346,7 @@ def test_text_is_not_retyped(column, cells):
     ],
 )
 def test_an_ambiguous_column_needs_its_flag(column, cells, separator, flag, readings):
-    with pytest.raises(InputError, match=f"line 2: '{cells[0]}' in column 'x'.*--{flag}"):
+    with pytest.raises(InputError, match=f"line 2: '{cells[0]}' in column 'x'.*--{flag[:5]}"):
         column(cells, separator)
     for choice, value in readings.items():
         assert column(cells, separator, **{flag: choice})[0] == value
@@ -337,6 +373,29 @@ def test_blocks_join_up_and_keep_their_notation(read, tmp_path, monkeypatch):
         assert [*next(frames)["x"], *next(frames)["x"]] == [0.5, 1, 1.234, 2]
         with pytest.raises(InputError, match=r"line 6: '0\.5'"):
             next(frames)
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("diabetes", None),
+        ("credit_g", "class"),
+        ("hypothyroid", "Class"),
+        ("titanic", "survived"),
+        ("penguins", "species"),
+        ("car", "class"),
+        ("letter", "letter"),
+        ("telco", "Churn"),
+        ("adult_test", "income"),
+    ],
+)
+def test_public_tables_read_as_pandas_reads_them(read, data, name, target):
+    path = data / f"{name}.csv.gz"
+    expected = pd.read_csv(path, header=0 if target else None, keep_default_na=False, na_values="")
+    expected["y"] = expected.pop(target or expected.columns[-1])
+    frame = read(path.read_bytes(), target, header=bool(target))
+    frames = (each.astype(object).set_axis(expected.columns, axis=1) for each in (frame, expected))
+    pd.testing.assert_frame_equal(*frames)
 
 
 def test_times_and_zones():

@@ -1,8 +1,10 @@
 """The commands and their flags. Each imports its work only when it runs, so `--help` is quick."""
 
+import functools
 import gc
+import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -67,28 +69,64 @@ Data = Annotated[
     typer.Argument(metavar="DATA", help="CSV, TSV, gzip, Parquet or xlsx; - is standard input."),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that train wrote.")]
-Header = Annotated[
-    bool | None, typer.Option("--header/--no-header", help="Whether a row names the columns.")
-]
-Encoding = Annotated[str, typer.Option(help="The text encoding, such as cp1252.", metavar="NAME")]
-Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.", metavar="NAME")]
-Quotes = Annotated[
-    bool | None, typer.Option("--quotes/--no-quotes", help="Whether quotes enclose cells.")
-]
-SkipRagged = Annotated[
-    bool, typer.Option("--skip-ragged", help="Leave out rows with too few or too many cells.")
-]
-DecimalMark = Annotated[
-    Decimal | None, typer.Option(help="The decimal mark, where 1,234 is unclear.")
-]
-DateOrder = Annotated[Dates | None, typer.Option(help="The order, where 01/02/2024 is unclear.")]
-Missing = Annotated[
-    list[str] | None, typer.Option(help="A value that means missing. Repeatable.", metavar="VALUE")
-]
+
+
+def _file_options(
+    header: Annotated[
+        bool | None, typer.Option("--header/--no-header", help="Whether a row names the columns.")
+    ] = None,
+    encoding: Annotated[
+        str, typer.Option(help="The text encoding, such as cp1252.", metavar="NAME")
+    ] = "utf-8",
+    sheet: Annotated[
+        str | None, typer.Option(help="The sheet of a workbook.", metavar="NAME")
+    ] = None,
+    quotes: Annotated[
+        bool | None, typer.Option("--quotes/--no-quotes", help="Whether quotes enclose cells.")
+    ] = None,
+    skip_ragged: Annotated[
+        bool, typer.Option("--skip-ragged", help="Leave out rows with too few or too many cells.")
+    ] = False,
+    decimal: Annotated[
+        Decimal | None, typer.Option(help="The decimal mark, where 1,234 is unclear.")
+    ] = None,
+    dates: Annotated[
+        Dates | None, typer.Option(help="The order, where 01/02/2024 is unclear.")
+    ] = None,
+    first_year: Annotated[
+        int | None,
+        typer.Option(min=1700, max=2100, metavar="YEAR", help="The earliest that 1/31/50 can be."),
+    ] = None,
+    missing: Annotated[
+        list[str] | None,
+        typer.Option(help="A value that means missing. Repeatable.", metavar="VALUE"),
+    ] = None,
+) -> FileOptions:
+    return FileOptions(
+        header, encoding, sheet, quotes, skip_ragged, decimal, dates, first_year, missing or []
+    )
+
+
+def _reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of `_file_options` in place of its first parameter."""
+    own = list(inspect.signature(command).parameters.values())[1:]
+    shared = inspect.signature(_file_options).parameters
+
+    @functools.wraps(command)
+    def with_flags(**values: Any) -> None:
+        file = _file_options(**{name: values.pop(name) for name in shared})
+        command(file, **values)
+
+    parameters = [*own, *shared.values()]
+    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+    return with_flags
 
 
 @app.command()
+@_reads_a_file
 def train(
+    file: FileOptions,
     data: Data,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="The file to write.")
@@ -117,26 +155,19 @@ def train(
     text: Annotated[list[str] | None, _column("Free text.")] = None,
     drop: Annotated[list[str] | None, _column("Not to be used.")] = None,
     spellings: Annotated[Spellings | None, _column("Whether a and A are one value.", None)] = None,
-    header: Header = None,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
-    quotes: Quotes = None,
-    skip_ragged: SkipRagged = False,
-    decimal: DecimalMark = None,
-    dates: DateOrder = None,
-    missing: Missing = None,
 ) -> None:
     """Learn to predict one column of a file from the others."""
     with _loading():
         from fastcls.cli.train import train
 
-    file = FileOptions(header, encoding, sheet, quotes, skip_ragged, decimal, dates, missing or [])
     lists = [names or [] for names in (numeric, categorical, ordinal, text, drop)]
     train(data, output, file, ColumnOptions(target, kind, spellings, *lists), seed)
 
 
 @app.command()
+@_reads_a_file
 def predict(
+    file: FileOptions,
     model: ModelFile,
     data: Data,
     output: Annotated[
@@ -146,45 +177,29 @@ def predict(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMNS", help="Columns to copy to the output.")
     ] = None,
-    header: Header = None,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
-    quotes: Quotes = None,
-    skip_ragged: SkipRagged = False,
-    decimal: DecimalMark = None,
-    dates: DateOrder = None,
-    missing: Missing = None,
 ) -> None:
     """Write each row's predicted class and its probabilities, as CSV."""
     with _loading():
         from fastcls.cli.predict import predict
 
-    file = FileOptions(header, encoding, sheet, quotes, skip_ragged, decimal, dates, missing or [])
     predict(model, data, None if output == Path("-") else output, file, keep or [])
 
 
 @app.command()
+@_reads_a_file
 def evaluate(
+    file: FileOptions,
     model: ModelFile,
     data: Data,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the metrics as JSON.")] = False,
-    header: Header = None,
-    encoding: Encoding = "utf-8",
-    sheet: Sheet = None,
-    quotes: Quotes = None,
-    skip_ragged: SkipRagged = False,
-    decimal: DecimalMark = None,
-    dates: DateOrder = None,
-    missing: Missing = None,
 ) -> None:
     """Compare a model's predictions with the labels in a file."""
     with _loading():
         from fastcls.cli.evaluate import evaluate
 
-    file = FileOptions(header, encoding, sheet, quotes, skip_ragged, decimal, dates, missing or [])
     evaluate(model, data, file, report, json)
 
 
@@ -212,7 +227,7 @@ def demo(
         Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where its files go.")
     ] = Path("fastcls-demo"),
 ) -> None:
-    """Train, evaluate and write a report on scikit-learn's handwritten digits."""
+    """Train, evaluate and write a report on bundled digits."""
     with _loading():
         from fastcls.cli.demo import demo
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -41,6 +42,8 @@ class Column:
     type: Type
     lenient: bool = False  # whatever is not a number is a gap
     levels: list[str] | None = None  # the categories, once they are known
+    notation: str | None = None  # how the training file wrote its numbers or dates
+    unit: str | None = None  # and with which sign, if any; None until that is known
     remark: str = ""  # what else the user should know of how it was read
 
 
@@ -76,14 +79,15 @@ class Converter:
             if not readable.any():
                 continue
             strays = self._strays(cells, readable)
-            text = "\n".join(cells.values)
-            if type_ == "number" and "." not in text and (code := _CODE.search(text)):
-                return Column(cells.name, "category", remark=f"codes such as {code[0].strip()}")
+            rows, stray_rows = cells.counts[readable].sum(), cells.counts[strays].sum()
+            many = readable.sum() > min(_FEW_NUMBERS, max(4, rows / 2))
+            if type_ == "number" and (code := self._code(cells, readable, many)):
+                return Column(cells.name, "category", remark=f"codes such as {code}")
+            if not many and any(fold(value) == "none" for value in cells.values):
+                break  # as in 1, 2 or none
             if not strays.any():
                 self._inferred[cells.name] = readings
                 return Column(cells.name, type_)
-            rows, stray_rows = cells.counts[readable].sum(), cells.counts[strays].sum()
-            many = readable.sum() > min(_FEW_NUMBERS, max(4, rows / 2))
             words = {cells.values[index] for index in np.flatnonzero(strays).tolist()}
             if many and (len(words) <= 3 or stray_rows * 9 <= rows):
                 flags = "--numeric or --categorical" if type_ == "number" else "--categorical"
@@ -135,10 +139,25 @@ class Converter:
         return ["" if self.is_missing(value) else value for value in values]
 
     def _read(self, cells: Cells, type_: Type) -> Readings:
-        read = read_numbers if type_ == "number" else read_dates
         values = self._without_missing(cells.values)
         # Blanking the usual gaps first keeps a column of plain numbers on the quick way.
-        return read(["" if value in _BLANKS else value for value in values])
+        values = ["" if value in _BLANKS else value for value in values]
+        if type_ == "number":
+            return read_numbers(values)
+        return read_dates(values, self._table.options.first_year)
+
+    def _code(self, cells: Cells, readable: NDArray[np.bool_], many: bool) -> str | None:
+        """Return a value that shows a column of digits to be codes, if one does."""
+        text = "\n".join(cells.values)
+        if "." in text or not (code := _CODE.search(text)):
+            return None
+        values = [value.strip() for value in cells.values]
+        padded = np.array([value.isdecimal() and value[0] == "0" != value for value in values])
+        widths = set(map(len, compress(values, readable)))
+        if many and len(widths) > 1 and 0 < cells.counts[padded].sum() * 10 <= len(cells.codes):
+            cure = "pass --numeric or --categorical for the column"
+            raise self._error(cells, padded, f"may be a number or a code; {cure}")
+        return code[0].strip()
 
     def _strays(self, cells: Cells, readable: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Mark the values that are neither readable nor gaps."""
@@ -161,17 +180,25 @@ class Converter:
 
     def _settle(self, column: Column, cells: Cells, readings: Readings) -> Floats:
         """Choose the notation of a column of numbers or dates, and return its values."""
+        if readings.unsure_centuries is not None and readings.unsure_centuries.any():
+            cure = "pass the earliest that it can be, as in --first-year 1930"
+            raise self._error(cells, readings.unsure_centuries, f"has a year of two digits; {cure}")
         notation = self._notations.get(column.name) or readings.proven()
         if not notation and (ambiguous := readings.ambiguous()).any():
             notation = self._choose(column, cells, ambiguous)
         if notation:
             self._notations[column.name] = notation
-            column.remark = _REMARKS.get(notation, "")
+            column.notation, column.remark = notation, _REMARKS.get(notation, "")
         values = readings.by_notation[notation or next(iter(readings.by_notation))]
         strays = self._strays(cells, ~np.isnan(values))
         if strays.any() and not column.lenient:
             raise self._stray(cells, strays, column.type, "")
         self._count(cells, strays, "with no number, read as missing")
+        if column.unit is None:
+            column.unit = readings.unit
+        elif column.unit != readings.unit:
+            sign = quoted(column.unit) if column.unit else "no sign"
+            self._count(cells, ~np.isnan(values), f"in another unit than in training ({sign})")
         return values
 
     def _choose(self, column: Column, cells: Cells, ambiguous: NDArray[np.bool_]) -> str:
@@ -184,7 +211,9 @@ class Converter:
             return flag
         if len(proofs := self._proofs[column.type]) == 1:
             return next(iter(proofs))
-        if has_point and separator != ";" and not proofs:
+        # 1.234 between commas is a fraction, unless the training file or this one says otherwise.
+        likely = column.notation or (Decimal.POINT if separator == "," else None)
+        if has_point and likely == Decimal.POINT and separator != ";" and not proofs:
             return Decimal.POINT
         cure = (
             "a decimal mark or a thousands separator; pass --decimal point or --decimal comma"

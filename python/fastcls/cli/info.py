@@ -43,7 +43,7 @@ def show_columns(columns: list[tuple[str, str, str]]) -> None:
 def show_held_out(model: Model) -> None:
     """Print the scores on the rows that training held out."""
     scores = model.estimator.validation_
-    if scores is None:
+    if not scores:
         say("There were too few rows to hold any out, so the model's accuracy is unknown.")
         return
     in_turn = " (a part at a time)" if scores["rows"] == model.schema.rows else ""

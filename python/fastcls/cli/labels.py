@@ -17,6 +17,13 @@ from fastcls.cli.table import Cells, Table
 MOST_CLASSES = 20_000
 _FEW_CLASSES = 20  # so many may well be half-stars, or have a row each in a trial file
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_PADDED_FRACTION = re.compile(r"(-?\d*\.\d*[1-9])0+")
+
+
+def _label_key(label: str) -> str:
+    """Return what all spellings of a label share. 1.50 may be 1.5."""
+    key = fold(label)
+    return padded[1] if (padded := _PADDED_FRACTION.fullmatch(key)) else key
 
 
 def read_labelled(
@@ -51,7 +58,7 @@ def find_classes(labels: Cells, source: str, spellings: Spellings | None) -> NDA
     if distinct > MOST_CLASSES:
         raise InputError(f"{where} has {distinct:,} classes; the limit is {MOST_CLASSES:,}")
 
-    keys = list(map(exact if spellings == Spellings.KEEP else fold, labels.values))
+    keys = list(map(exact if spellings == Spellings.KEEP else _label_key, labels.values))
     commonest = commonest_spellings(labels, keys)
     names = [commonest[key] for key in keys]
     differ = np.array([exact(value) for value in labels.values], object) != np.array(names, object)
@@ -59,8 +66,8 @@ def find_classes(labels: Cells, source: str, spellings: Spellings | None) -> NDA
         value, line = labels.first(differ)
         raise InputError(
             f"{source}, line {line}: the label {quoted(value)} may be "
-            f"{quoted(commonest[fold(value)])}; pass --spellings merge if they are one class, "
-            "or --spellings keep if they are two"
+            f"{quoted(commonest[_label_key(value)])}; pass --spellings merge if they are one "
+            "class, or --spellings keep if they are two"
         )
     if len(commonest) == 1:
         raise InputError(f"{where} has only the class {quoted(names[0])}; it needs two or more")
@@ -77,10 +84,10 @@ def match_classes(labels: Cells, source: str, classes: list[str]) -> tuple[NDArr
     positions = {name: position for position, name in enumerate(classes)}
     spelled: dict[str, list[str]] = {}
     for name in classes:
-        spelled.setdefault(fold(name), []).append(name)
+        spelled.setdefault(_label_key(name), []).append(name)
 
     def position(value: str) -> int:
-        name, alike = exact(value), spelled.get(fold(value), [])
+        name, alike = exact(value), spelled.get(_label_key(value), [])
         return positions.setdefault(alike[0] if len(alike) == 1 else name, len(positions))
 
     codes = np.array(list(map(position, labels.values)))

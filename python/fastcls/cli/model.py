@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,15 @@ class Schema:
     lenient: list[str]
     missing: list[str]
     keep_spellings: bool
+    notations: dict[str, str]
+    units: dict[str, str]
+
+    def __post_init__(self) -> None:
+        lists = self.names, self.features, self.lenient, self.missing
+        texts = chain([self.target], *lists, self.notations.values(), self.units.values())
+        whole = self.names and self.features and isinstance(self.rows, int)
+        if not (whole and self.kind in list(Kind) and all(isinstance(t, str) for t in texts)):
+            raise TypeError("not a schema")
 
 
 @dataclass
@@ -59,8 +69,8 @@ class Model:
                 f"{path} was saved from Python, and so does not say how to read a file; "
                 "open it with fastcls.estimators.load"
             ) from None
-        except TypeError:
-            raise InputError(f"{path} needs a later version of fastcls") from None
+        except (TypeError, AttributeError):
+            raise InputError(f"{path} was edited, or needs a later version of fastcls") from None
 
     def save(self, path: Path) -> None:
         """Write the model file, or leave `path` as it was."""
@@ -80,6 +90,8 @@ class Model:
             Column(
                 column.name,
                 _TYPES[column.kind],
+                notation=self.schema.notations.get(column.name),
+                unit=self.schema.units.get(column.name, ""),
                 lenient=column.name in self.schema.lenient,
                 levels=[level for level in column.levels if level is not None],
             )

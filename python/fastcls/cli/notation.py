@@ -7,7 +7,6 @@ A function here gives two readings of a column, with NaN for what a reading cann
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -24,6 +23,8 @@ class Readings:
     """The same values under each of two notations."""
 
     by_notation: dict[str, Floats]
+    unit: str = ""  # the percent or currency sign that was dropped
+    unsure_centuries: NDArray[np.bool_] | None = None
 
     def readable(self) -> NDArray[np.bool_]:
         """Mark the values that at least one notation explains."""
@@ -75,7 +76,8 @@ def read_numbers(values: list[str]) -> Readings:
             if pattern.fullmatch(match[2]):
                 number = sign * float(match[2].translate(marks)) / (100 if match[3] else 1)
                 readings[notation][index] = number if abs(number) < np.inf else np.nan
-    return Readings({str(notation): numbers for notation, numbers in readings.items()})
+    unit = currency or ("%" if "%" in text else "")
+    return Readings({str(notation): numbers for notation, numbers in readings.items()}, unit)
 
 
 def _read_bare_numbers(values: list[str], text: str) -> Readings | None:
@@ -105,38 +107,47 @@ _MONTH = {
     for length in (3, 4, 9)
 }
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M%p", " %I:%M:%S%p")
+# A year of two digits is read from 1940 to 2039, but births and due dates both reach into these.
+_UNSURE_YEARS = range(1940, 1969)
 
 
-def read_dates(values: list[str]) -> Readings:
-    """Read `values` as seconds since 1970 (UTC, if a zone is given), day first and month first."""
+def read_dates(values: list[str], first_year: int | None = None) -> Readings:
+    """Read `values` as seconds since 1970 (UTC, if a zone is given), day first and month first.
+
+    A year of two digits is in the hundred years from `first_year`.
+    """
     iso: dict[int, str] = {}
     spelled: dict[Dates, dict[int, str]] = {Dates.DAY_FIRST: {}, Dates.MONTH_FIRST: {}}
+    unsure, start = np.zeros(len(values), bool), first_year or _UNSURE_YEARS.start
     for index, value in enumerate(values):
         if not 6 <= len(value) < 60:
             continue
         value = plain(value)
         if _ISO_DATE.fullmatch(value):
             iso[index] = value.removesuffix(" UTC")
-        if match := _OTHER_DATE.fullmatch(value.lower()):
-            for order, date in zip(spelled, _year_month_day(*match.groups("")), strict=False):
-                spelled[order][index] = date
-    known = np.full(len(values), np.nan)
-    _parse(iso, ["ISO8601"], known)
-    formats = [f"{year} %m %d{clock}" for clock, year in product(_CLOCKS, ("%Y", "%y"))]
-    return Readings({order: _parse(spelled[order], formats, known.copy()) for order in spelled})
+        if not (match := _OTHER_DATE.fullmatch(value.lower())):
+            continue
+        *parts, clock = match.groups("")
+        for order, (year, month, day) in zip(spelled, _year_month_day(*parts), strict=False):
+            if len(year) == 2:
+                year = str(start + (int(year) - start) % 100)
+                unsure[index] = first_year is None and int(year) in _UNSURE_YEARS
+            spelled[order][index] = f"{year} {month} {day} {clock.replace(' ', '').upper()}".strip()
+    known = _parse(iso, ["ISO8601"], np.full(len(values), np.nan))
+    formats = [f"%Y %m %d{clock}" for clock in _CLOCKS]
+    readings = {str(order): _parse(spelled[order], formats, known.copy()) for order in spelled}
+    return Readings(readings, unsure_centuries=unsure)
 
 
-def _year_month_day(a: str, mark: str, b: str, mark2: str, c: str, clock: str) -> tuple[str, ...]:
+def _year_month_day(a: str, mark: str, b: str, mark2: str, c: str) -> list[tuple[str, str, str]]:
     """Put a date's parts in order, if the day comes first and if the month does."""
     if a in _MONTH:
-        orders = [(c, _MONTH[a], b)] * 2
-    elif b in _MONTH:
-        orders = [(a, _MONTH[b], c) if len(a) == 4 else (c, _MONTH[b], a)] * 2
-    elif mark == " " or mark2 != mark.replace("\u5e74", "\u6708"):
-        return ()
-    else:
-        orders = [(a, b, c)] * 2 if len(a) == 4 else [(c, b, a), (c, a, b)]
-    return tuple(" ".join([*order, clock.replace(" ", "").upper()]).strip() for order in orders)
+        return [(c, _MONTH[a], b)] * 2
+    if b in _MONTH:
+        return [(a, _MONTH[b], c) if len(a) == 4 else (c, _MONTH[b], a)] * 2
+    if mark == " " or mark2 != mark.replace("\u5e74", "\u6708"):
+        return []
+    return [(a, b, c)] * 2 if len(a) == 4 else [(c, b, a), (c, a, b)]
 
 
 def _parse(texts: dict[int, str], formats: list[str], seconds: Floats) -> Floats:

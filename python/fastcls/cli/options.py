@@ -45,6 +45,7 @@ class FileOptions:
     skip_ragged: bool = False
     decimal: Decimal | None = None
     dates: Dates | None = None
+    first_year: int | None = None
     missing: list[str] = field(default_factory=list)
 
 

@@ -180,8 +180,8 @@ def _cell(value: object) -> str:
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return str(value)
+        value = value.decode(errors="backslashreplace")
+    return str(value).replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

@@ -161,7 +161,7 @@ def _packed(values: Any) -> Any:
 def _joined(parts: list[Cells], lines: NDArray[np.int64]) -> Cells:
     starts = np.cumsum([0] + [len(part.values) for part in parts[:-1]])
     codes = np.concatenate([start + part.codes for start, part in zip(starts, parts, strict=True)])
-    values = np.concatenate([part.values for part in parts])
+    values: Any = np.concatenate([part.values for part in parts])
     if len(values) < _MANY_VALUES * len(parts):
         merged, distinct = pd.factorize(values.astype(object))
         values, codes = _packed(distinct), merged[codes]
@@ -209,7 +209,8 @@ def open_table(
 def _best_header(head: list[Row], keys: set[str], narrowest: int) -> tuple[int, Row]:
     """Return the first row with the most of the wanted names, and how many it has."""
     best: tuple[int, Row] = 0, (0, [])
-    for line, cells in head:
+    width = usual_width(head)[0]
+    for line, cells in sorted(head, key=lambda row: len(row[1]) < width):  # a short row is a title
         names = [fold(cell) for cell in cells[: MOST_COLUMNS + 1] if cell.strip()]
         found = len(keys.intersection(names)) if len(names) >= narrowest else 0
         if found > best[0] or len(cells) > MOST_COLUMNS:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
@@ -89,15 +90,20 @@ def _read(
     if not block:
         raise InputError(f"{table.name} has no column to learn from, besides the target")
     y = find_classes(labels, table.name, options.spellings)
+    if file.header is False and np.sum(y == y[0]) == 1:
+        note(f"only the first row has the class {quoted(str(y[0]))}; is that row a header?")
 
     columns = [_column(cells, roles, converter) for cells in block]
     frame = converter.convert(columns, block)
+    for name in roles.named("numeric"):
+        if frame[name].isna().all():
+            raise InputError(f"--numeric: column {quoted(name)} has no number")
     found: list[Any] = TableEncoder(**roles.settings()).fit(frame).columns_
     described = {
         column.name: (seen.kind, ", ".join(filter(None, (seen.detail, column.remark))))
         for column, seen in zip(columns, found, strict=True)
     }
-    kind, chosen = _choose_model(options.kind, frame, found, roles)
+    kind, chosen = _choose_model(options.kind, columns, frame, found, roles)
     if chosen is not None:
         column = Column(chosen, "text" if kind == Kind.TEXT else "sequence")
         converter = Converter(table)
@@ -116,6 +122,8 @@ def _read(
         lenient=roles.named("numeric"),
         missing=file.missing,
         keep_spellings=keep_spellings,
+        notations={column.name: str(column.notation) for column in columns if column.notation},
+        units={column.name: column.unit for column in columns if column.unit},
     )
     return frame, y, roles, schema
 
@@ -169,20 +177,16 @@ def _column(cells: Cells, roles: _Roles, converter: Converter) -> Column:
 
 
 def _choose_model(
-    asked: Kind | None, frame: pd.DataFrame, found: list[Any], roles: _Roles
+    asked: Kind | None, columns: list[Column], frame: pd.DataFrame, found: list[Any], roles: _Roles
 ) -> tuple[Kind, str | None]:
     """Return the kind of model and, unless it reads a table, the name of its one column."""
     kinds = {seen.name: seen.kind for seen in found}
     useful = [name for name, kind in kinds.items() if kind not in UNUSED]
     texts = [name for name, kind in kinds.items() if kind == "text"]
     # Columns of many different words. On its own, one holds names rather than identifiers.
-    varied = [
-        name
-        for name, column in frame.select_dtypes("category").items()
-        if isinstance(name, str)
-        and name not in roles.flags
-        and len(column.cat.categories) > max(min(_FEW_WORDS, 0.9 * len(frame)), len(frame) / 10)
-    ]
+    many = max(min(_FEW_WORDS, 0.9 * len(frame)), len(frame) / 10)
+    words = [column.name for column in columns if column.type == "category" and not column.remark]
+    varied = [name for name in words if name not in roles.flags and frame[name].nunique() > many]
     if asked not in (None, Kind.TABLE):
         choices = roles.named("text") or texts or varied or list(kinds)
         if len(choices) > 1:
