@@ -60,6 +60,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   target_compile_options(settings INTERFACE -Wno-uninitialized -Wno-maybe-uninitialized)
 endif()
 
+# On Arm GCC notes, for every kernel, a change to the calling convention in its version 10.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  target_compile_options(settings INTERFACE -Wno-psabi)
+endif()
+
 # Narrowest first. Of an inline function that several share, the linker keeps the first copy.
 set(isas baseline)
 set(avx2_flags -mavx2 -mfma -mprfchw)

@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 import tensor_cases  # noqa: F401 (adds its cases)
 from cases import CASES
-from harness import TOLERANCE, Draw, assert_close, evaluate, guarded, rounded
+from harness import TOLERANCE, Draw, assert_close, evaluate, rounded
 
 # Less than a vector, whole vectors with a tail, and enough work for threads.
 SIZES = [(2, 3), (17, 33), (67, 70)]
@@ -34,7 +34,7 @@ def _cases(dtype: type) -> Results:
     for case in CASES:
         for size in SIZES:
             arrays = rounded(rounded(case.inputs(Draw(0), *size), np.float32), dtype)
-            outputs, grads = evaluate(fastcls, case, arrays, lambda a: guarded(np.asarray(a)))
+            outputs, grads = evaluate(fastcls, case, arrays)
             yield f"{case.name} {size}", outputs + grads
 
 

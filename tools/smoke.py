@@ -61,6 +61,7 @@ def _plot() -> None:
 
 
 def _cli() -> None:
+    assert "--target" in _run(SCRIPTS / "fastcls", "train", "--help")
     _run(SCRIPTS / "fastcls", "demo")
     assert "data:image/svg" in Path("fastcls-demo/digits.html").read_text(encoding="utf-8")
 
