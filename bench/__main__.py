@@ -41,7 +41,7 @@ def _parser() -> ArgumentParser:
         type=_peer_names,
         default=[],
         metavar=",".join(PEERS),
-        help="more libraries to time on the core rows",
+        help="more libraries to time on the core rows, in the first run",
     )
     return parser
 
@@ -77,11 +77,12 @@ def main() -> int:
 
     pace = QUICK if arguments.quick else FULL
     for run in range(1, arguments.runs + 1):
-        with Arena(results.settings, arguments.peers) as arena:
-            results.libraries = arena.describe()
+        peers = arguments.peers if run == 1 else []  # compiling takes most of their time
+        with Arena(results.settings, peers) as arena:
+            results.libraries |= arena.describe()
             for row, (group, case) in zip(results.rows, cases, strict=True):
                 cli.progress(f"run {run} of {arguments.runs}: {case.name}")
-                arena.measure(row, case.workload, pace, arguments.peers if group == "core" else [])
+                arena.measure(row, case.workload, pace, peers if group == "core" else [])
                 if case.metric is Metric.MEGABYTES:
                     arena.measure_memory(row, case.workload)
     return cli.finish(results, _sections(results), arguments.json)

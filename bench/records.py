@@ -39,10 +39,10 @@ class Row:
     failure: str | None = None
 
     def timed(self, name: str) -> bool:
-        return self.failure is None and all(name in run for run in self.runs)
+        return self.failure is None and any(name in run for run in self.runs)
 
     def seconds(self, name: str = SUBJECT) -> float:
-        return median(median(run[name]) for run in self.runs)
+        return median(median(run[name]) for run in self.runs if name in run)
 
     def megabytes(self, name: str = SUBJECT) -> float:
         return median(self.peak_bytes[name]) / 1e6
@@ -83,6 +83,7 @@ class Row:
         return [
             [theirs / ours for theirs, ours in zip(run[over], run[SUBJECT], strict=True)]
             for run in self.runs
+            if over in run
         ]
 
 

@@ -39,7 +39,7 @@ class Elements {
   // Calls body(row, at) for each vector.
   template <class Body>
   void each(const Body& body) const {
-    parallel_each(blocks_, cost_, [&](Index block) {
+    parallel_each(blocks_, cost_, [&](Index block) __attribute__((flatten)) {
       for_rows(block, [&](Index row, Range cols) {
         for_vectors<T>(cols, [=](auto at) { body(row, at); });
       });
@@ -49,7 +49,7 @@ class Elements {
   // The sum of term(row, at) over all elements.
   template <class Term>
   double sum(const Term& term) const {
-    return parallel_sum(blocks_, cost_, [&](Index block) {
+    return parallel_sum(blocks_, cost_, [&](Index block) __attribute__((flatten)) {
       double total = 0;
       for_rows(block, [&](Index row, Range cols) {
         total += reduce_add(sum_vectors<T>(cols, [=](auto at) { return term(row, at); }));
@@ -95,7 +95,7 @@ void sum_columns(Index rows, Index cols, Nanoseconds per_vector, const Term& ter
   const Nanoseconds cost = per_vector * vectors_in<T>(std::min(cols, kSpan)) *
                            static_cast<double>(std::min(rows, kGroup));
 
-  parallel_each(groups * spans, cost, [&](Index i) {
+  parallel_each(groups * spans, cost, [&](Index i) __attribute__((flatten)) {
     const Range group = block_of(rows, kGroup, i / spans);
     const Range span = block_of(cols, kSpan, i % spans);
     alignas(64) T running[kSpan];

@@ -11,6 +11,9 @@
 #include "core/view.h"
 
 #define FASTCLS_INLINE [[gnu::always_inline]] inline
+// For a function with an inner loop: all that it calls is inlined into it. GCC does not do that for
+// a function that is also FASTCLS_INLINE.
+#define FASTCLS_FLATTEN [[gnu::flatten]] inline
 
 // Each instruction set has its own namespace, so the linker cannot mix their inline functions.
 namespace fastcls::inline FASTCLS_ISA {
@@ -113,7 +116,7 @@ struct Partial {
 // Calls body(at) for each vector of `range`, where `at` is a Whole or, last, a Partial.
 // The body is copied so that the compiler can keep what it captured by value in registers.
 template <class T, class Body>
-[[gnu::flatten]] FASTCLS_INLINE void for_vectors(Range range, Body body) {
+FASTCLS_FLATTEN void for_vectors(Range range, Body body) {
   Index i = range.begin;
   for (; i + kLanes<T> <= range.end; i += kLanes<T>) body(Whole<T>{i});
   if (i < range.end) body(Partial<T>{i, range.end - i});
@@ -127,7 +130,7 @@ FASTCLS_INLINE void for_vectors(Index n, Body body) {
 // The lane-wise sum of term(at) over `range`. Adding in blocks keeps the error from growing with
 // the length.
 template <class T, class Term>
-[[gnu::flatten]] FASTCLS_INLINE Vec<T> sum_vectors(Range range, Term term) {
+FASTCLS_FLATTEN Vec<T> sum_vectors(Range range, Term term) {
   constexpr Index kBlock = 128 * kLanes<T>;
   Vec<T> total(0);
   for (Index i = range.begin; i < range.end; i += kBlock) {

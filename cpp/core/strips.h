@@ -32,7 +32,7 @@ struct LongRow {
   FASTCLS_INLINE Vec<T> sum(auto term) const { return total(sum_vectors<T>({0, cols}, term)); }
   // Finishes a sum that the kernel kept lane by lane.
   FASTCLS_INLINE Vec<T> total(Vec<T> lanes) const { return Vec<T>(reduce_add(lanes)); }
-  [[gnu::flatten]] FASTCLS_INLINE Vec<T> maximum(auto term) const {
+  FASTCLS_FLATTEN Vec<T> maximum(auto term) const {
     std::array<Vec<T>, 4> most;  // independent chains hide the latency
     most.fill(Vec<T>(-kInfinity<T>));
     Index i = 0;
@@ -95,7 +95,7 @@ struct ShortRows {
     transpose<T>({buffer.data, cols, rows.size(), kRows}, m.slice(rows));
   }
 
-  [[gnu::flatten]] FASTCLS_INLINE void each(auto body) const {
+  FASTCLS_FLATTEN void each(auto body) const {
     for (Index c = 0, n = cols; c < n; ++c) body(Whole<T>{c * kRows});
   }
   FASTCLS_INLINE Vec<T> sum(auto term) const {
@@ -201,7 +201,7 @@ struct InterleavedRows {
   };
 
   Index offset() const { return rows.begin / inner * inner * cols + rows.begin % inner; }
-  [[gnu::flatten]] FASTCLS_INLINE void each_of(Range columns, auto body) const {
+  FASTCLS_FLATTEN void each_of(Range columns, auto body) const {
     for (Index c = columns.begin; c < columns.end; ++c) body(At{{c * inner, rows.size()}, c});
   }
 };

@@ -36,7 +36,7 @@ FASTCLS_INLINE void transpose(Square<T>& square) {
 // to[c][r] = from[r][c] for at most one square. The first `width` elements of each row of `to` are
 // written, with zeros past from.rows.
 template <class T>
-[[gnu::flatten]] void transpose_square(Matrix<const T> from, T* to, Index to_stride, Index width) {
+FASTCLS_FLATTEN void transpose_square(Matrix<const T> from, T* to, Index to_stride, Index width) {
   const auto move = [&](auto in, auto out, Index rows, Index cols) {
     Square<T> square;
     unroll<kLanes<T>>([&](auto r) { square[r] = r < rows ? in.load(from[r]) : Vec<T>(0); });

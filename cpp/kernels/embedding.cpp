@@ -17,8 +17,7 @@ struct Term {
 // out = the sum of term(i) over `range`, times `scale`. Several vectors of the sum stay in
 // registers while the rows go by.
 template <class T, class TermAt>
-[[gnu::flatten]] FASTCLS_INLINE void sum_rows(Range range, Index width, TermAt term, T scale,
-                                              T* out) {
+FASTCLS_FLATTEN void sum_rows(Range range, Index width, TermAt term, T scale, T* out) {
   constexpr Index kMostVectors = 8;
   // `first` is where the block starts, and `last` its last vector.
   const auto sum_block = [&](auto vectors, Index first, auto last) {

@@ -60,7 +60,7 @@ FASTCLS_INLINE void multiply_tile(const Tiles<T>& tile, const T* a, Matrix<T> c,
 }
 
 template <class T, int Rows, int Vectors>
-[[gnu::flatten]] void multiply_tiles(const Tiles<T>& given) {
+FASTCLS_FLATTEN void multiply_tiles(const Tiles<T>& given) {
   const Tiles<T> tiles = given;  // a copy that the stores cannot alias
   const auto multiply = [&](auto last) {
     for (Index i = 0; i < tiles.count; ++i) {
@@ -129,7 +129,7 @@ inline constexpr Index kDots = 8;  // enough independent sums to hide the latenc
 
 // The dot products of x with up to kDots rows.
 template <class T>
-[[gnu::flatten]] std::array<T, kDots> dot_rows(const T* x, Matrix<const T> rows) {
+FASTCLS_FLATTEN std::array<T, kDots> dot_rows(const T* x, Matrix<const T> rows) {
   const T* row[kDots];
   unroll<kDots>([&](auto r) { row[r] = rows[std::min<Index>(r, rows.rows - 1)]; });
   constexpr Index kChain = 256 * kLanes<T>;  // a longer one would drift

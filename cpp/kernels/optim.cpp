@@ -89,7 +89,7 @@ Index visited(const Slot<T>& slot, bool skipping) {
 
 // Updates the part `share` of the visited elements.
 template <class T, class Formula>
-void update(const Rule& rule, const Slot<T>& slot, Range share, Formula formula) {
+FASTCLS_FLATTEN void update(const Rule& rule, const Slot<T>& slot, Range share, Formula formula) {
   const auto* adam = std::get_if<Adam>(&rule.method);
   const T decay = adam && adam->decoupled_decay ? 0 : rule.weight_decay,
           sign = rule.maximize ? -1 : 1;

@@ -17,7 +17,7 @@ struct StepRow {
 };
 
 template <Cell cell, class T>
-FASTCLS_INLINE void step_forward(StepRow<T> s) {
+FASTCLS_FLATTEN void step_forward(StepRow<T> s) {
   using V = Vec<T>;
   for_vectors<T>(s.units, [=](auto at) {
     const auto from_x = [&](Index gate) { return at.load(s.gates + gate * s.units); };
@@ -62,7 +62,7 @@ struct StepGradRow {
 };
 
 template <Cell cell, class T>
-FASTCLS_INLINE void step_backward(StepGradRow<T> s) {
+FASTCLS_FLATTEN void step_backward(StepGradRow<T> s) {
   using V = Vec<T>;
   const auto sigmoid_slope = [](V y) { return y * (T(1) - y); };
   const auto tanh_slope = [](V y) { return fnma(y, y, V(1)); };

@@ -1,0 +1,58 @@
+site_name: fastcls
+strict: true
+theme:
+  name: material
+  font: false
+markdown_extensions:
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+validation:
+  omitted_files: warn
+  links:
+    anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [python]
+          options:
+            show_root_heading: true
+            show_root_full_path: true
+            show_source: false
+            show_bases: false
+            merge_init_into_class: true
+            separate_signature: true
+            docstring_options:
+              warn_missing_types: false
+              warn_unknown_params: false
+nav:
+  - index.md
+  - install.md
+  - Models of your own:
+      - pytorch.md
+      - fit.md
+      - lessons.md
+      - saving.md
+      - runtime.md
+  - From raw data:
+      - estimators.md
+      - tables.md
+      - text-and-sequences.md
+      - command-line.md
+      - reading-files.md
+  - With other tools:
+      - pytorch-adapter.md
+      - mpi.md
+  - Measurements:
+      - performance.md
+      - accuracy.md
+  - Reference:
+      - reference/tensors.md
+      - reference/nn.md
+      - reference/functional.md
+      - reference/optim.md
+      - reference/data.md
+      - reference/estimators.md
+      - reference/integrations.md

@@ -1,0 +1,32 @@
+"""The Python blocks of each page run, in order, as one program."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PROGRAMS = {
+    page.name: "\n".join(blocks)
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M))
+}
+# No windows, and MPI on loopback.
+ENVIRONMENT = {"MPLBACKEND": "agg", "UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo"}
+
+
+@pytest.mark.parametrize("page", PROGRAMS)
+def test_page_runs(page, tmp_path):
+    (tmp_path / "page.py").write_text(PROGRAMS[page], "utf-8")
+    result = subprocess.run(
+        [sys.executable, "page.py"],
+        cwd=tmp_path,
+        env=os.environ | ENVIRONMENT,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert result.returncode == 0, result.stderr
