@@ -294,6 +294,23 @@ def unequal_steps(folder):
     train(model, DistributedOptimizer(optim.SGD(model.parameters())), dataset(BATCH + rank))
 
 
+def own_seeds(folder):
+    x = np.random.default_rng(0).normal(size=(80, 4)).astype(np.float32)
+    data = shard(x, (x[:, 0] > 0).astype(np.int64))
+
+    def run(epochs, checkpoint=None):
+        fastcls.manual_seed(rank)
+        model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(0.2), nn.Linear(8, 2))
+        optimizer = DistributedOptimizer(optim.SGD(model[3].parameters(), 0.1))  # the head alone
+        options = {"shuffle": True, "validation": 0.2, "checkpoint": checkpoint}
+        train(model, optimizer, data, epochs=epochs, **options)
+        return flat(model)
+
+    assert_same_on_all_ranks(whole := run(4))
+    run(2, folder / "run")
+    np.testing.assert_array_equal(run(4, folder / "run"), whole)
+
+
 def checkpoint_on_one_machine(folder):
     model = Network()
     optimizer = DistributedOptimizer(optim.SGD(model.parameters()))

@@ -53,6 +53,7 @@ def job(tmp_path):
         ("own_communicator", 3),
         ("shards", 2),
         ("stop_together", 2),
+        ("own_seeds", 2),
     ],
 )
 def test_case(job, case, ranks):

@@ -8,6 +8,7 @@ from fastcls import nn, optim
 from fastcls.nn import functional as F
 from fastcls.optim import lr_scheduler
 from fastcls.training import accuracy, batches
+from fastcls.training.ranks import Alone
 from fastcls.utils.data import DataLoader, TensorDataset
 
 RNG = np.random.default_rng(0)
@@ -202,7 +203,7 @@ def test_progress(capsys):
 
 
 def test_a_second_rank_stays_quiet_and_stops_with_the_first(tmp_path, capsys):
-    class Second(optim.SGD):
+    class Second(optim.SGD, Alone):
         rank, world_size, calls = 1, 2, 0
 
         def synchronize(self):
@@ -232,3 +233,14 @@ def test_accuracy_of_single_logits():
     assert (
         accuracy(np.array([[2.0], [-1.0], [3.0], [-4.0]]), np.array([[1], [1], [1], [0]])) == 0.75
     )
+
+
+def test_a_validation_loss_of_nan_stops_the_run():
+    held = X.copy()
+    held[3, 0] = np.nan
+    with pytest.raises(FloatingPointError, match="validation loss is nan after epoch 1"):
+        run(validation=(held, Y), patience=1)
+
+
+def test_a_list_of_inputs_and_labels_is_no_loader():
+    assert run(data=[X.tolist(), Y.tolist()])["loss"] == run()["loss"]

@@ -24,6 +24,7 @@ class Purpose(enum.Enum):
     BROADCAST = "is in broadcast"
     STEP = "is averaging gradients"
     AVERAGE = "is averaging a metric"
+    GATHER = "is gathering the ranks' states"
     LOAD = "is loading the optimizer's state"
     EXIT = "has exited"
 

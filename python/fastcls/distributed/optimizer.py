@@ -46,7 +46,7 @@ class DistributedOptimizer(Optimizer):
 
     All ranks start from rank 0's parameters, options and optimizer state. `comm` is an mpi4py
     communicator, by default that of all ranks. Every rank must make the same calls of `step`,
-    `synchronize`, `average`, `add_param_group` and `load_state_dict`.
+    `synchronize`, `average`, `broadcast`, `gather`, `add_param_group` and `load_state_dict`.
 
     Attributes:
         optimizer: The wrapped optimizer, whose `param_groups` and `state` this one shares.
@@ -101,6 +101,15 @@ class DistributedOptimizer(Optimizer):
     def average(self, value: float) -> float:
         """Return the mean of `value` over the ranks, the same bits on each."""
         return sum(self._group.meet(Purpose.AVERAGE, float(value))) / self.world_size
+
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
+        """Overwrite `tensors` with those of rank 0."""
+        _broadcast(tensors, self._group)
+
+    def gather(self, value: Any) -> list[Any]:
+        """Return each rank's `value`, which must pickle, in the ranks' order."""
+        self._group.meet(Purpose.GATHER)
+        return self._group.comm.allgather(value)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients, or set them to zero."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -56,10 +57,16 @@ class ArrayBatches:
                 yield [wrap(part[start : start + size]) for part in parts]
 
 
+def _ends_in_target(data: list[Any]) -> bool:
+    """Whether a list is `[x, y]` and not batches, each of which would end in a whole target."""
+    if all(hasattr(x, "shape") for x in data) or isinstance(data[-1], np.ndarray | Tensor):
+        return True
+    return isinstance(data[-1], list) and all(isinstance(y, Number) for y in data[-1])
+
+
 def _as_arrays(name: str, data: Any) -> list[Array] | None:
     """Return the arrays of a tuple, or None for a loader."""
-    is_array = [hasattr(x, "shape") for x in data] if isinstance(data, list) else [False]
-    if not (isinstance(data, tuple) or all(is_array)):
+    if not (isinstance(data, tuple) or (isinstance(data, list) and _ends_in_target(data))):
         if hasattr(data, "shape") or not isinstance(data, Iterable):
             raise TypeError(f"fit: {name} must be (x, y) or a loader, not {type(data).__name__}")
         if isinstance(data, Iterator):

@@ -67,7 +67,8 @@ def fit(
             By default a run of over a second shows a bar, on a terminal or in a notebook.
 
     Raises:
-        FloatingPointError: The loss is NaN or infinite. That batch has not changed the weights.
+        FloatingPointError: A batch's loss, or the validation loss, is NaN or infinite. That batch
+            has not changed the weights.
     """
     _check_counts(epochs=epochs, batch_size=batch_size, patience=patience)
     if validation is None and (metrics or patience):
@@ -79,10 +80,11 @@ def fit(
     ranks = optimizer if isinstance(optimizer, Distributed) else Alone()
     state = State(model, optimizer, scheduler, generators_of(data))
     if checkpoint is not None and os.path.exists(checkpoint):
-        state.load(checkpoint)
+        state.load(checkpoint, ranks)
     elif checkpoint is not None and not os.path.isdir(os.path.dirname(checkpoint) or "."):
         raise FileNotFoundError(f"fit: the folder of the checkpoint {checkpoint} does not exist")
     training, validation = make_loaders(data, validation, batch_size, shuffle, state.split_seed)
+    ranks.broadcast([*model.parameters(), *model.buffers()])  # the optimizer may hold only some
     history, callbacks = state.history, list(callbacks)
     on_plateau = isinstance(scheduler, ReduceLROnPlateau)
     each_step = scheduler if scheduler_interval == "step" and not on_plateau else None
@@ -92,8 +94,15 @@ def fit(
     try:
         while state.epochs_done < epochs and state.epochs_since_best < (patience or math.inf):
             figures = _train(state, training, loss, each_step, clip_norm, ranks, bar)
+            ranks.broadcast(model.buffers())  # so that all validate the model that is saved
             if validation is not None:
                 figures |= _validate(model, validation, {**(metrics or {}), "loss": loss}, ranks)
+                if not math.isfinite(figures["val_loss"]):
+                    raise FloatingPointError(
+                        f"fit: the validation loss is {figures['val_loss']} after epoch "
+                        f"{state.epochs_done + 1}; look in the validation data for NaN, infinity "
+                        "or a batch whose targets are all ignored, or else lower the learning rate"
+                    )
             history.record(**figures, seconds=perf_counter() - started)
             if patience:
                 state.keep_if_best()
@@ -102,8 +111,7 @@ def fit(
             elif scheduler is not None and each_step is None:
                 scheduler.step()
             votes = [bool(callback(history)) for callback in callbacks]
-            if checkpoint is not None and ranks.rank == 0:
-                state.save(checkpoint)
+            state.save(checkpoint, ranks)
             if ranks.average(float(any(votes))) > 0:
                 break
         bar.finish(state.epochs_done, _latest_losses(history))

@@ -1,6 +1,9 @@
 """How `fit` works with other processes, without knowing how they talk."""
 
-from typing import Protocol, runtime_checkable
+from collections.abc import Iterable
+from typing import Any, Protocol, runtime_checkable
+
+from fastcls.tensors import Tensor
 
 
 @runtime_checkable
@@ -21,6 +24,12 @@ class Distributed(Protocol):
     def average(self, value: float) -> float:
         """Return the mean of `value` over the ranks, all of which must call this."""
 
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
+        """Overwrite `tensors` with those of rank 0. All ranks must call this."""
+
+    def gather(self, value: Any) -> list[Any]:
+        """Return each rank's `value`, in their order. All ranks must call this."""
+
 
 class Alone:
     """The only rank."""
@@ -32,3 +41,9 @@ class Alone:
 
     def average(self, value: float) -> float:
         return value
+
+    def broadcast(self, tensors: Iterable[Tensor]) -> None:
+        pass
+
+    def gather(self, value: Any) -> list[Any]:
+        return [value]

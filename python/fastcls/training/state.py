@@ -11,6 +11,7 @@ from fastcls.ops import memory
 from fastcls.ops.op import Array
 from fastcls.tensors.generator import Generator, default_generator
 from fastcls.training.history import History
+from fastcls.training.ranks import Distributed
 
 _FORMAT = "fastcls.fit 1"
 
@@ -54,7 +55,14 @@ class State:
             self.best_weights = copy_weights(self.model)
             self.best_loss, self.epochs_since_best = loss, 0
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str] | None, ranks: Distributed) -> None:
+        """Have rank 0 write a checkpoint, if it has a path, with every rank's random state."""
+        if path is None and ranks.world_size == 1:
+            return
+        positions = [generator.get_state()._array for generator in self.generators]
+        first, *others = ranks.gather({"split_seed": self.split_seed, "random": positions})
+        if path is None or ranks.rank:
+            return
         checkpoint = {
             "format": _FORMAT,
             "model": self.model.state_dict(),
@@ -62,19 +70,21 @@ class State:
             "scheduler": None if self.scheduler is None else self.scheduler.state_dict(),
             "history": dict(self.history),
             "best": (self.best_weights, self.best_loss, self.epochs_since_best),
-            "split_seed": self.split_seed,
-            "random": [generator.get_state() for generator in self.generators],
+            **first,
+            "other_ranks": others,
         }
         fastcls.save(checkpoint, path)
 
-    def load(self, path: str | os.PathLike[str]) -> None:
+    def load(self, path: str | os.PathLike[str], ranks: Distributed) -> None:
         saved = fastcls.load(path)
         if not isinstance(saved, dict) or saved.get("format") != _FORMAT:
             raise ValueError(f"fit: {path} exists, but is not a checkpoint that fit wrote")
         if (saved["scheduler"] is None) != (self.scheduler is None):
             had = "without" if saved["scheduler"] is None else "with"
             raise ValueError(f"fit: {path} is from a run {had} a scheduler, unlike this one")
-        if len(saved["random"]) != len(self.generators):
+        each = [saved, *saved.get("other_ranks", ())]
+        own = each[ranks.rank % len(each)]  # the run may go on with more ranks
+        if len(own["random"]) != len(self.generators):
             raise ValueError(f"fit: {path} is from a run whose loader had other generators")
         self.model.load_state_dict(saved["model"])
         self.optimizer.load_state_dict(saved["optimizer"])
@@ -82,6 +92,6 @@ class State:
             self.scheduler.load_state_dict(saved["scheduler"])
         self.history = History(saved["history"])
         self.best_weights, self.best_loss, self.epochs_since_best = saved["best"]
-        self.split_seed = saved["split_seed"]
-        for generator, position in zip(self.generators, saved["random"], strict=True):
+        self.split_seed = own["split_seed"]
+        for generator, position in zip(self.generators, own["random"], strict=True):
             generator.set_state(position)
