@@ -333,3 +333,17 @@ def test_a_second_derivative_is_refused_and_not_taken_as_zero():
     x = leaf(2, 3)
     with pytest.raises(RuntimeError, match="no second derivative of cross_entropy"):
         torch.autograd.grad(adapter.cross_entropy(x, torch.tensor([0, 1])), x, create_graph=True)
+
+
+def test_batched_gradients_name_the_way_out():
+    model, x = adapter.accelerate(nn.Sequential(nn.Linear(4, 3))), torch.randn(2, 4)
+    with pytest.raises(RuntimeError, match=r"no batched gradient .*restore"):
+        torch.autograd.functional.jacobian(model, x, vectorize=True)
+
+
+def test_a_last_offset_short_of_the_end_is_as_in_pytorch():
+    arguments = torch.arange(4), torch.randn(5, 3, requires_grad=True), torch.tensor([0, 2, 3])
+    torch.testing.assert_close(
+        adapter.embedding_bag(*arguments, include_last_offset=True),
+        F.embedding_bag(*arguments, include_last_offset=True),
+    )

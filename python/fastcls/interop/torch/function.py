@@ -12,6 +12,7 @@ from fastcls.ops.op import Array, Op, Saved
 from fastcls.ops.rows import Rows
 
 _keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
+_functorch = torch._C._functorch
 
 
 def apply(op: Op, inputs: Sequence[Tensor | None], *options: Any) -> Any:
@@ -91,6 +92,12 @@ class Kernel(torch.autograd.Function):
                 f"fastcls has no second derivative of {op.name}, which create_graph=True asks "
                 "for; use PyTorch's own function, or fastcls.interop.torch.restore(model)"
             )
+        if any(map(_is_batched, by_outputs)):
+            raise RuntimeError(
+                f"fastcls has no batched gradient of {op.name}, which vectorize=True, "
+                "is_grads_batched=True and vmap ask for; use PyTorch's own function, or "
+                "fastcls.interop.torch.restore(model)"
+            )
         needs = ctx.needs_input_grad
         if all(grad is None for grad in by_outputs):
             return (None,) * len(needs)
@@ -107,6 +114,12 @@ class Kernel(torch.autograd.Function):
             if grad is not None and needs[i]:
                 by_inputs[i] = _dense(memory.copy(grad) if id(grad) in retained else grad)
         return tuple(by_inputs)
+
+
+def _is_batched(grad: Tensor | None) -> bool:
+    return grad is not None and (
+        _functorch.is_legacy_batchedtensor(grad) or _functorch.is_batchedtensor(grad)
+    )
 
 
 def _dense(grad: Array | Rows) -> Tensor:

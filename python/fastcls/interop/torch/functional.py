@@ -202,6 +202,10 @@ def embedding_bag(
         and not (scale_grad_by_freq or sparse)
         and _lookup_suits(input, weight, per_sample_weights)
         and readable(offsets, int64, int32)
+        # PyTorch also takes a last offset that is short of the end.
+        and not (
+            include_last_offset and offsets is not None and offsets[-1:].tolist() != [size(input)]
+        )
     ):
         inputs = (weight, input, offsets, per_sample_weights)
         padding = embedding_ops.padding_row(padding_idx, weight.shape[0])
