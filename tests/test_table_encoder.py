@@ -231,3 +231,52 @@ def test_any_table_gives_finite_features_that_do_not_depend_on_other_rows(rows):
     features = encoder.transform(rows)
     assert np.isfinite(features).all()
     np.testing.assert_array_equal(encoder.transform(rows[-1:]), features[-1:])
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [i / 7 for i in range(N)],
+        list(range(N)),
+        [f"{i / 7:.3f}" for i in range(N)],
+        [f"{1950 + i}-01-31" for i in range(N)],
+    ],
+)
+def test_a_word_among_many_numbers_or_dates_is_an_error(values):
+    frame = pd.DataFrame({"v": ["?", *values]})
+    with pytest.raises(ValueError, match=r"column 'v' .* has '\?'.*categorical="):
+        TableEncoder().fit(frame)
+    assert TableEncoder(categorical=["v"]).fit(frame).columns_[0].kind == "categorical"
+
+
+def test_texts_may_start_with_a_date():
+    lines = [f"{1950 + i}-01-31 the disk is full" for i in range(N)]
+    assert TableEncoder().fit({"line": lines}).columns_[0].kind == "text"
+
+
+def test_an_outlier_does_not_flatten_a_column_of_mostly_zeros():
+    clean = (np.arange(200) % 5 == 0).astype(float)[:, None]
+    spoiled = np.vstack([clean, [[99999]]])
+    encoded = [TableEncoder().fit(x).transform(clean) for x in (clean, spoiled)]
+    np.testing.assert_array_equal(*encoded)
+
+
+def test_a_misspelled_key_in_one_dict_is_an_error():
+    encoder = TableEncoder(scale=False).fit({"v": [1, 2, 3], "c": list("aba")})
+    with pytest.raises(ValueError, match=r"X\[1\] lacks the column 'v', .* 'V'"):
+        encoder.transform([{"v": 1, "c": "a"}, {"V": 1, "c": "a"}])
+    rows = [{"v": 1, "c": "a", "extra": 0}, {"c": "a", "extra": 0}]
+    assert encoder.transform(rows)[:, 0].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+def test_masked_entries_are_missing(dtype):
+    masked = np.ma.masked_equal(np.array([[1], [2], [-999], [3]], dtype), -999)
+    encoded = TableEncoder(scale=False).fit_transform(masked)
+    assert encoded.tolist() == [[1, 0], [2, 0], [2, 1], [3, 0]]
+
+
+def test_numpy_durations_in_a_dict_count_in_seconds():
+    encoder = TableEncoder(scale=False).fit({"wait": pd.to_timedelta([1, 2, 3], "s")})
+    assert encoder.transform({"wait": np.timedelta64(5 * 10**9, "ns")}).tolist() == [[5]]
+    assert encoder.transform({"wait": np.timedelta64("NaT", "ns")}).tolist() == [[2]]

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
@@ -12,14 +12,24 @@ from typing import Any
 import numpy as np
 
 from fastcls.ops.op import Array
-from fastcls.preprocessing.values import Factor, Values, as_dates, as_level, as_numbers
+from fastcls.preprocessing.values import (
+    Factor,
+    Values,
+    as_dates,
+    as_level,
+    as_number,
+    as_numbers,
+    parse_dates,
+)
 
 UNUSED = ("identifier", "constant", "empty", "dropped")
+KINDS = ("numerical", "boolean", "date", "categorical", "ordinal", "text", *UNUSED)
 
 _FEW_LEVELS = 20  # so few are categories whatever they look like, and none of them is rare
 _SAMPLE = 200  # values whose words are counted
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index)|^unnamed: 0)$|[a-z]I[dD]$")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_OTHER_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b[\d\s:.]*([AP]M)?$")
 _WORD = re.compile(r"[\u0e00-\u109f\u3040-\u9fff]{1,2}|\S+")  # some scripts have no spaces
 
 
@@ -123,28 +133,70 @@ def infer_kind(name: Hashable, values: Values) -> str:
     if len(counts) <= _FEW_LEVELS:
         return "categorical"
     strings = [value for value in counts if isinstance(value, str)]
-    if not values.declared and (written := _written_kind(name, values, strings)):
+    if not values.declared and (written := _written_kind(name, values, list(counts))):
         return written
     distinct = len(counts) / sum(counts.values())
-    sample = strings[:: 1 + len(strings) // _SAMPLE]
+    sample = _sample(strings)
     words = sum(len(_WORD.findall(text[:1000])) for text in sample) / max(1, len(sample))
     if distinct > 0.9:
         return "text" if words >= 2 else "identifier"
     return "text" if words >= 3 and distinct > 0.1 else "categorical"
 
 
-def _written_kind(name: Hashable, factor: Factor, strings: list[str]) -> str | None:
-    """Recognise dates, and numbers with a decimal point: digits alone may well be codes."""
+def _sample(values: list[Any]) -> list[Any]:
+    return values[:: 1 + len(values) // _SAMPLE]
+
+
+def _mostly(test: Callable[[Any], object], values: list[Any]) -> bool:
+    sample = _sample(values)
+    return sum(bool(test(value)) for value in sample) >= 0.9 * len(sample)
+
+
+def _is_number(value: Any) -> bool:
     try:
-        if strings and _ISO_DATE.match(strings[0]):
+        as_number("", value)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_iso_date(value: Any) -> object:
+    return _ISO_DATE.match(value) if isinstance(value, str) else isinstance(value, datetime.date)
+
+
+def _written_kind(name: Hashable, factor: Factor, distinct: list[Any]) -> str | None:
+    """Recognise dates, and numbers with a decimal point: digits alone may well be codes.
+
+    A few other values among them are an error, since as levels or identifiers they would be lost.
+    """
+    try:
+        if _mostly(_is_iso_date, distinct):
+            # A text may start with a date, as a line of a log does.
+            if not _mostly(bool, parse_dates(_sample(distinct)).notna().tolist()):
+                return None
             as_dates(name, factor)
             return "date"
-        if any("." in text for text in strings):
+        if _mostly(_is_number, distinct) and (
+            _mostly(lambda value: not isinstance(value, str), distinct)
+            or any(isinstance(v, str) and "." in v and _is_number(v) for v in distinct)
+        ):
             as_numbers(name, factor)
             return "numerical"
-    except ValueError:
-        pass
+    except ValueError as error:
+        raise ValueError(
+            f"{error}; replace that with None if it means missing, or list the column in "
+            "categorical= or drop="
+        ) from None
     return None
+
+
+def may_be_misread(column: Column, values: Values) -> bool:
+    """Whether strings were dropped for their values alone, or are dates that were read as text."""
+    if not isinstance(values, Factor) or values.declared:
+        return False
+    if column.kind == "identifier":
+        return _IDENTIFIER_NAME.search(str(column.name)) is None
+    return _mostly(lambda value: _OTHER_DATE.match(str(value)), values.values[:-1])
 
 
 def categorical(name: Hashable, factor: Factor, min_count: int | None) -> Column:

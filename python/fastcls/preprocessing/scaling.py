@@ -8,6 +8,7 @@ import numpy as np
 from fastcls.ops.op import Array, quietly
 
 _SAMPLE = 1 << 16  # rows from which quantiles are taken
+_OUTLIER = 20  # times the median distance of the values that differ from the median
 _FARTHEST = 1e15  # spreads from the centre; its square is still a float32
 
 
@@ -38,7 +39,7 @@ def refuse_infinity(names: Sequence[Hashable], matrix: Array) -> None:
 
 @quietly
 def measure(matrix: Array) -> Statistics:
-    """The spread is the interquartile range, or else half the range, or else 1."""
+    """The spread is the interquartile range, or else half the range without outliers, or else 1."""
     least, most = np.fmin.reduce(matrix), np.fmax.reduce(matrix)
     ordered = np.array(sample_rows(matrix).T, order="C")
     ordered.sort()  # NaN goes last
@@ -47,6 +48,14 @@ def measure(matrix: Array) -> Statistics:
     quartiles: Array = np.take_along_axis(ordered, positions, 1)
     low, median, high = quartiles.T
     spread = np.where(high > low, high - low, most / 2 - least / 2)
+    for j in np.flatnonzero((high == low) & (most > least)).tolist():
+        values = ordered[j, : last[j, 0] + 1]
+        distances = abs(values - median[j])
+        if distances.any():
+            fence = _OUTLIER * np.quantile(distances[distances > 0], 0.5, method="lower")
+            if max(most[j] - median[j], median[j] - least[j]) > fence:
+                usual = values[distances <= fence]
+                spread[j] = usual[-1] / 2 - usual[0] / 2
     spread = np.where(spread > 0, np.minimum(spread, np.finfo(float).max), 1)
     np.copyto(median, least, where=np.isnan(median))  # the sample may have only gaps
     return Statistics(least, most, np.isnan(matrix).sum(0), median, spread)

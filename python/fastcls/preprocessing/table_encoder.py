@@ -188,8 +188,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def load_state(self, state: Mapping[str, Any]) -> Self:
         """Take over what `state` returned."""
         decided = [Column(**fields) for fields in state["columns"]]
-        vocabularies = [Vocabulary(*arrays) for arrays in state["vocabularies"]]
+        vocabularies = [Vocabulary.restored(*arrays) for arrays in state["vocabularies"]]
         self._adopt(decided, state["named"], state["scaling"], state["has_gaps"], vocabularies)
+        fills, gaps = self._scaling, self._has_gaps
+        if not (
+            all(column.kind in columns.KINDS for column in decided)
+            and all(type(c.levels) is list and type(c.has_other) is bool for c in decided)
+            and (gaps.dtype, fills.dtype, fills.shape) == (bool, float, (3, *gaps.shape))
+            and np.isfinite(fills).all()
+            and (fills[2] > 0).all()
+        ):
+            raise ValueError("the encoder's columns or scales are not ones that fit gives")
         return self
 
     # Encoding
@@ -209,7 +218,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             unknown = [name for name in table.names if name not in self._names]
             more = f", and {len(absent) - 1} more" if len(absent) > 1 else ""
             raise ValueError(f"X lacks the column {absent[0]!r}{more}{_hint(absent[0], unknown)}")
+        if shapes := table.partial_rows():
+            self._refuse_misspellings(shapes, set(table.names) - set(self._names))
         return table
+
+    def _refuse_misspellings(
+        self, shapes: Mapping[frozenset[Hashable], int], unknown: set[Hashable]
+    ) -> None:
+        """A key that a dict leaves out is missing, unless an unknown one stands in its place."""
+        for name in self.required_columns_ if unknown else ():
+            instead = unknown.difference(*(keys for keys in shapes if name in keys))
+            for keys, row in shapes.items():
+                if strays := instead & keys:
+                    raise ValueError(
+                        f"X[{row}] lacks the column {name!r}, and has the unknown "
+                        f"{min(strays, key=str)!r}; give None for a missing value"
+                    )
 
     def encode(self, X: Any) -> Codes:
         """Return the table with ids in place of one-hot columns, as an embedding takes them."""

@@ -13,7 +13,14 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from fastcls.ops.op import Array
-from fastcls.preprocessing.values import Factor, Values, as_numbers, factorize, make_factor
+from fastcls.preprocessing.values import (
+    Factor,
+    Values,
+    as_numbers,
+    factorize,
+    make_factor,
+    unmasked,
+)
 
 
 class Table:
@@ -53,6 +60,10 @@ class Table:
     def has_plain_numbers(self, name: Hashable) -> bool:
         """Whether the column is known, without being read, to have NumPy's integers or floats."""
         return False
+
+    def partial_rows(self) -> dict[frozenset[Hashable], int]:
+        """Return, if rows can lack columns, each set of names with a row that has just those."""
+        return {}
 
     def _read(self, name: Hashable) -> Values:
         raise NotImplementedError
@@ -113,6 +124,15 @@ class _Pandas(Table):
         return self.frame.take(positions, axis=1).to_numpy(float, copy=True)
 
 
+class _Records(_Pandas):
+    def __init__(self, records: list[Mapping[Hashable, Any]]) -> None:
+        super().__init__(pd.DataFrame(records, dtype=object))
+        self.records = records
+
+    def partial_rows(self) -> dict[frozenset[Hashable], int]:
+        return {frozenset(record): row for row, record in enumerate(self.records)}
+
+
 class _Narwhals(Table):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame.columns, len(frame))
@@ -171,7 +191,7 @@ def as_table(X: Any) -> Table:
     if isinstance(X, list) and len(X) == 1 and isinstance(X[0], Mapping):
         X = X[0]
     elif isinstance(X, list) and X and isinstance(X[0], Mapping):
-        return _Pandas(pd.DataFrame(X, dtype=object))
+        return _Records(X)
     if isinstance(X, Mapping):
         first = next(iter(X.values()), None)
         return _Pandas(pd.DataFrame(X)) if pd.api.types.is_list_like(first) else _Record(X)
@@ -192,4 +212,4 @@ def as_table(X: Any) -> Table:
                 f"row {row} of X has {lengths[row]} values, but row 0 has {lengths[0]}"
             )
     options = {"ensure_all_finite": False, "ensure_min_samples": 0}
-    return _Matrix(check_array(X, dtype=None, input_name="X", **options))
+    return _Matrix(check_array(unmasked(X), dtype=None, input_name="X", **options))

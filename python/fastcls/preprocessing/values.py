@@ -34,9 +34,20 @@ def is_missing(value: Any) -> bool:
     """Whether `value` is None, NaN, NaT, `pd.NA` or a blank string."""
     if isinstance(value, str):
         return not value or value.isspace()
-    if isinstance(value, float | np.floating | Decimal | np.datetime64):
+    if isinstance(value, float | np.floating | Decimal | np.datetime64 | np.timedelta64):
         return bool(value != value)
     return value is None or value is pd.NA or value is pd.NaT
+
+
+def unmasked(data: Any) -> Any:
+    """Return a masked array with missing values where it is masked, and anything else as it is."""
+    if not isinstance(data, np.ma.MaskedArray) or data.dtype.names:
+        return data
+    if not np.ma.is_masked(data):
+        return data.data
+    if data.dtype.kind in "fmM":
+        return data.filled(np.array(np.nan if data.dtype.kind == "f" else "NaT", data.dtype))
+    return np.where(data.mask, np.array(None), data.data.astype(object))
 
 
 def make_factor(codes: Array, values: list[Any], *type_says: bool) -> Factor:
@@ -62,6 +73,8 @@ def as_level(value: Any) -> Any:
     """Return a value as plain data, which a model file can hold."""
     if value is None or type(value) in _PLAIN:
         return value
+    if isinstance(value, np.timedelta64):  # which NumPy counts among its integers
+        return str(pd.Timedelta(value))
     if isinstance(value, np.number | np.bool_ | np.str_):
         return value.item()
     return str(pd.Timestamp(value) if isinstance(value, datetime.date | np.datetime64) else value)
@@ -73,7 +86,7 @@ def as_number(name: Hashable, value: Any) -> float:
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
     try:
-        return float(value)
+        return float(value / np.timedelta64(1, "s") if isinstance(value, np.timedelta64) else value)
     except (TypeError, ValueError, OverflowError):
         raise ValueError(f"column {name!r} is numerical, but has {value!r:.60}") from None
 
@@ -89,13 +102,18 @@ def as_numbers(name: Hashable, values: Values) -> Array:
     return values.astype(np.float64, copy=False)
 
 
+def parse_dates(values: list[Any]) -> Any:
+    """Return a pandas index in UTC, with NaT for what is neither a date nor ISO 8601."""
+    given = pd.Index([None if isinstance(v, Number) else v for v in values], dtype=object)
+    return pd.to_datetime(given, format="ISO8601", utc=True, errors="coerce")
+
+
 def as_dates(name: Hashable, values: Values) -> Array:
     """Return datetime64 in UTC, from dates or from strings in ISO 8601."""
     if not isinstance(values, Factor) and values.dtype.kind == "M":
         return values
     factor = as_factor(name, values)
-    given = pd.Index([None if isinstance(v, Number) else v for v in factor.values], dtype=object)
-    dates = pd.to_datetime(given, format="ISO8601", utc=True, errors="coerce")
+    dates = parse_dates(factor.values)
     for value, failed in zip(factor.values, dates.isna(), strict=True):
         if failed and value is not None:
             raise ValueError(

@@ -13,6 +13,7 @@ from fastcls.ops.sparse import SparseRows
 
 _MOST_NGRAMS = 1 << 20
 _MOST_CHARACTERS = 1 << 25  # counted at a time; a larger body of texts is sampled
+_CROWD = 1024  # so many hashes never lie within half of the room that is their share
 _FEW_TEXTS = 200  # among which even an n-gram of one text is worth keeping
 
 
@@ -23,6 +24,16 @@ class Vocabulary:
         self.keys = np.empty(0, np.int64) if keys is None else keys
         self.weights = np.empty(0, np.float32) if weights is None else weights
         self._index = _core.NgramIndex(self.keys, self.weights)
+
+    @classmethod
+    def restored(cls, keys: Array, weights: Array) -> "Vocabulary":
+        """Check arrays from a file. Keys that are no hashes would take quadratic time to index."""
+        if (keys.dtype, keys.ndim) != (np.int64, 1) or not ((weights > 0) & (weights < 1e3)).all():
+            raise ValueError("the n-grams' keys or weights are not ones that fit gives")
+        ordered = np.sort(keys.view(np.uint64))
+        if ((ordered[_CROWD:] - ordered[:-_CROWD]) / 2.0**64 * len(keys) < _CROWD / 2).any():
+            raise ValueError("the n-grams' keys are not hashes")
+        return cls(keys, weights)
 
     def __len__(self) -> int:
         return len(self.keys)
