@@ -232,3 +232,61 @@ def test_pipelines_and_searches(task):
     assert cross_val_score(pipeline, X, WORDS[SIGNS], cv=2, scoring="neg_log_loss").min() > -0.3
     search = GridSearchCV(task.model, {"epochs": [1, 30]}, scoring="neg_log_loss", cv=2, n_jobs=2)
     assert search.fit(X, SIGNS).score(X, SIGNS) > -0.1
+
+
+def test_weights_count_across_calls_of_partial_fit(task):
+    model, row = task.model.set_params(class_weight={0: 20, 1: 1}), task.rows(EACH[:1])
+    model.partial_fit(task.rows(SIGNS), np.arange(len(SIGNS)) % 2)
+    for i in range(120):
+        model.partial_fit(row, [i % 2])
+    assert model.predict_proba(row)[0, 0] > 0.8
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.cut(EACH, 3),
+        pd.period_range("2024-01", periods=3, freq="M"),
+        pd.date_range("2024-01-01", periods=3).date,
+        pd.date_range("2024-01-01", periods=3, tz="Asia/Tokyo"),
+        [-1, 5, 2**63 + 1],
+    ],
+)
+def test_labels_and_column_names_of_other_types_are_saved(labels, tmp_path):
+    labels, day = list(labels), pd.Timestamp("2024-01-31")
+    X = pd.DataFrame({day: SIGNS})
+    model = TabularClassifier(categorical=[day], class_weight={labels[0]: 2}, random_state=0)
+    model.fit(X, [labels[sign] for sign in SIGNS]).save(tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert loaded.predict(X[::80]).tolist() == labels
+    assert loaded.get_params() == model.get_params()
+
+
+def test_labels_that_no_file_holds_name_the_way_out(tmp_path):
+    labels = np.array(list(Enum("Animal", WORDS.tolist())))
+    with pytest.raises(TypeError, match=r"astype\(str\)"):
+        Task("text").fit(labels[SIGNS]).save(tmp_path / "model")
+
+
+def test_label_lists_of_one_length_get_the_hint():
+    with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+        TextClassifier().fit(["a", "b"], [["x", "y"], ["y", "z"]])
+
+
+@pytest.mark.parametrize(
+    ("X", "unseen", "other"),
+    [([[1, 2], [3, 4]], [9], ["1"]), (["ab", "cd"], "z", b"ab"), (["ab", "cd"], "z", ["a", "cd"])],
+)
+def test_tokens_of_another_form_are_refused(X, unseen, other):
+    model = clone(MODELS["sequence"]).set_params(epochs=1).fit(X, [0, 1])
+    assert len(model.predict([unseen, [None]])) == 2
+    with pytest.raises(ValueError, match="the model's tokens are"):
+        model.predict([other])
+
+
+@pytest.mark.parametrize("form", ["31/01/{}", "31/01/{} 10:30", "{}"])
+def test_strings_that_may_be_misread_get_a_warning(form):
+    X = {"when": [form.format(1800 + i) for i in range(len(SIGNS))], "sign": SIGNS}
+    with pytest.warns(UserWarning, match="reads 'when' as") as caught:
+        TabularClassifier(epochs=1).fit(X, SIGNS)
+    assert caught[0].filename == __file__

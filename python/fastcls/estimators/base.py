@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 import fastcls
+from fastcls.estimators.files import TAGGED, pack, require, sizes, unpack
 from fastcls.estimators.layers import Network, Together
 from fastcls.estimators.lessons import Inputs, Judge, Lessons, Plan, deal_folds
 from fastcls.estimators.targets import Targets, read_targets, weigh_rows
@@ -27,6 +28,7 @@ from fastcls.training import History, fit
 from fastcls.training.progress import Setting
 
 _FORMAT = 1
+_FIGURES = {"rows", "accuracy", "log_loss", "baseline_accuracy", "baseline_log_loss"}
 _PARTIAL_RATE = 0.3  # of the peak rate: about where a schedule spends its useful middle
 
 
@@ -54,6 +56,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     progress: Setting
     validation_: dict[str, float] | None
     _optimizer: Together | None
+    _weight_seen: tuple[int, float]  # the rows so far, and their mean weight
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -101,6 +104,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _load_encoding(self, state: Mapping[str, Any]) -> None:
         raise NotImplementedError
 
+    def _check_design(self, design: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
+        """Refuse a design from a file that does not suit the encoding, or outgrows `weights`."""
+        raise NotImplementedError
+
+    def _blank_row(self) -> Any:
+        """Return an X of one row in which all is missing."""
+        return [None]
+
     # Training
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -111,6 +122,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         draft = copy.copy(self)
         data, targets = draft._read_rows(X, y, sample_weight, None)
         inputs, plan = draft._start(data, targets)
+        draft._weigh_call(targets)
         folds = deal_folds(targets, plan, draft._rng)
         judges = (
             [Judge(draft.network_, inputs, targets, folds, draft._rng)] if folds.max() >= 0 else []
@@ -140,7 +152,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Make one pass over these rows, going on from any earlier training.
 
         The first call learns the encoding and the `classes`, which by default are those in `y`.
-        No rows are held out, so the temperature stays as it is.
+        No rows are held out, so the temperature stays as it is. Rows that weigh more or less than
+        those so far get that much more or less than one pass.
         """
         if self.class_weight == "balanced":
             raise ValueError("class_weight='balanced' needs all rows at once; pass a dict")
@@ -160,6 +173,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             inputs = self._encode(data)
             plan = self._plan(inputs, len(self.classes_))
         steps = math.ceil(len(inputs) / plan.batch_size)
+        if (weight := self._weigh_call(targets)) != 1:  # as rows are drawn within a call
+            steps = math.floor(steps * weight + self._rng.random())
+        if not steps:
+            return self
         plan = dataclasses.replace(plan, members=self.network_.members, steps=steps, checks=1)
         lessons = Lessons(inputs, targets, np.full(len(inputs), -1), plan, self._rng)
         run = dataclasses.replace(lessons.run, passes=None)
@@ -183,6 +200,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.validation_ = None
         self.network_.zero_grad()
         return self
+
+    def _weigh_call(self, targets: Targets) -> float:
+        """Count these rows as seen, and return their mean weight over that of all so far."""
+        (rows, mean), new = self._weight_seen, len(targets.labels)
+        mean += (targets.mean_weight - mean) * (new / (rows + new))
+        self._weight_seen = rows + new, mean
+        return targets.mean_weight / mean
 
     def _read_rows(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> tuple[Any, Targets]:
         self._check_settings()
@@ -220,7 +244,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         self._network_design, self.network_ = design, self._build(design)
         self.network_.mask_seeds = iter(range(self._rng.integers(2**61), 2**62))
-        self._optimizer = None
+        self._optimizer, self._weight_seen = None, (0, 0.0)
 
     def _length(self, rows: int, batch_size: int, steps: float) -> tuple[int, int]:
         """Return the batch size and the steps: these defaults, unless the user has set others."""
@@ -273,6 +297,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         `metadata` is the caller's own data, in the types that `fastcls.save` takes.
         """
         self._check_fitted()
+        for label in self.classes_.tolist():
+            if not isinstance(label, (str, bytes, int, float, np.generic, *TAGGED)):
+                raise TypeError(
+                    f"a file of data cannot hold the label {label!r:.60}; fit on strings, as with "
+                    "y.astype(str), or pickle the model"
+                )
         settings = {name: _plain(value) for name, value in self.get_params().items()}
         if not isinstance(self.random_state, Integral):
             settings["random_state"] = None
@@ -281,11 +311,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         contents = {
             "fastcls_estimator": _FORMAT,
             "kind": self._kind,
-            "settings": settings,
-            "encoding": self._encoding_state(),
+            "settings": pack(settings),
+            "encoding": pack(self._encoding_state()),
             "design": self._network_design,
             "weights": self.network_.state_dict(),
-            "classes": self.classes_,
+            "classes": pack(self.classes_),
+            "weight_seen": self._weight_seen,
             "multilabel": self._multilabel,
             "temperature": self.temperature_,
             "history": dict(self.history_),
@@ -294,6 +325,29 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         }
         fastcls.save(contents, path)
 
+    def _restore(self, saved: Mapping[str, Any]) -> None:
+        """Take over a file's contents. Sizes are checked before any memory is taken for them."""
+        self._check_settings()
+        design, weights, classes = saved["design"], saved["weights"], unpack(saved["classes"])
+        require(classes.shape == tuple(sizes(design["classes"], least=2)), "classes")
+        require(0 <= design.get("dropout", 0) < 1, "dropout")
+        require(all(np.isfinite(tensor._array).all() for tensor in weights.values()), "weights")
+        self._load_encoding(unpack(saved["encoding"]))
+        self._check_design(design, weights)
+        self._adopt(design)
+        self.network_.eval().load_state_dict(weights)
+        self.classes_, self._multilabel = classes, saved["multilabel"]
+        require(isinstance(self._multilabel, bool), "kind of target")
+        self.temperature_, self.validation_ = float(saved["temperature"]), saved["validation"]
+        require(1e-6 < self.temperature_ < 1e6, "temperature")
+        if self.validation_ is not None:
+            require(all(isinstance(self.validation_[n], Real) for n in _FIGURES), "validation")
+        rows, mean = self._weight_seen = saved.get("weight_seen", (0, 0.0))
+        require(0 <= rows < 2**63 and 0 <= mean < math.inf, "rows' weight")
+        self.history_, self.metadata_ = History(saved["history"]), dict(saved["metadata"])
+        require(all(isinstance(v, Real) for vs in self.history_.values() for v in vs), "history")
+        require(np.isfinite(self._logits(self._blank_row())).all(), "predictions")
+
 
 def _plain(value: Any) -> Any:
     """Return a setting with lists in place of other collections, such as a pandas index."""
@@ -301,7 +355,9 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, str | bytes) or not hasattr(value, "__len__"):
         return value
-    return tuple(value) if isinstance(value, tuple) else [as_level(item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(value)
+    return [item if isinstance(item, TAGGED) else as_level(item) for item in value]
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -309,16 +365,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     saved = fastcls.load(path)
     if not isinstance(saved, dict) or "fastcls_estimator" not in saved:
         raise ValueError(f"{os.fspath(path)!r} is not a saved classifier; try fastcls.load")
-    if saved["fastcls_estimator"] != _FORMAT:
+    if not isinstance(version := saved["fastcls_estimator"], int) or version != _FORMAT:
         raise ValueError(f"{os.fspath(path)!r} is from a later version of fastcls; upgrade")
     try:
-        model = Classifier._kinds[saved["kind"]](**saved["settings"])
-        model._load_encoding(saved["encoding"])
-        model._adopt(saved["design"])
-        model.network_.eval().load_state_dict(saved["weights"])
-        model.classes_, model._multilabel = saved["classes"], saved["multilabel"]
-        model.temperature_, model.validation_ = saved["temperature"], saved["validation"]
-        model.history_, model.metadata_ = History(saved["history"]), saved["metadata"]
-    except (LookupError, TypeError, AttributeError) as error:
+        model = Classifier._kinds[saved["kind"]](**unpack(saved["settings"]))
+        with np.errstate(all="ignore"):
+            model._restore(saved)
+    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
         raise ValueError(f"{os.fspath(path)!r} is not a whole classifier ({error!r})") from None
     return model

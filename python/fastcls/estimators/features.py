@@ -7,6 +7,7 @@ import numpy as np
 
 from fastcls import _core
 from fastcls.estimators import effects
+from fastcls.estimators.files import require
 from fastcls.estimators.targets import Targets
 from fastcls.ops.op import Array
 from fastcls.ops.sparse import SparseRows
@@ -90,6 +91,17 @@ class Features:
             exact,
             np.concatenate(strengths).astype(np.float32),
         )
+
+    def check(self, encoder: TableEncoder) -> None:
+        """Refuse features from a file that are not of `encoder`'s codes."""
+        places, count = self.places, encoder.number_count_
+        require(places.shape == (encoder.id_count_,) and self.hot <= len(places), "levels")
+        require(self.gains is None or self.gains.shape == (count,), "gains")
+        require(self.large.ndim == 1 and all(v.ndim == 1 for v in self.exact.values()), "effects")
+        effects = len(places) + sum(map(len, self.exact.values()))
+        require(self.strengths.shape == (effects,), "effects")
+        for array in (self.ramps, self.strengths, *([] if self.gains is None else [self.gains])):
+            require(np.isfinite(array).all(), "features")
 
     def effect_ids(self, codes: Codes) -> Array | None:
         """Return (N, K) positions in `strengths`."""

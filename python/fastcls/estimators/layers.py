@@ -123,6 +123,13 @@ class SparseLogits(nn.Module):
         self.head = None if direct else GroupedLinear(members, _BOTTLENECK, classes)
         self.pending: tuple[SparseRows, Tensor] | None = None
 
+    @staticmethod
+    def least_numbers(members: int, features: int, classes: int) -> int:
+        """Return the number of weights, without biases and padding."""
+        if classes <= _MOST_DIRECT_CLASSES:
+            return members * features * classes
+        return members * _BOTTLENECK * (features + classes)
+
     def initialize(self, prior: Array, rng: np.random.Generator) -> None:
         if self.head is None:
             self.bias._array[:] = np.tile(prior, self.members)

@@ -2,15 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from fastcls import nn, optim
 from fastcls.estimators.base import Classifier
+from fastcls.estimators.files import check_room, require, sizes
 from fastcls.estimators.layers import GroupedLinear, Network, Run, fill_uniform, zeros
 from fastcls.estimators.lessons import Plan, folds_for, warm_cosine
 from fastcls.estimators.strings import as_list
@@ -185,7 +186,7 @@ class SequenceClassifier(Classifier):
             raise ValueError("all sequences are empty")
         least = 1 if len(counts) <= _FEW_TOKENS else 2
         tokens = [as_level(token) for token, count in counts.items() if count >= least]
-        self._load_encoding({"tokens": tokens})
+        self._load_encoding({"tokens": tokens, "forms": _forms(counts)})
         return self._encode(data)
 
     def _encode(self, data: list[Any]) -> _Sequences:
@@ -210,24 +211,52 @@ class SequenceClassifier(Classifier):
 
     def _design(self, inputs: _Sequences, classes: int, members: int) -> dict[str, Any]:
         names = ("cell", "embedding_size", "hidden_size", "num_layers", "dropout")
-        sizes = {"tokens": _FIRST_TOKEN + len(self.tokens_), "classes": classes}
-        return sizes | {name: getattr(self, name) for name in names}
+        counts = {"tokens": _FIRST_TOKEN + len(self.tokens_), "classes": classes}
+        return counts | {name: getattr(self, name) for name in names}
 
     def _build(self, design: Mapping[str, Any]) -> Network:
         return _SequenceNetwork(**design)
 
     def _encoding_state(self) -> dict[str, Any]:
-        return {"tokens": self.tokens_}
+        return {"tokens": self.tokens_, "forms": self._ids.forms}
 
     def _load_encoding(self, state: Mapping[str, Any]) -> None:
         self.tokens_ = state["tokens"]
         self._knows_characters = all(isinstance(t, str) and len(t) == 1 for t in self.tokens_)
         self._ids = _Ids((token, i) for i, token in enumerate(self.tokens_, _FIRST_TOKEN))
+        self._ids.forms = sorted({*state.get("forms", ()), *_forms(self.tokens_)})
+
+    def _check_design(self, design: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
+        names = ("tokens", "classes", "embedding_size", "hidden_size", "num_layers")
+        tokens, classes, embedding, hidden, layers = sizes(*(design[name] for name in names))
+        require(tokens == _FIRST_TOKEN + len(self.tokens_), "tokens")
+        numbers = tokens * embedding + hidden * (embedding + layers * hidden + classes)
+        check_room(weights, layers, numbers)
+
+
+def _form(token: Any) -> str:
+    return "numbers" if not isinstance(token, str) else "words" if len(token) > 1 else "characters"
+
+
+def _forms(tokens: Iterable[Any]) -> list[str]:
+    return sorted({_form(as_level(token)) for token in tokens if not is_missing(token)})
 
 
 class _Ids(dict[Any, int]):
+    """A token of a form that training never had is an error, as all its like would be unknown."""
+
+    forms: list[str]
+
     def __missing__(self, token: Any) -> int:
-        return self.get(as_level(token), _UNKNOWN)
+        if (level := as_level(token)) in self or is_missing(token):
+            return self.get(level, _UNKNOWN)
+        form = _form(level)
+        if form not in self.forms and not (form == "characters" and "words" in self.forms):
+            raise ValueError(
+                f"X has the token {token!r:.60}, but the model's tokens are "
+                f"{' and '.join(self.forms)}, such as {list(islice(self, 3))}"
+            )
+        return _UNKNOWN
 
 
 def _count_tokens(sequences: list[Any]) -> Counter[Any]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -10,12 +11,14 @@ import numpy as np
 from fastcls import nn, optim
 from fastcls.estimators.base import Classifier
 from fastcls.estimators.features import Batch, Features, Rows
+from fastcls.estimators.files import check_room, require, sizes
 from fastcls.estimators.layers import GroupedLinear, Network, Run, SparseLogits, columns_of, zeros
 from fastcls.estimators.lessons import Plan, folds_for, warm_cosine
 from fastcls.estimators.targets import Targets
 from fastcls.nn import functional as F
 from fastcls.ops.op import Array
 from fastcls.preprocessing import TableEncoder
+from fastcls.preprocessing.columns import may_be_misread
 from fastcls.preprocessing.tables import Table, as_table
 from fastcls.tensors import Tensor
 from fastcls.tensors.record import wrap
@@ -43,11 +46,11 @@ class _TableNetwork(Network):
         dropout: float,
     ) -> None:
         self.members, self.dropout, self.texts = members, dropout, texts
-        sizes = [dense, *hidden]
+        widths = [dense, *hidden]
         self.hidden = nn.ModuleList(
-            GroupedLinear(members, *pair) for pair in itertools.pairwise(sizes)
+            GroupedLinear(members, *pair) for pair in itertools.pairwise(widths)
         )
-        self.output = GroupedLinear(members, sizes[-1], classes)
+        self.output = GroupedLinear(members, widths[-1], classes)
         self.embedding = zeros(embedded, members * hidden[0]) if embedded else None
         self.sparse = nn.ModuleList(SparseLogits(members, size, classes) for size in sparse)
         self._layers: list[Any] = list(self.hidden)  # a plain list is quicker to walk
@@ -172,9 +175,26 @@ class TabularClassifier(Classifier):
         if not self.encoder_.required_columns_:
             kinds = ", ".join(f"{c.name!r} is {c.kind}" for c in self.encoder_.columns_[:5])
             raise ValueError(f"X has no column to learn from in its {data.rows} sample(s): {kinds}")
+        self._warn_of_misreadings(data)
         codes = self.encoder_.encode(data)
         self._features = Features.learn(self.encoder_, codes, targets)
         return Rows(self._features, codes)
+
+    def _warn_of_misreadings(self, data: Table) -> None:
+        given = self.encoder_._given_kinds(data)
+        doubts = [
+            f"{c.name!r} as {'text' if c.kind == 'text' else 'an identifier, which is not used'}"
+            for c in self.encoder_.columns_
+            if c.kind in ("identifier", "text")
+            and c.name not in given
+            and may_be_misread(c, data.column(c.name))
+        ]
+        if doubts:
+            warnings.warn(
+                f"TabularClassifier reads {'; '.join(doubts)}. Convert strings that are numbers or "
+                "dates, or list each such column in numerical=, categorical=, text= or drop=",
+                stacklevel=5,
+            )
 
     def _encode(self, data: Table) -> Rows:
         return Rows(self._features, self.encoder_.encode(data))
@@ -182,12 +202,12 @@ class TabularClassifier(Classifier):
     def _hidden(self, rows: int, classes: int) -> list[int]:
         if self.hidden_sizes is None:
             return [64 if classes <= 4 and rows < 50_000 else 128] * 2
-        sizes = np.atleast_1d(self.hidden_sizes)
-        if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or sizes.min() < 1:
+        widths = np.atleast_1d(self.hidden_sizes)
+        if widths.ndim != 1 or widths.dtype.kind not in "iu" or widths.min() < 1:
             raise ValueError(
                 f"hidden_sizes is {self.hidden_sizes!r}, but must be positive integers"
             )
-        return sizes.tolist()
+        return widths.tolist()
 
     def _plan(self, inputs: Rows, classes: int) -> Plan:
         rows = len(inputs)
@@ -231,3 +251,25 @@ class TabularClassifier(Classifier):
     def _load_encoding(self, state: Mapping[str, Any]) -> None:
         self.encoder_ = self._new_encoder().load_state(state["encoder"])
         self._features = Features(**state["features"])
+
+    def _check_design(self, design: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
+        features, encoder = self._features, self.encoder_
+        features.check(encoder)
+        members, dense, classes = sizes(design["members"], design["dense"], design["classes"])
+        hidden = sizes(*design["hidden"])
+        embedded, texts, *sparse = sizes(
+            design["embedded"], design["texts"], *design["sparse"], least=0
+        )
+        ngrams = [len(vocabulary) for vocabulary in encoder.vocabularies_]
+        effects = [len(features.strengths)] if len(features.large) or features.exact else []
+        require(
+            (dense, texts, sparse) == (features.width, len(ngrams), ngrams + effects)
+            and embedded == (len(features.places) if len(features.large) else 0),
+            "design, which does not suit its columns",
+        )
+        each = sum(a * b for a, b in itertools.pairwise([dense + embedded, *hidden, classes]))
+        direct = sum(SparseLogits.least_numbers(members, size, classes) for size in sparse)
+        check_room(weights, len(hidden) + len(sparse), members * each + direct)
+
+    def _blank_row(self) -> Any:
+        return np.full((1, self.n_features_in_), None)

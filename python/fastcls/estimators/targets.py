@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from scipy.sparse import issparse
 from sklearn.utils import column_or_1d
 
 from fastcls.ops.op import Array
-from fastcls.preprocessing.values import is_missing
+from fastcls.preprocessing.values import is_missing, unmasked
+
+_BINARIZE = "turn lists of labels into a matrix of 0 and 1 with scikit-learn's MultiLabelBinarizer"
 
 
 @dataclass
@@ -20,6 +23,7 @@ class Targets:
     classes: Array
     labels: Array
     weights: Array | None = None  # of mean 1
+    mean_weight: float = 1.0  # before they were scaled to that
 
     @property
     def multilabel(self) -> bool:
@@ -41,17 +45,14 @@ def _as_array(y: Any) -> Array:
     if issparse(y):
         return y.toarray()
     # NumPy would turn the numbers and the NaN beside a string into strings.
-    array = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
+    array = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(unmasked(y))
     return array if array.ndim == 2 and array.shape[1] > 1 else column_or_1d(array, warn=True)
 
 
 def _distinct(y: Array) -> tuple[Array, Array]:
     """Return each label's position among the sorted distinct ones, and those."""
     if len(y) and isinstance(y[0], list | set | tuple | dict | np.ndarray):
-        raise ValueError(
-            "y holds collections of labels; turn them into a matrix of 0 and 1 with scikit-learn's "
-            "MultiLabelBinarizer"
-        )
+        raise ValueError(f"y holds collections of labels; {_BINARIZE}")
     try:
         labels, classes = pd.factorize(y, sort=True)
     except TypeError:  # labels without an order, such as an enum's members, go by their text
@@ -65,7 +66,10 @@ def _distinct(y: Array) -> tuple[Array, Array]:
             f"{gaps.argmax()}; leave those rows out"
         )
     if classes.dtype == object and not any(isinstance(label, str) for label in classes):
-        classes = np.array(classes.tolist())
+        typed = np.array(classes.tolist())
+        # Integers that no one type of NumPy's holds would be rounded to floats.
+        if typed.dtype.kind != "f" or not all(isinstance(label, Integral) for label in classes):
+            classes = typed
     if classes.dtype.kind == "f" and np.isinf(classes).any():
         raise ValueError("y contains infinity, which is no label")
     if classes.dtype.kind == "f" and (fractions := classes[classes != np.floor(classes)]).size:
@@ -84,7 +88,8 @@ def read_targets(y: Any, rows: int, classes: Any = None) -> Targets:
     if y.ndim == 2:
         if pd.isna(y).any() or not ((y == 0) | (y == 1)).all():
             raise ValueError(
-                f"y has shape {y.shape}, so it is multi-label, and may hold only 0 and 1"
+                f"y has shape {y.shape}, so it is multi-label, and may hold only 0 and 1; "
+                + _BINARIZE
             )
         if classes is not None and len(classes) != y.shape[1]:
             raise ValueError(f"y has {y.shape[1]} columns, but there are {len(classes)} classes")
@@ -111,14 +116,21 @@ def weigh_rows(targets: Targets, sample_weight: Any, class_weight: Any) -> None:
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows")
     _check_weights("sample_weight", weights)
+    targets.mean_weight = _mean(weights)  # which balancing the classes leaves as it is
     if class_weight is not None:
         weights *= _class_weights(targets, weights, class_weight)[targets.labels]
         _check_weights("class_weight", weights)
+        if isinstance(class_weight, Mapping):
+            targets.mean_weight = _mean(weights)
     if not targets.multilabel and np.ptp(targets.labels[weights > 0]) == 0 < np.ptp(targets.labels):
         raise ValueError("only one class has rows whose weight is above zero")
     if np.ptp(weights) > 0:
         weights /= weights.max()
         targets.weights = weights / weights.mean()
+
+
+def _mean(weights: Array) -> float:
+    return float((weights / weights.max()).mean() * weights.max())  # the sum may overflow
 
 
 def _check_weights(name: str, weights: Array) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastcls import optim
 from fastcls.estimators.base import Classifier
+from fastcls.estimators.files import check_room, require, sizes
 from fastcls.estimators.layers import Network, Run, SparseLogits
 from fastcls.estimators.lessons import Plan, folds_for
 from fastcls.estimators.strings import as_list
@@ -146,4 +147,9 @@ class TextClassifier(Classifier):
         return {"keys": self.vocabulary_.keys, "weights": self.vocabulary_.weights}
 
     def _load_encoding(self, state: Mapping[str, Any]) -> None:
-        self.vocabulary_ = Vocabulary(state["keys"], state["weights"])
+        self.vocabulary_ = Vocabulary.restored(state["keys"], state["weights"])
+
+    def _check_design(self, design: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
+        members, features, classes = sizes(design["members"], design["features"], design["classes"])
+        require(features == len(self.vocabulary_), "n-grams")
+        check_room(weights, 1, SparseLogits.least_numbers(members, features, classes))

@@ -1,0 +1,109 @@
+"""Model files with a valid checksum but spoiled contents, and odd texts."""
+
+import copy
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastcls
+from fastcls.estimators import TextClassifier, load
+
+SAVED = Path(__file__).parent / "saved"
+ODD = [None, True, -1, 0, 1, 3, 10**9, 2**70, 0.5, np.nan, "", "text", [], [10**9], {}, np.zeros(2)]
+
+
+def places(node, path=()):
+    """Yield the path of each part. Of a list, the first few items stand for all."""
+    if isinstance(node, dict | list):
+        for key in node if isinstance(node, dict) else range(min(4, len(node))):
+            yield (*path, key)
+            if key != "metadata":
+                yield from places(node[key], (*path, key))
+
+
+def spoiled(value, rng):
+    if isinstance(value, fastcls.Tensor):
+        return rng.choice([value[:1], value * np.nan, value * 0, None])
+    if isinstance(value, np.ndarray) and value.dtype.kind in "if" and rng.random() < 0.8:
+        twice = np.concatenate([value, value])
+        return rng.choice([value[:-1], value[::-1], value[None], twice, -value, value + 2**30])
+    if isinstance(value, list) and rng.random() < 0.5:
+        return rng.choice([value[:-1], value[::-1], value * 2])
+    return rng.choice(ODD)
+
+
+def save_with(whole, path, change, file):
+    node = contents = copy.deepcopy(whole)
+    for key in path[:-1]:
+        node = node[key]
+    node[path[-1]] = change(node[path[-1]])
+    fastcls.save(contents, file)
+
+
+@pytest.mark.parametrize("kind", ["tabular", "text", "sequence"])
+def test_a_spoiled_model_predicts_or_raises_value_error(kind, tmp_path):
+    whole, rng, file = fastcls.load(SAVED / f"{kind}.fastcls"), random.Random(0), tmp_path / "model"
+    refused, paths = 0, list(places(whole))
+    for path in rng.choices(paths, k=120):
+        save_with(whole, path, lambda value: spoiled(value, rng), file)
+        try:
+            model = load(file)
+            probabilities = model.predict_proba(whole["metadata"]["rows"])
+        except ValueError:
+            refused += 1
+        except TypeError as error:  # a whole model, but no longer one of characters
+            assert "X has a string" in str(error), path
+        else:
+            assert probabilities.shape[1] == len(model.classes_), path
+            assert np.isfinite(probabilities).all(), path
+    assert 0 < refused < 120
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "value"),
+    [
+        ("sequence", ("design", "num_layers"), 10**9),
+        ("sequence", ("design", "hidden_size"), 10**6),
+        ("tabular", ("design", "hidden"), [10**6, 10**6]),
+        ("tabular", ("encoding", "features", "places"), np.array([0, 1, 2**30, -1])),
+        ("text", ("temperature",), -1),
+        ("text", ("classes",), np.arange(50)),
+        ("text", ("validation",), {}),
+        ("text", ("encoding",), {"keys": np.array([1]), "weights": np.ones(1, np.float32)}),
+    ],
+)
+def test_parts_that_do_not_fit_are_refused_by_load(kind, path, value, tmp_path):
+    save_with(fastcls.load(SAVED / f"{kind}.fastcls"), path, lambda _: value, tmp_path / "edited")
+    with pytest.raises(ValueError, match="edited' is not a whole classifier"):
+        load(tmp_path / "edited")
+
+
+def test_keys_that_would_crowd_the_index_are_refused(tmp_path):
+    crowd = {"keys": np.arange(1, 2**13, 2), "weights": np.ones(2**12, np.float32)}
+    save_with(fastcls.load(SAVED / "text.fastcls"), ["encoding"], lambda _: crowd, tmp_path / "m")
+    with pytest.raises(ValueError, match="not hashes"):
+        load(tmp_path / "m")
+
+
+def test_odd_texts_give_probabilities_that_do_not_depend_on_their_batch():
+    rng = random.Random(0)
+    pieces = [
+        "",
+        " ",
+        "\0",
+        "\r\n",
+        "\ud800",
+        "\U0010ffff",
+        "\ufdfa",
+        "\u0301",
+        "ß",
+        "好",
+        "a" * 300,
+    ]
+    texts = ["".join(rng.choices(pieces, k=rng.randrange(8))) for _ in range(100)]
+    model = TextClassifier(random_state=0).fit(texts[:50], np.arange(50) % 2)
+    together = model.predict_proba(texts)
+    np.testing.assert_allclose(together.sum(1), 1, atol=1e-6)
+    np.testing.assert_allclose([model.predict_proba(t)[0] for t in texts], together, atol=1e-6)
