@@ -2,6 +2,7 @@
 
 import csv
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -131,7 +132,7 @@ def _read(
 def _describe(
     table: Table, roles: _Roles, features: dict[str, tuple[str, str]], y: NDArray[Any]
 ) -> None:
-    classes = pd.Series(y).value_counts().index
+    classes = [label for label, _ in Counter(y.tolist()).most_common()]
     target = "target", f"{len(classes):,} classes: {listed(map(str, classes), 3)}"
     described = features | {roles.target: target}
     below = f", below the header on line {table.header_line}" if table.header_line > 1 else ""
