@@ -46,7 +46,7 @@ def unmasked(data: Any) -> Any:
     if not np.ma.is_masked(data):
         return data.data
     if data.dtype.kind in "fmM":
-        return data.filled(np.array(np.nan if data.dtype.kind == "f" else "NaT", data.dtype))
+        return data.filled(np.nan if data.dtype.kind == "f" else data.dtype.type("NaT"))
     return np.where(data.mask, np.array(None), data.data.astype(object))
 
 
