@@ -1,4 +1,4 @@
-"""Train neural classifiers on a CPU, with PyTorch's names and results: `import fastcls as torch`."""
+"""Neural classifiers on a CPU, with PyTorch's names and results: `import fastcls as torch`."""
 
 import importlib as _importlib
 import math as _math

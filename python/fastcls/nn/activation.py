@@ -141,7 +141,7 @@ class LogSoftmax(_AlongDim):
 
 
 class Dropout(Module):
-    """In training, zeroes each element with probability `p` and scales the rest by `1 / (1 - p)`."""
+    """In training, zeroes elements with probability `p` and scales the rest by `1 / (1 - p)`."""
 
     _shown = ("p",)
 

@@ -235,7 +235,7 @@ class Module:
             target, value = tensor._array, to_array(state_dict[key], tensor.dtype)
             if value.shape != target.shape:
                 raise ValueError(
-                    f"load_state_dict: {key} has shape {value.shape}, but {target.shape} in the model"
+                    f"load_state_dict: {key} has shape {value.shape}, not {target.shape}"
                 )
             if not target.flags.writeable:
                 raise ValueError(f"load_state_dict: {key} is read-only in the model")

@@ -114,7 +114,7 @@ class RNNCellBase(_Recurrent):
     def _unbatched(self, input: Tensor, hx: Any) -> Any:
         if input.ndim != 1:
             raise ValueError(
-                f"{type(self).__name__}: input has shape {input._array.shape}, but must be 1-D or 2-D"
+                f"{type(self).__name__}: input has shape {input._array.shape}, not 1-D or 2-D"
             )
         lstm = self.mode == "LSTM"
         if hx is not None:

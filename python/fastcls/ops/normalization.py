@@ -1,4 +1,4 @@
-"""Layer norm and batch norm of x (..., C): `forward(needs, x, weight, bias, eps, by_column, given)`.
+"""Normalisation of x (..., C): `forward(needs, x, weight, bias, eps, by_column, given)`.
 
 Layer norm works on rows and batch norm `by_column`. The outputs are y and the statistics, a row of
 means above a row of biased variances, which have no gradient. Batch norm may be `given` them.

@@ -15,7 +15,7 @@ def position_of_extreme(x: Array, axis: int | None, least: bool) -> Array:
         and 0 < x.shape[axis] <= _core.most_argmax_columns
     ):
         return _core.argmax(x, axis, least)
-    return np.asarray((x.argmin if least else x.argmax)(axis, keepdims=True))
+    return np.asarray((np.argmin if least else np.argmax)(x, axis, keepdims=True))
 
 
 def order(x: Array, axis: int, count: int, descending: bool) -> Array:

@@ -106,7 +106,7 @@ class Optimizer:
         raise NotImplementedError
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        """Update each parameter that has a gradient. `closure` is called first, and gives the result."""
+        """Update each parameter that has a gradient. `closure` runs first and gives the result."""
         loss = None if closure is None else enable_grad(closure)()
         for group in self.param_groups:
             names = self._state_names(group)
@@ -153,7 +153,7 @@ class Optimizer:
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Copy in what `state_dict` returned, here or in PyTorch. On an error nothing is changed."""
+        """Copy in what `state_dict` returned, here or in PyTorch. An error changes nothing."""
         saved_groups = state_dict["param_groups"]
         saved, own = ([len(g["params"]) for g in gs] for gs in (saved_groups, self.param_groups))
         if saved != own:

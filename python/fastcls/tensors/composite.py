@@ -65,7 +65,7 @@ def repeat_interleave(input: Tensor, repeats: Any, dim: int | None = None) -> Te
 def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:
-    """Add `value` (0) before and after the last dimensions; `pad` has a pair for each, last first."""
+    """Add `value` (0) before and after the last dimensions, by pairs in `pad`, last first."""
     input = to_tensor(input)
     if mode != "constant" or len(pad) % 2 or len(pad) > 2 * input.ndim:
         raise ValueError(

@@ -158,7 +158,7 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    """Return the indices of the elements that are not zero, a row each or a tensor per dimension."""
+    """Return where elements are not zero: a row each, or a tensor per dimension."""
     array = to_array(input)
     return (
         tuple(map(wrap, np.atleast_1d(array).nonzero())) if as_tuple else wrap(np.argwhere(array))

@@ -84,7 +84,7 @@ def randint(
     given: list[Any] = [*bounds, *(value for value in (high, size) if value is not None)]
     if len(given) not in (2, 3):
         raise TypeError("randint takes [low,] high and size")
-    first, stop, shape = given if len(given) == 3 else [low, *given]
+    first, stop, shape = given[0] if len(given) == 3 else low, given[-2], given[-1]
     values = (generator or default_generator).integers(_count(shape), int(first), int(stop))
     return make(
         lambda dtype: values.reshape(shape).astype(dtype, copy=False), dtypes.int64, **options

@@ -25,7 +25,7 @@ def layer_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
-    """`(x - mean) / sqrt(variance + eps) * weight + bias` over the last dimensions of each sample."""
+    """`(x - mean) / sqrt(variance + eps) * weight + bias` over the last dimensions."""
     input, within = _like_parameter(input, weight), sizes((normalized_shape,))
     shape = input._array.shape
     if not within or shape[-len(within) :] != within:
