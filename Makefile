@@ -37,16 +37,18 @@ test: build .venv/dev
 	$(BIN)/python -m pytest $(ARGS)
 
 # The tests again under ASan and UBSan, on the baseline kernels: ASan cannot see masked loads.
-# Python's -S keeps the editable install, and with it the ordinary build, out of the way; tests
-# that work in other processes would get that build, and are left out.
-OTHER_PROCESSES := distributed docs examples process
+# Python's -S keeps the editable install, and with it the ordinary build, out of the way. Left out
+# are the tests that work in other processes, which would get that build, and those that train whole
+# models, which are very slow there and reach no other kernel.
+NOT_SANITIZED := distributed docs examples process \
+  cli cli_reading estimators interop_models scripts tabular_classifier text_classifiers
 sanitize: build .venv/dev
 	$(PIP) --no-build-isolation --no-deps --upgrade --target build/sanitized -Cbuild-dir=build/sanitize \
 	  -Ccmake.define.FASTCLS_SANITIZE=ON -Cinstall.strip=false .
 	PYTHONPATH=build/sanitized:$(SITE) \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	  $(BIN)/python -S -m pytest --capture=sys $(OTHER_PROCESSES:%=--ignore=tests/test_%.py) $(ARGS)
+	  $(BIN)/python -S -m pytest --capture=sys $(NOT_SANITIZED:%=--ignore=tests/test_%.py) $(ARGS)
 
 lint: build .venv/dev
 	$(BIN)/ruff check .

@@ -82,7 +82,7 @@ Array where(Array mask, Array a, Array b) {
   constexpr Check check("where");
   if (mask.type() != NPY_BOOL) check.wrong_type("the mask", mask, "bool");
   return check.floating("input", a, [&]<class T>(T) {
-    const Array out = Array::empty<T>(
+    Array out = Array::empty<T>(
         common_shape(check, mask.shape(), common_shape(check, a.shape(), b.shape())));
     check.broadcast("the mask", mask, out.shape());
     if (out.size() > 0)
