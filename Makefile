@@ -5,8 +5,9 @@ export PATH := $(BIN):$(PATH)
 CPP := $(wildcard cpp/*/*.cpp cpp/*/*.h)
 PIP := $(BIN)/python -m pip install --quiet
 SITE = $(shell $(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
+# The stub leaves out the strings that differ between builds.
 STUB = $(BIN)/pybind11-stubgen fastcls._core -o build/stubs >&2 && $(BIN)/ruff format \
-  --stdin-filename _core.pyi < build/stubs/fastcls/_core.pyi
+  --stdin-filename _core.pyi < build/stubs/fastcls/_core.pyi | sed 's/^\([a-z]*: str\) = .*/\1/'
 # clang-tidy comes without OpenMP's header, so it borrows the compiler's.
 TIDY_FLAGS = -std=c++20 -Icpp -DFASTCLS_ISA=baseline -DFASTCLS_VERSION='""' -DFASTCLS_COMPILER='""' \
   $(addprefix -isystem $(SITE)/,pythran pybind11/include numpy/_core/include) \

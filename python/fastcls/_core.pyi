@@ -417,6 +417,6 @@ def where(
     b: numpy.typing.NDArray[typing.Any],
 ) -> numpy.typing.NDArray[typing.Any]: ...
 
-compiler: str = "GNU 12.2.0"
+compiler: str
 most_argmax_columns: int = 16777216
-version: str = "0.1.0"
+version: str
