@@ -40,3 +40,7 @@ def owner(array: Array) -> Array:
     while isinstance(base := array.base, np.ndarray):
         array = base
     return array
+
+
+def same_owner(a: Array, b: Array) -> bool:
+    return owner(a) is owner(b)

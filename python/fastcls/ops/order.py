@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastcls import _core
+from fastcls.ops import memory
 from fastcls.ops.op import Array
 
 
@@ -25,4 +26,4 @@ def order(x: Array, axis: int, count: int, descending: bool) -> Array:
     if axis == x.ndim - 1:
         return _core.order(x, count, descending)
     found = _core.order(x.swapaxes(axis, -1), count, descending).swapaxes(axis, -1)
-    return _core.copy(found, found)
+    return memory.copy(found)

@@ -46,15 +46,11 @@ def renew_node(view: View) -> tape.Node | tape.Leaf | None:
     if (
         not detached
         and type(view._own_node) is not tape.Leaf
-        and _shares_memory(view._array, base._array)
+        and memory.same_owner(view._array, base._array)
     ):
         with enable_grad():
             view._own_node = apply(indexing.index, (_flat(base),), (...,), _positions(view))._node
     return view._own_node
-
-
-def _shares_memory(a: Array, b: Array) -> bool:
-    return memory.owner(a) is memory.owner(b)
 
 
 def _flat(tensor: Tensor) -> Tensor:
@@ -104,7 +100,7 @@ def _adopt(target: Tensor, result: Tensor) -> Tensor:
     tape.mark_written((target._array,))
     if not isinstance(node, tape.Node) or target._array.dtype.kind != "f":
         return target
-    if type(target) is _class.View and _shares_memory(target._array, target._base._array):
+    if type(target) is _class.View and memory.same_owner(target._array, target._base._array):
         base = target._base
         flat = apply(indexing.assign_, (_flat(base), result), (...,), _positions(target))
         base._node = apply(shape.reshape, (flat,), base._array.shape)._node
@@ -129,7 +125,7 @@ def overwrite(name: str, target: Tensor, result: Tensor) -> Tensor:
     node = result._node
     if isinstance(node, tape.Node) and node.saved:  # its gradient needs the old values
         node.saved = tuple(
-            item.copy() if isinstance(item, np.ndarray) and _shares_memory(item, array) else item
+            item.copy() if isinstance(item, np.ndarray) and memory.same_owner(item, array) else item
             for item in node.saved
         )
     memory.assign(array, values)

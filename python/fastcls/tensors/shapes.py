@@ -92,7 +92,7 @@ def _reshaped(input: Tensor, shape: Sequence[int]) -> Tensor:
     else:
         result = apply(shape_ops.reshape, (input,), shape)
         reshaped, node = result._array, result._node
-    if array.flags.c_contiguous or memory.owner(reshaped) is memory.owner(array):
+    if array.flags.c_contiguous or memory.same_owner(reshaped, array):
         return view_of(input, reshaped, node)
     return wrap(reshaped, node)
 
