@@ -32,6 +32,8 @@ class Sample:
 def _relative_error(actual: Sample, expected: Sample) -> float:
     if (actual.shape, actual.values.dtype) != (expected.shape, expected.values.dtype):
         return math.inf
+    if expected.values.size == 0:
+        return 0.0
     difference = np.abs(np.subtract(actual.values, expected.values, dtype=np.float64)).max()
     if np.isnan(difference):
         return math.inf

@@ -7,17 +7,12 @@ from cases import case, cube, pair, positive
 
 
 def expression(text, inputs=cube, **options):
-    """Add a case from the text of an expression in the library `t` and the tensors x, y, z."""
-    code = compile(text, text, "eval")
-    case(
-        text,
-        lambda t, *xs: eval(code, {"t": t, "np": np, **dict(zip("xyz", xs, strict=False))}),
-        inputs,
-        **options,
-    )
+    """Add a case from the text of an expression in the library `t` and the tensors x and y."""
+    case(text, eval(f"lambda t, x, y=None: {text}", {"np": np}), inputs, **options)
 
 
 for name in ["add", "sub", "mul", "truediv"]:
+    function = getattr(operator, name)
     for form, shapes in {
         "same": lambda n, d: [(n, d), (n, d)],
         "row": lambda n, d: [(n, d), (d,)],
@@ -27,7 +22,7 @@ for name in ["add", "sub", "mul", "truediv"]:
     }.items():
         case(
             f"{name}-{form}",
-            lambda t, a, b, name=name: getattr(operator, name)(a, b),
+            lambda t, a, b, function=function: function(a, b),
             lambda g, n, d, shapes=shapes: [g.uniform(*shape) + 0.5 for shape in shapes(n, d)],
             tall=form != "outer",
         )
