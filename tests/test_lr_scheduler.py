@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Detected call of")
 
 STEPS = 30
 METRICS = [1, 0.9, 0.9, 0.95, 0.89999, math.nan, 0.9, 0.5, *[0.6, 0.7, 1.2] * 8]
+CYCLE = {"base_lr": 0.01, "max_lr": 1.0, "step_size_up": 3}
 CASES = [
     ("StepLR", {"step_size": 4}),
     ("StepLR", {"step_size": 1, "gamma": 0.9}),
@@ -23,6 +24,19 @@ CASES = [
     ("ExponentialLR", {"gamma": 0.8}),
     ("LambdaLR", {"lr_lambda": lambda step: 1 / (1 + step)}),
     ("LambdaLR", {"lr_lambda": [lambda step: step // 5, math.sqrt]}),
+    ("MultiplicativeLR", {"lr_lambda": lambda step: 1 - step / 100}),
+    ("ConstantLR", {}),
+    ("PolynomialLR", {"total_iters": 20, "power": 2}),
+    ("CosineAnnealingWarmRestarts", {"T_0": 4}),
+    ("CosineAnnealingWarmRestarts", {"T_0": 4, "T_mult": 2, "eta_min": 0.01}),
+    ("CyclicLR", {"base_lr": 0.01, "max_lr": [0.1, 1.0], "step_size_up": 4}),
+    (
+        "CyclicLR",
+        {**CYCLE, "step_size_down": 5, "mode": "triangular2", "max_momentum": [0.9, 0.95]},
+    ),
+    ("CyclicLR", {**CYCLE, "mode": "exp_range", "gamma": 0.9, "cycle_momentum": False}),
+    ("CyclicLR", {**CYCLE, "scale_fn": lambda cycle: 1 / cycle}),
+    ("CyclicLR", {**CYCLE, "scale_fn": lambda step: 1 / (1 + step), "scale_mode": "iterations"}),
     ("LinearLR", {}),
     ("LinearLR", {"start_factor": 1.0, "end_factor": 0.0, "total_iters": 20}),
     ("CosineAnnealingLR", {"T_max": 30}),
@@ -79,12 +93,18 @@ def test_values_match_pytorch(torch, case, optimizer):
     assert_agree(torch, [case], optimizer)
 
 
-@given(st.lists(st.sampled_from(CASES), min_size=2, max_size=3))
+def mixes(cases):
+    """PyTorch's CyclicLR overwrites the momenta that its OneCycleLR keeps, so not both."""
+    lists = st.lists(st.sampled_from(cases), min_size=2, max_size=3)
+    return lists.filter(lambda mix: not {"CyclicLR", "OneCycleLR"} <= {name for name, _ in mix})
+
+
+@given(mixes(CASES))
 def test_several_schedules_on_one_optimizer_match_pytorch(torch, cases):
     assert_agree(torch, cases)
 
 
-@pytest.mark.parametrize("name", sorted({name for name, _ in CASES}))
+@pytest.mark.parametrize("name", lr_scheduler.__all__)
 def test_signatures_match_pytorch(torch, name):
     ours, theirs = (
         [(p.name, p.default) for p in inspect.signature(getattr(module, name)).parameters.values()]
@@ -129,6 +149,56 @@ def test_jumping_to_a_step_matches_pytorch(torch, case):
         np.testing.assert_allclose(ours.get_last_lr(), theirs.get_last_lr(), 1e-10, 1e-15)
 
 
+def in_turn(library, optimizer, cases, **options):
+    parts = [new_schedule(*case, optimizer, library) for case in cases]
+    return library.optim.lr_scheduler.SequentialLR(
+        optimizer, parts, [5, 12][: len(parts) - 1], **options
+    )
+
+
+def at_once(library, optimizer, cases):
+    parts = [new_schedule(*case, optimizer, library) for case in cases]
+    return library.optim.lr_scheduler.ChainedScheduler(parts)
+
+
+@given(st.sampled_from([in_turn, at_once]), mixes([c for c in CASES if "Plateau" not in c[0]]))
+def test_combined_schedules_match_pytorch_and_resume(torch, combine, cases):
+    ours, theirs, resumed = (combine(t, new_optimizer(t), cases) for t in (fastcls, torch, fastcls))
+    first, file = trace([ours], 0, 8), io.BytesIO()
+    fastcls.save(ours.state_dict(), file)
+    resumed.optimizer.load_state_dict(ours.optimizer.state_dict())
+    resumed.load_state_dict(fastcls.load(io.BytesIO(file.getvalue())))
+    np.testing.assert_allclose(first + trace([resumed], 8), trace([theirs]), 1e-10, 1e-15)
+
+
+def test_combined_schedules_nest_and_start_late():
+    cases = [("LinearLR", {}), ("ExponentialLR", {"gamma": 0.8})]
+    for combine in (in_turn, at_once):
+        optimizer = new_optimizer()
+        inner = [combine(fastcls, optimizer, cases) for _ in range(2)]
+        nested = lr_scheduler.SequentialLR(optimizer, inner, [15])
+        assert trace([nested]) == 2 * trace([combine(fastcls, new_optimizer(), cases)], 0, 15)
+    late = in_turn(fastcls, new_optimizer(), cases, last_epoch=6)
+    assert trace([late], 7) == trace([in_turn(fastcls, new_optimizer(), cases)])[7:]
+
+
+def test_parts_that_cannot_be_combined_are_named():
+    optimizer = new_optimizer()
+    step = lr_scheduler.StepLR(optimizer, 1)
+    for other, milestones, message in [
+        (step, [], "milestones is"),
+        (lr_scheduler.StepLR(new_optimizer(), 1), [3], r"schedulers\[1\] belongs to another"),
+        (lr_scheduler.ReduceLROnPlateau(optimizer), [3], "needs a metric"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            lr_scheduler.SequentialLR(optimizer, [step, other], milestones)
+
+
+def test_a_constant_factor_of_zero_ends():
+    schedule = lr_scheduler.ConstantLR(new_optimizer(), 0, 2)
+    assert [row[1][0] for row in trace([schedule], 0, 4)] == [0, 0, 0.5, 0.5]
+
+
 def test_a_subclass_gives_only_get_lr():
     class WarmUp(lr_scheduler.LRScheduler):
         def get_lr(self):
@@ -168,6 +238,9 @@ def test_a_negative_metric_can_reach_a_plateau(mode):
         ("OneCycleLR", {"max_lr": 1}, "give total_steps"),
         ("OneCycleLR", {"max_lr": 1, "total_steps": 9, "pct_start": 30}, "pct_start is 30"),
         ("OneCycleLR", {"max_lr": 1, "total_steps": 9}, "Adagrad has no momentum"),
+        ("CyclicLR", CYCLE, "Adagrad has no momentum"),
+        ("CyclicLR", {**CYCLE, "mode": "square"}, "mode is 'square'"),
+        ("CosineAnnealingWarmRestarts", {"T_0": 0}, "T_0 is 0"),
         ("ReduceLROnPlateau", {"factor": 1}, "factor is 1"),
         ("ReduceLROnPlateau", {"mode": "least"}, "mode is 'least'"),
     ],
