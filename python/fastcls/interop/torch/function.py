@@ -11,8 +11,8 @@ from fastcls.ops import memory
 from fastcls.ops.op import Array, Op, Saved
 from fastcls.ops.rows import Rows
 
+# No public call tells a backward function whether its graph is retained.
 _keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
-_functorch = torch._C._functorch
 
 
 def apply(op: Op, inputs: Sequence[Tensor | None], *options: Any) -> Any:
@@ -92,18 +92,12 @@ class Kernel(torch.autograd.Function):
                 f"fastcls has no second derivative of {op.name}, which create_graph=True asks "
                 "for; use PyTorch's own function, or fastcls.interop.torch.restore(model)"
             )
-        if any(map(_is_batched, by_outputs)):
-            raise RuntimeError(
-                f"fastcls has no batched gradient of {op.name}, which vectorize=True, "
-                "is_grads_batched=True and vmap ask for; use PyTorch's own function, or "
-                "fastcls.interop.torch.restore(model)"
-            )
         needs = ctx.needs_input_grad
         if all(grad is None for grad in by_outputs):
             return (None,) * len(needs)
         kept = ctx.saved_tensors
         arrays = _arrays(kept)
-        grads = [None if grad is None else grad.to_dense().numpy(force=True) for grad in by_outputs]
+        grads = [None if grad is None else _gradient_array(op, grad) for grad in by_outputs]
         saved = _replace(slots, _Slot, arrays.__getitem__)
         results = op.backward(grads if len(grads) > 1 else grads[0], saved, needs[:-1])
 
@@ -116,10 +110,15 @@ class Kernel(torch.autograd.Function):
         return tuple(by_inputs)
 
 
-def _is_batched(grad: Tensor | None) -> bool:
-    return grad is not None and (
-        _functorch.is_legacy_batchedtensor(grad) or _functorch.is_batchedtensor(grad)
-    )
+def _gradient_array(op: Op, grad: Tensor) -> Array:
+    try:
+        return grad.to_dense().numpy(force=True)
+    except RuntimeError as error:  # a batched gradient has no memory of its own
+        raise RuntimeError(
+            f"fastcls has no batched gradient of {op.name}, which vectorize=True, "
+            "is_grads_batched=True and vmap ask for; use PyTorch's own function, or "
+            "fastcls.interop.torch.restore(model)"
+        ) from error
 
 
 def _dense(grad: Array | Rows) -> Tensor:

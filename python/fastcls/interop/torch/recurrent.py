@@ -61,8 +61,7 @@ class _Layers(nn.RNNBase):
             return super().forward(input, hx)
         lstm = self.mode == "LSTM"
         first = () if hx is None else _pair(hx) if lstm else (hx,)
-        # By name, since weight norm and pruning set new tensors before each call.
-        weights = [getattr(self, name) for name in self._flat_weights_names]
+        weights: list[Tensor] = [weight for direction in self.all_weights for weight in direction]
         if not suitable(x, *first, *weights):
             return super().forward(input, hx)
 

@@ -1,5 +1,8 @@
 """Which calls go to the kernels. All others go to PyTorch's own operation."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
@@ -22,7 +25,8 @@ THRESHOLDS = {
 # A subclass may hold no memory, or give operations another meaning.
 _PLAIN = (Tensor, torch.nn.Parameter)
 _FLOATS = (torch.float32, torch.float64)
-_is_tracing = torch._C._get_tracing_state  # torch.jit.is_tracing without its two Python calls
+_is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
+_unpack_dual: Callable[[Tensor], Any] = forward_ad.unpack_dual
 
 
 def size(tensor: object) -> int:
@@ -38,6 +42,7 @@ def readable(tensor: Tensor | None, *dtypes: torch.dtype) -> bool:
         and tensor.is_cpu
         and tensor.layout is torch.strided
         and not (tensor.is_nested or tensor.is_neg())
+        and _unpack_dual(tensor).tangent is None
     )
 
 
@@ -47,9 +52,9 @@ def eager() -> bool:
         torch.compiler.is_compiling()
         or _is_tracing()
         or torch.is_autocast_enabled("cpu")
+        # These two have no public form.
         or torch._C._are_functorch_transforms_active()
         or torch._C._len_torch_dispatch_stack()
-        or forward_ad._current_level >= 0
     )
 
 
