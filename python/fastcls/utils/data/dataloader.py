@@ -5,7 +5,8 @@ from typing import Any, Generic
 
 from fastcls.tensors.generator import Generator
 from fastcls.utils.data.collate import default_collate, default_convert
-from fastcls.utils.data.dataset import Fetcher, IterableDataset, Sample
+from fastcls.utils.data.dataset import IterableDataset, Sample
+from fastcls.utils.data.fetcher import Fetcher
 from fastcls.utils.data.sampler import (
     BatchSampler,
     RandomSampler,

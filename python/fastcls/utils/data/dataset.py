@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 from numbers import Integral
 from typing import Any, Generic, TypeVar
@@ -14,7 +14,7 @@ import numpy as np
 
 from fastcls.tensors import Tensor
 from fastcls.tensors.generator import Generator
-from fastcls.tensors.record import to_array, to_tensor
+from fastcls.tensors.record import to_tensor
 from fastcls.tensors.sampling import randperm
 
 Sample = TypeVar("Sample", covariant=True)
@@ -114,42 +114,3 @@ def random_split(
             warnings.warn(f"random_split: subset {counts.index(0)} is empty", stacklevel=2)
     order = randperm(total, generator=generator).tolist()
     return [Subset(dataset, order[a:b]) for a, b in pairwise(accumulate(counts, initial=0))]
-
-
-def _is_plain(dataset: Any, kind: type[Dataset[Any]]) -> bool:
-    """Return whether `dataset` finds its samples just as `kind` does."""
-    own_getitem = getattr(type(dataset), "__getitem__", None)
-    return own_getitem is kind.__getitem__ and not getattr(dataset, "__getitems__", None)
-
-
-def _layers(dataset: Any) -> Iterator[Any]:
-    while _is_plain(dataset, Subset):
-        yield dataset.indices
-        dataset = dataset.dataset
-    yield dataset
-
-
-class Fetcher:
-    """Reads the samples of a batch, from under any plain subsets."""
-
-    def __init__(self, dataset: Any) -> None:
-        *self._subsets, self._source = _layers(dataset)
-        self.can_gather = _is_plain(self._source, TensorDataset)
-
-    def samples(self, indices: Any) -> Any:
-        """Return the list of samples."""
-        source = self._source
-        for subset in self._subsets:
-            indices = [subset[i] for i in indices]
-        getitems = getattr(source, "__getitems__", None)
-        return getitems(indices) if getitems else [source[i] for i in indices]
-
-    def gather(self, indices: Any) -> list[Tensor]:
-        """Return the collated samples of a `TensorDataset`, never making them one by one."""
-        ids = to_array(indices)
-        for subset in self._subsets:
-            if isinstance(subset, Tensor | np.ndarray):
-                ids = to_array(subset)[ids]
-            else:
-                ids = np.array([subset[i] for i in ids.tolist()])
-        return [tensor[ids] for tensor in self._source.tensors]

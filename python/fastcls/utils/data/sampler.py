@@ -55,6 +55,9 @@ class SequentialSampler(_ArraySampler):
     def __init__(self, data_source: Sized) -> None:
         self.data_source = data_source
 
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(len(self.data_source)))
+
     def _runs(self) -> Iterator[Array]:
         count = len(self)
         for start in range(0, count, _RUN):
@@ -117,9 +120,12 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices, self.generator = indices, generator
 
     def __iter__(self) -> Iterator[int]:
-        indices = self.indices.tolist() if hasattr(self.indices, "tolist") else self.indices
+        indices = self.indices
         order = (self.generator or default_generator).permutation(len(indices))
-        yield from map(indices.__getitem__, order.tolist())
+        if hasattr(indices, "__array__"):
+            yield from np.asarray(indices)[order].tolist()
+        else:
+            yield from [indices[i] for i in order.tolist()]
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -171,11 +177,14 @@ class BatchSampler(Sampler[list[Any]]):
         return whole + (rest > 0 and not self.drop_last)
 
 
+_OWN_ORDERS = (_ArraySampler.__iter__, SequentialSampler.__iter__)  # a subclass may have another
+
+
 def index_batches(batch_sampler: Any) -> Iterable[Any]:
     """Return the batches of `batch_sampler`, as slices of arrays where that gives the same."""
     if (
         type(batch_sampler) is BatchSampler
-        and getattr(type(batch_sampler.sampler), "__iter__", None) is _ArraySampler.__iter__
+        and getattr(type(batch_sampler.sampler), "__iter__", None) in _OWN_ORDERS
     ):
         return _slices(
             batch_sampler.sampler._runs(), batch_sampler.batch_size, batch_sampler.drop_last
