@@ -7,6 +7,8 @@ from collections import OrderedDict
 import pytest
 import torch
 from harness import assert_close
+from hypothesis import given
+from hypothesis import strategies as st
 
 import fastcls
 from fastcls import nn
@@ -147,6 +149,58 @@ def test_parameter_list():
     assert [len(p) for p in parameters] == [len(p) for p in parameters.parameters()] == [1, 2]
 
 
+EDITS = {
+    "List": st.sampled_from(
+        ["c.append(new())", "c.extend([new(), None])", "c += [new()]", "c[-1] = new()", "c = c[:3]"]
+    ),
+    "Dict": st.sampled_from(
+        ["c['b'] = new()", "c['a'] = new()", "c['n'] = None", "c['z'] = new(); del c['z']"]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ["ModuleList", "ParameterList", "ModuleDict", "ParameterDict"])
+@given(data=st.data())
+def test_containers_follow_pytorchs_through_edits(name, data):
+    edits, results = data.draw(st.lists(EDITS[name[-4:]], max_size=6)), []
+    for t in (fastcls, torch):
+        t.manual_seed(0)
+
+        def new(t=t):
+            layer = t.nn.Linear(1, 1)
+            return layer if "Module" in name else layer.bias
+
+        start = [None, new()] if "List" in name else {"y": new(), "b": new()}
+        names = {"c": getattr(t.nn, name)(start), "new": new}
+        exec("\n".join(edits), names)
+        c = pickle.loads(pickle.dumps(names["c"]))
+        keys = range(len(c)) if "List" in name else list(c)
+        members = [c[key] if c[key] is None else getattr(c[key], "bias", c[key]) for key in keys]
+        values = [m if m is None else round(m.item(), 5) for m in members]
+        results.append((keys, values, list(c.state_dict())))
+    assert results[0] == results[1]
+
+
+def test_a_slice_or_a_copy_of_a_sequential_grows_by_itself():
+    model = nn.Sequential(nn.Tanh(), nn.ReLU(), nn.GELU())
+    longer, tail = copy.copy(model).append(nn.ELU()), model[1:].append(nn.ELU())
+    assert (len(model), len(longer), len(model + tail)) == (3, 4, 6)
+    assert [type(module) for module in tail] == [nn.ReLU, nn.GELU, nn.ELU]
+    assert list(tail._modules.values()) == list(tail)
+
+
+def test_a_container_names_a_layer_of_pytorchs():
+    with pytest.raises(TypeError, match=r"holds fastcls\.nn\.Module, not torch\.nn"):
+        nn.Sequential(torch.nn.ReLU())
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_all_weights_are_grouped_as_in_pytorch(bias):
+    layers = [t.nn.GRU(3, 5, 2, bias, bidirectional=True) for t in (fastcls, torch)]
+    ours, theirs = ([[tuple(w.shape) for w in ws] for ws in m.all_weights] for m in layers)
+    assert ours == theirs
+
+
 def test_loads_a_pytorch_state_dict():
     theirs, ours = torch.nn.LSTM(3, 4), nn.LSTM(3, 4)
     assert ours.load_state_dict(theirs.state_dict()) == ([], [])
@@ -187,6 +241,7 @@ def test_a_module_may_appear_twice_in_a_sequential():
             "normal_(w, 1, 2)",
             "constant_(w, 3)",
             "eye_(w)",
+            "trunc_normal_(w, std=0.02)",
             "orthogonal_(w, 2)",
         ],
         *["xavier_uniform_(w, 2)", "xavier_normal_(w)", "kaiming_uniform_(w, 0.5)"],

@@ -7,7 +7,6 @@ from fastcls.nn.activation import (
     ELU,
     GELU,
     SELU,
-    Dropout,
     Hardsigmoid,
     Hardtanh,
     LeakyReLU,
@@ -19,9 +18,10 @@ from fastcls.nn.activation import (
     Softplus,
     Tanh,
 )
-from fastcls.nn.container import ModuleDict, ModuleList, ParameterList, Sequential
+from fastcls.nn.container import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
+from fastcls.nn.dropout import Dropout
 from fastcls.nn.embedding import Embedding, EmbeddingBag
-from fastcls.nn.linear import Flatten, Identity, Linear
+from fastcls.nn.linear import Linear
 from fastcls.nn.loss import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -35,6 +35,7 @@ from fastcls.nn.module import Module
 from fastcls.nn.normalization import BatchNorm1d, LayerNorm
 from fastcls.nn.parameter import Parameter
 from fastcls.nn.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
+from fastcls.nn.shape import Flatten, Identity
 from fastcls.tensors.device import missing_name
 
 __all__ = [
@@ -69,6 +70,7 @@ __all__ = [
     "ModuleList",
     "NLLLoss",
     "Parameter",
+    "ParameterDict",
     "ParameterList",
     "RNNBase",
     "RNNCell",

@@ -1,13 +1,14 @@
 """Ways to fill a parameter. Each works in place, off the tape, and returns the tensor."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fastcls.tensors import Tensor
-from fastcls.tensors.creation import eye
+from fastcls.tensors.device import missing_name
 from fastcls.tensors.generator import Generator
-from fastcls.tensors.sampling import rand_like, randn_like
+from fastcls.tensors.sampling import rand, randn_like
 
 _GAINS = {"linear": 1.0, "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
 
@@ -39,7 +40,9 @@ def ones_(tensor: Tensor) -> Tensor:
 
 def eye_(tensor: Tensor) -> Tensor:
     """Fill a matrix with the identity."""
-    tensor.data.copy_(eye(*tensor.shape))
+    if tensor.ndim != 2:
+        raise ValueError(f"eye_: the tensor has shape {tensor.shape}, but must be 2-D")
+    np.fill_diagonal(zeros_(tensor).data.numpy(), 1)
     return tensor
 
 
@@ -68,15 +71,18 @@ def trunc_normal_(
     generator: Generator | None = None,
 ) -> Tensor:
     """Draw from the part of a normal distribution that lies between `a` and `b`."""
-    from statistics import NormalDist
-
     if not (a < b and std > 0):
         raise ValueError(f"trunc_normal_: needs a < b and std > 0, not {a}, {b} and {std}")
-    normal = NormalDist(mean, std)
-    low, high = normal.cdf(a), normal.cdf(b)
-    quantiles = low + (high - low) * rand_like(tensor, generator=generator).double().numpy()
-    values = np.vectorize(normal.inv_cdf, [np.float64])(np.clip(quantiles, 1e-300, 1 - 1e-16))
-    tensor.data.copy_(values.clip(a, b))
+    values = normal_(tensor, mean, std, generator).data.numpy()
+    outside = (values < a) | (values > b)
+    if count := np.count_nonzero(outside):  # draw these again, as quantiles of the part
+        from statistics import NormalDist
+
+        normal = NormalDist(mean, std)
+        low, high = normal.cdf(a), normal.cdf(b)
+        quantiles = low + (high - low) * rand(count, generator=generator).double().numpy()
+        inside = map(normal.inv_cdf, quantiles.clip(1e-300, 1 - 1e-16).tolist())
+        values[outside] = np.fromiter(inside, np.float64, count).clip(a, b)
     return tensor
 
 
@@ -145,3 +151,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     q *= gain * np.sign(np.diag(r))  # which makes every such matrix equally likely
     tensor.data.copy_((q.T if wide else q).reshape(draws.shape))
     return tensor
+
+
+def __getattr__(name: str) -> Any:
+    raise missing_name(__name__, name)

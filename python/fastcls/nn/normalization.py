@@ -87,8 +87,11 @@ class BatchNorm1d(_Affine):
         self._make_parameters(num_features, affine, bias, device, dtype)
 
     def reset_running_stats(self) -> None:
-        for name, buffer in self.named_buffers(recurse=False):
-            buffer.fill_(int(name == "running_var"))
+        """Forget the batches seen so far."""
+        starts = (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0)
+        for buffer, value in starts:
+            if buffer is not None:
+                buffer.fill_(value)
 
     def reset_parameters(self) -> None:
         self.reset_running_stats()
