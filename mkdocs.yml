@@ -7,6 +7,7 @@ markdown_extensions:
   - pymdownx.superfences
   - toc:
       permalink: true
+exclude_docs: "*.py*"
 validation:
   omitted_files: warn
   links:
@@ -21,6 +22,9 @@ plugins:
             show_root_heading: true
             show_root_full_path: true
             show_source: false
+            show_if_no_docstring: true  # many functions are made by a helper, or are another's alias
+            filters: ["!^_", "!^extra_repr$"]
+            extensions: [docs/reference/names.py]
             show_bases: false
             merge_init_into_class: true
             separate_signature: true
