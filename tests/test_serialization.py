@@ -1,6 +1,5 @@
 """Files give back what was saved, refuse damage and code, and are replaced whole or not at all."""
 
-import base64
 import errno
 import io
 import json
@@ -11,8 +10,8 @@ import stat
 import subprocess
 import sys
 import tracemalloc
-import zlib
 from collections import Counter, OrderedDict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -97,25 +96,9 @@ def test_views_clashing_names_and_rarer_types_round_trip(path):
     assert path.read_bytes() == dumps(assorted())
 
 
-FORMAT_1 = b"""
-eNrlVd1umzAUZn/aLnexB6jIrRvZxhiotqVXe4NeQcQMmDUbhQqIqraK1EfZA3XvskfY8Q8paZJ2
-2e2QLNvnnO87Pj82X986+rt10/RC9qIQvUhT9+TWLUXX51Xnnri3ybBJy6a9EH3inhCUuN25oD6H
-TeIWeRRJTEVIIgEfLaVfipz7HvU9UQQ4z4kUPsuEl/m+5JnghQwCKokoI8H9IHGBr8m+y1yRg8Ni
-oVdxnLgClJuSzEh6WXdNq/2LKchWcxSTLQUxisQlO1BkQpV6biw0yzbzxBsoxjnashwrJ2yAJMmy
-CDEG6xjML0UrwEoqBChnU6Xo26Wcr9AutTpzKarO6o239GrRn6ffWlFov7OpiUFH0LbiurPO9MYE
-ocXKmaZpxVU6KOOYIm8O2f+8oLoK1hY8G5+mKhv2dIgMYxkBqF5WFdKZz6572Y1d0qlnE6wxPxZ1
-0dnMLS8rqQiVj7aQrSzSRzUmJiZY0bk5TN4sa5uetQatrY1Nt7jRvCouI5C9yafQVlpWts0NJNNo
-xqehcNSV7Yd6eZHJVqfzGE8xImqQEPsR4RQHJGCEeNhjlGnKqtFXI3GPF3VpU/0grEVtZV0uKtGa
-Pn+okXU29cFqy2yzYqpcH8840/UacFwVbLVZhEEX6BqAGg7wqE/VVS/660sJF/0LZy5S11rtTF+4
-2q4pS0gVvAUxRiyEDK476kA4C1HEFX72COrR56ARR4RigyUHYgGICGMGTA8FM4YIN1E/5dlTvbgF
-5iEiEbXgyVO+d4AjuGsYG3B24LEBiChlFjzxDoVDU1NT63Vn7qfYgYdSU5+OemUjdWfhCE12xA5Y
-RDkb4eEp2cuAdxBwNhCsr8hePPzHdjP4puXWF2l/DNt4wAIeHpzV0ZH5y747NfN7O3+w8/D9ntnF
-M/J9PHczY3MK4w7Gz3+U6/3MyBwrX+//gu9h/ev+/hPML5yXzivntfMGw+Z/Hs4fipFx6Q==
-"""
-
-
 def test_a_file_of_format_1_still_opens():
-    assert described(loads(zlib.decompress(base64.b64decode(FORMAT_1)))) == described(assorted())
+    saved = fastcls.load(Path(__file__).parent / "saved" / "assorted.safetensors")
+    assert described(saved) == described(assorted())
 
 
 def test_loaded_tensors_can_be_written_to_and_outlive_the_file(path):
@@ -227,6 +210,54 @@ def test_sizes_are_checked_before_memory_is_taken(path):
 def test_a_wrong_outline_is_refused_despite_a_right_checksum(outline):
     with pytest.raises(ValueError, match="cannot load"):
         loads(b"".join(container.pack(outline, {"x": np.zeros(8, np.uint8)})))
+
+
+@pytest.mark.parametrize(
+    "spoiled",
+    [
+        {"shape": [3]},
+        {"shape": [-1]},
+        {"shape": [2.0]},
+        {"shape": [0, 2**70], "data_offsets": [0, 0]},
+        {"shape": [1] * 99 + [2]},
+        {"data_offsets": [8, 0]},
+        {"data_offsets": [4, 12]},
+        {"data_offsets": [0.0, 8.0]},
+        {"data_offsets": None},
+        {"dtype": ["F32"]},
+    ],
+    ids=str,
+)
+def test_the_layout_of_a_file_without_a_checksum_is_checked(spoiled):
+    def file(**changes):
+        own = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]} | changes
+        header = json.dumps({"w": own}).encode()
+        size = 0 if own["data_offsets"] == [0, 0] else 8
+        return len(header).to_bytes(8, "little") + header + bytes(size)
+
+    assert loads(file())["w"].tolist() == [0, 0]
+    with pytest.raises(ValueError, match="cannot load"):
+        loads(file(**spoiled))
+
+
+@given(st.dictionaries(st.text("ab.é", min_size=1), tensors))
+def test_the_safetensors_package_reads_our_files_and_we_read_its(state):
+    package = pytest.importorskip("safetensors.numpy")
+    arrays = {name: tensor.numpy() for name, tensor in sorted(state.items())}
+    assert described(dict(sorted(package.load(dumps(state)).items()))) == described(arrays)
+    assert described(sorted(loads(package.save(arrays)).items())) == described(
+        sorted(state.items())
+    )
+
+
+def test_saving_copies_no_tensor(path):
+    state = {"w": fastcls.ones(2**22)}
+    tracemalloc.start()
+    try:
+        fastcls.save(state, path)
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_later_format_asks_for_an_upgrade(monkeypatch):

@@ -27,7 +27,8 @@ def save(obj: Any, f: File) -> None:
             file.writelines(parts)
     else:
         for part in parts:
-            f.write(part)
+            while part:  # an unbuffered file may take only some of it
+                part = part[f.write(part) or len(part) :]
 
 
 def load(f: File, map_location: Any = None, *, weights_only: bool | None = None) -> Any:

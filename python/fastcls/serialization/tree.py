@@ -20,7 +20,7 @@ from fastcls.tensors.shapes import Size
 
 _Path = tuple[Any, ...]
 
-_PLAIN = (type(None), bool, int, str)
+_PLAIN = {type(None), bool, int, str}
 _MAX_DEPTH = 100  # far above real use, and well within what Python's recursion can read back
 # A subclass that is not listed is saved as the first of these that it derives from.
 _MAPPINGS: dict[str, Any] = {"ordered_dict": OrderedDict, "counter": Counter, "dict": dict}
@@ -56,6 +56,8 @@ class _Flattener:
         if type(value) is bytes:
             return {"bytes": self.store(np.frombuffer(value, np.uint8), path)}
         if isinstance(value, list):
+            if _PLAIN.issuperset(map(type, value)):
+                return value
             return self.items(value, path)
         if isinstance(value, Mapping):
             tag = next((tag for tag, kind in _MAPPINGS.items() if isinstance(value, kind)), "dict")
@@ -88,16 +90,16 @@ class _Flattener:
         name = ".".join(map(str, path)).encode(errors="replace").decode() if path else "value"
         while name in self.arrays or name == "__metadata__":
             name += f"#{len(self.arrays)}"
-        self.arrays[name] = np.asarray(array, order="C")  # safetensors ignores strides
+        self.arrays[name] = np.asarray(array, order="C")
         return name
 
 
 def _refusal(what: str, path: _Path, value: Any) -> TypeError:
-    advice = (
-        "save its state_dict() instead"
-        if hasattr(value, "state_dict")
-        else "use fastcls tensors, NumPy arrays, numbers, text, bytes, dicts, lists and tuples"
-    )
+    advice = "use fastcls tensors, NumPy arrays, numbers, text, bytes, dicts, lists and tuples"
+    if hasattr(value, "state_dict"):
+        advice = "save its state_dict() instead"
+    elif hasattr(value, "save") and hasattr(value, "predict"):
+        advice = "call the classifier's own save(path) instead"
     place = "".join(f"[{key!r}]" for key in path)
     return TypeError(f"save: obj{place} is {what}, but a file holds data only; {advice}")
 
@@ -114,14 +116,16 @@ def _rebuild(outline: Any, arrays: dict[str, Array]) -> Any:
     match outline:
         case None | int() | float() | str():
             return outline
+        case list() if _PLAIN.issuperset(map(type, outline)):
+            return outline
         case list():
             return [_rebuild(item, arrays) for item in outline]
         case {"tensor": name}:
-            return _tensor(name, arrays)
+            return wrap(arrays.pop(name))
         case {"tensor_with_grad": name}:
-            return _tensor(name, arrays).requires_grad_()
+            return wrap(arrays.pop(name)).requires_grad_()
         case {"parameter": [name, requires_grad]}:
-            return Parameter(_tensor(name, arrays), requires_grad)
+            return Parameter(wrap(arrays.pop(name)), requires_grad)
         case {"float": text}:
             return float(text)
         case {"bytes": name}:
@@ -138,10 +142,3 @@ def _rebuild(outline: Any, arrays: dict[str, Array]) -> Any:
     if tag in _MAPPINGS:
         return _MAPPINGS[tag](dict(_rebuild(items, arrays)))
     return _COLLECTIONS[tag](_rebuild(items, arrays))
-
-
-def _tensor(name: str, arrays: dict[str, Array]) -> Tensor:
-    array = arrays.pop(name)
-    if array.dtype not in memory.ONE:
-        raise ValueError(f"{name!r} has dtype {array.dtype}; cast the tensors to float32 first")
-    return wrap(array)
