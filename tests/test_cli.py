@@ -435,6 +435,25 @@ def test_help_and_info_are_light():
     assert "evaluate" in output and "--target" in output and "isa: " in output
 
 
+def test_the_commands_do_without_scikit_learn(run):
+    script = (
+        "import sys; from fastcls.cli import main\n"
+        "assert main('train train.csv -t plan -o new'.split()) == 0\n"
+        "assert not any(main([own, 'new', 'test.csv']) for own in ('evaluate', 'predict'))\n"
+        "assert not {'sklearn', 'scipy', 'matplotlib'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
+
+
+def test_a_text_beside_other_columns_is_read_alike_in_training_and_predicting(run):
+    texts = reviews(300, ["a", "b"]).assign(size=np.arange(300) % 7)
+    texts.to_csv("plain.csv", index=False)
+    texts.replace("'", "\u2019", regex=True).to_csv("curly.csv", index=False)
+    for name in ("plain", "curly"):
+        run(f"train {name}.csv -t label -o {name}")
+    assert run("predict curly curly.csv") == run("predict plain plain.csv")
+
+
 def test_a_missing_extra_is_one_line(run, monkeypatch):
     customers(5, 0).to_parquet("test.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)

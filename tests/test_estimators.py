@@ -157,6 +157,9 @@ def test_a_file_and_a_pickle_hold_the_whole_model(task, tmp_path):
     loaded = load(tmp_path / "model")
     assert loaded.metadata_ == {"target": "animal"}
     assert loaded.get_params() == model.set_params(progress=None).get_params()
+    assert type(type(model).load(tmp_path / "model")) is type(loaded) is type(model)
+    with pytest.raises(TypeError, match=r"own save\(path\)"):
+        fastcls.save(model, tmp_path / "model")
     for twin in (loaded, pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(twin.predict_proba(X), model.predict_proba(X))
         assert twin.predict(X).tolist() == WORDS.tolist()
@@ -177,7 +180,7 @@ def test_other_files_are_refused(tmp_path):
     for contents, message in (
         ({"weight": 1}, "not a saved classifier"),
         (whole | {"fastcls_estimator": 2}, "later version"),
-        (whole | {"kind": "Other"}, "not a whole classifier"),
+        (whole | {"kind": "Other"}, "holds a 'Other', not a TabularClassifier or"),
     ):
         fastcls.save(contents, tmp_path / "file")
         with pytest.raises(ValueError, match=message):

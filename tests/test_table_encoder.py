@@ -175,7 +175,8 @@ def test_an_outlier_or_an_offset_does_not_flatten_the_other_values():
 def test_blocks_of_columns_give_the_same_result_and_the_input_is_untouched(monkeypatch):
     frame = pd.DataFrame(MIXED).assign(more=lambda f: f["size"] ** 2)
     before, expected = frame.copy(), TableEncoder().fit_transform(frame)
-    monkeypatch.setattr("fastcls.preprocessing.table_encoder._BLOCK_CELLS", N)
+    monkeypatch.setattr("fastcls.preprocessing.survey.BLOCK_CELLS", N)
+    monkeypatch.setattr("fastcls.preprocessing.encoding.BLOCK_CELLS", N)
     assert (TableEncoder().fit_transform(frame) != expected).nnz == 0
     pd.testing.assert_frame_equal(frame, before)
 

@@ -46,7 +46,8 @@ def test_all_tables_give_one_model_and_columns_match_by_name():
         np.testing.assert_array_equal(twin.predict_proba(make(columns)), expected)
     for same in (frame.iloc[:, ::-1].assign(more=1), frame.to_numpy(), frame.to_dict("records")):
         np.testing.assert_array_equal(model.predict_proba(same), expected)
-    np.testing.assert_allclose(model.predict_proba(frame.iloc[0].to_dict()), expected[:1], 1e-4)
+    for row in (frame.iloc[0], frame.iloc[0].to_dict()):
+        np.testing.assert_allclose(model.predict_proba(row), expected[:1], 1e-4)
 
 
 def test_a_text_column_is_used_alone_or_beside_numbers():

@@ -15,7 +15,7 @@ def info(path: Path) -> None:
     """Print what a model predicts, from what, and how well."""
     model = Model.load(path)
     schema, estimator = model.schema, model.estimator
-    say(f"A {type(estimator).__name__}, trained on {counted(schema.rows, 'row')}.")
+    say(f"A {estimator.kind}, trained on {counted(schema.rows, 'row')}.")
     say(f"It predicts {quoted(schema.target)}: {listed(model.classes, 100)}.")
     if schema.kind == Kind.TABLE:
         columns = [(each.name, each.kind, each.detail) for each in estimator.encoder_.columns_]
@@ -46,8 +46,10 @@ def show_held_out(model: Model) -> None:
     if not scores:
         say("There were too few rows to hold any out, so the model's accuracy is unknown.")
         return
-    in_turn = " (a part at a time)" if scores["rows"] == model.schema.rows else ""
-    say(f"On {counted(scores['rows'], 'held-out row')}{in_turn}:")
+    if scores["rows"] == model.schema.rows:
+        say(f"On all {scores['rows']:,} rows, each scored by a model that did not train on it:")
+    else:
+        say(f"On {counted(scores['rows'], 'held-out row')}:")
     show_scores(scores)
 
 

@@ -1,22 +1,15 @@
 """Errors and notes, and the one safe way to put a user's text into them."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable
 from typing import TextIO
 
-# Control characters, which a terminal obeys, and the marks that reorder the text around them.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from fastcls.preprocessing.printing import printable
 
 
 class InputError(ValueError):
     """A fault in a file or a flag. The message names the cause and, if one exists, the cure."""
-
-
-def printable(text: str) -> str:
-    """Return `text` with its control characters spelled out, as in `\\x1b`."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def shortened(text: str, length: int) -> str:

@@ -11,13 +11,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastcls import estimators
 from fastcls.cli.columns import Column, Converter, Type
 from fastcls.cli.messages import InputError, quoted
 from fastcls.cli.options import FileOptions, Kind
 from fastcls.cli.table import Table, open_table
+from fastcls.estimators.base import load_learner
+from fastcls.estimators.sequence import SequenceLearner
+from fastcls.estimators.tabular import TabularLearner
+from fastcls.estimators.text import TextLearner
 
 _METADATA_KEY = "command_line"
+LEARNERS: dict[str, Any] = {
+    Kind.TABLE: TabularLearner,
+    Kind.TEXT: TextLearner,
+    Kind.SEQUENCE: SequenceLearner,
+    Kind.TOKENS: SequenceLearner,
+}
 _TYPES: dict[str, Type] = {
     "numerical": "number",
     "date": "date",
@@ -61,7 +70,7 @@ class Model:
     @classmethod
     def load(cls, path: Path) -> "Model":
         """Read a model file."""
-        estimator = estimators.load(path)
+        estimator = load_learner(path, list(LEARNERS.values()))
         try:
             return cls(estimator, Schema(**estimator.metadata_[_METADATA_KEY]))
         except KeyError:

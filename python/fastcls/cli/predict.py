@@ -11,11 +11,12 @@ from typing import IO
 
 import numpy as np
 
-from fastcls.cli.messages import InputError, counted, note, printable, quoted
+from fastcls.cli.messages import InputError, counted, note, quoted
 from fastcls.cli.model import Model
 from fastcls.cli.options import FileOptions
 from fastcls.cli.outputs import check_output
 from fastcls.files import atomic_write
+from fastcls.preprocessing.printing import printable
 
 _FORMULA = re.compile(r"[\s\x00-\x1f]*[-+=@\uff0d\uff0b\uff1d\uff20].", re.DOTALL)
 _NUMBER = re.compile(r"\s*[-+][0-9.,]+(?:[eE][-+]?[0-9]+)?%?\s*")

@@ -18,10 +18,11 @@ from matplotlib.ticker import PercentFormatter
 
 import fastcls
 from fastcls.cli.importance import column_importance
-from fastcls.cli.messages import counted, printable, shortened
+from fastcls.cli.messages import counted, shortened
 from fastcls.cli.options import Kind
 from fastcls.cli.scores import Evaluation, percent
 from fastcls.cli.spelling import tidy
+from fastcls.preprocessing.printing import printable
 
 _MOST_MATRIX_CLASSES, _MOST_BARS, _MOST_MISTAKES, _MOST_MISTAKE_COLUMNS = 100, 15, 20, 5
 _STYLE: dict[Any, Any] = {
@@ -69,7 +70,7 @@ def render(evaluation: Evaluation, metrics: dict[str, Any], model_name: str) -> 
     return environment.get_template("report.html.jinja").render(
         version=fastcls.__version__,
         model_name=model_name,
-        estimator=type(model.estimator).__name__,
+        estimator=model.estimator.kind,
         schema=model.schema,
         source=Path(evaluation.source).name,
         metrics=metrics,

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
 from fastcls.cli.labels import match_classes, read_labelled
 from fastcls.cli.model import Model
@@ -49,9 +48,12 @@ class Evaluation:
     def metrics(self) -> dict[str, Any]:
         """Return the overall scores and each class's, as JSON can hold them."""
         count = len(self.classes)
-        *scores, rows = precision_recall_fscore_support(
-            self.truth, self.predicted, labels=np.arange(count), zero_division=np.nan
+        rows, chosen, right = (
+            np.bincount(classes, minlength=count)
+            for classes in (self.truth, self.predicted, self.truth[self.truth == self.predicted])
         )
+        with np.errstate(invalid="ignore"):  # scikit-learn would double the command's time
+            scores = right / chosen, right / rows, 2 * right / (rows + chosen)
         known = ~np.isnan(self.likelihood)
         shares = np.bincount(self.truth[known]) / known.sum()
         metrics = {
@@ -65,7 +67,8 @@ class Evaluation:
         }
         if count == 2 and rows.all():
             second = np.where(self.truth == 1, self.likelihood, 1 - self.likelihood)
-            metrics["roc_auc"] = float(roc_auc_score(self.truth, second))
+            ranks = pd.Series(second).rank().to_numpy()[self.truth == 1]  # Mann and Whitney's U
+            metrics["roc_auc"] = float((ranks.mean() - (rows[1] + 1) / 2) / rows[0])
         per_class = pd.DataFrame(dict(zip(("precision", "recall", "f1"), scores, strict=True)))
         per_class = per_class.astype(object).where(per_class.notna(), None)
         records = per_class.assign(rows=rows.astype(int)).to_dict("records")

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
-from fastcls.cli.messages import printable, shortened, write_line
+from fastcls.cli.messages import shortened, write_line
+from fastcls.preprocessing.printing import printable
 
 _WIDEST_CELL = 80
 

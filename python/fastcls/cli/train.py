@@ -11,19 +11,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastcls import estimators
 from fastcls.cli.columns import Column, Converter, Type
 from fastcls.cli.info import show_columns, show_held_out
 from fastcls.cli.labels import find_classes, read_labelled
 from fastcls.cli.messages import InputError, counted, listed, note, quoted
-from fastcls.cli.model import Model, Schema, estimator_input
+from fastcls.cli.model import LEARNERS, Model, Schema, estimator_input
 from fastcls.cli.options import ColumnOptions, FileOptions, Kind, Spellings
 from fastcls.cli.outputs import check_output
 from fastcls.cli.spelling import exact, fold, tidy
 from fastcls.cli.table import Cells, Table, open_table
 from fastcls.cli.terminal import say
-from fastcls.preprocessing import TableEncoder
 from fastcls.preprocessing.columns import UNUSED
+from fastcls.preprocessing.survey import given_kinds, survey
+from fastcls.preprocessing.tables import as_table
 
 _FLAG_TYPES: dict[str, Type] = {
     "numeric": "number",
@@ -61,19 +61,14 @@ def train(data: str, output: Path, file: FileOptions, options: ColumnOptions, se
         raise InputError("name the column to predict with --target, or pass --no-header")
     check_output(output, data)
     frame, y, roles, schema = _read(data, file, options)
-    estimator: Any
-    if schema.kind == Kind.TABLE:
-        estimator = estimators.TabularClassifier(**roles.settings(), random_state=seed)
-    elif schema.kind == Kind.TEXT:
-        estimator = estimators.TextClassifier(random_state=seed)
-    else:
-        estimator = estimators.SequenceClassifier(random_state=seed)
+    settings = roles.settings() if schema.kind == Kind.TABLE else {}
+    estimator = LEARNERS[schema.kind](**settings, random_state=seed)
     start = time.perf_counter()
     estimator.fit(estimator_input(frame, schema.kind), y)
     seconds = time.perf_counter() - start
     model = Model(estimator, schema)
     model.save(output)
-    say(f"Trained a {type(estimator).__name__} in {seconds:.2f} s and saved it as {output}.")
+    say(f"Trained a {estimator.kind} in {seconds:.2f} s and saved it as {output}.")
     show_held_out(model)
 
 
@@ -89,7 +84,11 @@ def _read(
         positions = [table.columns.find(name) for name in table.names if name not in left_out]
         labels, block = read_labelled(table, converter, table.columns.find(roles.target), positions)
     if not block:
-        raise InputError(f"{table.name} has no column to learn from, besides the target")
+        cure = "; commas, semicolons, tabs or bars must separate the columns"
+        raise InputError(
+            f"{table.name} has no column to learn from, besides the target"
+            + (cure if len(table.names) == 1 else "")
+        )
     y = find_classes(labels, table.name, options.spellings)
     if file.header is False and np.sum(y == y[0]) == 1:
         note(f"only the first row has the class {quoted(str(y[0]))}; is that row a header?")
@@ -99,7 +98,8 @@ def _read(
     for name in roles.named("numeric"):
         if frame[name].isna().all():
             raise InputError(f"--numeric: column {quoted(name)} has no number")
-    found: list[Any] = TableEncoder(**roles.settings()).fit(frame).columns_
+    features = as_table(frame)
+    found: list[Any] = survey(features, given_kinds(features, **roles.settings())).columns
     described = {
         column.name: (seen.kind, ", ".join(filter(None, (seen.detail, column.remark))))
         for column, seen in zip(columns, found, strict=True)
@@ -111,6 +111,13 @@ def _read(
         frame = converter.convert([column], [block[list(frame.columns).index(chosen)]])
         described |= {seen.name: ("unused", "") for seen in found if seen.kind not in UNUSED}
         described[chosen] = kind, ""
+    else:  # a text is cleaned as it will be when predicting, not as a category
+        for cells, seen in zip(block, found, strict=True):
+            if seen.kind == "text" and seen.name not in roles.flags:
+                roles.flags[seen.name] = "text"
+                frame[seen.name] = converter.convert([Column(seen.name, "text")], [cells])[
+                    seen.name
+                ]
     _describe(table, roles, described, y)
     converter.report()
     schema = Schema(

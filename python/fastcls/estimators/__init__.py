@@ -1,11 +1,17 @@
 """scikit-learn classifiers for tables, texts and sequences as they come."""
 
-from fastcls.extras import needs_extra
+from typing import TYPE_CHECKING
 
-with needs_extra("estimators"):
-    from fastcls.estimators.base import load
-    from fastcls.estimators.sequence import SequenceClassifier
-    from fastcls.estimators.tabular import TabularClassifier
-    from fastcls.estimators.text import TextClassifier
+from fastcls.extras import on_first_use
 
 __all__ = ["SequenceClassifier", "TabularClassifier", "TextClassifier", "load"]
+
+if TYPE_CHECKING:
+    from fastcls.estimators.classifiers import (
+        SequenceClassifier,
+        TabularClassifier,
+        TextClassifier,
+        load,
+    )
+else:
+    __getattr__ = on_first_use(__name__, "estimators", dict.fromkeys(__all__, "classifiers"))

@@ -1,17 +1,15 @@
-"""What the three classifiers share: training, predicting and their file."""
+"""What the three learners share: training, predicting and their file."""
 
 import copy
 import dataclasses
+import inspect
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 
 import fastcls
 from fastcls.estimators.files import TAGGED, pack, require, sizes, unpack
@@ -32,20 +30,10 @@ _FIGURES = {"rows", "accuracy", "log_loss", "baseline_accuracy", "baseline_log_l
 _PARTIAL_RATE = 0.3  # of the peak rate: about where a schedule spends its useful middle
 
 
-class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """The base of the classifiers. A subclass says how to encode rows, and which network to train.
+class Learner:
+    """The base of the learners. A subclass says how to encode rows, and which network to train."""
 
-    Attributes:
-        classes_: The sorted labels; for a multi-label target, the numbers of its columns.
-        history_: The `History` of training.
-        validation_: The "accuracy" and "log_loss" on so many held-out "rows", and the
-            "baseline_accuracy" and "baseline_log_loss" of the classes' shares alone. None if no
-            rows were held out.
-        temperature_: What the logits are divided by.
-        metadata_: What was given to `save`, if the model was loaded.
-    """
-
-    _kinds: ClassVar[dict[str, type["Classifier"]]] = {}
+    kind: ClassVar[str]  # the name of its classifier, and its mark in a file
     _counts: ClassVar[tuple[str, ...]] = ("epochs", "batch_size")  # each is positive, or None
 
     epochs: int | None
@@ -57,18 +45,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     validation_: dict[str, float] | None
     _optimizer: Together | None
     _weight_seen: tuple[int, float]  # the rows so far, and their mean weight
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if Classifier in cls.__bases__:
-            cls._kind = cls.__name__
-            Classifier._kinds[cls._kind] = cls
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        tags.classifier_tags.multi_label = True
-        return tags
 
     # What a subclass defines
 
@@ -227,6 +203,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"learning_rate is {rate!r}, but must be positive")
         if dropout is not None and not (isinstance(dropout, Real) and 0 <= float(dropout) < 1):
             raise ValueError(f"dropout is {dropout!r}, but must be at least 0 and below 1")
+        if not isinstance(seed := self.random_state, Integral | np.random.RandomState | None):
+            raise ValueError(f"random_state is {seed!r}, but must be an integer or a RandomState")
 
     def _start(self, data: Any, targets: Targets) -> tuple[Inputs, Plan]:
         """Learn the encoding, and make a new network."""
@@ -241,7 +219,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return inputs, plan
 
     def _adopt(self, design: dict[str, Any]) -> None:
-        self._rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        seeds = self.random_state
+        seeds = np.random.RandomState(int(seeds)) if isinstance(seeds, Integral) else seeds
+        self._rng = np.random.default_rng((seeds or np.random).randint(2**31))
         self._network_design, self.network_ = design, self._build(design)
         self.network_.mask_seeds = iter(range(self._rng.integers(2**61), 2**62))
         self._optimizer, self._weight_seen = None, (0, 0.0)
@@ -260,6 +240,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
+            from sklearn.exceptions import NotFittedError
+
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
 
     def _logits(self, X: Any) -> Array:
@@ -303,14 +285,15 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                     f"a file of data cannot hold the label {label!r:.60}; fit on strings, as with "
                     "y.astype(str), or pickle the model"
                 )
-        settings = {name: _plain(value) for name, value in self.get_params().items()}
+        names = inspect.signature(type(self)).parameters
+        settings = {name: _plain(getattr(self, name)) for name in names}
         if not isinstance(self.random_state, Integral):
             settings["random_state"] = None
         if callable(self.progress):
             settings["progress"] = None
         contents = {
             "fastcls_estimator": _FORMAT,
-            "kind": self._kind,
+            "kind": self.kind,
             "settings": pack(settings),
             "encoding": pack(self._encoding_state()),
             "design": self._network_design,
@@ -324,6 +307,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             "metadata": dict(self.metadata_ if metadata is None else metadata),
         }
         fastcls.save(contents, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Return what `save` wrote, which must be a classifier of this kind."""
+        return load_learner(path, [cls])
 
     def _restore(self, saved: Mapping[str, Any]) -> None:
         """Take over a file's contents. Sizes are checked before any memory is taken for them."""
@@ -360,15 +348,18 @@ def _plain(value: Any) -> Any:
     return [item if isinstance(item, TAGGED) else as_level(item) for item in value]
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Return the classifier that `save` wrote. A damaged or foreign file raises ValueError."""
+def load_learner(path: str | os.PathLike[str], types: Sequence[type[Learner]]) -> Any:
+    """Return what `save` wrote, as the one among `types` that is of its kind."""
     saved = fastcls.load(path)
     if not isinstance(saved, dict) or "fastcls_estimator" not in saved:
         raise ValueError(f"{os.fspath(path)!r} is not a saved classifier; try fastcls.load")
     if not isinstance(version := saved["fastcls_estimator"], int) or version != _FORMAT:
         raise ValueError(f"{os.fspath(path)!r} is from a later version of fastcls; upgrade")
+    kinds = {own.kind: own for own in types}
+    if (kind := str(saved.get("kind"))) not in kinds:
+        raise ValueError(f"{os.fspath(path)!r} holds a {kind!r:.40}, not a {' or '.join(kinds)}")
     try:
-        model = Classifier._kinds[saved["kind"]](**unpack(saved["settings"]))
+        model = kinds[kind](**unpack(saved["settings"]))
         with np.errstate(all="ignore"):
             model._restore(saved)
     except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:

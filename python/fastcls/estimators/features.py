@@ -11,7 +11,7 @@ from fastcls.estimators.files import require
 from fastcls.estimators.targets import Targets
 from fastcls.ops.op import Array
 from fastcls.ops.sparse import SparseRows
-from fastcls.preprocessing import Codes, TableEncoder
+from fastcls.preprocessing.encoding import Codes, TableEncoding
 from fastcls.preprocessing.scaling import sample_rows
 
 _MOST_RAMPED = 64  # with more numbers than this, each is only scaled to its range
@@ -56,7 +56,7 @@ class Features:
         self.width = len(self.bounds) - 1 + self.ramps.shape[1] + self.hot
 
     @classmethod
-    def learn(cls, encoder: TableEncoder, codes: Codes, targets: Targets) -> Self:
+    def learn(cls, encoder: TableEncoding, codes: Codes, targets: Targets) -> Self:
         widths = np.array([c.width for c in encoder.columns_ if c.kind == "categorical"], np.int64)
         hot = np.append((widths <= _MOST_ONE_HOT).repeat(widths), False)
         large, firsts = np.flatnonzero(widths > _MOST_ONE_HOT), widths.cumsum() - widths
@@ -92,7 +92,7 @@ class Features:
             np.concatenate(strengths).astype(np.float32),
         )
 
-    def check(self, encoder: TableEncoder) -> None:
+    def check(self, encoder: TableEncoding) -> None:
         """Refuse features from a file that are not of `encoder`'s codes."""
         places, count = self.places, encoder.number_count_
         require(places.shape == (encoder.id_count_,) and self.hot <= len(places), "levels")

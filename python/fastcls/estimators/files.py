@@ -32,7 +32,8 @@ def _map_items(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, dict):
         return {function(key): function(item) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(map(function, value))
+        plain = {str, int, float, type(None)}.issuperset(map(type, value))
+        return value if plain else type(value)(map(function, value))
     if isinstance(value, np.ndarray) and value.dtype == object:
         return np.fromiter(map(function, value.flat), object, value.size).reshape(value.shape)
     return value

@@ -1,4 +1,4 @@
-"""`SequenceClassifier`: an embedding and a recurrent network."""
+"""`SequenceLearner`: an embedding and a recurrent network."""
 
 import math
 from collections import Counter
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastcls import nn, optim
-from fastcls.estimators.base import Classifier
+from fastcls.estimators.base import Learner
 from fastcls.estimators.files import check_room, require, sizes
 from fastcls.estimators.layers import GroupedLinear, Network, Run, fill_uniform, zeros
 from fastcls.estimators.lessons import Plan, folds_for, warm_cosine
@@ -104,28 +104,11 @@ class _SequenceNetwork(Network):
         return self.head(self.drop(pooled, self.dropout))
 
 
-class SequenceClassifier(Classifier):
-    """Classifies sequences with an embedding, a bidirectional recurrent network and pooling.
+class SequenceLearner(Learner):
+    """The work of `SequenceClassifier`, which documents the arguments."""
 
-    `X` is a list of strings, read as characters, or of lists of tokens such as words or integers.
-    To predict one string, pass it as it is.
-
-    Args:
-        cell: "gru", "lstm" or "rnn".
-        embedding_size: The size of a token's vector.
-        hidden_size: The size of the state in each direction.
-        num_layers: Recurrent layers.
-        dropout: The share of the pooled states that training drops; of embeddings, a third of it.
-        max_length: Of a longer sequence, only so many tokens are read, half from each end.
-        epochs: Passes over the sequences. By default 20 for 1,000 sequences and 8 for 100,000.
-        batch_size: By default 128, and less for few or long sequences.
-        learning_rate: Adam's rate at the peak of its schedule, by default 0.01.
-        class_weight: "balanced", or a dict from labels to weights.
-        random_state: An integer gives the same model at any number of threads.
-        progress: As for `fastcls.fit`.
-    """
-
-    _counts = (*Classifier._counts, "embedding_size", "hidden_size", "num_layers", "max_length")
+    kind = "SequenceClassifier"
+    _counts = (*Learner._counts, "embedding_size", "hidden_size", "num_layers", "max_length")
 
     def __init__(
         self,
@@ -155,11 +138,6 @@ class SequenceClassifier(Classifier):
         self.class_weight = class_weight
         self.random_state = random_state
         self.progress = progress
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.one_d_array = True
-        return tags
 
     def _read(self, X: Any) -> list[Any]:
         sequences, most = [], self.max_length or math.inf

@@ -1,4 +1,4 @@
-"""`TabularClassifier`: an ensemble of small networks over an encoded table."""
+"""`TabularLearner`: an ensemble of small networks over an encoded table."""
 
 import dataclasses
 import itertools
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastcls import nn, optim
-from fastcls.estimators.base import Classifier
+from fastcls.estimators.base import Learner
 from fastcls.estimators.features import Batch, Features, Rows
 from fastcls.estimators.files import check_room, require, sizes
 from fastcls.estimators.layers import GroupedLinear, Network, Run, SparseLogits, columns_of, zeros
@@ -17,8 +17,8 @@ from fastcls.estimators.lessons import Plan, folds_for, warm_cosine
 from fastcls.estimators.targets import Targets
 from fastcls.nn import functional as F
 from fastcls.ops.op import Array
-from fastcls.preprocessing import TableEncoder
 from fastcls.preprocessing.columns import may_be_misread
+from fastcls.preprocessing.encoding import TableEncoding
 from fastcls.preprocessing.tables import Table, as_table
 from fastcls.tensors import Tensor
 from fastcls.tensors.record import wrap
@@ -97,30 +97,12 @@ def _overfits_easily(inputs: Rows) -> bool:
     return len(inputs) < 1000 or inputs.features.gains is not None
 
 
-class TabularClassifier(Classifier):
-    """Classifies the rows of a pandas, polars, Arrow or NumPy table, with strings and gaps.
+class TabularLearner(Learner):
+    """The work of `TabularClassifier`, which documents the arguments."""
 
-    Columns are matched by name when predicting, and a row may be given as a dict.
-
-    Args:
-        numerical, categorical, ordinal, text, drop: As for `TableEncoder`.
-        hidden_sizes: The widths of the ReLU layers. By default two of 64, or of 128 for over four
-            classes or many rows.
-        members: The size of the ensemble, up to 100. By default it shrinks as the table grows.
-        dropout: The share of each layer's outputs that training drops. By default 0.05, or 0.15
-            for under 1,000 rows or over 64 numbers.
-        epochs: Passes over the rows. By default many for a small table and few for a large one.
-        batch_size: By default from 64 up, growing with the table.
-        learning_rate: Adam's rate at the peak of its schedule. By default 0.015, or 0.007 likewise.
-        class_weight: "balanced", or a dict from labels to weights.
-        random_state: An integer gives the same model at any number of threads.
-        progress: As for `fastcls.fit`.
-
-    Attributes:
-        encoder_: The `TableEncoder`, whose `summary()` shows how each column was read.
-    """
-
-    _counts = (*Classifier._counts, "members")
+    kind = "TabularClassifier"
+    _encoder_type = TableEncoding
+    _counts = (*Learner._counts, "members")
 
     def __init__(
         self,
@@ -166,9 +148,9 @@ class TabularClassifier(Classifier):
     def _read(self, X: Any) -> Table:
         return as_table(X)
 
-    def _new_encoder(self) -> TableEncoder:
+    def _new_encoder(self) -> TableEncoding:
         names = ("numerical", "categorical", "ordinal", "text", "drop")
-        return TableEncoder(**{name: getattr(self, name) for name in names})
+        return self._encoder_type(**{name: getattr(self, name) for name in names})
 
     def _learn_encoding(self, data: Table, targets: Targets) -> Rows:
         self.encoder_ = self._new_encoder().fit(data)

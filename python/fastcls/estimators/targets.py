@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
-from sklearn.utils import column_or_1d
 
 from fastcls.ops.op import Array
-from fastcls.preprocessing.values import is_missing, unmasked
+from fastcls.preprocessing.values import is_missing, is_sparse, unmasked
 
 _BINARIZE = "turn lists of labels into a matrix of 0 and 1 with scikit-learn's MultiLabelBinarizer"
 
@@ -42,11 +40,17 @@ class Targets:
 def _as_array(y: Any) -> Array:
     if y is None:
         raise ValueError("a classifier requires y to be passed, but the target y is None")
-    if issparse(y):
+    if isinstance(y, str):
+        raise TypeError(f"y must be the labels, not a name; pass X.pop({y!r:.60}) for that column")
+    if is_sparse(y):
         return y.toarray()
     # NumPy would turn the numbers and the NaN beside a string into strings.
     array = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(unmasked(y))
-    return array if array.ndim == 2 and array.shape[1] > 1 else column_or_1d(array, warn=True)
+    if array.ndim == 1 or (array.ndim == 2 and array.shape[1] > 1):
+        return array
+    from sklearn.utils import column_or_1d
+
+    return column_or_1d(array, warn=True)
 
 
 def _distinct(y: Array) -> tuple[Array, Array]:
@@ -70,6 +74,8 @@ def _distinct(y: Array) -> tuple[Array, Array]:
         # Integers that no one type of NumPy's holds would be rounded to floats.
         if typed.dtype.kind != "f" or not all(isinstance(label, Integral) for label in classes):
             classes = typed
+    if classes.dtype.kind == "c":
+        raise ValueError("Complex data not supported, in y")
     if classes.dtype.kind == "f" and np.isinf(classes).any():
         raise ValueError("y contains infinity, which is no label")
     if classes.dtype.kind == "f" and (fractions := classes[classes != np.floor(classes)]).size:

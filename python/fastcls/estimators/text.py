@@ -1,4 +1,4 @@
-"""`TextClassifier`: a linear model of n-grams."""
+"""`TextLearner`: a linear model of n-grams."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastcls import optim
-from fastcls.estimators.base import Classifier
+from fastcls.estimators.base import Learner
 from fastcls.estimators.files import check_room, require, sizes
 from fastcls.estimators.layers import Network, Run, SparseLogits
 from fastcls.estimators.lessons import Plan, folds_for
@@ -56,20 +56,10 @@ class _TextNetwork(Network):
         return self.ngrams.forward(rows)
 
 
-class TextClassifier(Classifier):
-    """Classifies texts, in any script, by their word and character n-grams.
+class TextLearner(Learner):
+    """The work of `TextClassifier`, which documents the arguments."""
 
-    `X` is a list, series or array of strings, in which a missing value is an empty text. To predict
-    one text, pass the string.
-
-    Args:
-        epochs: Passes over the texts. By default 5, or 10 for under 2,000 texts.
-        batch_size: By default 32.
-        learning_rate: The step size for one text's loss, by default 1. It falls to 0.
-        class_weight: "balanced", or a dict from labels to weights.
-        random_state: An integer gives the same model at any number of threads.
-        progress: As for `fastcls.fit`.
-    """
+    kind = "TextClassifier"
 
     def __init__(
         self,
@@ -87,11 +77,6 @@ class TextClassifier(Classifier):
         self.class_weight = class_weight
         self.random_state = random_state
         self.progress = progress
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.one_d_array, tags.input_tags.two_d_array = True, False
-        return tags
 
     def _read(self, X: Any) -> list[str]:
         texts = as_list(X, "texts")

@@ -9,8 +9,6 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
-from sklearn.utils import check_array
 
 from fastcls.ops.op import Array
 from fastcls.preprocessing.values import (
@@ -18,6 +16,7 @@ from fastcls.preprocessing.values import (
     Values,
     as_numbers,
     factorize,
+    is_sparse,
     make_factor,
     unmasked,
 )
@@ -186,7 +185,7 @@ def as_table(X: Any) -> Table:
     """Return any table that the estimators take as a `Table`."""
     if isinstance(X, Table):
         return X
-    if issparse(X):
+    if is_sparse(X):
         raise TypeError("X is a sparse matrix, but a table must be dense; pass X.toarray()")
     if isinstance(X, list) and len(X) == 1 and isinstance(X[0], Mapping):
         X = X[0]
@@ -195,6 +194,8 @@ def as_table(X: Any) -> Table:
     if isinstance(X, Mapping):
         first = next(iter(X.values()), None)
         return _Pandas(pd.DataFrame(X)) if pd.api.types.is_list_like(first) else _Record(X)
+    if isinstance(X, pd.Series) and X.index.inferred_type == "string" and X.index.is_unique:
+        return _Record(X.to_dict())  # as `frame.iloc[0]` gives it
     if isinstance(X, pd.DataFrame):
         return _Pandas(X)
     if isinstance(frame := nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame):
@@ -211,5 +212,9 @@ def as_table(X: Any) -> Table:
             raise ValueError(
                 f"row {row} of X has {lengths[row]} values, but row 0 has {lengths[0]}"
             )
+    if type(X) is np.ndarray and X.ndim == 2 and X.shape[1] and X.dtype.kind != "c":
+        return _Matrix(X)
+    from sklearn.utils import check_array
+
     options = {"ensure_all_finite": False, "ensure_min_samples": 0}
     return _Matrix(check_array(unmasked(X), dtype=None, input_name="X", **options))

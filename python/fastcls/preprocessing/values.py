@@ -39,6 +39,11 @@ def is_missing(value: Any) -> bool:
     return value is None or value is pd.NA or value is pd.NaT
 
 
+def is_sparse(data: Any) -> bool:
+    """Whether `data` is one of SciPy's sparse matrices, without the time to import SciPy."""
+    return hasattr(type(data), "toarray")
+
+
 def unmasked(data: Any) -> Any:
     """Return a masked array with missing values where it is masked, and anything else as it is."""
     if not isinstance(data, np.ma.MaskedArray) or data.dtype.names:
