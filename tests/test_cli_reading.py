@@ -8,17 +8,18 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastcls.cli import sources, table
+from fastcls.cli import delimited, notation, table
 from fastcls.cli.columns import Column, Converter
+from fastcls.cli.header import open_table
 from fastcls.cli.labels import find_classes, read_labelled
 from fastcls.cli.messages import InputError
-from fastcls.cli.notation import read_dates, read_numbers
 from fastcls.cli.options import FileOptions
-from fastcls.cli.table import open_table
+from fastcls.cli.rows import TEXT
 
 NAMES = ["city", "joined", "income", "score", "age", "plan"]
 ROWS = [
@@ -41,6 +42,10 @@ def written(rows=ROWS, names=NAMES, change=None, **dialect):
     cells = [["" if v is None else f(v) for f, v in zip(spell, row, strict=True)] for row in rows]
     csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows([names, *cells])
     return text.getvalue()
+
+
+def read_numbers(values):
+    return notation.read_numbers(pa.array(values, TEXT))
 
 
 def european(number):
@@ -163,8 +168,11 @@ RESAVED = {
 
 
 @pytest.mark.parametrize("form", RESAVED)
-def test_a_resaved_file_reads_as_the_clean_one(read, form):
-    pd.testing.assert_frame_equal(read(RESAVED[form]), read(CLEAN), check_exact=True)
+@pytest.mark.parametrize("head_rows", [9, 100], ids=["grids", "rows"])
+def test_a_resaved_file_reads_as_the_clean_one(read, form, head_rows, monkeypatch):
+    clean = read(CLEAN)
+    monkeypatch.setattr(delimited, "HEAD_ROWS", head_rows)
+    pd.testing.assert_frame_equal(read(RESAVED[form]), clean, check_exact=True)
 
 
 @pytest.mark.parametrize("method", ["to_parquet", "to_excel"])
@@ -277,9 +285,9 @@ def test_limits(read):
     with pytest.raises(InputError, match="50,001 columns; the limit is 50,000"):
         read("x," * 50_000 + "plan\n")
     with pytest.raises(InputError, match="line 2: a cell is past the limit"):
-        read(f"x,plan\n{'x' * (sources.LONGEST_CELL + 1)},a\n")
+        read(f"x,plan\n{'x' * (delimited.LONGEST_CELL + 1)},a\n")
     with pytest.raises(InputError, match="a line past the limit"):
-        read("," * sources.LONGEST_LINE)
+        read("," * delimited.LONGEST_LINE)
     with pytest.raises(InputError, match="20,001 classes; the limit is 20,000"):
         read("x,plan\n" + "".join(f"1,{i // 2}\n" for i in range(40_002)))
 
@@ -361,8 +369,7 @@ def test_one_column_settles_another(read, column):
 def test_blocks_join_up_and_keep_their_notation(read, tmp_path, monkeypatch):
     whole = read(CLEAN)
     monkeypatch.setattr(table, "_BLOCK_ROWS", 2)
-    pd.testing.assert_frame_equal(read(CLEAN), whole)
-    monkeypatch.setattr(table, "_MANY_VALUES", 0)
+    monkeypatch.setattr(table, "_BLOCK_CELLS", 15)
     pd.testing.assert_frame_equal(read(CLEAN), whole)
 
     path = tmp_path / "stream"
@@ -401,22 +408,66 @@ def test_public_tables_read_as_pandas_reads_them(read, data, name, target):
 def test_times_and_zones():
     noon = pd.Timestamp("2024-03-31 12:30").timestamp()
     values = ["2024-03-31T14:30+02:00", "2024-03-31 12:30:00 UTC", "31/3/24 12:30 pm"]
-    assert list(read_dates(values).by_notation["day-first"]) == [noon] * 3
+    assert list(notation.read_dates(pa.array(values, TEXT)).by_notation["day-first"]) == [noon] * 3
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=4))
 def test_numbers_survive_either_notation(numbers):
-    for notation, spell in (("point", repr), ("point", "{:,}".format), ("comma", european)):
+    for mark, spell in (("point", repr), ("point", "{:,}".format), ("comma", european)):
         readings = read_numbers(list(map(spell, numbers)))
-        assert list(readings.by_notation[notation]) == numbers
-        assert readings.proven() in (None, notation)
+        assert list(readings.by_notation[mark]) == numbers
+        assert readings.proven() in (None, mark)
 
 
-@given(st.lists(st.text("0123456789.,-+eE %$()", max_size=7), min_size=1, max_size=3))
+NUMBER_PIECES = [*"0159.,-+eE %$()x_", "123", "000", "nan", "inf", "N/A"]
+
+
+@given(st.lists(st.lists(st.sampled_from(NUMBER_PIECES), max_size=5).map("".join), max_size=3))
 def test_the_quick_way_with_numbers_agrees_with_the_general_one(values):
-    quick, general = read_numbers(values), read_numbers([*values, "x"])
-    np.testing.assert_array_equal(quick.by_notation["point"], general.by_notation["point"][:-1])
-    assert quick.proven() == general.proven()
+    quick, general = read_numbers(values), read_numbers([*values, "é"])
+    assert (quick.proven(), quick.unit) == (general.proven(), general.unit)
+    for mark in filter(None, [quick.proven()]) if quick.proven() else quick.by_notation:
+        np.testing.assert_array_equal(quick.by_notation[mark], general.by_notation[mark][:-1])
+
+
+CELLS = [
+    "a",
+    "é 1",
+    "",
+    " ",
+    " b",
+    '"c"',
+    '"d,""e"',
+    ' "f"',
+    '"g" ',
+    'h"',
+    '"i\nj"',
+    '"',
+    "x",
+    "plan",
+]
+
+
+@given(
+    lines=st.lists(st.lists(st.sampled_from(CELLS), min_size=1, max_size=3), max_size=6),
+    options=st.builds(FileOptions, quotes=st.booleans(), skip_ragged=st.booleans()),
+    run=st.integers(1, 30),
+)
+def test_grids_read_as_single_rows_do(tmp_path, lines, options, run):
+    def outcome(head_rows):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(delimited, "HEAD_ROWS", head_rows)
+            patch.setattr(delimited, "_GRID_CHARACTERS", run)
+            try:
+                with open_table(str(tmp_path / "file"), options, ["x", "plan"]) as file:
+                    columns = file.read([0, 1])
+            except InputError as error:
+                return str(error)
+        return [(list(map(c.at, range(len(c.lines)))), list(c.lines)) for c in columns]
+
+    text = "\n".join(["x,plan", "1,2", *map(",".join, lines)])
+    (tmp_path / "file").write_text(text, encoding="utf-8")
+    assert outcome(2) == outcome(100)
 
 
 @settings(max_examples=60)

@@ -11,7 +11,7 @@ from fastcls.extras import needs_extra
 
 __all__ = ["main"]
 
-_PACKAGES = ("typer", "rich", "jinja2", "pandas", "sklearn", "narwhals", "matplotlib")
+_PACKAGES = ("typer", "rich", "jinja2", "pandas", "pyarrow", "sklearn", "narwhals", "matplotlib")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -8,13 +8,16 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from fastcls.cli.cells import Cells
 from fastcls.cli.messages import InputError, counted, listed, note, quoted
 from fastcls.cli.notation import Floats, Readings, read_dates, read_numbers
 from fastcls.cli.options import Dates, Decimal
+from fastcls.cli.rows import TEXT, joined
 from fastcls.cli.spelling import exact, fold, plain, tidy
-from fastcls.cli.table import Cells, Table
+from fastcls.cli.table import Table
 
 # Among numbers or dates these are gaps. Among words they are words: NA is Namibia.
 GAP_WORDS = frozenset(
@@ -22,7 +25,6 @@ GAP_WORDS = frozenset(
     | {"<na>", "\\n", "?", "-", "--", "."}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
-_BLANKS = {" ", "NaN", *GAP_WORDS, *map(str.upper, GAP_WORDS)}
 _FEW_NUMBERS = 12  # as in a rating from 0 to 10 or "refused"
 _CODE = re.compile(r"^ *(?:0\d+|\d{17,}|9\d{15}) *$", re.MULTILINE)  # 007, or past 2^53
 _REMARKS: dict[str, str] = {
@@ -83,12 +85,12 @@ class Converter:
             many = readable.sum() > min(_FEW_NUMBERS, max(4, rows / 2))
             if type_ == "number" and (code := self._code(cells, readable, many)):
                 return Column(cells.name, "category", remark=f"codes such as {code}")
-            if not many and any(fold(value) == "none" for value in cells.values):
+            if not many and "none" in map(fold, cells.marked(~readable)):
                 break  # as in 1, 2 or none
             if not strays.any():
                 self._inferred[cells.name] = readings
                 return Column(cells.name, type_)
-            words = {cells.values[index] for index in np.flatnonzero(strays).tolist()}
+            words = cells.marked(strays, 4)
             if many and (len(words) <= 3 or stray_rows * 9 <= rows):
                 flags = "--numeric or --categorical" if type_ == "number" else "--categorical"
                 raise self._stray(cells, strays, type_, f", or {flags} for the column")
@@ -139,16 +141,16 @@ class Converter:
         return ["" if self.is_missing(value) else value for value in values]
 
     def _read(self, cells: Cells, type_: Type) -> Readings:
-        values = self._without_missing(cells.values)
-        # Blanking the usual gaps first keeps a column of plain numbers on the quick way.
-        values = ["" if value in _BLANKS else value for value in values]
+        strings = cells.strings
+        if len(self._missing) > 1:
+            strings = pa.array(self._without_missing(cells.values), TEXT)
         if type_ == "number":
-            return read_numbers(values)
-        return read_dates(values, self._table.options.first_year)
+            return read_numbers(strings)
+        return read_dates(strings, self._table.options.first_year)
 
     def _code(self, cells: Cells, readable: NDArray[np.bool_], many: bool) -> str | None:
         """Return a value that shows a column of digits to be codes, if one does."""
-        text = "\n".join(cells.values)
+        text = joined(cells.strings)
         if "." in text or not (code := _CODE.search(text)):
             return None
         values = [value.strip() for value in cells.values]
@@ -162,9 +164,8 @@ class Converter:
     def _strays(self, cells: Cells, readable: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Mark the values that are neither readable nor gaps."""
         strays = ~readable
-        for index in np.flatnonzero(strays).tolist():
-            key = fold(cells.values[index])
-            strays[index] = key not in GAP_WORDS and key not in self._missing
+        keys = map(fold, cells.marked(strays))
+        strays[~readable] = [key not in GAP_WORDS and key not in self._missing for key in keys]
         return strays
 
     def _error(self, cells: Cells, among: NDArray[np.bool_], problem: str) -> InputError:
@@ -226,11 +227,12 @@ class Converter:
         keys = [self._key(value) for value in self._without_missing(cells.values)]
         levels = column.levels
         if levels is None:
-            commonest = commonest_spellings(cells, keys)
+            spellings = list(map(exact, cells.values))
+            commonest = commonest_spellings(keys, spellings, cells.counts)
             levels = [commonest[key] for key in sorted(commonest) if key]
             respelled = [
-                bool(key) and exact(value) != commonest[key]
-                for value, key in zip(cells.values, keys, strict=True)
+                bool(key) and spelling != commonest[key]
+                for spelling, key in zip(spellings, keys, strict=True)
             ]
             self._count(cells, np.array(respelled), "merged with a commoner spelling")
         if column.name not in self._level_codes:
@@ -249,18 +251,16 @@ class Converter:
             found = self._oddities.setdefault((cells.name, what), _Oddities())
             found.rows += int(cells.counts[marked].sum())
             found.line = found.line or cells.first(marked)[1]
-            for index in np.flatnonzero(marked)[: 3 - len(found.examples)]:
-                found.examples[cells.values[index]] = None
+            found.examples.update(dict.fromkeys(cells.marked(marked, 3 - len(found.examples))))
 
 
-def commonest_spellings(cells: Cells, keys: list[str]) -> dict[str, str]:
-    """Return, for each of the values' `keys`, the spelling that most rows have."""
+def commonest_spellings(
+    keys: list[str], spellings: list[str], counts: NDArray[np.intp]
+) -> dict[str, str]:
+    """Return, for each of the `keys` of some values, the spelling that most rows have."""
+    if len(commonest := dict(zip(keys, spellings, strict=True))) == len(keys):
+        return commonest
     rows: dict[tuple[str, str], int] = {}
-    for key, value, count in zip(
-        keys, map(exact, cells.values), cells.counts.tolist(), strict=True
-    ):
-        rows[key, value] = rows.get((key, value), 0) + count
-    spellings: dict[str, str] = {}
-    for key, value in sorted(rows, key=rows.__getitem__, reverse=True):
-        spellings.setdefault(key, value)
-    return spellings
+    for key, spelling, count in zip(keys, spellings, counts.tolist(), strict=True):
+        rows[key, spelling] = rows.get((key, spelling), 0) + count
+    return dict(sorted(reversed(rows), key=rows.__getitem__))  # in a tie, the first to occur

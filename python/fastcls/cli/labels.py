@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastcls.cli.cells import Cells
 from fastcls.cli.columns import GAP_WORDS, Converter, commonest_spellings
 from fastcls.cli.messages import InputError, counted, listed, note, quoted
 from fastcls.cli.notation import read_numbers
 from fastcls.cli.options import Spellings
 from fastcls.cli.spelling import exact, fold
-from fastcls.cli.table import Cells, Table
+from fastcls.cli.table import Table
 
 MOST_CLASSES = 20_000
 _FEW_CLASSES = 20  # so many may well be half-stars, or have a row each in a trial file
@@ -46,9 +47,10 @@ def read_labelled(
 def find_classes(labels: Cells, source: str, spellings: Spellings | None) -> NDArray[Any]:
     """Return each row's class: an integer if all are, and otherwise text."""
     where = f"{source}: column {quoted(labels.name)}"
-    distinct = len(set(map(exact, labels.values)))
+    exacts = list(map(exact, labels.values))
+    distinct = len(set(exacts))
     if distinct > _FEW_CLASSES:
-        numbers = read_numbers(list(labels.values[:1000])).by_notation.values()
+        numbers = read_numbers(labels.strings[:1000]).by_notation.values()
         if any(np.mean(reading % 1 > 0) > 0.5 for reading in numbers):
             raise InputError(
                 f"{where} holds measurements ({listed(labels.values, 3)}), not classes"
@@ -59,9 +61,9 @@ def find_classes(labels: Cells, source: str, spellings: Spellings | None) -> NDA
         raise InputError(f"{where} has {distinct:,} classes; the limit is {MOST_CLASSES:,}")
 
     keys = list(map(exact if spellings == Spellings.KEEP else _label_key, labels.values))
-    commonest = commonest_spellings(labels, keys)
+    commonest = commonest_spellings(keys, exacts, labels.counts)
     names = [commonest[key] for key in keys]
-    differ = np.array([exact(value) for value in labels.values], object) != np.array(names, object)
+    differ = np.array(exacts, object) != np.array(names, object)
     if differ.any() and spellings is None:
         value, line = labels.first(differ)
         raise InputError(

@@ -12,9 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fastcls.cli.columns import Column, Converter, Type
+from fastcls.cli.header import open_table
 from fastcls.cli.messages import InputError, quoted
 from fastcls.cli.options import FileOptions, Kind
-from fastcls.cli.table import Table, open_table
+from fastcls.cli.table import Table
 from fastcls.estimators.base import load_learner
 from fastcls.estimators.sequence import SequenceLearner
 from fastcls.estimators.tabular import TabularLearner

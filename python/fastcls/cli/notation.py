@@ -6,13 +6,17 @@ A function here gives two readings of a column, with NaN for what a reading cann
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fastcls.cli.options import Dates, Decimal
+from fastcls.cli.rows import Strings, joined, matching
 from fastcls.cli.spelling import plain
 
 Floats = NDArray[np.float64]
@@ -52,48 +56,80 @@ _NUMBER = {
     Decimal.POINT: (_number_pattern(r"\.", ","), str.maketrans("", "", ", '")),
     Decimal.COMMA: (_number_pattern(",", r"\."), str.maketrans(",", ".", ". '")),
 }
-_NOT_BARE = re.compile(r"[^-+.\deE \n]")
-_PROVES_POINT = re.compile(r"\.(?!\d{3}(?!\d))|(?<!\d)0\.|\d{4}\.")
+_MARKS = {Decimal.POINT: ".", Decimal.COMMA: ","}
+# A mark that cannot be between thousands: 1.5, 0.125 or 1234.567.
+_PROOFS = {
+    notation: re.compile(rf"[{mark}](?:(?!\d{{3}}(?!\d))|(?<=(?<!\d)0.)|(?<=\d{{4}}.))")
+    for notation, mark in _MARKS.items()
+}
+_MAY_BE_NUMBER = r"^[^a-df-zA-DF-Z]*\pN[^a-df-zA-DF-Z]*$"
 _CURRENCY = re.compile("[$\xa3\xa5\u20a0-\u20bf]")
 _SIGNED = re.compile(r"([-+(]?) ?([\d.,](?:[\d., ']*\d|\.)?(?:[eE][-+]?\d+)?) ?(%?)([-)]?)")
 _SIGNS = {("", ""): 1, ("+", ""): 1, ("-", ""): -1, ("", "-"): -1, ("(", ")"): -1}
 
 
-def read_numbers(values: list[str]) -> Readings:
-    """Read `values` with a decimal point and with a decimal comma."""
-    text = "\n".join(values)
-    if (bare := _read_bare_numbers(values, text)) is not None:
-        return bare
-    # Only one currency is dropped, since amounts in two are not on one scale.
-    currencies = Counter(_CURRENCY.findall(text))
-    currency = max(currencies, key=currencies.__getitem__, default="")
-    readings = {notation: np.full(len(values), np.nan) for notation in Decimal}
-    for index, value in enumerate(values):
-        match = len(value) < 100 and _SIGNED.fullmatch(plain(value).replace(currency, "").strip())
-        if not match or not (sign := _SIGNS.get((match[1], match[4]))):
-            continue
-        for notation, (pattern, marks) in _NUMBER.items():
-            if pattern.fullmatch(match[2]):
-                number = sign * float(match[2].translate(marks)) / (100 if match[3] else 1)
-                readings[notation][index] = number if abs(number) < np.inf else np.nan
-    unit = currency or ("%" if "%" in text else "")
+def read_numbers(strings: Strings) -> Readings:
+    """Read `strings` with a decimal point and with a decimal comma."""
+    readings = {notation: np.full(len(strings), np.nan) for notation in Decimal}
+    text, unit = joined(strings), ""
+    if not _read_bare_numbers(strings, text, readings):
+        # Only one currency is dropped, since amounts in two are not on one scale.
+        currencies = Counter(_CURRENCY.findall(text))
+        currency = max(currencies, key=currencies.__getitem__, default="")
+        unit = currency or ("%" if "%" in text else "")
+        for index, value in _candidates(strings, _MAY_BE_NUMBER):
+            match = len(value) < 100 and _SIGNED.fullmatch(
+                plain(value).replace(currency, "").strip()
+            )
+            if not match or not (sign := _SIGNS.get((match[1], match[4]))):
+                continue
+            for notation, (pattern, marks) in _NUMBER.items():
+                if pattern.fullmatch(match[2]):
+                    number = sign * float(match[2].translate(marks))
+                    readings[notation][index] = number / (100 if match[3] else 1)
+    for numbers in readings.values():
+        numbers[np.isinf(numbers)] = np.nan
     return Readings({str(notation): numbers for notation, numbers in readings.items()}, unit)
 
 
-def _read_bare_numbers(values: list[str], text: str) -> Readings | None:
-    """Read what most programs write, with no step per value in Python."""
-    if _NOT_BARE.search(text) or ("." in text and not _PROVES_POINT.search(text)):
-        return None
+def _candidates(strings: Strings, pattern: str) -> Iterator[tuple[int, str]]:
+    """Yield the positions and the values that are worth a closer look in Python."""
+    positions = np.flatnonzero(matching(strings, pattern))
+    return zip(positions.tolist(), strings.take(positions).to_pylist(), strict=True)
+
+
+def _read_bare_numbers(strings: Strings, text: str, readings: dict[Decimal, Floats]) -> bool:
+    """Fill `readings` if the numbers are as most programs write them, with no step per value."""
+    marked = [notation for notation, mark in _MARKS.items() if mark in text]
+    if len(marked) > 1 or "%" in text or "$" in text or not text.isascii():
+        return False
+    if marked == [Decimal.COMMA]:
+        strings = pc.replace_substring(strings, ",", ".")
+    filled = np.ones(len(strings), bool)
+    if (numbers := _cast(strings)) is None:  # gaps, perhaps
+        filled = matching(strings, r"\d")
+        strings = pc.ascii_trim(strings.filter(filled), " ")
+        if (numbers := _cast(strings)) is None:
+            return False
+        text = joined(strings).replace(".", _MARKS[marked[0]]) if marked else text
+    if marked and not _PROOFS[marked[0]].search(text):
+        return False
+    for notation in marked or Decimal:
+        readings[notation][filled] = numbers
+    return True
+
+
+def _cast(strings: Strings) -> Floats | None:
     try:
-        numbers = np.array([value or "nan" for value in values], object).astype(np.float64)
-    except ValueError:
+        strings[:100].cast(pa.float64())  # a failure is slow, as each value gets a message
+        return strings.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
         return None
-    numbers[np.isinf(numbers)] = np.nan
-    with_comma = np.full_like(numbers, np.nan) if "." in text else numbers
-    return Readings({Decimal.POINT: numbers, Decimal.COMMA: with_comma})
 
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d.*)?|[12]\d{7}")
+_BARE_ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?$"
+_MAY_BE_DATE = r"(?s)^\PN{0,24}(\pN{8}\PN{0,9}|\pN{1,4}\PN{1,14}\pN.{0,50})$"
 _OTHER_DATE = re.compile(
     r"(?:[a-z]{3,9},? )??"  # a weekday
     r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/.\u5e74 ]) ?"
@@ -111,17 +147,16 @@ _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M%p",
 _UNSURE_YEARS = range(1940, 1969)
 
 
-def read_dates(values: list[str], first_year: int | None = None) -> Readings:
-    """Read `values` as seconds since 1970 (UTC, if a zone is given), day first and month first.
+def read_dates(strings: Strings, first_year: int | None = None) -> Readings:
+    """Read `strings` as seconds since 1970 (UTC, if a zone is given), day first and month first.
 
     A year of two digits is in the hundred years from `first_year`.
     """
-    iso: dict[int, str] = {}
+    bare = matching(strings, _BARE_ISO_DATE)
+    iso = dict(zip(np.flatnonzero(bare).tolist(), strings.filter(bare).to_pylist(), strict=True))
     spelled: dict[Dates, dict[int, str]] = {Dates.DAY_FIRST: {}, Dates.MONTH_FIRST: {}}
-    unsure, start = np.zeros(len(values), bool), first_year or _UNSURE_YEARS.start
-    for index, value in enumerate(values):
-        if not 6 <= len(value) < 60:
-            continue
+    unsure, start = np.zeros(len(strings), bool), first_year or _UNSURE_YEARS.start
+    for index, value in _candidates(pc.if_else(bare, "", strings), _MAY_BE_DATE):
         value = plain(value)
         if _ISO_DATE.fullmatch(value):
             iso[index] = value.removesuffix(" UTC")
@@ -133,7 +168,7 @@ def read_dates(values: list[str], first_year: int | None = None) -> Readings:
                 year = str(start + (int(year) - start) % 100)
                 unsure[index] = first_year is None and int(year) in _UNSURE_YEARS
             spelled[order][index] = f"{year} {month} {day} {clock.replace(' ', '').upper()}".strip()
-    known = _parse(iso, ["ISO8601"], np.full(len(values), np.nan))
+    known = _parse(iso, ["ISO8601"], np.full(len(strings), np.nan))
     formats = [f"%Y %m %d{clock}" for clock in _CLOCKS]
     readings = {str(order): _parse(spelled[order], formats, known.copy()) for order in spelled}
     return Readings(readings, unsure_centuries=unsure)

@@ -105,7 +105,7 @@ def _mistakes(evaluation: Evaluation, names: list[str]) -> list[_Mistake]:
             evaluation.classes[evaluation.truth[row]],
             evaluation.classes[evaluation.predicted[row]],
             float(evaluation.confidence[row]),
-            [cells.values[cells.codes[row]] for cells in columns],
+            [cells.at(row) for cells in columns],
         )
         for row in surest
     ]

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastcls.cli.cells import Cells
 from fastcls.cli.labels import match_classes, read_labelled
 from fastcls.cli.model import Model
 from fastcls.cli.options import FileOptions
-from fastcls.cli.table import Cells
 
 _BLOCK_PROBABILITIES = 4_000_000
 _LEAST_PROBABILITY = 1e-15  # so that one sure mistake does not make the log loss infinite

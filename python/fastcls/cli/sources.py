@@ -1,44 +1,27 @@
 """From the bytes of a file to rows of text: CSV and its kin, gzip, Parquet and xlsx."""
 
-import csv
 import datetime
 import gzip
 import io
 import sys
 import warnings
 import zlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import IO, Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastcls.cli.delimited import LONGEST_LINE, read_delimited
 from fastcls.cli.messages import InputError, listed, quoted
 from fastcls.cli.options import FileOptions
+from fastcls.cli.rows import HEAD_ROWS, TEXT, Grid, Rank, Row, Source, Strings, arrow_table
 from fastcls.cli.spelling import fold
 from fastcls.extras import needs_extra
 
-LONGEST_CELL = 10_000_000
-LONGEST_LINE = 2 * LONGEST_CELL
-MOST_COLUMNS = 50_000
-HEAD_ROWS = 100  # the header is looked for among these
-
-# In order of preference: 1,5;2,5 splits evenly at either mark, and only one is its separator.
-_SEPARATORS = "\t;,|"
-_NO_SEPARATOR = "\x1f"
-
-Row = tuple[int, list[str]]  # the line on which it starts, and its cells
-Rank = Callable[[list[Row]], tuple[float, ...]]  # how well the first rows fit what is expected
-
-
-@dataclass
-class Source:
-    """A file's rows. `separator` is None for the formats that store cells and their types."""
-
-    head: list[Row]
-    rows: Iterator[Row]  # all of them, the head included
-    separator: str | None = None
+_BATCH_CELLS = 500_000
 
 
 @contextmanager
@@ -55,22 +38,13 @@ def open_source(path: str, name: str, options: FileOptions, rank: Rank) -> Itera
         elif options.sheet is not None:
             raise InputError(f"{name} is not an xlsx workbook, so --sheet does not apply")
         elif magic.startswith(b"PAR1\x15"):
-            yield _stored(_parquet_rows(_seekable(file), name))
+            yield _stored(_parquet_parts(_seekable(file), name))
         elif magic.startswith(b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{name} is an old or encrypted Excel file; save it as xlsx or CSV")
         else:
             if magic.startswith(b"\x1f\x8b"):
                 file = stack.enter_context(gzip.open(file))
-            yield _delimited(_lines(file, name, options.encoding), name, options, rank)
-
-
-def usual_width(head: list[Row]) -> tuple[int, float]:
-    """Return the commonest number of cells in the filled rows, and the share that have it."""
-    widths = Counter(len(cells) for _, cells in head if "".join(cells).strip())
-    if not widths:
-        return 0, 0.0
-    [(width, count)] = widths.most_common(1)
-    return width, count / widths.total()
+            yield read_delimited(_lines(file, name, options.encoding), name, options, rank)
 
 
 def _lines(file: IO[bytes], name: str, encoding: str) -> Iterator[str]:
@@ -96,81 +70,20 @@ def _lines(file: IO[bytes], name: str, encoding: str) -> Iterator[str]:
         raise InputError(f"{name} is a damaged gzip file: {error}") from None
 
 
-def _delimited(lines: Iterator[str], name: str, options: FileOptions, rank: Rank) -> Source:
-    csv.field_size_limit(LONGEST_CELL)
-    start: list[str] = []
-    size = 0
-    while len(start) < HEAD_ROWS and size < LONGEST_LINE and (line := next(lines, "")):
-        start.append(line)
-        size += len(line)
-
-    def head(separator: str, quotes: bool) -> list[Row]:
-        rows: list[Row] = []
-        with suppress(InputError):  # if this separator wins, the fault is met again below
-            rows.extend(_split(start, name, separator, quotes, strict=False))
-        return rows
-
-    quotes = options.quotes is not False
-    heads = {separator: head(separator, quotes) for separator in _SEPARATORS + _NO_SEPARATOR}
-    separator = max(heads, key=lambda mark: (*rank(heads[mark]), mark == _NO_SEPARATOR))
-    unsure = separator == "\t" and options.quotes is None
-    if unsure and usual_width(bare := head(separator, False))[1] == 1:
-        # Tab-separated texts are often written with no quoting. A cell such as "No" he said
-        # is impossible with it, and so proves that.
-        try:
-            list(_split(start, name, separator, True))
-        except InputError:
-            heads[separator], quotes = bare, False
-    rows = _split(chain(start, lines), name, separator, quotes)
-    if unsure and quotes:
-        rows = _refuse_swallowed_rows(rows, name)
-    return Source(heads[separator], rows, separator)
-
-
-def _split(
-    lines: Iterable[str], name: str, separator: str, quotes: bool, strict: bool = True
-) -> Iterator[Row]:
-    reader = csv.reader(
-        lines,
-        delimiter=separator,
-        quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=strict,
-    )
-    line = 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        problem = (
-            f"a cell is past the limit of {LONGEST_CELL:,} characters, or a quote is not closed"
-            if "field limit" in str(error)
-            else "a quote is not closed at the end of its cell"
-        )
-        raise InputError(
-            f"{name}, line {line}: {problem}; --no-quotes reads quotes as ordinary characters"
-        ) from None
-
-
-def _refuse_swallowed_rows(rows: Iterator[Row], name: str) -> Iterator[Row]:
-    """Stop where two stray quotes may have made one cell of the rows between them."""
-    for line, cells in rows:
-        if "\n" in "".join(cells) and any("\n" in cell and "\t" in cell for cell in cells):
-            raise InputError(
-                f"{name}, line {line}: a quoted cell holds what look like further rows; "
-                "pass --quotes if it is one cell, or --no-quotes if they are rows"
-            )
-        yield line, cells
-
-
 def _seekable(file: IO[bytes]) -> IO[bytes]:
     return file if file.seekable() else io.BytesIO(file.read())
 
 
-def _stored(rows: Iterator[Row]) -> Source:
-    head = list(islice(rows, HEAD_ROWS))
-    return Source(head, chain(head, rows))
+def _stored(parts: Iterator[Row | Grid]) -> Source:
+    head: list[Row] = []
+    taken = []
+    while len(head) < HEAD_ROWS and (part := next(parts, None)):
+        taken.append(part)
+        if isinstance(part, Grid):
+            head += Grid(part.line, part.cells[: HEAD_ROWS - len(head)]).rows()
+        else:
+            head.append(part)
+    return Source(head, chain(taken, parts))
 
 
 def _cell(value: object) -> str:
@@ -193,18 +106,31 @@ def _unreadable(name: str, kind: str) -> Iterator[None]:
         raise InputError(f"{name} is not a readable {kind}: {error}") from None
 
 
-def _parquet_rows(file: IO[bytes], name: str) -> Iterator[Row]:
-    with needs_extra("formats"):
-        import pyarrow.parquet
+def _column_of_cells(column: Any) -> Strings:
+    """Return a stored column as a CSV file would hold it."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if column.type in (pa.float32(), pa.float64()):
+        column = pc.if_else(pc.is_nan(column), None, column)
+    elif column.type in (pa.string(), TEXT):
+        column.validate(full=True)
+        if pc.any(pc.match_substring(column, "\r")).as_py():
+            column = pc.replace_substring_regex(column, r"\r\n?", "\n")
+    elif not pa.types.is_integer(column.type):
+        return pa.array(map(_cell, column.to_pylist()), TEXT)
+    return column.cast(TEXT).fill_null("")
+
+
+def _parquet_parts(file: IO[bytes], name: str) -> Iterator[Row | Grid]:
+    import pyarrow.parquet
 
     with _unreadable(name, "Parquet file"):
         table = pyarrow.parquet.ParquetFile(file, pre_buffer=False)
         names = table.schema_arrow.names
         yield 1, ["" if column.startswith("__index_level_") else column for column in names]
         line = 2
-        for batch in table.iter_batches(max(1, 100_000 // len(names))):
-            columns = [map(_cell, column.to_pylist()) for column in batch.columns]
-            yield from enumerate(map(list, zip(*columns, strict=True)), line)
+        for batch in table.iter_batches(max(1, _BATCH_CELLS // len(names))):
+            yield Grid(line, arrow_table(map(_column_of_cells, batch.columns)))
             line += len(batch)
 
 

@@ -33,7 +33,7 @@ def plain(text: str) -> str:
 def exact(text: str) -> str:
     """Return a category as it is spelled. 2.0 is 2, since one gap makes pandas write all so."""
     text = tidy(text)
-    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+    return whole[1] if ".0" in text and (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
 def fold(text: str) -> str:

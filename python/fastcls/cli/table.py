@@ -1,54 +1,26 @@
-"""The one place that reads input: finds the header, checks each row, and hands out columns."""
+"""An open file: checks each row below the header, and hands out columns."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import dropwhile, product
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.dtypes import StringDType
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fastcls.cli.messages import InputError, counted, note, quoted
+from fastcls.cli.cells import Cells
+from fastcls.cli.messages import InputError, counted, note
 from fastcls.cli.options import FileOptions
-from fastcls.cli.sources import MOST_COLUMNS, Row, Source, open_source, usual_width
-from fastcls.cli.spelling import Names, fold, nearest, tidy
+from fastcls.cli.rows import TEXT, Grid, Row, Source, arrow_table
+from fastcls.cli.spelling import Names, fold
+
+MOST_COLUMNS = 50_000
 
 # A block ends at whichever comes first. Each is large enough to hide the cost per block.
-_BLOCK_ROWS, _BLOCK_CELLS, _BLOCK_CHARACTERS = 32_768, 1_000_000, 16_000_000
-_MANY_VALUES = 1000  # in a block: merging the repeats between blocks then costs more than it saves
-
+_BLOCK_ROWS, _BLOCK_CELLS, _BLOCK_BYTES = 65_536, 1_000_000, 16_000_000
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
-
-@dataclass
-class Cells:
-    """One column of text. A value is stored, and so interpreted, at most once for each block."""
-
-    name: str
-    values: Sequence[str]
-    codes: NDArray[np.intp]  # for each row, its position in `values`
-    lines: NDArray[np.int64]  # for each row, its line in the file
-
-    @cached_property
-    def counts(self) -> NDArray[np.intp]:
-        """How many rows have each value."""
-        return np.bincount(self.codes, minlength=len(self.values))
-
-    def first(self, among: NDArray[np.bool_]) -> tuple[str, int]:
-        """Return the first of the marked values to occur, and its line."""
-        row = among[self.codes].argmax()
-        return self.values[self.codes[row]], int(self.lines[row])
-
-    def select(self, rows: NDArray[np.bool_]) -> "Cells":
-        """Return the marked rows, without the values that only the others had."""
-        if rows.all():
-            return self
-        codes, used = pd.factorize(self.codes[rows])
-        return Cells(self.name, _packed([self.values[at] for at in used]), codes, self.lines[rows])
+_Piece = tuple[NDArray[np.int64], Any]  # the lines of some rows, and an Arrow table of their cells
 
 
 class Table:
@@ -64,6 +36,8 @@ class Table:
         self.totals_line: int | None = None  # set when the last row looks like a row of totals
         self.header_line, self._header = header
         self._source = source
+        self._expected: int | None = None  # the number of cells in a row, as the first one has it
+        self._ragged: list[int] = []
 
     def unnamed(self) -> list[int]:
         """Return the positions of the columns that have values near the top, but no name."""
@@ -79,185 +53,111 @@ class Table:
 
         Blocks leave room for `outputs` more cells in each row.
         """
-        width = len(self.names)
-        most = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // (width + outputs)))
-        rows = self._rows()
-        while True:
-            lines: list[int] = []
-            cells: list[str] = []
-            characters = 0
-            for line, row, size in rows:
-                lines.append(line)
-                cells += row
-                characters += size
-                if len(lines) == most or characters > _BLOCK_CHARACTERS:
-                    break
-            if not lines:
-                return
-            grid = np.fromiter(cells, object, len(cells)).reshape(-1, width)
-            numbers = np.array(lines)
-            columns = [pd.factorize(grid[:, position]) for position in positions]
-            yield [
-                Cells(self.names[position], values.tolist(), codes, numbers)
-                for position, (codes, values) in zip(positions, columns, strict=True)
-            ]
+        most = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // (len(self.names) + outputs)))
+        waiting: list[_Piece] = []
+        rows = size = 0
+        for lines, cells in self._pieces(positions):
+            size += cells.get_total_buffer_size()
+            while rows + len(lines) >= most:
+                room, rows = most - rows, 0
+                yield self._columns(positions, [*waiting, (lines[:room], cells[:room])])
+                waiting, size, lines, cells = [], 0, lines[room:], cells[room:]
+            waiting.append((lines, cells))
+            if (rows := rows + len(lines)) and size > _BLOCK_BYTES:
+                yield self._columns(positions, waiting)
+                waiting, rows, size = [], 0, 0
+        if rows:
+            yield self._columns(positions, waiting)
 
     def read(self, positions: Sequence[int]) -> list[Cells]:
         """Return the whole of the columns at `positions`."""
-        blocks = [
-            [replace(cells, values=_packed(cells.values)) for cells in block]
-            for block in self.blocks(positions)
-        ]
-        if not blocks:
+        if not (pieces := list(self._pieces(positions))):
             raise InputError(f"{self.name} has no rows below its header")
-        lines = np.concatenate([block[0].lines for block in blocks])
-        return [_joined([block.pop(0) for block in blocks], lines) for _ in positions]
+        return self._columns(positions, pieces)
 
-    def _rows(self) -> Iterator[tuple[int, list[str], int]]:
-        """Yield each filled row's line, its cells (one for each name) and their total length."""
-        header_line, header = self.header_line, self._header
-        width, delimited = len(self.names), self.separator is not None
+    def _columns(self, positions: Sequence[int], pieces: list[_Piece]) -> list[Cells]:
+        lines = np.concatenate([own for own, _ in pieces])
+        columns = pa.concat_tables([cells for _, cells in pieces]).columns
+        return [Cells.of(self.names[at], columns.pop(0), lines) for at in positions]
+
+    def _pieces(self, positions: Sequence[int]) -> Iterator[_Piece]:
+        """Yield the filled rows, and then say which were left out."""
+        last = None
+        for last in self._whole_pieces():
+            yield last[0], last[1].select(positions)
+        if ragged := self._ragged:
+            note(f"left out {counted(len(ragged), 'ragged row')}, the first on line {ragged[0]}")
+        if last and _is_totals([column[-1].as_py() for column in last[1].columns]):
+            self.totals_line = int(last[0][-1])
+
+    def _whole_pieces(self) -> Iterator[_Piece]:
+        lines: list[int] = []
+        cells: list[str] = []
+        size = 0
+
+        def gathered() -> _Piece:
+            width = len(self.names)
+            piece = (
+                np.array(lines),
+                arrow_table(pa.array(cells[i::width], TEXT) for i in range(width)),
+            )
+            del lines[:], cells[:]
+            return piece
+
+        for part in self._source.parts:
+            if isinstance(part, Grid) and self._is_regular(part):
+                if lines:
+                    yield gathered()
+                yield np.arange(len(part.cells)) + part.line, part.cells
+                continue
+            for line, row in part.rows() if isinstance(part, Grid) else [part]:
+                text = "".join(row)
+                if line > self.header_line and text.strip() and self._is_data(line, row):
+                    lines.append(line)
+                    cells += row[: len(self.names)] + [""] * (len(self.names) - len(row))
+                    if (size := size + len(text)) > _BLOCK_BYTES or len(cells) >= _BLOCK_CELLS:
+                        size = 0
+                        yield gathered()
+        if lines:
+            yield gathered()
+
+    def _is_regular(self, grid: Grid) -> bool:
+        """Whether all rows are certainly data, with a cell for each name."""
+        width = len(self.names)
+        expected = width if self.separator is None else self._expected
+        if not (grid.line > self.header_line and grid.cells.num_columns == expected == width):
+            return False
+        suspects = np.ones(len(grid.cells), bool)  # of being empty, or the header again
+        for position, name in enumerate(self._header or [""] * width):
+            values = pc.utf8_trim_whitespace(grid.cells.column(position))
+            suspects &= pc.is_in(values, pa.array(["", name.strip()], TEXT)).to_numpy()
+            if not suspects.any():
+                return True
+        return False
+
+    def _is_data(self, line: int, row: list[str]) -> bool:
+        """Whether a filled row is neither ragged nor the header again."""
+        width, expected = len(self.names), self._expected
         # Rows may differ from the header by empty cells at the end, but only if all rows do:
         # otherwise a comma too many could shift the cells of a row whose last one is empty.
-        named = max(position for position, name in enumerate(self.names) if name) + 1
-        expected = None
-        ragged: list[int] = []
-        last: Row = (0, [])
-        for line, row in dropwhile(lambda row: row[0] <= header_line, self._source.rows):
-            text = "".join(row)
-            if not text or text.isspace():
-                continue
-            if expected is None and len(row) >= named and not "".join(row[width:]).strip():
-                expected = len(row)
-            if delimited and (len(row) != expected or (expected > width and row[-1].strip())):
-                if not self.options.skip_ragged:
-                    raise InputError(
-                        f"{self.name}, line {line} has {counted(len(row), 'cell')} where "
-                        f"{width if expected in (None, len(row)) else expected} are expected; "
-                        "correct it, or leave such rows out with --skip-ragged"
-                    )
-                ragged.append(line)
-                continue
-            if width > 1 and row == header:
-                note(f"line {line} repeats the header, and is left out")
-                continue
-            if len(row) != width:
-                row = row[:width] + [""] * (width - len(row))
-            last = line, row
-            yield line, row, len(text)
-        if ragged:
-            note(f"left out {counted(len(ragged), 'ragged row')}, the first on line {ragged[0]}")
-        filled = [cell for cell in last[1] if cell.strip()]
-        if len(filled) > 1 and fold(filled[0]).rstrip(":") in _TOTALS:
-            words = any(character.isalpha() for character in "".join(filled[1:]))
-            self.totals_line = None if words else last[0]
+        if expected is None and not (any(self.names[len(row) :]) or "".join(row[width:]).strip()):
+            expected = self._expected = len(row)
+        if self.separator and (len(row) != expected or (expected > width and row[-1].strip())):
+            if not self.options.skip_ragged:
+                raise InputError(
+                    f"{self.name}, line {line} has {counted(len(row), 'cell')} where "
+                    f"{width if expected in (None, len(row)) else expected} are expected; "
+                    "correct it, or leave such rows out with --skip-ragged"
+                )
+            self._ragged.append(line)
+            return False
+        if width > 1 and row == self._header:
+            note(f"line {line} repeats the header, and is left out")
+            return False
+        return True
 
 
-def _packed(values: Any) -> Any:
-    """Return strings in an array of NumPy's own, in a third of the memory."""
-    return np.asarray(values, StringDType())
-
-
-def _joined(parts: list[Cells], lines: NDArray[np.int64]) -> Cells:
-    starts = np.cumsum([0] + [len(part.values) for part in parts[:-1]])
-    codes = np.concatenate([start + part.codes for start, part in zip(starts, parts, strict=True)])
-    values: Any = np.concatenate([part.values for part in parts])
-    if len(values) < _MANY_VALUES * len(parts):
-        merged, distinct = pd.factorize(values.astype(object))
-        values, codes = _packed(distinct), merged[codes]
-    return Cells(parts[0].name, values, codes, lines)
-
-
-@contextmanager
-def open_table(
-    path: str, options: FileOptions, wanted: Sequence[str], layouts: Sequence[list[str]] = ()
-) -> Iterator[Table]:
-    """Open a file whose header is the first row that has all the `wanted` names.
-
-    A file with no header takes the names of the layout that has as many columns as it has.
-    Without `layouts` the file is one to train on: it needs two columns, which are numbered from 1.
-    """
-    name = "standard input" if path == "-" else path
-    keys = set(map(fold, wanted))
-    narrowest = 1 if layouts else 2
-
-    def rank_headers(head: list[Row]) -> tuple[float, ...]:
-        found, (line, cells) = _best_header(head, keys, narrowest)
-        width, share = usual_width(head)
-        return (found, -line, len(cells)) if found else (0, share * (width > 1), width)
-
-    def rank_widths(head: list[Row]) -> tuple[float, ...]:
-        width, share = usual_width(head)
-        fits = width in map(len, layouts) if layouts else width > 1
-        return fits, share * (width > 1)
-
-    headed = options.header is not False
-    with open_source(path, name, options, rank_headers if headed else rank_widths) as source:
-        if not usual_width(source.head)[0]:
-            for _ in source.rows:  # a fault in the first row also leaves the head empty
-                break
-            raise InputError(f"{name} is empty")
-        if not headed:
-            yield Table(source, name, options, (0, []), _positional(name, source, layouts))
-            return
-        found, header = _best_header(source.head, keys, narrowest)
-        if not found or (not layouts and _is_data(header, source.head, wanted[0])):
-            raise _no_header(name, source.head, wanted)
-        yield Table(source, name, options, header, list(map(tidy, header[1])))
-
-
-def _best_header(head: list[Row], keys: set[str], narrowest: int) -> tuple[int, Row]:
-    """Return the first row with the most of the wanted names, and how many it has."""
-    best: tuple[int, Row] = 0, (0, [])
-    width = usual_width(head)[0]
-    for line, cells in sorted(head, key=lambda row: len(row[1]) < width):  # a short row is a title
-        names = [fold(cell) for cell in cells[: MOST_COLUMNS + 1] if cell.strip()]
-        found = len(keys.intersection(names)) if len(names) >= narrowest else 0
-        if found > best[0] or len(cells) > MOST_COLUMNS:
-            best = max(found, 1), (line, cells)
-        if found == len(keys) or len(cells) > MOST_COLUMNS:
-            break
-    return best
-
-
-def _is_data(header: Row, head: list[Row], target: str) -> bool:
-    """Whether `target` is a class, given by mistake: it recurs, and a row above is as full."""
-    line, names = header
-    position = list(map(fold, names)).index(fold(target)) if len(names) <= MOST_COLUMNS else 0
-    return any(at < line and _filled(cells) >= _filled(names) for at, cells in head) and any(
-        cells != names and fold("".join(cells[position : position + 1])) == fold(target)
-        for _, cells in head
-    )
-
-
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
-def _positional(name: str, source: Source, layouts: Sequence[list[str]]) -> list[str]:
-    """Name the columns of a file with no header, which may all end in empty cells."""
-    width = usual_width(source.head)[0]
-    rows = [cells for _, cells in source.head if len(cells) == width or not source.separator]
-    filled = max(number for cells in rows for number, cell in enumerate(cells, 1) if cell.strip())
-    if not layouts:
-        return [str(number) for number in range(1, filled + 1)]
-    for size, layout in product((width, filled), layouts):
-        if len(layout) == size:
-            return layout
-    widths = " or ".join(str(len(layout)) for layout in layouts)
-    raise InputError(f"{name} has {counted(width, 'column')}; with no header it must have {widths}")
-
-
-def _no_header(name: str, head: list[Row], wanted: Sequence[str]) -> InputError:
-    width = usual_width(head)[0]
-    rows = [list(map(tidy, cells)) for _, cells in head if len(cells) == width]
-    names = max(rows, key=_filled)
-    if width == 1 and fold(names[0]) == fold(wanted[0]):
-        return InputError(f"{name} has only the column {quoted(names[0])}: nothing to learn from")
-    try:
-        Names(names, name).find(wanted[0])
-    except InputError as error:
-        if not nearest(wanted[0], names):
-            return InputError(f"{error} (if that is data, pass --no-header)")
-        return error
-    return InputError(f"{name} has no header that names {quoted(wanted[0])} and another column")
+def _is_totals(row: list[str]) -> bool:
+    first, *rest = [cell for cell in row if cell.strip()] or [""]
+    numbers = rest and not any(map(str.isalpha, "".join(rest)))
+    return bool(numbers) and fold(first).rstrip(":") in _TOTALS

@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fastcls.cli.cells import Cells
 from fastcls.cli.columns import Column, Converter, Type
+from fastcls.cli.header import open_table
 from fastcls.cli.info import show_columns, show_held_out
 from fastcls.cli.labels import find_classes, read_labelled
 from fastcls.cli.messages import InputError, counted, listed, note, quoted
@@ -19,7 +21,7 @@ from fastcls.cli.model import LEARNERS, Model, Schema, estimator_input
 from fastcls.cli.options import ColumnOptions, FileOptions, Kind, Spellings
 from fastcls.cli.outputs import check_output
 from fastcls.cli.spelling import exact, fold, tidy
-from fastcls.cli.table import Cells, Table, open_table
+from fastcls.cli.table import Table
 from fastcls.cli.terminal import say
 from fastcls.preprocessing.columns import UNUSED
 from fastcls.preprocessing.survey import given_kinds, survey
