@@ -63,6 +63,40 @@ for name in ["softmax", "log_softmax"]:
         case(f"{name}-dim={dim}", functional(name, dim=dim), cube)
 case("relu-inplace", lambda t, x: t.nn.functional.relu(x * 2, inplace=True))
 case("silu-inplace", lambda t, x: t.nn.functional.silu(x * 2, inplace=True))
+for name in ["relu6", "hardswish", "mish"]:
+    for inplace in [False, True]:
+        case(
+            f"{name}-inplace={inplace}",
+            lambda t, x, call=(name, inplace): functional(*call)(t, x * 4),
+            exact=name != "hardswish",
+        )
+case("glu", functional("glu", 1), lambda g, n, d: [g.normal(n, 2 * d)])
+case("prelu", functional("prelu"), lambda g, n, d: [g.normal(n, d), g.normal(1)])
+case("prelu-channels", functional("prelu"), lambda g, n, d: [g.normal(n, 3, d), g.normal(3)])
+
+# Compositions: pooling, RMS norm and divergence
+
+for kind in ["avg", "max"]:
+    for name, size in [(f"{kind}_pool1d", 2), (f"adaptive_{kind}_pool1d", 1)]:
+        case(name, functional(name, size), lambda g, n, d: [g.normal(n, 3, d + 1)])
+    name = f"adaptive_{kind}_pool1d"
+    case(f"{name}-thirds", functional(name, (3,)), lambda g, n, d: [g.normal(n, 3 * d)])
+case(
+    "rms_norm",
+    lambda t, x, w: t.nn.functional.rms_norm(x, w.shape, w, 1e-3),
+    lambda g, n, d: [g.normal(n, 3, d), g.normal(3, d)],
+)
+for options in [{"reduction": "batchmean"}, {"reduction": "sum", "log_target": True}]:
+    case(
+        label("kl_div", options),
+        functional("kl_div", **options),
+        lambda g, n, d: [g.normal(n, d), g.uniform(n, d) + 0.1],
+    )
+case(
+    "kl_div-zeros",
+    functional("kl_div", reduction="none"),
+    lambda g, n, d: [g.normal(n, d), Fixed(g.normal(n, d).clip(0))],
+)
 
 # Products
 

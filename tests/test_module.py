@@ -67,6 +67,9 @@ MODULES = [
                 "RNNCell(3, 5, False, 'relu')",
                 "GRUCell(3, 5)",
             ],
+            *["PReLU()", "PReLU(3, 0.1)", "ReLU6()", "Hardswish()", "Mish(True)", "GLU(0)"],
+            *["LogSigmoid()", "RMSNorm(3)", "RMSNorm([4, 3], 0.1, False)", "Dropout1d().eval()"],
+            *["AdaptiveAvgPool1d(1)", "AdaptiveMaxPool1d(1)"],
             "Sequential(nn.Linear(3, 5), nn.ReLU(), nn.Tanh(), nn.Sequential(nn.BatchNorm1d(5)))",
         ]
     ],
@@ -85,6 +88,7 @@ MODULES = [
     ("nn.BCEWithLogitsLoss(pos_weight=t.rand(3))", unit),
     ("nn.MSELoss(reduce=False)", unit),
     ("nn.L1Loss()", unit),
+    ("nn.KLDivLoss(reduction='batchmean')", unit),
 ]
 
 
@@ -255,6 +259,38 @@ def test_init_matches_pytorch(text):
         weight = t.nn.Parameter(t.empty(5, 8))
         results.append(eval(f"init.{text}", {"init": t.nn.init, "w": weight}).detach())
     assert_close(*results, 2e-6)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [(nn.Dropout1d, (2000, 5)), (nn.Dropout1d, (40, 50, 5)), (nn.Dropout2d, (40, 50, 1, 5))],
+)
+def test_channel_dropout_drops_whole_channels(layer, shape):
+    fastcls.manual_seed(0)
+    x = fastcls.ones(shape, requires_grad=True)
+    output = layer(0.2)(x)
+    output.sum().backward()
+    assert fastcls.equal(output.detach(), x.grad)
+    assert set(map(tuple, x.grad.reshape(-1, 5).tolist())) == {(0,) * 5, (1.25,) * 5}
+    assert x.grad.mean().item() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("nn.PReLU(2)(x)", "takes one weight, or 3"),
+        ("nn.GLU()(x)", "must be even"),
+        ("nn.Dropout2d()(x)", "3-D or 4-D"),
+        ("nn.RMSNorm(4)(x)", "must end in"),
+        ("nn.KLDivLoss()(x, x[0])", "target has shape"),
+        ("nn.AdaptiveMaxPool1d(2)(x)", "must divide the length, 3"),
+        ("nn.functional.max_pool1d(x, 2, 1)", "stride other than"),
+        ("nn.functional.avg_pool1d(x, 2, padding=1)", "padding=1 is not supported"),
+    ],
+)
+def test_an_input_that_does_not_fit_is_named(text, message):
+    with pytest.raises(ValueError, match=message):
+        eval(text, {"nn": nn, "x": fastcls.ones(4, 3)})
 
 
 def test_trunc_normal():

@@ -7,7 +7,18 @@ import typing as _typing
 import numpy as _np
 
 from fastcls import _core, autograd, nn, optim, utils
-from fastcls.accelerators import backends, cuda, use_deterministic_algorithms
+from fastcls.accelerators import (
+    accelerator,
+    amp,
+    autocast,
+    backends,
+    compile,
+    cuda,
+    get_default_device,
+    set_default_device,
+    set_float32_matmul_precision,
+    use_deterministic_algorithms,
+)
 from fastcls.runtime import config, empty_cache, get_num_threads, set_num_threads, show_config
 from fastcls.tensors import Tensor
 from fastcls.tensors import creation as _creation
@@ -215,17 +226,20 @@ __all__ = [
     "Size",
     "Tensor",
     "abs",
+    "accelerator",
     "add",
     "all",
     "allclose",
     "amax",
     "amin",
+    "amp",
     "any",
     "arange",
     "argmax",
     "argmin",
     "argsort",
     "as_tensor",
+    "autocast",
     "autograd",
     "backends",
     "bernoulli",
@@ -240,6 +254,7 @@ __all__ = [
     "clamp_min",
     "clip",
     "clone",
+    "compile",
     "concat",
     "concatenate",
     "config",
@@ -278,6 +293,7 @@ __all__ = [
     "full_like",
     "gather",
     "ge",
+    "get_default_device",
     "get_default_dtype",
     "get_num_threads",
     "get_rng_state",
@@ -358,6 +374,8 @@ __all__ = [
     "scatter",
     "scatter_add",
     "seed",
+    "set_default_device",
+    "set_float32_matmul_precision",
     "set_grad_enabled",
     "set_num_threads",
     "set_rng_state",

@@ -1,13 +1,21 @@
-"""`cuda` and `backends`, so that a script which looks for a GPU finds none and goes on."""
+"""What scripts say about GPUs, mixed precision and compiling. Here each finds none and goes on."""
 
-from types import SimpleNamespace
+import sys
+from collections.abc import Callable
+from contextlib import ContextDecorator, nullcontext
+from types import ModuleType
+from typing import Any, NoReturn
+
+from fastcls.optim import Optimizer
+from fastcls.tensors import Tensor
+from fastcls.tensors.device import check_device, device, missing_name
 
 
 def _absent() -> bool:
     return False
 
 
-def _nothing(*args: object) -> None:
+def _nothing(*args: object, **options: object) -> None:
     pass
 
 
@@ -15,14 +23,79 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     """Do nothing: every kernel is deterministic."""
 
 
-cuda = SimpleNamespace(
-    is_available=_absent,
-    device_count=lambda: 0,
+def set_float32_matmul_precision(precision: str) -> None:
+    """Do nothing: products always have the full precision."""
+
+
+def set_default_device(device: Any) -> None:
+    """Check that `device` is the CPU."""
+    check_device(device)
+
+
+def get_default_device() -> device:
+    """Return the CPU."""
+    return device()
+
+
+def compile(model: Any = None, **options: Any) -> Any:
+    """Return `model` as it is; without one, a decorator that does so."""
+    return compile if model is None else model
+
+
+class autocast(nullcontext[None], ContextDecorator):
+    """A context, or a decorator, that changes nothing: there is no half precision to cast to."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__()
+
+
+class GradScaler:
+    """Scales nothing, like PyTorch's without a GPU: float32 gradients do not need it."""
+
+    __init__ = unscale_ = update = load_state_dict = _nothing
+
+    def scale(self, outputs: Tensor) -> Tensor:
+        return outputs
+
+    def step(self, optimizer: Optimizer) -> Any:
+        return optimizer.step()
+
+    def get_scale(self) -> float:
+        return 1.0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+
+def _module(path: str, **members: Any) -> Any:
+    """Return a module that `import fastcls.<path>` finds too."""
+    module = sys.modules[f"fastcls.{path}"] = ModuleType(f"fastcls.{path}")
+
+    def missing(name: str) -> NoReturn:
+        raise missing_name(module.__name__, name)
+
+    vars(module).update(members, __getattr__=missing)
+    return module
+
+
+_NO_DEVICES: dict[str, Callable[..., Any]] = {
+    "is_available": _absent,
+    "device_count": lambda: 0,
+    "synchronize": _nothing,
+    "empty_cache": _nothing,
+}
+amp = _module("amp", autocast=autocast, GradScaler=GradScaler)
+accelerator = _module("accelerator", current_accelerator=_nothing, **_NO_DEVICES)
+cuda = _module(
+    "cuda",
     manual_seed=_nothing,
     manual_seed_all=_nothing,
-    empty_cache=_nothing,
+    amp=_module("cuda.amp", autocast=autocast, GradScaler=GradScaler),
+    **_NO_DEVICES,
 )
-backends = SimpleNamespace(
-    cudnn=SimpleNamespace(is_available=_absent, deterministic=True, benchmark=False),
-    mps=SimpleNamespace(is_available=_absent),
+backends = _module(
+    "backends",
+    cuda=_module("backends.cuda", matmul=_module("backends.cuda.matmul", allow_tf32=False)),
+    cudnn=_module("backends.cudnn", is_available=_absent, deterministic=True, benchmark=False),
+    mps=_module("backends.mps", is_available=_absent, is_built=_absent),
 )

@@ -6,12 +6,18 @@ from fastcls.nn import functional, init, utils
 from fastcls.nn.activation import (
     ELU,
     GELU,
+    GLU,
     SELU,
     Hardsigmoid,
+    Hardswish,
     Hardtanh,
     LeakyReLU,
+    LogSigmoid,
     LogSoftmax,
+    Mish,
+    PReLU,
     ReLU,
+    ReLU6,
     Sigmoid,
     SiLU,
     Softmax,
@@ -19,21 +25,23 @@ from fastcls.nn.activation import (
     Tanh,
 )
 from fastcls.nn.container import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
-from fastcls.nn.dropout import Dropout
+from fastcls.nn.dropout import Dropout, Dropout1d, Dropout2d
 from fastcls.nn.embedding import Embedding, EmbeddingBag
 from fastcls.nn.linear import Linear
 from fastcls.nn.loss import (
     BCELoss,
     BCEWithLogitsLoss,
     CrossEntropyLoss,
+    KLDivLoss,
     L1Loss,
     LinearCrossEntropyLoss,
     MSELoss,
     NLLLoss,
 )
 from fastcls.nn.module import Module
-from fastcls.nn.normalization import BatchNorm1d, LayerNorm
+from fastcls.nn.normalization import BatchNorm1d, LayerNorm, RMSNorm
 from fastcls.nn.parameter import Parameter
+from fastcls.nn.pooling import AdaptiveAvgPool1d, AdaptiveMaxPool1d
 from fastcls.nn.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
 from fastcls.nn.shape import Flatten, Identity
 from fastcls.tensors.device import missing_name
@@ -41,41 +49,53 @@ from fastcls.tensors.device import missing_name
 __all__ = [
     "ELU",
     "GELU",
+    "GLU",
     "GRU",
     "LSTM",
     "RNN",
     "SELU",
+    "AdaptiveAvgPool1d",
+    "AdaptiveMaxPool1d",
     "BCELoss",
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "CrossEntropyLoss",
     "Dropout",
+    "Dropout1d",
+    "Dropout2d",
     "Embedding",
     "EmbeddingBag",
     "Flatten",
     "GRUCell",
     "Hardsigmoid",
+    "Hardswish",
     "Hardtanh",
     "Identity",
+    "KLDivLoss",
     "L1Loss",
     "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LinearCrossEntropyLoss",
+    "LogSigmoid",
     "LogSoftmax",
     "MSELoss",
+    "Mish",
     "Module",
     "ModuleDict",
     "ModuleList",
     "NLLLoss",
+    "PReLU",
     "Parameter",
     "ParameterDict",
     "ParameterList",
+    "RMSNorm",
     "RNNBase",
     "RNNCell",
     "RNNCellBase",
     "ReLU",
+    "ReLU6",
     "Sequential",
     "SiLU",
     "Sigmoid",

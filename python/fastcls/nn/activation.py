@@ -1,8 +1,12 @@
 """Activations as modules. `nn.functional` gives the formulas."""
 
+from typing import Any
+
 from fastcls.nn import functional as F
 from fastcls.nn.module import Module
+from fastcls.nn.parameter import Parameter
 from fastcls.tensors import Tensor
+from fastcls.tensors.creation import empty
 from fastcls.tensors.elementwise import activate
 
 
@@ -18,6 +22,13 @@ class Tanh(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return activate(input, "tanh")
+
+
+class LogSigmoid(Module):
+    """`log(sigmoid(x))`"""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.logsigmoid(input)
 
 
 class _MaybeInPlace(Module):
@@ -51,6 +62,48 @@ class Hardsigmoid(_MaybeInPlace):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.hardsigmoid(input, self.inplace)
+
+
+class ReLU6(_MaybeInPlace):
+    """`clamp(x, 0, 6)`"""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.relu6(input, self.inplace)
+
+
+class Hardswish(_MaybeInPlace):
+    """`x * hardsigmoid(x)`"""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardswish(input, self.inplace)
+
+
+class Mish(_MaybeInPlace):
+    """`x * tanh(softplus(x))`"""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.mish(input, self.inplace)
+
+
+class PReLU(Module):
+    """`LeakyReLU` with a learned slope: one, or one for each channel of (N, C, ...)."""
+
+    _shown = ("num_parameters",)
+
+    def __init__(
+        self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None
+    ) -> None:
+        self.num_parameters = num_parameters
+        self.init = init
+        self.weight = Parameter(empty(num_parameters, device=device, dtype=dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Set each slope to `init`."""
+        self.weight.data.fill_(self.init)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.prelu(input, self.weight)
 
 
 class LeakyReLU(Module):
@@ -116,6 +169,18 @@ class Hardtanh(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
+
+
+class GLU(Module):
+    """The first half of `dim`, times the sigmoid of the second half."""
+
+    _shown = ("dim",)
+
+    def __init__(self, dim: int = -1) -> None:
+        self.dim = dim
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.glu(input, self.dim)
 
 
 class _AlongDim(Module):

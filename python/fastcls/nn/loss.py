@@ -79,6 +79,23 @@ class BCEWithLogitsLoss(_WeightedLoss):
         return apply(pointwise_loss, inputs, "binary_cross_entropy_with_logits", self.reduction)
 
 
+class KLDivLoss(_Loss):
+    """The Kullback-Leibler divergence of target probabilities from log-probabilities."""
+
+    def __init__(
+        self,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        log_target: bool = False,
+    ) -> None:
+        super().__init__(size_average, reduce, reduction)
+        self.log_target = log_target
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return F.kl_div(input, target, None, None, self.reduction, self.log_target)
+
+
 class NLLLoss(_WeightedLoss):
     """The negative log-likelihood of labels, on log-probabilities."""
 

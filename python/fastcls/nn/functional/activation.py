@@ -1,6 +1,7 @@
 """Activations and dropout."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from fastcls.ops.random import dropout as dropout_op
@@ -73,6 +74,49 @@ def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     return _activate("hardsigmoid", input, inplace)
 
 
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """`clamp(x, 0, 6)`"""
+    return hardtanh(input, 0.0, 6.0, inplace)
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * hardsigmoid(x)`"""
+    return _gated("hardswish", input, inplace, hardsigmoid)
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * tanh(softplus(x))`"""
+    return _gated("mish", input, inplace, lambda x: softplus(x).tanh())
+
+
+def _gated(name: str, input: Tensor, inplace: bool, gate: Callable[[Tensor], Tensor]) -> Tensor:
+    x = input.clone() if inplace else to_tensor(input)  # backward needs the values from before
+    result = x * gate(x)
+    return overwrite(name, input, result) if inplace else result
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """`x` above zero and `weight * x` below: one weight, or one for each channel of (N, C, ...)."""
+    input, weight = to_tensor(input), to_tensor(weight)
+    channels = input.size(1) if input.ndim > 1 else 1
+    if weight.ndim > 1 or weight.numel() not in (1, channels):
+        raise ValueError(
+            f"prelu: weight has shape {weight._array.shape}, but input of shape "
+            f"{input._array.shape} takes one weight, or {channels}"
+        )
+    slopes = weight.reshape((-1,) + (1,) * (input.ndim - 2) if input.ndim else ())
+    return elementwise.where(input > 0, input, input * slopes)
+
+
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half of `dim`, times the sigmoid of the second half."""
+    input = to_tensor(input)
+    if input.size(dim) % 2:
+        raise ValueError(f"glu: dimension {dim} has size {input.size(dim)}, but must be even")
+    values, gates = input.chunk(2, dim)
+    return values * gates.sigmoid()
+
+
 def _softmax(input: Tensor, dim: int | None, dtype: Any, log: bool) -> Tensor:
     input = to_tensor(input) if dtype is None else as_tensor(input, dtype)
     if dim is None:  # PyTorch's choice: the class dimension of an image or of a batch
@@ -102,3 +146,33 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
         return to_tensor(input)
     result = apply(dropout_op, (input,), p, default_generator.mask_seed())
     return overwrite("dropout", input, result) if inplace else result
+
+
+def dropout1d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`dropout` of whole channels of (N, C, L) or (C, L)."""
+    return _drop_channels("dropout1d", input, {2: 1, 3: 2}, p, training, inplace)
+
+
+def dropout2d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """`dropout` of whole channels of (N, C, H, W) or (N, C, L)."""
+    return _drop_channels("dropout2d", input, {3: 2, 4: 2}, p, training, inplace)
+
+
+def _drop_channels(
+    name: str, input: Tensor, leading: dict[int, int], p: float, training: bool, inplace: bool
+) -> Tensor:
+    """`leading` maps each allowed number of dimensions to how many tell channels apart."""
+    input = to_tensor(input)
+    shape = input._array.shape
+    if len(shape) not in leading:
+        allowed = " or ".join(f"{ndim}-D" for ndim in leading)
+        raise ValueError(f"{name}: input has shape {shape}, but must be {allowed}")
+    if check_dropout(p) == 0 or not training:
+        return input
+    count = leading[len(shape)]
+    mask = dropout(input.new_ones(shape[:count] + (1,) * (len(shape) - count)), p)
+    return input.mul_(mask) if inplace else input * mask

@@ -161,3 +161,33 @@ def l1_loss(
     return _distance(
         "l1_loss", input, target, reduction_from(size_average, reduce, reduction), weight
     )
+
+
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """`target * (log(target) - input)`, for log-probabilities and probabilities of equal shape.
+
+    The reduction "batchmean" gives the mean divergence of the rows; "mean" is over all elements.
+    """
+    input, target = to_tensor(input), to_tensor(target)
+    reduction = reduction_from(size_average, reduce, reduction)
+    if reduction not in ("none", "sum", "mean", "batchmean"):
+        raise ValueError(
+            f"kl_div: reduction is {reduction!r}, but must be 'none', 'sum', 'mean' or 'batchmean'"
+        )
+    if input.shape != target.shape:
+        raise ValueError(
+            f"kl_div: target has shape {target._array.shape}, but input has {input._array.shape}"
+        )
+    target = target.to(input.dtype)
+    chances, logs = (target.exp(), target) if log_target else (target, target.log())
+    terms = chances * (logs - input).masked_fill(chances == 0, 0)
+    if reduction == "batchmean":
+        return terms.sum() / (len(input) if input.ndim else 1)
+    return terms if reduction == "none" else terms.sum() if reduction == "sum" else terms.mean()

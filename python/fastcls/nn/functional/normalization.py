@@ -1,4 +1,4 @@
-"""Layer norm, batch norm, and scaling to unit length."""
+"""Layer, RMS and batch norm, and scaling to unit length."""
 
 import math
 from collections.abc import Sequence
@@ -18,6 +18,13 @@ def _like_parameter(input: Tensor, parameter: Tensor | None) -> Tensor:
     return input if parameter is None else cast(input, to_array(parameter).dtype)
 
 
+def _last_sizes(name: str, input: Tensor, normalized_shape: Sequence[int]) -> tuple[int, ...]:
+    shape, within = input._array.shape, sizes((normalized_shape,))
+    if not within or shape[-len(within) :] != within:
+        raise ValueError(f"{name}: input has shape {shape}, but must end in {within}")
+    return within
+
+
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -26,10 +33,8 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """`(x - mean) / sqrt(variance + eps) * weight + bias` over the last dimensions."""
-    input, within = _like_parameter(input, weight), sizes((normalized_shape,))
-    shape = input._array.shape
-    if not within or shape[-len(within) :] != within:
-        raise ValueError(f"layer_norm: input has shape {shape}, but must end in {within}")
+    input = _like_parameter(input, weight)
+    shape, within = input._array.shape, _last_sizes("layer_norm", input, normalized_shape)
     if len(within) == 1:
         return apply(normalize_op, (input, weight, bias), eps, False, None)[0]
     for name, parameter in (("weight", weight), ("bias", bias)):
@@ -38,6 +43,22 @@ def layer_norm(
     weight, bias = (None if p is None else to_tensor(p).flatten() for p in (weight, bias))
     flat = input.flatten(-len(within))
     return layer_norm(flat, (math.prod(within),), weight, bias, eps).reshape(shape)
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """`x / sqrt(mean(x**2) + eps) * weight` over the last dimensions. `eps` is the dtype's own."""
+    input = _like_parameter(input, weight)
+    within = _last_sizes("rms_norm", input, normalized_shape)
+    if weight is not None and to_array(weight).shape != within:
+        raise ValueError(f"rms_norm: weight has shape {to_array(weight).shape}, not {within}")
+    squares = (input * input).mean(tuple(range(-len(within), 0)), True)
+    output = input * (squares + (float(np.finfo(input.dtype).eps) if eps is None else eps)) ** -0.5
+    return output if weight is None else output * weight
 
 
 def batch_norm(
