@@ -193,6 +193,21 @@ def test_a_slice_or_a_copy_of_a_sequential_grows_by_itself():
     assert list(tail._modules.values()) == list(tail)
 
 
+def test_a_part_of_pytorchs_is_refused_and_not_left_out():
+    for part in (torch.nn.Linear(1, 1), torch.nn.Parameter(torch.ones(1))):
+        with pytest.raises(TypeError, match="head is PyTorch's"):
+            Tied().head = part
+
+
+def test_parts_are_found_by_their_names():
+    model = Tied()
+    assert all(model.get_submodule(name) is module for name, module in model.named_modules())
+    assert all(model.get_parameter(name) is p for name, p in model.named_parameters())
+    assert next(model.named_parameters("top", recurse=False)) == ("top.scale", model.scale)
+    with pytest.raises(AttributeError, match="not a Module"):
+        model.get_submodule("table.weight")
+
+
 def test_a_container_names_a_layer_of_pytorchs():
     with pytest.raises(TypeError, match=r"holds fastcls\.nn\.Module, not torch\.nn"):
         nn.Sequential(torch.nn.ReLU())

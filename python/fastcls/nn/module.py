@@ -1,6 +1,7 @@
 """The base of all layers and models."""
 
 import operator
+import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
@@ -37,6 +38,8 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if "torch.nn" in sys.modules:
+            _refuse_pytorchs(name, value)
         held = self.__dict__.get(name)
         if isinstance(held, Parameter) and not (value is None or isinstance(value, Parameter)):
             raise TypeError(f"{name} is a Parameter; assign a Parameter or None, or set its .data")
@@ -80,21 +83,27 @@ class Module:
         return MappingProxyType(dict(self._attributes(Module)))
 
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
-        return _distinct(iter(self._attributes(Module)))
+        return _distinct(self._attributes(Module))
 
     def named_modules(
         self, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, "Module"]]:
         """Yield this module and all below it, each before its children."""
-        seen: set[int] = set()
-        stack = [(prefix, self)]
-        while stack:
-            path, module = stack.pop()
-            if remove_duplicate and id(module) in seen:
-                continue
-            seen.add(id(module))
-            yield path, module
-            stack += [(_join(path, name), m) for name, m in reversed(module._attributes(Module))]
+        for path, module in self._walk(prefix, set() if remove_duplicate else None, []):
+            yield path[:-1], module
+
+    def _walk(
+        self, name: str, seen: set[int] | None, found: list[tuple[str, "Module"]]
+    ) -> list[tuple[str, "Module"]]:
+        """Add to `found` each module, after the start of its attributes' names: "" or "a.b."."""
+        if seen is not None:
+            seen.add(id(self))
+        path = name and f"{name}."
+        found.append((path, self))
+        for key, value in self.__dict__.items():
+            if isinstance(value, Module) and not (seen and id(value) in seen):
+                value._walk(path + key, seen, found)
+        return found
 
     def _named(
         self,
@@ -103,9 +112,9 @@ class Module:
         recurse: bool,
         distinct: bool,
     ) -> Iterator[tuple[str, Any]]:
-        modules = self.named_modules(prefix, distinct) if recurse else [(prefix, self)]
-        found = ((_join(path, name), x) for path, module in modules for name, x in own(module))
-        return _distinct(found) if distinct else found
+        modules = self._walk(prefix, set() if distinct else None, [])[: None if recurse else 1]
+        found = [(path + name, x) for path, module in modules for name, x in own(module)]
+        return _distinct(found) if distinct else iter(found)
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
@@ -116,6 +125,19 @@ class Module:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         return self._named(Module._own_buffers, prefix, recurse, remove_duplicate)
+
+    def get_submodule(self, target: str) -> "Module":
+        """Return the module at a dotted path, such as "encoder.0"."""
+        return self._find(target, Module) if target else self
+
+    def get_parameter(self, target: str) -> Parameter:
+        """Return the parameter at a dotted path."""
+        return self._find(target, Parameter)
+
+    def _find(self, path: str, kind: type) -> Any:
+        if not isinstance(found := operator.attrgetter(path)(self), kind):
+            raise AttributeError(f"{path} is a {type(found).__name__}, not a {kind.__name__}")
+        return found
 
     def children(self) -> Iterator["Module"]:
         return (module for _, module in self.named_children())
@@ -196,23 +218,30 @@ class Module:
     def double(self) -> Self:
         return self.to(dtypes.float64)
 
+    def compile(self, **options: Any) -> None:
+        """Do nothing: the kernels are compiled already."""
+
     def cpu(self) -> Self:
         return self
 
     cuda, half, bfloat16 = Tensor.cuda, Tensor.half, Tensor.bfloat16
     register_forward_hook = register_forward_pre_hook = left_out("a hook", "wrap the module")
     register_backward_hook = register_full_backward_hook = register_forward_hook
+    register_full_backward_pre_hook = register_forward_hook
+    share_memory = left_out("share_memory", "train on several processes with fastcls.distributed")
 
     # State
 
     def _saved(self) -> list[tuple[str, Tensor]]:
+        if not self._buffers:
+            return self._attributes(Parameter)
         buffers = [item for item in self._own_buffers() if self._buffers[item[0]]]
         return self._attributes(Parameter) + buffers
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> OrderedDict[str, Tensor]:
         """Return the parameters and persistent buffers by PyTorch's keys. They share memory."""
         saved = self._named(Module._saved, "", True, False)
-        return OrderedDict((prefix + key, t if keep_vars else wrap(t._array)) for key, t in saved)
+        return OrderedDict([(prefix + key, t if keep_vars else wrap(t._array)) for key, t in saved])
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
@@ -262,13 +291,18 @@ class Module:
         return f"{type(self).__name__}(\n  {body}\n)"
 
 
-def _join(path: str, name: str) -> str:
-    return f"{path}.{name}" if path else name
+def _refuse_pytorchs(name: str, value: object) -> None:
+    """Such a part would be left out of `parameters` and `state_dict` without a word."""
+    theirs = sys.modules.get("torch.nn")
+    if isinstance(value, (getattr(theirs, "Module", ()), getattr(theirs, "Parameter", ()))):
+        raise TypeError(
+            f"{name} is PyTorch's {type(value).__name__}, which a fastcls module cannot hold; "
+            "change each import from torch, as in `from fastcls import nn`"
+        )
 
 
-def _distinct(named: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    seen: set[int] = set()
-    for name, value in named:
-        if id(value) not in seen:
-            seen.add(id(value))
-            yield name, value
+def _distinct(named: list[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    first: dict[int, tuple[str, Any]] = {}
+    for item in named:
+        first.setdefault(id(item[1]), item)
+    return iter(first.values())
