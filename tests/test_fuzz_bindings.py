@@ -233,6 +233,15 @@ class Arguments:
         amsgrad = self.pick([False, True])
         return *self.step(2 + amsgrad), 0.9, 0.99, 1e-8, amsgrad, *self.flags(2)
 
+    def radam(self):
+        return *self.step(2), 0.9, 0.99, 1e-8, *self.flags(1)
+
+    def adamax(self):
+        return *self.step(2), 0.9, 0.99, 1e-8
+
+    def adadelta(self):
+        return *self.step(2), 0.9, 1e-6
+
     def adagrad(self):
         return *self.step(1), 0.1, 1e-8
 

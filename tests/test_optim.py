@@ -20,6 +20,12 @@ OPTIMIZERS = [
     ("Adam", {"weight_decay": 0.1, "maximize": True}),
     ("AdamW", {}),
     ("AdamW", {"weight_decay": 0.3, "amsgrad": True}),
+    ("RAdam", {"weight_decay": 0.1}),
+    ("RAdam", {"weight_decay": 0.3, "decoupled_weight_decay": True, "maximize": True}),
+    ("Adamax", {}),
+    ("Adamax", {"betas": (0.5, 0.6), "eps": 1e-3, "weight_decay": 0.1, "maximize": True}),
+    ("Adadelta", {}),
+    ("Adadelta", {"rho": 0.5, "eps": 0.1, "weight_decay": 0.1, "maximize": True}),
     ("Adagrad", {}),
     ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 0.5, "maximize": True}),
     ("Adagrad", {"weight_decay": 0.1}),
@@ -112,6 +118,12 @@ def test_clipping_matches_pytorch_and_keeps_rows(clip):
     assert isinstance(runs[0].parameters[0]._leaf.grad, Rows)
     for ours, theirs in zip(*(run.parameters for run in runs), strict=True):
         assert_close(ours.grad, theirs.grad, 1e-12)
+
+
+def test_radam_matches_pytorch_once_its_steps_are_adaptive():
+    runs = [Run(t, "RAdam", {"betas": (0.5, 0.9), "eps": 1e-3}) for t in (fastcls, torch)]
+    for a, b in zip(*(run.train(range(20)) for run in runs), strict=True):
+        assert_close(a, b, 1e-13)
 
 
 def test_zeroed_gradients_keep_momentum_going():

@@ -40,7 +40,16 @@ def _cases(dtype: type) -> Results:
 
 def _optimizers(dtype: type) -> Results:
     start, *grads = Draw(0).normal(4, 67, 70).astype(np.float32).astype(dtype)
-    for kind in (optim.SGD, optim.Adam, optim.AdamW, optim.Adagrad, optim.RMSprop):
+    for kind in (
+        optim.SGD,
+        optim.Adam,
+        optim.AdamW,
+        optim.RAdam,
+        optim.Adamax,
+        optim.Adadelta,
+        optim.Adagrad,
+        optim.RMSprop,
+    ):
         weight = fastcls.tensor(start, requires_grad=True)
         optimizer = kind([weight], lr=0.01)
         for grad in grads:

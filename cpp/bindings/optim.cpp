@@ -128,6 +128,22 @@ void adam(const Entries& entries, double lr, double weight_decay, bool maximize,
        {lr, weight_decay, maximize, Adam{beta1, beta2, eps, decoupled_decay, lazy}});
 }
 
+void radam(const Entries& entries, double lr, double weight_decay, bool maximize, double beta1,
+           double beta2, double eps, bool decoupled_decay) {
+  const double direct = decoupled_decay ? weight_decay : 0;
+  step(entries, 2, {lr, weight_decay - direct, maximize, RAdam{beta1, beta2, eps, direct}});
+}
+
+void adamax(const Entries& entries, double lr, double weight_decay, bool maximize, double beta1,
+            double beta2, double eps) {
+  step(entries, 2, {lr, weight_decay, maximize, Adamax{beta1, beta2, eps}});
+}
+
+void adadelta(const Entries& entries, double lr, double weight_decay, bool maximize, double rho,
+              double eps) {
+  step(entries, 2, {lr, weight_decay, maximize, Adadelta{rho, eps}});
+}
+
 void adagrad(const Entries& entries, double lr, double weight_decay, bool maximize, double lr_decay,
              double eps) {
   step(entries, 1, {lr, weight_decay, maximize, Adagrad{lr_decay, eps}});
@@ -145,6 +161,9 @@ const Bindings bindings([](py::module_& m) {
   };
   define("sgd", &sgd, "momentum"_a, "dampening"_a, "nesterov"_a);
   define("adam", &adam, "beta1"_a, "beta2"_a, "eps"_a, "amsgrad"_a, "decoupled_decay"_a, "lazy"_a);
+  define("radam", &radam, "beta1"_a, "beta2"_a, "eps"_a, "decoupled_decay"_a);
+  define("adamax", &adamax, "beta1"_a, "beta2"_a, "eps"_a);
+  define("adadelta", &adadelta, "rho"_a, "eps"_a);
   define("adagrad", &adagrad, "lr_decay"_a, "eps"_a);
   define("rmsprop", &rmsprop, "alpha"_a, "eps"_a, "momentum"_a, "centered"_a);
 });

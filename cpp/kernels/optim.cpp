@@ -47,6 +47,48 @@ auto formula(const Adam& adam, const Rule& rule, const Slot<T>& slot) {
 }
 
 template <class T>
+auto formula(const RAdam& radam, const Rule& rule, const Slot<T>& slot) {
+  // The mean of grad^2 rests on about `rho` steps, `most` in the end. Up to 5 are too few to use.
+  const double forgotten = std::pow(radam.beta2, slot.step), most = 2 / (1 - radam.beta2) - 1;
+  const double rho = most - 2 * slot.step * forgotten / (1 - forgotten);
+  const bool adaptive = rho > 5;
+  const double rectifier =
+      adaptive ? (rho - 4) * (rho - 2) * most / ((most - 4) * (most - 2) * rho) * (1 - forgotten)
+               : 1;
+  const T size = rule.lr * std::sqrt(rectifier) / (1 - std::pow(radam.beta1, slot.step));
+  const T eps = radam.eps, shrink = 1 - rule.lr * radam.decoupled_decay;
+  const T beta1 = radam.beta1, share1 = 1 - radam.beta1;
+  const T beta2 = radam.beta2, share2 = 1 - radam.beta2;
+  return [=, state = slot.state](Vec<T> p, Vec<T> g, auto at) {
+    const Vec<T> mean = average(state[0], g, beta1, share1, at);
+    const Vec<T> square = average(state[1], g * g, beta2, share2, at);
+    return fnma(Vec<T>(size), adaptive ? mean / (sqrt(square) + eps) : mean, p * shrink);
+  };
+}
+
+template <class T>
+auto formula(const Adamax& adamax, const Rule& rule, const Slot<T>& slot) {
+  const T size = rule.lr / (1 - std::pow(adamax.beta1, slot.step)), eps = adamax.eps;
+  const T beta1 = adamax.beta1, share1 = 1 - adamax.beta1, beta2 = adamax.beta2;
+  return [=, state = slot.state](Vec<T> p, Vec<T> g, auto at) {
+    const Vec<T> peak = max(at.load(state[1]) * beta2, abs(g) + eps);
+    at.store(state[1], peak);
+    return fnma(Vec<T>(size), average(state[0], g, beta1, share1, at) / peak, p);
+  };
+}
+
+template <class T>
+auto formula(const Adadelta& adadelta, const Rule& rule, const Slot<T>& slot) {
+  const T lr = rule.lr, rho = adadelta.rho, share = 1 - adadelta.rho, eps = adadelta.eps;
+  return [=, state = slot.state](Vec<T> p, Vec<T> g, auto at) {
+    const Vec<T> square = average(state[0], g * g, rho, share, at);
+    const Vec<T> delta = g * sqrt((at.load(state[1]) + eps) / (square + eps));
+    average(state[1], delta * delta, rho, share, at);
+    return fnma(Vec<T>(lr), delta, p);
+  };
+}
+
+template <class T>
 auto formula(const Adagrad& adagrad, const Rule& rule, const Slot<T>& slot) {
   const T size = rule.lr / (1 + (slot.step - 1) * adagrad.lr_decay), eps = adagrad.eps;
   return [=, sums = slot.state[0]](Vec<T> p, Vec<T> g, auto at) {

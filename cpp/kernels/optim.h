@@ -18,6 +18,16 @@ struct Adam {  // exp_avg, exp_avg_sq, and max_exp_avg_sq for AMSGrad
   bool decoupled_decay;
   bool lazy;  // SparseAdam: rows without a gradient are left alone, state and all
 };
+struct RAdam {  // exp_avg, exp_avg_sq
+  double beta1, beta2, eps;
+  double decoupled_decay;  // in place of the rule's weight decay
+};
+struct Adamax {  // exp_avg, exp_inf
+  double beta1, beta2, eps;
+};
+struct Adadelta {  // square_avg, acc_delta
+  double rho, eps;
+};
 struct Adagrad {  // sum
   double lr_decay, eps;
 };
@@ -41,7 +51,7 @@ struct Slot {
 struct Rule {
   double lr, weight_decay;
   bool maximize;
-  std::variant<Sgd, Adam, Adagrad, RmsProp> method;
+  std::variant<Sgd, Adam, RAdam, Adamax, Adadelta, Adagrad, RmsProp> method;
 };
 
 template <class T>

@@ -11,8 +11,10 @@ __all__: list[str] = [
     "NgramIndex",
     "activate",
     "activate_backward",
+    "adadelta",
     "adagrad",
     "adam",
+    "adamax",
     "allocate",
     "argmax",
     "assign",
@@ -49,6 +51,7 @@ __all__: list[str] = [
     "pool",
     "pool_backward",
     "put_rows",
+    "radam",
     "recurrent",
     "recurrent_backward",
     "rmsprop",
@@ -92,6 +95,14 @@ def activate_backward(
     a: typing.SupportsFloat | typing.SupportsIndex,
     b: typing.SupportsFloat | typing.SupportsIndex,
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def adadelta(
+    entries: list[typing.Any],
+    lr: typing.SupportsFloat | typing.SupportsIndex,
+    weight_decay: typing.SupportsFloat | typing.SupportsIndex,
+    maximize: bool,
+    rho: typing.SupportsFloat | typing.SupportsIndex,
+    eps: typing.SupportsFloat | typing.SupportsIndex,
+) -> None: ...
 def adagrad(
     entries: list[typing.Any],
     lr: typing.SupportsFloat | typing.SupportsIndex,
@@ -111,6 +122,15 @@ def adam(
     amsgrad: bool,
     decoupled_decay: bool,
     lazy: bool,
+) -> None: ...
+def adamax(
+    entries: list[typing.Any],
+    lr: typing.SupportsFloat | typing.SupportsIndex,
+    weight_decay: typing.SupportsFloat | typing.SupportsIndex,
+    maximize: bool,
+    beta1: typing.SupportsFloat | typing.SupportsIndex,
+    beta2: typing.SupportsFloat | typing.SupportsIndex,
+    eps: typing.SupportsFloat | typing.SupportsIndex,
 ) -> None: ...
 def allocate(
     shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
@@ -323,6 +343,16 @@ def put_rows(
     table: numpy.typing.NDArray[typing.Any],
     ids: numpy.typing.NDArray[typing.Any],
     rows: numpy.typing.NDArray[typing.Any],
+) -> None: ...
+def radam(
+    entries: list[typing.Any],
+    lr: typing.SupportsFloat | typing.SupportsIndex,
+    weight_decay: typing.SupportsFloat | typing.SupportsIndex,
+    maximize: bool,
+    beta1: typing.SupportsFloat | typing.SupportsIndex,
+    beta2: typing.SupportsFloat | typing.SupportsIndex,
+    eps: typing.SupportsFloat | typing.SupportsIndex,
+    decoupled_decay: bool,
 ) -> None: ...
 def recurrent(
     cell: str,

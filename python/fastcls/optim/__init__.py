@@ -3,14 +3,29 @@
 from typing import Any
 
 from fastcls.optim import lr_scheduler
+from fastcls.optim.adadelta import Adadelta
 from fastcls.optim.adagrad import Adagrad
 from fastcls.optim.adam import Adam, AdamW, SparseAdam
+from fastcls.optim.adamax import Adamax
 from fastcls.optim.optimizer import Optimizer
+from fastcls.optim.radam import RAdam
 from fastcls.optim.rmsprop import RMSprop
 from fastcls.optim.sgd import SGD
 from fastcls.tensors.device import missing_name
 
-__all__ = ["SGD", "Adagrad", "Adam", "AdamW", "Optimizer", "RMSprop", "SparseAdam", "lr_scheduler"]
+__all__ = [
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Optimizer",
+    "RAdam",
+    "RMSprop",
+    "SparseAdam",
+    "lr_scheduler",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -72,7 +72,8 @@ class Optimizer:
         seen = {id(p) for group in self.param_groups for p in group["params"]}
         for i, parameter in enumerate(params):
             if not isinstance(parameter, Tensor):
-                raise TypeError(f"params[{i}] is a {type(parameter).__name__}, not a Tensor")
+                kind = f"{type(parameter).__module__}.{type(parameter).__name__}"
+                raise TypeError(f"params[{i}] is a {kind}, not a fastcls.Tensor")
             if not parameter.is_leaf:
                 raise ValueError(f"params[{i}] is the result of an operation, not a leaf tensor")
             if id(parameter) in seen:
