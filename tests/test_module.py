@@ -69,6 +69,7 @@ MODULES = [
             ],
             *["PReLU()", "PReLU(3, 0.1)", "ReLU6()", "Hardswish()", "Mish(True)", "GLU(0)"],
             *["LogSigmoid()", "RMSNorm(3)", "RMSNorm([4, 3], 0.1, False)", "Dropout1d().eval()"],
+            "Sequential(nn.utils.weight_norm(nn.Linear(3, 5)), nn.ReLU())",
             *["AdaptiveAvgPool1d(1)", "AdaptiveMaxPool1d(1)"],
             "Sequential(nn.Linear(3, 5), nn.ReLU(), nn.Tanh(), nn.Sequential(nn.BatchNorm1d(5)))",
         ]
@@ -92,14 +93,15 @@ MODULES = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore:size_average")
+@pytest.mark.filterwarnings("ignore:size_average", "ignore:.*weight_norm")
 @pytest.mark.parametrize(("text", "inputs"), MODULES, ids=[text for text, _ in MODULES])
 def test_one_seed_gives_pytorchs_weights_outputs_and_state(text, inputs):
     results = []
     for t in (fastcls, torch):
         t.manual_seed(1)
         module = eval(text, {"t": t, "nn": t.nn})
-        module = pickle.loads(pickle.dumps(copy.deepcopy(module)))
+        if t is fastcls:
+            module = pickle.loads(pickle.dumps(copy.deepcopy(module)))
         outputs = [module(*inputs(t)) for _ in range(2)]
         output = outputs[1][0] if isinstance(outputs[1], tuple) else outputs[1]
         learned = [(name, p.requires_grad) for name, p in module.named_parameters()]
@@ -294,6 +296,7 @@ def test_channel_dropout_drops_whole_channels(layer, shape):
     ("text", "message"),
     [
         ("nn.PReLU(2)(x)", "takes one weight, or 3"),
+        ("nn.utils.weight_norm(nn.GRU(1, 1))", "only 'weight' of a Linear"),
         ("nn.GLU()(x)", "must be even"),
         ("nn.Dropout2d()(x)", "3-D or 4-D"),
         ("nn.RMSNorm(4)(x)", "must end in"),

@@ -18,6 +18,7 @@ NUMBER = re.compile(r"-?\d+\.?\d*(?:e-?\d+)?")
 LIBRARIES = ("torch", "fastcls")
 
 
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_script_prints_the_same_under_both_libraries(script, capsys):
     pytest.importorskip("torch")

@@ -9,7 +9,7 @@ from typing import Any
 
 import griffe
 
-OWNERS = ("fastcls", "fastcls.Tensor", "fastcls.nn.functional")
+OWNERS = ("fastcls", "fastcls.Tensor", "fastcls.nn.functional", "fastcls.nn.utils")
 
 
 class RuntimeNames(griffe.Extension):

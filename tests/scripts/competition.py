@@ -23,7 +23,11 @@ class Model(nn.Module):
         self.rnn = nn.GRU(4, 8, batch_first=True)
         self.pools = nn.ModuleList([nn.AdaptiveAvgPool1d(1), nn.AdaptiveMaxPool1d(1)])
         self.head = nn.Sequential(
-            nn.RMSNorm(16), nn.Linear(16, 16), nn.GLU(), nn.PReLU(8), nn.Linear(8, 3)
+            nn.RMSNorm(16),
+            nn.Linear(16, 16),
+            nn.GLU(),
+            nn.PReLU(8),
+            nn.utils.weight_norm(nn.Linear(8, 3)),
         )
 
     def forward(self, x):
