@@ -180,8 +180,8 @@ class Module:
         """Put this module and all below it in training mode, or with False in evaluation mode."""
         if not isinstance(mode, bool):
             raise TypeError(f"train: mode must be True or False, not {mode!r}")
-        self.training = mode
-        for child in self.children():
+        object.__setattr__(self, "training", mode)
+        for _, child in self._attributes(Module):
             child.train(mode)
         return self
 

@@ -125,7 +125,7 @@ class SubsetRandomSampler(Sampler[int]):
         if hasattr(indices, "__array__"):
             yield from np.asarray(indices)[order].tolist()
         else:
-            yield from [indices[i] for i in order.tolist()]
+            yield from (indices[i] for i in order.tolist())
 
     def __len__(self) -> int:
         return len(self.indices)
