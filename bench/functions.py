@@ -1,4 +1,4 @@
-"""Time every case of the tests' table beside PyTorch, at three sizes, with and without gradients."""
+"""Time every case of the tests beside PyTorch, at three sizes, with and without gradients."""
 
 import importlib
 import re

@@ -176,6 +176,35 @@ for text in [
 ]:
     expression(text)
 
+for text in [
+    *["x.prod(1)", "x.cumprod(1)", "(x * (x > -1)).prod(1)", "(x * (x > -1)).cumprod(1)"],
+    *["x.cumsum(-1)", "x.amax(-1)", "x.amin(0)", "x.std((0, 1))", "tuple(x.median(0))"],
+    *["x.trunc()", "x.tile(2)", "x.roll(1, 0)", "x.roll((-2, 5), (1, 2))", "x.roll(4)"],
+    *["x.tril()", "x.triu(1)", "x[0].trace()", "x.mT.ravel()", "x.unflatten(1, (-1, 1))"],
+    *["x.view_as(x.mT)", "x.mT.reshape_as(x)", "x[:1].expand_as(x)", "x.repeat_interleave(3, 1)"],
+    *["x.long().mode(1).values", "x.quantile(0.25, 1)", "t.isin(x.long(), t.tensor([0, 2]))"],
+    "x.quantile(t.tensor([0, 0.5, 1], dtype=x.dtype), -1, keepdim=True)",
+    *["t.linalg.norm(x)", "t.linalg.vector_norm(x, 1, -1)", "t.logical_xor(x > 0, x.long())"],
+    "x.index_add(1, t.tensor([2, 0, 2]), x * x, alpha=2)",
+    *["t.einsum('bth,bt->bh', x, x[..., 0])", "t.einsum('...ij,...kj', x, x)"],
+    *["t.einsum('bij,bkj->bik', x, x[:1])", "t.einsum('bii->b', x @ x.mT)"],
+    *["t.einsum('bij,ij,b->j', x, x[0], x[:, 0, 0])", "t.einsum('bij->jb', x)"],
+]:
+    expression(text)
+
+for text in [
+    *["x.log10()", "x.reciprocal()", "x.rsqrt()", "(x / 2).logit()", "(x - 0.5).logit(0.25)"],
+    *["x ** 3", "x ** 0.5", "x ** -1", "x[:9, :9].prod()"],
+]:
+    expression(text, positive)
+
+for text in [
+    *["x.lerp(y, 0.25)", "(x * 1).lerp_(y, 0.75)", "x.lerp(y, x.sigmoid())", "t.outer(x[0], y[0])"],
+    *["(x * 1).addcmul_(x, y, value=0.5)", "x.addcdiv(x, y * y + 1, value=-2)"],
+    *["t.cdist(x, y[:40] + 9)", "t.cdist(x, y[:5], 1.0)"],
+]:
+    expression(text, pair)
+
 
 def assignments(t, x, y):
     out = t.zeros_like(x)

@@ -77,11 +77,46 @@ class Arguments:
         return *self.assign(), self.pick([0, -1]), *self.flags(1)
 
     def order(self):
-        return self.batch(), self.pick([1, self.i]), *self.flags(1)
+        x = self.pick([self.batch(), self.floats(2, 200), self.ids(9, self.n, self.i)])
+        return x, -1, 0, self.pick([1, x.shape[-1]]), *self.flags(1)
+
+    def scan(self):
+        return *self.logsumexp(), *self.flags(2)
 
     def where(self):
+        _, a, b, out = self.combine()
+        return a > 0.5, a, b, out
+
+    def evaluate(self):
         _, a, b, _ = self.combine()
-        return a > 0.5, a, b
+        ids = self.ids(3, *a.shape)
+        return self.pick(
+            [
+                ("sign", a),
+                ("exp", a),
+                ("power", a, b),
+                ("less", a, b),
+                ("floor_divide", ids, ids.copy()),
+                ("remainder", a, b),
+                ("clamp", a, b, self.floats()),
+                ("nan_to_num", a, b, b.copy(), self.floats()),
+            ]
+        )
+
+    def addresses(self):
+        return (self.batch(),)
+
+    def nonzero(self):
+        return (self.batch() > 0.5,)
+
+    def from_the_front(self):
+        return self.ids(self.o, self.n) - 1, self.o
+
+    def take_slices(self):
+        return self.floats(self.pick([1, 3]), self.o, self.i), self.ids(self.o, self.n)
+
+    def add_slices(self):
+        return self.floats(self.pick([1, 3]), self.n, self.i), self.ids(self.o, self.n), self.o
 
     def gather(self):
         return self.scatter()[:3]
@@ -106,8 +141,9 @@ class Arguments:
     def concatenate(self):
         return list(self.assign()), self.pick([0, 1, -1])
 
-    def sum(self):
-        return self.floats(self.n, self.i, self.o), 1, 1, [self.n, self.o], 2.0
+    def reduce(self):
+        fold = self.pick(["sum", "squares", "product", "maximum"])
+        return fold, self.floats(self.n, self.i, self.o), 1, 1, [self.n, self.o], 2.0
 
     def sum_of_squares(self):
         return (list(self.assign()),)

@@ -46,7 +46,7 @@ REFUSALS = [
     (IndexError, "labels[1] is 3", lambda: F.one_hot([0, 3], 3)),
     (IndexError, "index[0, 0] is -1", lambda: z(1, 3).gather(1, [[-1]])),
     (IndexError, "index[0] is 3", lambda: z(3).index_select(0, [3])),
-    (IndexError, "out of bounds", lambda: z(3, 2)[torch.tensor([3])]),
+    (IndexError, "that dimension has 3 places", lambda: z(3, 2)[torch.tensor([3])]),
     (IndexError, "must be integers or booleans", lambda: z(3)[z(1)]),
     (IndexError, "uint8 index is ambiguous", lambda: z(3)[z(3).byte()]),
     (ValueError, "nan does not fit in int64", lambda: z(3).long().fill_(float("nan"))),

@@ -1,8 +1,10 @@
 #include "bindings/array.h"
 
 #include "bindings/call.h"
+#include "bindings/walk.h"
 #include "core/allocator.h"
 #include "kernels/indexing.h"
+#include "kernels/memory.h"
 
 namespace fastcls {
 namespace {
@@ -23,49 +25,43 @@ std::optional<Index> row_bytes(const Array& array) {
   return stride.value_or(0);
 }
 
-// Copies a matrix or a stack of them from column-major to row-major, moving elements as T.
-template <class T>
-void copy_transposed(const Array& to, const Array& from) {
-  const int row = to.ndim() - 2;
-  const auto step = [](const Array& array, int axis) {
-    return array.byte_stride(axis) / array.item_bytes();
+// Both take aligned arrays that are apart and not empty.
+void copy_elements(const Array& to, const Array& from) {
+  const Index item = to.item_bytes(), bytes = to.size() * item;
+  if (PyArray_IS_C_CONTIGUOUS(to.get()) && PyArray_IS_C_CONTIGUOUS(from.get()) &&
+      from.size() == to.size()) {
+    return launch(CopyRows{{from.data<std::byte>(), 1, bytes, bytes},
+                           nullptr,
+                           {to.data<std::byte>(), 1, bytes, bytes}});
+  }
+  Walk walk = walk_over(to, {&from, 1});
+  const std::span axes(walk.axes.data(), walk.ndim);
+  const auto bring = [&](int place, int array) {
+    const auto found = std::ranges::find(
+        axes.subspan(place), item, [&](const Walk::Axis& axis) { return axis.steps.at(array); });
+    if (found != axes.end()) std::rotate(axes.begin() + place, found, found + 1);
   };
-  launch(Transpose<T>{{from.data<T>(), to.cols(), to.dim(row), step(from, row + 1)},
-                      {to.data<T>(), to.dim(row), to.cols(), step(to, row)},
-                      row > 0 ? to.dim(0) : 1,
-                      step(from, 0),
-                      step(to, 0)});
+  bring(0, 0);
+  bring(1, 1);
+  launch(Copy{item, walk});
 }
 
-// Copies between arrays of one shape and type, and says whether their layouts let it.
-bool copy_rows(const Array& to, const Array& from) {
-  auto* target = to.data<std::byte>();
-  const auto* source = from.data<std::byte>();
-  const Index item = to.item_bytes(), row = to.cols() * item;
-  if (PyArray_IS_C_CONTIGUOUS(to.get()) && PyArray_IS_C_CONTIGUOUS(from.get())) {
-    launch(CopyRows{{source, to.rows(), row, row}, nullptr, {target, to.rows(), row, row}});
-    return true;
-  }
-  constexpr Index kShortestRow = 32;  // NumPy does better on shorter ones, by looping across them
-  const int last = to.ndim() - 1;
-  if (last < 1 || last > 2 || to.byte_stride(last) != item) return false;
-  if (from.byte_stride(last) != item) {
-    constexpr Index kFewestRows = 8;  // with fewer, most of a square of vectors is empty
-    if (item < 4 || from.byte_stride(last - 1) != item || to.dim(last - 1) < kFewestRows)
-      return false;
-    item == 4 ? copy_transposed<float>(to, from) : copy_transposed<double>(to, from);
-    return true;
-  }
-  if (row < kShortestRow) return false;
-  std::vector<CopyRows> slices(last == 2 ? to.dim(0) : 1);
-  const Index rows = to.dim(last - 1);
-  for (Index i = 0; i < std::ssize(slices); ++i) {
-    slices[i] = {{source + i * from.byte_stride(0), rows, row, from.byte_stride(last - 1)},
-                 nullptr,
-                 {target + i * to.byte_stride(0), rows, row, to.byte_stride(last - 1)}};
-  }
-  launch(CopyMany{slices});
-  return true;
+Cast::Type type_of(const Array& array) {
+  return {PyArray_DESCR(array.get())->kind, array.item_bytes()};
+}
+
+// NumPy keeps the floats that no tensor has, and the casts that need more than int64.
+bool kernel_can_cast(const Array& to, const Array& from) {
+  const auto odd = [](const Array& x) {
+    return x.type() == NPY_HALF || x.type() == NPY_LONGDOUBLE;
+  };
+  const bool huge = PyTypeNum_ISUNSIGNED(to.type()) && to.item_bytes() == 8;
+  return !odd(to) && !odd(from) && !(huge && PyTypeNum_ISFLOAT(from.type()));
+}
+
+void cast_elements(const Array& to, Array from) {
+  from.convert(from.type(), true);
+  launch(Cast{type_of(from), type_of(to), from.data<void>(), to.data<void>(), to.size()});
 }
 
 }  // namespace
@@ -121,10 +117,15 @@ Array Array::view(const Shape& shape, const npy_intp* strides) const {
 }
 
 void Array::assign(const Array& values) const {
-  if (is(type()) && values.is(type()) && shape() == values.shape() && size() > 0 &&
-      !may_overlap(values) && copy_rows(*this, values))
-    return;
-  if (PyArray_CopyInto(get(), values.get()) < 0) throw py::error_already_set();
+  const bool apart = size() > 0 && is(type()) && !may_overlap(values);
+  if (values.type() != type() && values.size() > 0 && kernel_can_cast(*this, values)) {
+    const bool direct = apart && PyArray_IS_C_CONTIGUOUS(get()) && shape() == values.shape();
+    direct ? cast_elements(*this, values) : assign(values.copy(type()));
+  } else if (apart && values.is(type()) && item_bytes() <= 8 && broadcasts_to(values, *this)) {
+    copy_elements(*this, values);
+  } else if (PyArray_CopyInto(get(), values.get()) < 0) {
+    throw py::error_already_set();
+  }
 }
 
 void Array::convert(int type, bool contiguous) {

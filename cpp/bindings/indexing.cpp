@@ -74,13 +74,64 @@ void put_rows(const Array& table, Array index, Array rows) {
       from, ids.data(), {table.data<std::byte>(), table.dim(0), from.cols, from.cols}, true});
 }
 
-void assign(const Array& to, const Array& from) {
-  Check("assignment").writable("the tensor", to);
-  to.assign(from);
+// x (A, V, B) of any dtype, ids (N) -> (A, N, B)
+Array take_slices(Array x, Array index) {
+  constexpr Check check("indexing");
+  check.ndim("input", x, 3);
+  const Ids ids = check.indices("index", index, {"that dimension has", x.dim(1), "places"});
+  Array out = Array::empty({x.dim(0), std::ssize(ids), x.dim(2)}, x.type());
+  if (out.size() == 0) return out;
+  x.convert(x.type(), true);
+  const Index row = x.dim(2) * x.item_bytes();
+  launch(TakeSlices{{{x.data<std::byte>(), x.dim(1), row, row},
+                     ids.data(),
+                     {out.data<std::byte>(), std::ssize(ids), row, row}},
+                    x.dim(0)});
+  return out;
 }
 
-// A C-contiguous copy with the dtype of `like`.
-Array copy(const Array& x, const Array& like) { return x.copy(like.type()); }
+// The gradient of `take_slices`: slices (A, N, B), ids (N) -> (A, size, B)
+Array add_slices(Array slices, Array index, Index size) {
+  constexpr Check check("indexing");
+  check.ndim("slices", slices, 3);
+  check.shape("index", index, {slices.dim(1)});
+  const Ids ids = check.indices("index", index, {"that dimension has", size, "places"});
+  return check.floating("slices", slices, [&]<class T>(T) {
+    Array out = Array::empty<T>(check.sizes({slices.dim(0), size, slices.dim(2)}));
+    if (out.size() > 0)
+      launch(AddSlices<T>{slices.dense<T>(), ids, out.dim(0), size, out.dim(2), out.data<T>()});
+    return out;
+  });
+}
+
+// The coordinates (N, ndim) of the elements that are true.
+Array nonzero(Array mask) {
+  if (mask.type() != NPY_BOOL) Check("nonzero").wrong_type("the mask", mask, "bool");
+  mask.convert(NPY_BOOL, true);
+  const std::span bytes(mask.data<const std::uint8_t>(), mask.size());
+  std::vector<Index> ends(ceil_div(mask.size(), CountTrue::kBlock));
+  launch(CountTrue{bytes, ends});
+  Array out = Array::empty<Index>({ends.empty() ? 0 : ends.back(), mask.ndim()});
+  const std::vector<Index> shape(PyArray_DIMS(mask.get()), PyArray_DIMS(mask.get()) + mask.ndim());
+  if (out.size() > 0) launch(FindTrue{bytes, ends, shape, out.data<Index>()});
+  return out;
+}
+
+// The indices as int64, with those that count from the end turned round.
+Array from_the_front(Array index, Index size) {
+  constexpr Check check("indexing");
+  const Ids ids = check.integers("index", index);
+  if (std::cmp_less(greatest_id(ids), size)) return index;
+  Array out = Array::empty<Index>(index.shape());
+  for (Index i = 0; i < std::ssize(ids); ++i) {
+    if (ids[i] >= size || size < 0 || ids[i] < -size) {
+      check.fail<py::index_error>(describe_element("index", index, i), ", but that dimension has ",
+                                  size, " places");
+    }
+    out.data<Index>()[i] = ids[i] < 0 ? ids[i] + size : ids[i];
+  }
+  return out;
+}
 
 void check_indices(Name operation, Array index, Index size) {
   Check(operation).indices("index", index, {"that dimension has", size, "places"});
@@ -90,8 +141,10 @@ const Bindings bindings([](py::module_& m) {
   m.def("take_rows", &take_rows, "operation"_a, "table"_a, "ids"_a);
   m.def("put_rows", &put_rows, "table"_a, "ids"_a, "rows"_a);
   m.def("concatenate", &concatenate, "parts"_a, "dim"_a);
-  m.def("assign", &assign, "to"_a, "values"_a);
-  m.def("copy", &copy, "x"_a, "like"_a);
+  m.def("take_slices", &take_slices, "x"_a, "ids"_a);
+  m.def("add_slices", &add_slices, "slices"_a, "ids"_a, "size"_a);
+  m.def("nonzero", &nonzero, "mask"_a);
+  m.def("from_the_front", &from_the_front, "index"_a, "size"_a);
   m.def("check_indices", &check_indices, "operation"_a, "index"_a, "size"_a);
 });
 

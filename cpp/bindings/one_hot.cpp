@@ -90,19 +90,10 @@ Array gather(Array x, int dim, const Array& index) {
   return out;
 }
 
-// A new array from the buffer cache, with the dtype of `like`.
-Array allocate_like(const std::vector<npy_intp>& dims, const Array& like, bool zeroed) {
-  Array out = Array::empty(Check("a new tensor").sizes(dims), like.type());
-  if (zeroed)
-    launch(OneHot{nullptr, {}, {out.data<std::byte>(), out.size() * out.item_bytes(), 1, 1}});
-  return out;
-}
-
 const Bindings bindings([](py::module_& m) {
   m.def("one_hot", &one_hot, "labels"_a, "classes"_a, "one"_a);
   m.def("scatter", &scatter, "out"_a, "dim"_a, "index"_a, "source"_a, "add"_a);
   m.def("gather", &gather, "x"_a, "dim"_a, "index"_a);
-  m.def("allocate", &allocate_like, "shape"_a, "like"_a, "zeroed"_a);
 });
 
 }  // namespace

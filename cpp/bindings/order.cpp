@@ -22,13 +22,25 @@ Array argmax(Array x, int dim, bool least) {
   });
 }
 
-// Along the last axis. Integers and booleans are compared as int64.
-Array order(Array x, Index count, bool descending) {
-  if (count < 0 || count > x.cols())
-    Check("topk").fail("k is ", count, ", but that dimension has ", x.cols(), " elements");
-  Array out = Array::empty<Index>(x.shape().leading().plus(count));
+// The positions along `dim` of `count` values from rank `first` on. Integers and booleans are
+// compared as int64.
+Array order(Array x, int dim, Index first, Index count, bool descending) {
+  const int axis = Check("sort").axis(dim, x);
+  const Index n = x.dim(axis), inner = x.inner(axis);
+  if (first < 0 || count < 0 || count > n - first)
+    Check("topk").fail("k is ", count, ", but that dimension has ", n, " elements");
+  Shape shape = x.shape();
+  shape[axis] = count;
+  Array out = Array::empty<Index>(shape);
   const auto sort = [&]<class T>(T) {
-    if (out.size() > 0) launch(Order<T>{x.matrix<T>(), descending, out.out<Index>()});
+    if (out.size() == 0) return;
+    launch(Order<T>{x.dense<T>(),
+                    x.size() / n / inner,
+                    n,
+                    inner,
+                    descending,
+                    {first, first + count},
+                    out.data<Index>()});
   };
   if (PyTypeNum_ISFLOAT(x.type())) {
     Check("sort").floating("input", x, sort);
@@ -42,7 +54,7 @@ Array order(Array x, Index count, bool descending) {
 const Bindings bindings([](py::module_& m) {
   m.attr("most_argmax_columns") = ArgMax<float>::kMostCols;
   m.def("argmax", &argmax, "x"_a, "dim"_a, "least"_a);
-  m.def("order", &order, "x"_a, "count"_a, "descending"_a);
+  m.def("order", &order, "x"_a, "dim"_a, "first"_a, "count"_a, "descending"_a);
 });
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "core/kernel.h"
-#include "core/transpose.h"
+#include "kernels/walk.h"
 
 namespace fastcls {
 namespace {
@@ -55,7 +55,7 @@ void compute(const CopyRows& job) {
     });
   }
   constexpr Index kAhead = 8;  // rows in flight, to hide a miss to memory
-  with_fixed_size(job.to.cols, [&](auto bytes) {
+  with_constant<1, 4, 8>(job.to.cols, [&](auto bytes) {
     parallel_for(job.scattering ? job.from.rows : job.to.rows, 1 + kPerByte * bytes,
                  [&](Range range) {
                    const auto [from, ids, to, scattering] = job;
@@ -80,28 +80,89 @@ void compute(const CopyMany& job) {
                 [&](Index i) { compute(job.copies[i]); });
 }
 
+void compute(const TakeSlices& job) {
+  const CopyRows first = job.first;
+  if (job.count == 1) return compute(first);
+  with_constant<1, 4, 8>(first.to.cols, [&](auto bytes) {
+    parallel_each(job.count, (0.5 + kPerByte * bytes) * first.to.rows, [=](Index i) {
+      const std::byte* from = first.from[i * first.from.rows];
+      std::byte* to = first.to[i * first.to.rows];
+      for (Index j = 0; j < first.to.rows; ++j)
+        copy_row(from + first.ids[j] * bytes, bytes, to + j * bytes);
+    });
+  });
+}
+
+// Each thread owns some rows of the output, and reads every id to find those that are its own.
 template <class T>
-void compute(const Transpose<T>& job) {
-  constexpr Index kSide = 64;  // a block of both matrices stays in the level-1 cache
-  const Index down = ceil_div(job.from.rows, kSide), across = ceil_div(job.from.cols, kSide);
-  const Nanoseconds cost =
-      10 + vectors_in<T>(std::min(kSide, job.from.rows)) *
-               static_cast<double>(std::min(kSide, round_up(job.from.cols, kLanes<T>)));
-  parallel_each(job.count * across * down, cost, [&](Index block) {
-    const Index i = block / (across * down);
-    const Range rows = block_of(job.from.rows, kSide, block % down),
-                cols = block_of(job.from.cols, kSide, block / down % across);
-    Matrix<const T> from = job.from.slice(rows).columns(cols);
-    Matrix<T> to = job.to.slice(cols).columns(rows);
-    from.data += i * job.from_step;
-    to.data += i * job.to_step;
-    transpose(from, to);
+void compute(const AddSlices<T>& job) {
+  const Index n = job.n, count = std::ssize(job.ids);
+  const double uses = 1 + static_cast<double>(count) / static_cast<double>(n);
+  with_constant<1>(job.inner, [&](auto inner) {
+    parallel_for(job.outer * n, uses * (0.5 + 0.1 * inner), [&](Range range) {
+      const Scratch<double> scratch(std::min(n, range.size()), inner);
+      double* sums = scratch.data();
+      for (Index i = range.begin / n; i * n < range.end; ++i) {
+        const Range own{std::max<Index>(0, range.begin - i * n), std::min(n, range.end - i * n)};
+        const T* slice = job.slices + i * count * inner;
+        std::fill_n(sums, own.size() * inner, 0.0);
+        for (const Index id : job.ids) {
+          if (id >= own.begin && id < own.end) {
+            for (Index c = 0; c < inner; ++c) sums[(id - own.begin) * inner + c] += slice[c];
+          }
+          slice += inner;
+        }
+        std::copy_n(sums, own.size() * inner, job.out + (i * n + own.begin) * inner);
+      }
+    });
+  });
+}
+
+void compute(const CountTrue& job) {
+  parallel_each(std::ssize(job.ends), 0.05 * CountTrue::kBlock, [&](Index block) {
+    const Range own = block_of(std::ssize(job.mask), CountTrue::kBlock, block);
+    std::uint16_t count = 0;  // narrow, so that a vector holds many
+    for (Index i = own.begin; i < own.end; ++i) count += job.mask[i] != 0;
+    job.ends[block] = count;
+  });
+  std::partial_sum(job.ends.begin(), job.ends.end(), job.ends.begin());
+}
+
+void compute(const FindTrue& job) {
+  with_constant<1, 2, 3>(std::ssize(job.shape), [&](auto ndim) {
+    parallel_each(std::ssize(job.ends), 0.5 * CountTrue::kBlock, [&](Index block) {
+      const Range own = block_of(std::ssize(job.mask), CountTrue::kBlock, block);
+      const Range rows{block == 0 ? 0 : job.ends[block - 1], job.ends[block]};
+      if (rows.size() == 0) return;
+      // Every offset is written and only a true one is kept, which leaves no branch to miss.
+      std::array<std::uint16_t, CountTrue::kBlock> offsets{};
+      const std::uint8_t* mask = job.mask.data() + own.begin;
+      for (Index i = 0, kept = 0; i < own.size(); kept += mask[i++] != 0) offsets[kept] = i;
+
+      std::array<Index, Walk::kMostAxes> at;
+      Range line;  // the positions that share the coordinates in `at`
+      Index* out = job.out + rows.begin * ndim;
+      for (Index i = 0; i < rows.size(); ++i, out += ndim) {
+        const Index position = own.begin + offsets[i];
+        if (position >= line.end) {
+          Index rest = position;
+          for (Index axis = ndim - 1; axis >= 0; rest /= job.shape[axis--])
+            at[axis] = rest % job.shape[axis];
+          line = {position - at[ndim - 1], position - at[ndim - 1] + job.shape.back()};
+        }
+        for (Index axis = 0; axis < ndim - 1; ++axis) out[axis] = at[axis];
+        out[ndim - 1] = position - line.begin;
+      }
+    });
   });
 }
 
 }  // namespace
 
-FASTCLS_FLOAT_KERNEL(Transpose)
+FASTCLS_FLOAT_KERNEL(AddSlices)
+FASTCLS_KERNEL(TakeSlices)
+FASTCLS_KERNEL(CountTrue)
+FASTCLS_KERNEL(FindTrue)
 FASTCLS_KERNEL(GreatestId)
 FASTCLS_KERNEL(CopyRows)
 FASTCLS_KERNEL(CopyMany)

@@ -26,23 +26,34 @@ struct CopyMany {
   std::span<const CopyRows> copies;
 };
 
-// to[i] = from[i]' for each of `count` matrices, which lie a step apart.
-template <class T>
-struct Transpose {
-  Matrix<const T> from;
-  Matrix<T> to;
-  Index count, from_step, to_step;
+// The same rows from each of `count` dense matrices that follow one another.
+struct TakeSlices {
+  CopyRows first;
+  Index count;
 };
 
-// Calls body with `bytes` as a compile-time constant where that lets a copy be one instruction.
-template <class Body>
-void with_fixed_size(Index bytes, const Body& body) {
-  switch (bytes) {
-    case 1: return body(std::integral_constant<Index, 1>{});
-    case 4: return body(std::integral_constant<Index, 4>{});
-    case 8: return body(std::integral_constant<Index, 8>{});
-    default: return body(bytes);
-  }
-}
+// out (outer, n, inner) is zero but for slices (outer, ids, inner), added at their ids in float64.
+template <class T>
+struct AddSlices {
+  const T* slices;
+  Ids ids;
+  Index outer, n, inner;
+  T* out;
+};
+
+// How many elements of the mask are true up to the end of each block.
+struct CountTrue {
+  static constexpr Index kBlock = 2048;
+
+  std::span<const std::uint8_t> mask;
+  std::span<Index> ends;
+};
+
+// Their coordinates, a row each, in a dense mask of this shape.
+struct FindTrue {
+  std::span<const std::uint8_t> mask;
+  Ids ends, shape;
+  Index* out;
+};
 
 }  // namespace fastcls

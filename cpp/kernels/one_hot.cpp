@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "core/kernel.h"
-#include "kernels/indexing.h"
+#include "kernels/walk.h"
 
 namespace fastcls {
 namespace {
@@ -14,7 +14,7 @@ void compute(const OneHot& job) {
   constexpr Index kBlockBytes = 16 << 10;
   const Index block_rows = ceil_div(kBlockBytes, job.out.cols);
   const Nanoseconds per_row = (job.labels ? 0.5 : 0) + 0.01 * static_cast<double>(job.out.cols);
-  with_fixed_size(std::ssize(job.one), [&](auto bytes) {
+  with_constant<1, 4, 8>(std::ssize(job.one), [&](auto bytes) {
     parallel_for(job.out.rows, per_row, [&](Range range) {
       const auto [labels, one, out] = job;
       for (Index first = range.begin; first < range.end; first += block_rows) {
@@ -77,7 +77,7 @@ void add_pairs(const Scatter& job) {
 void compute(const Scatter& job) {
   if (job.mode == Scatter::add)
     return job.item_bytes == 4 ? add_pairs<float>(job) : add_pairs<double>(job);
-  with_fixed_size(job.item_bytes, [&](auto bytes) {
+  with_constant<1, 4, 8>(job.item_bytes, [&](auto bytes) {
     if (job.mode == Scatter::write) {
       for_pairs(job,
                 [=](std::byte* element, std::byte* value) { std::memcpy(element, value, bytes); });

@@ -27,49 +27,111 @@ void compute(const ArgMax<T>& job) {
   });
 }
 
+template <class T>
+using Key = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+
 // An unsigned integer that sorts as the value does.
 template <class T>
-std::uint64_t sort_key(T value) {
-  constexpr std::uint64_t kSign = std::uint64_t{1} << 63;
-  if constexpr (std::is_integral_v<T>) {
-    return static_cast<std::uint64_t>(value) ^ kSign;
-  } else {
-    if (std::isnan(value)) return ~std::uint64_t{0};
-    const auto bits = std::bit_cast<std::uint64_t>(value == 0 ? 0.0 : double{value});
-    return bits & kSign ? ~bits : bits | kSign;
+FASTCLS_INLINE Key<T> sort_key(T value, bool descending) {
+  constexpr Key<T> kAll = ~Key<T>{0}, kSign = kAll - kAll / 2;
+  const auto bits = std::bit_cast<Key<T>>(value);
+  Key<T> key = bits ^ kSign;
+  if constexpr (std::is_floating_point_v<T>) {
+    key = bits & kSign ? Key<T>{0} - bits : key;  // which makes one key of both zeros
+    key = std::isnan(value) ? kAll : key;
   }
+  return descending ? ~key : key;
+}
+
+// Where a line starts in an array whose middle axis has this size.
+Index start_of(Index line, Index size, Index inner) {
+  return inner == 1 ? line * size : line / inner * size * inner + line % inner;
+}
+
+// A value's rank is the number of values before it. Counting them takes n * n steps, but has no
+// branch to miss, and each lane of a vector counts for another line.
+constexpr Index kMostCounted = 128;
+
+template <class T>
+void order_by_counting(const Order<T>& job) {
+  using Keys = xsimd::batch<Key<T>>;
+  constexpr Index kLines = Keys::size;
+  const Index n = job.n, inner = job.inner, lines = job.outer * inner;
+  const Range ranks = job.ranks;
+  parallel_each(ceil_div(lines, kLines), (kLines + 0.3 * n) * n, [&](Index group) {
+    const Range own = block_of(lines, kLines, group);
+    std::array<Index, kLines> from, to;
+    for (Index lane = 0; lane < kLines; ++lane) {
+      const Index line = std::min(own.begin + lane, own.end - 1);
+      from[lane] = start_of(line, n, inner);
+      to[lane] = start_of(line, ranks.size(), inner) - ranks.begin * inner;
+    }
+    std::array<Keys, kMostCounted> keys;
+    std::array<T, kLines> values;
+    std::array<Key<T>, kLines> lanes;
+    for (Index i = 0; i < n; ++i) {
+      for (Index lane = 0; lane < kLines; ++lane) values[lane] = job.x[from[lane] + i * inner];
+#pragma omp simd
+      for (Index lane = 0; lane < kLines; ++lane)
+        lanes[lane] = sort_key(values[lane], job.descending);
+      keys[i] = Keys::load_unaligned(lanes.data());
+    }
+    for (Index i = 0; i < n; ++i) {
+      Keys before(0), after(0);
+      for (Index j = 0; j < i; ++j) before = incr_if(before, keys[j] <= keys[i]);
+      for (Index j = i + 1; j < n; ++j) after = incr_if(after, keys[j] < keys[i]);
+      (before + after).store_unaligned(lanes.data());
+      Index unwanted = 0;
+      for (Index lane = 0; lane < kLines; ++lane) {
+        const auto rank = static_cast<Index>(lanes[lane]);
+        const bool wanted = static_cast<std::uint64_t>(rank - ranks.begin) <
+                            static_cast<std::uint64_t>(ranks.size());
+        *(wanted ? job.out + (to[lane] + rank * inner) : &unwanted) = i;
+      }
+    }
+  });
+}
+
+template <class T>
+using Item = std::pair<Key<T>, Index>;
+
+// A stable sort by one byte after another, as far as the keys differ. The result is in either span.
+template <class T>
+std::span<Item<T>> radix_sort(std::span<Item<T>> items, std::span<Item<T>> spare) {
+  const auto range = std::ranges::minmax(items, {}, &Item<T>::first);
+  const Key<T> least = range.min.first;
+  for (int shift = 0; shift < static_cast<int>(std::bit_width(range.max.first - least));
+       shift += 8) {
+    const auto digit = [=](const Item<T>& item) { return (item.first - least) >> shift & 255; };
+    std::array<Index, 256> starts{};
+    for (const Item<T>& item : items) ++starts[digit(item)];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), Index{0});
+    for (const Item<T>& item : items) spare[starts[digit(item)]++] = item;
+    std::swap(items, spare);
+    check_interrupt();
+  }
+  return items;
 }
 
 template <class T>
 void compute(const Order<T>& job) {
-  using Item = std::pair<std::uint64_t, Index>;
-  constexpr Index kFewCols = 32;  // counting ranks has no branch to miss, but takes n * n steps
-  const Index cols = job.x.cols, count = job.out.cols;
-  const std::uint64_t flip = job.descending ? ~std::uint64_t{0} : 0;
-  parallel_each(job.x.rows, 10 + 5 * static_cast<double>(cols), [&](Index row) {
-    const T* x = job.x[row];
-    Index* out = job.out[row];
-    if (cols <= kFewCols) {
-      std::array<std::uint64_t, kFewCols> keys;
-      for (Index i = 0; i < cols; ++i) keys[i] = sort_key(x[i]) ^ flip;
-      for (Index i = 0; i < cols; ++i) {
-        Index rank = 0;
-        for (Index j = 0; j < cols; ++j)
-          rank += (keys[j] < keys[i]) | ((keys[j] == keys[i]) & (j < i));
-        if (rank < count) out[rank] = i;
-      }
-      return;
-    }
-    if (row % 64 == 63) check_interrupt();
-    const Scratch<Item> scratch(cols);
-    const std::span items(scratch.data(), cols);
-    for (Index i = 0; i < cols; ++i) items[i] = {sort_key(x[i]) ^ flip, i};
-    if (count * 8 < cols) {
-      std::ranges::partial_sort(items, items.begin() + count);
+  const Index n = job.n, inner = job.inner, lines = job.outer * inner;
+  const Range ranks = job.ranks;
+  // A heap of the first few is quickest while most values fail to enter it.
+  const bool few = ranks.end * 32 < n;
+  if (n <= kMostCounted && !few) return order_by_counting(job);
+  parallel_each(lines, (few ? 2.0 : 10.0) * n, [&](Index line) {
+    const Scratch<Item<T>> scratch(few ? 1 : 2, n);
+    std::span items(scratch.data(), n);
+    const T* x = job.x + start_of(line, n, inner);
+    for (Index i = 0; i < n; ++i) items[i] = {sort_key(x[i * inner], job.descending), i};
+    if (few) {
+      std::ranges::partial_sort(items, items.begin() + ranks.end);
     } else {
-      std::ranges::sort(items);
+      items = radix_sort<T>(items, std::span(scratch.data() + n, n));
     }
-    for (Index i = 0; i < count; ++i) out[i] = items[i].second;
+    Index* out = job.out + start_of(line, ranks.size(), inner);
+    for (Index i = 0; i < ranks.size(); ++i) out[i * inner] = items[ranks.begin + i].second;
   });
 }
 

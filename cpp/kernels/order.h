@@ -17,12 +17,15 @@ struct ArgMax {
   Index* out;
 };
 
-// The columns of the first K values of each row of x (N, C), once sorted, as out (N, K).
+// Sorts a dense x (outer, n, inner) along its middle axis, and gives the positions of the values
+// whose ranks are in `ranks`, as out (outer, ranks, inner).
 template <class T>
 struct Order {
-  Matrix<const T> x;
+  const T* x;
+  Index outer, n, inner;
   bool descending;
-  Matrix<Index> out;
+  Range ranks;
+  Index* out;
 };
 
 }  // namespace fastcls

@@ -15,6 +15,8 @@ __all__: list[str] = [
     "adagrad",
     "adam",
     "adamax",
+    "add_slices",
+    "addresses",
     "allocate",
     "argmax",
     "assign",
@@ -29,7 +31,9 @@ __all__: list[str] = [
     "cross_entropy",
     "dropout",
     "empty_cache",
+    "evaluate",
     "expand_table",
+    "from_the_front",
     "gather",
     "get_num_threads",
     "grouped_linear",
@@ -42,6 +46,7 @@ __all__: list[str] = [
     "matmul",
     "merge_rows",
     "most_argmax_columns",
+    "nonzero",
     "normalize",
     "normalize_backward",
     "one_hot",
@@ -54,7 +59,9 @@ __all__: list[str] = [
     "radam",
     "recurrent",
     "recurrent_backward",
+    "reduce",
     "rmsprop",
+    "scan",
     "scatter",
     "select_isa",
     "set_num_threads",
@@ -63,9 +70,9 @@ __all__: list[str] = [
     "softmax_backward",
     "sparse_descent",
     "sparse_product",
-    "sum",
     "sum_of_squares",
     "take_rows",
+    "take_slices",
     "version",
     "where",
 ]
@@ -132,6 +139,12 @@ def adamax(
     beta2: typing.SupportsFloat | typing.SupportsIndex,
     eps: typing.SupportsFloat | typing.SupportsIndex,
 ) -> None: ...
+def add_slices(
+    slices: numpy.typing.NDArray[typing.Any],
+    ids: numpy.typing.NDArray[typing.Any],
+    size: typing.SupportsInt | typing.SupportsIndex,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def addresses(x: numpy.typing.NDArray[typing.Any]) -> tuple[int, int, int]: ...
 def allocate(
     shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
     like: numpy.typing.NDArray[typing.Any],
@@ -154,7 +167,7 @@ def check_indices(
     size: typing.SupportsInt | typing.SupportsIndex,
 ) -> None: ...
 def combine(
-    operator: str,
+    function: str,
     a: numpy.typing.NDArray[typing.Any],
     b: numpy.typing.NDArray[typing.Any],
     out: numpy.typing.NDArray[typing.Any] | None,
@@ -187,6 +200,13 @@ def dropout(
     seed: typing.SupportsInt | typing.SupportsIndex,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def empty_cache() -> None: ...
+def evaluate(
+    function: str,
+    a: numpy.typing.NDArray[typing.Any],
+    b: numpy.typing.NDArray[typing.Any] | None = None,
+    c: numpy.typing.NDArray[typing.Any] | None = None,
+    d: numpy.typing.NDArray[typing.Any] | None = None,
+) -> numpy.typing.NDArray[typing.Any]: ...
 def expand_table(
     numbers: numpy.typing.NDArray[typing.Any],
     ids: numpy.typing.NDArray[typing.Any],
@@ -194,6 +214,9 @@ def expand_table(
     hot: typing.SupportsInt | typing.SupportsIndex,
     ramps: numpy.typing.NDArray[typing.Any] | None = None,
     bounds: numpy.typing.NDArray[typing.Any] | None = None,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def from_the_front(
+    index: numpy.typing.NDArray[typing.Any], size: typing.SupportsInt | typing.SupportsIndex
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def gather(
     x: numpy.typing.NDArray[typing.Any],
@@ -270,6 +293,7 @@ def merge_rows(
     rows: typing.SupportsInt | typing.SupportsIndex,
     padding: typing.SupportsInt | typing.SupportsIndex,
 ) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]]: ...
+def nonzero(mask: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
 def normalize(
     x: numpy.typing.NDArray[typing.Any],
     weight: numpy.typing.NDArray[typing.Any] | None,
@@ -299,6 +323,8 @@ def one_hot(
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def order(
     x: numpy.typing.NDArray[typing.Any],
+    dim: typing.SupportsInt | typing.SupportsIndex,
+    first: typing.SupportsInt | typing.SupportsIndex,
     count: typing.SupportsInt | typing.SupportsIndex,
     descending: bool,
 ) -> numpy.typing.NDArray[typing.Any]: ...
@@ -379,6 +405,14 @@ def recurrent_backward(
     grad_c: numpy.typing.NDArray[typing.Any] | None,
     needs: collections.abc.Sequence[typing.Any],
 ) -> list[numpy.typing.NDArray[typing.Any] | None]: ...
+def reduce(
+    fold: str,
+    x: numpy.typing.NDArray[typing.Any],
+    first: typing.SupportsInt | typing.SupportsIndex,
+    last: typing.SupportsInt | typing.SupportsIndex,
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    divisor: typing.SupportsFloat | typing.SupportsIndex,
+) -> numpy.typing.NDArray[typing.Any]: ...
 def rmsprop(
     entries: list[typing.Any],
     lr: typing.SupportsFloat | typing.SupportsIndex,
@@ -389,6 +423,12 @@ def rmsprop(
     momentum: typing.SupportsFloat | typing.SupportsIndex,
     centered: bool,
 ) -> None: ...
+def scan(
+    x: numpy.typing.NDArray[typing.Any],
+    dim: typing.SupportsInt | typing.SupportsIndex,
+    product: bool,
+    backwards: bool,
+) -> numpy.typing.NDArray[typing.Any]: ...
 def scatter(
     out: numpy.typing.NDArray[typing.Any],
     dim: typing.SupportsInt | typing.SupportsIndex,
@@ -430,21 +470,18 @@ def sparse_product(
     values: numpy.typing.NDArray[typing.Any],
     spans: numpy.typing.NDArray[typing.Any],
 ) -> numpy.typing.NDArray[typing.Any]: ...
-def sum(
-    x: numpy.typing.NDArray[typing.Any],
-    first: typing.SupportsInt | typing.SupportsIndex,
-    last: typing.SupportsInt | typing.SupportsIndex,
-    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
-    divisor: typing.SupportsFloat | typing.SupportsIndex,
-) -> numpy.typing.NDArray[typing.Any]: ...
 def sum_of_squares(arrays: collections.abc.Sequence[numpy.typing.NDArray[typing.Any]]) -> float: ...
 def take_rows(
     operation: str, table: numpy.typing.NDArray[typing.Any], ids: numpy.typing.NDArray[typing.Any]
+) -> numpy.typing.NDArray[typing.Any]: ...
+def take_slices(
+    x: numpy.typing.NDArray[typing.Any], ids: numpy.typing.NDArray[typing.Any]
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def where(
     mask: numpy.typing.NDArray[typing.Any],
     a: numpy.typing.NDArray[typing.Any],
     b: numpy.typing.NDArray[typing.Any],
+    out: numpy.typing.NDArray[typing.Any] | None,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 
 compiler: str

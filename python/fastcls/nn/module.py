@@ -10,10 +10,10 @@ from typing import Any, NamedTuple, Self
 from fastcls.nn.parameter import Parameter
 from fastcls.optim.optimizer import clear_gradients
 from fastcls.tensors import Tensor, dtypes
+from fastcls.tensors.creation import requested_dtype
 from fastcls.tensors.device import left_out
 from fastcls.tensors.record import to_array, to_tensor, wrap
 from fastcls.tensors.tape import mark_written
-from fastcls.tensors.tensor import requested_dtype
 
 
 class IncompatibleKeys(NamedTuple):

@@ -8,17 +8,19 @@ import numpy as np
 
 from fastcls import _core
 from fastcls.ops import memory
-from fastcls.ops.op import Array, Grads, Needs, Op, Saved, quietly
-from fastcls.ops.reduction import sum_to_shape
+from fastcls.ops.op import Array, Grads, Needs, Op, Saved
+from fastcls.ops.reductions import sum_to_shape
 from fastcls.ops.rows import Rows
 
 Key: TypeAlias = tuple[Any, ...]
+
+_SPARSE = 8  # with under one place in this many, sorting them costs less than a pass over all
 
 
 def _add_at(shape: tuple[int, ...], basic: Key, advanced: Key, values: Array) -> Array:
     """Return zeros of `shape` with `values` added at an index, which may repeat places."""
     size = math.prod(shape)
-    if values.size * 8 >= size or size < 4096:
+    if values.size * _SPARSE >= size or size < 4096:
         positions = np.arange(size).reshape(shape)[basic][advanced]
         sums = np.bincount(positions.ravel(), values.ravel(), size)  # in float64
         return memory.copy(sums.reshape(shape), values.dtype)
@@ -44,31 +46,55 @@ def _index_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return (by_x,)
 
 
-def _as_matrix(x: Array, leading: int = 1) -> Array:
-    return x.reshape(math.prod(x.shape[:leading]), math.prod(x.shape[leading:]))
-
-
-def _take(needs: Needs, x: Array, ids: Array) -> tuple[Array, Saved]:
-    if x.ndim == 2:
-        return _core.take_rows("index", x, ids), (x.shape, ids)
-    rows = _core.take_rows("index", _as_matrix(x), ids)
-    return rows.reshape(ids.shape + x.shape[1:]), (x.shape, ids)
+def _take(needs: Needs, x: Array, ids: Array, first: int, stop: int) -> tuple[Array, Saved]:
+    shape = x.shape
+    if len(shape) == 2 and first == 0 and stop == 1:
+        return _core.take_rows("index", x, ids), (shape, ids, None)
+    before, after = shape[:first], shape[stop:]
+    sizes = math.prod(before), math.prod(shape[first:stop]), math.prod(after)
+    y = _core.take_slices(x.reshape(sizes), ids)
+    return y.reshape(before + ids.shape + after), (shape, ids, sizes)
 
 
 def _take_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
-    shape, ids = saved
-    rows = Rows.merge(ids.ravel(), _as_matrix(grad, ids.ndim), shape[0])
-    return (rows if len(shape) == 2 else rows.dense().reshape(shape),)
+    shape, ids, sizes = saved
+    outer, size, inner = sizes or (1, *shape)
+    slices = grad.reshape(outer, ids.size, inner)
+    if sizes and (outer != 1 or ids.size * _SPARSE >= size):
+        return (_core.add_slices(slices, ids.ravel(), size).reshape(shape),)
+    rows = Rows.merge(ids.ravel(), slices[0], size)
+    return (rows.dense().reshape(shape) if sizes else rows,)
 
 
-@quietly
+def _add_slices(
+    needs: Needs, slices: Array, ids: Array, axis: int, shape: tuple[int, ...]
+) -> tuple[Array, Saved]:
+    sizes = math.prod(shape[:axis]), len(ids), math.prod(shape[axis + 1 :])
+    return _core.add_slices(slices.reshape(sizes), ids, shape[axis]).reshape(shape), (ids, axis)
+
+
+def _add_slices_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    ids, axis = saved
+    return (_take(needs, grad, ids, axis, axis + 1)[0],)
+
+
+def _put(x: Array, advanced: Key | None, value: Array) -> None:
+    if advanced is None and value.ndim <= x.ndim:
+        _core.assign(x, value)
+    elif advanced and _is_mask(advanced[0], x) and len(advanced) == 1 and value.ndim == 0:
+        _core.where(advanced[0], value, x, x)
+    else:
+        x[advanced or ...] = value
+
+
+def _is_mask(item: Any, x: Array) -> bool:
+    return isinstance(item, np.ndarray) and item.dtype.kind == "b" and item.shape == x.shape
+
+
 def _assign(
     needs: Needs, x: Array, value: Array, basic: Key, advanced: Key | None
 ) -> tuple[Array, Saved]:
-    if advanced is None and value.ndim <= x[basic].ndim:
-        _core.assign(x[basic], value)
-    else:
-        x[basic][advanced or ...] = value
+    _put(x[basic], advanced, value)
     return x, (value.shape, basic, advanced)
 
 
@@ -77,7 +103,7 @@ def _assign_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     by_x = by_value = None
     if needs[0]:
         by_x = memory.copy(grad)
-        by_x[basic][advanced or ...] = 0
+        _put(by_x[basic], advanced, np.zeros((), grad.dtype))
     if needs[1]:
         by_value = sum_to_shape(np.asarray(grad[basic][advanced or ...]), value_shape)
     return by_x, by_value
@@ -85,7 +111,8 @@ def _assign_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 def _cat(needs: Needs, *arguments: Any) -> tuple[Array, Saved]:
     *parts, axis = arguments
-    return _core.concatenate(parts, axis), ([part.shape[axis] for part in parts], axis)
+    joined = _core.concatenate(parts, axis)
+    return joined, ([part.shape[axis] for part in parts], axis) if any(needs) else ()
 
 
 def _cat_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
@@ -104,8 +131,8 @@ def _stack(needs: Needs, *arguments: Any) -> tuple[Array, Saved]:
 
 
 def _stack_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
-    parts = np.moveaxis(grad, saved[0], 0)
-    return [parts[i, ...] for i in range(len(parts))]
+    before = (slice(None),) * saved[0]
+    return [grad[(*before, i, ...)] for i in range(len(needs))]
 
 
 def _split(needs: Needs, x: Array, keys: list[Key]) -> tuple[tuple[Array, ...], Saved]:
@@ -123,7 +150,9 @@ def _split_backward(grads: list[Array | None], saved: Saved, needs: Needs) -> Gr
 index = Op("indexing", _index, _index_backward, fresh=True, light=True)
 """`x[basic][advanced]`: a view by integers and slices, then any index arrays."""
 take = Op("indexing", _take, _take_backward, fresh=True)
-"""`x[ids]`, for ids that are not negative."""
+"""`forward(needs, x, ids, first, stop)`: indexes axes `first:stop` as one. No id is negative."""
+add_slices = Op("index_add", _add_slices, _add_slices_backward, fresh=True)
+"""`forward(needs, slices, ids, axis, shape)`: zeros of `shape`, with floats added at `ids`."""
 assign_ = Op("assignment", _assign, _assign_backward, light=True)
 """`x[basic][advanced] = value`, written into `x`."""
 cat = Op("cat", _cat, _cat_backward, light=True)

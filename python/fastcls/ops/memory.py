@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastcls import _core
-from fastcls.ops.op import Array, quietly
+from fastcls.ops.op import Array
 
 ONE: dict[Any, Array] = {
     np.dtype(code): np.broadcast_to(np.ones((), code), ())
@@ -25,14 +25,17 @@ def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
 
 def copy(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
     """Return a C-contiguous copy, cast to `dtype` if one is given."""
-    if dtype is None or dtype == array.dtype:
-        return _core.copy(array, array)
-    return (_copy_quietly if array.dtype.kind == "f" else _core.copy)(array, ONE[dtype])
+    return _core.copy(array, array if dtype is None else ONE[dtype])
 
 
-_copy_quietly = quietly(_core.copy)
-assign = quietly(_core.assign)
-"""`to[...] = values`"""
+def cast(array: Array, dtype: np.dtype[Any]) -> Array:
+    """Return the array if it has this dtype, and otherwise a copy that has."""
+    return array if array.dtype == dtype else copy(array, dtype)
+
+
+def full(shape: Sequence[int], value: Array) -> Array:
+    """Return a new array of the dtype of `value`, which is broadcast to fill it."""
+    return _core.copy(_core.broadcast(value, shape), value)
 
 
 def owner(array: Array) -> Array:

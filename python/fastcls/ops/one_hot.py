@@ -7,7 +7,7 @@ import numpy as np
 from fastcls import _core
 from fastcls.ops import memory
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
-from fastcls.ops.reduction import sum_to_shape
+from fastcls.ops.reductions import sum_to_shape
 
 _LONGEST_SUM = 256  # terms that float32 adds in a chain without drifting
 
@@ -47,7 +47,7 @@ def _spread(x: Array, index: Array, axis: int, shape: tuple[int, ...]) -> Array:
     _core.scatter(sums, axis, index, x, True)
     if x.dtype.kind != "f" and abs(sums).max(initial=0) >= 2**53:
         raise ValueError("scatter_add: sums of integers are limited to 2**53")
-    return sums.astype(x.dtype, copy=False)
+    return memory.cast(sums, x.dtype)
 
 
 scatter_ = Op("scatter_", _scatter, _scatter_backward, fresh=True)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from fastcls import _core
-from fastcls.ops import memory
 from fastcls.ops.op import Array
 
 
@@ -16,14 +15,37 @@ def position_of_extreme(x: Array, axis: int | None, least: bool) -> Array:
         and 0 < x.shape[axis] <= _core.most_argmax_columns
     ):
         return _core.argmax(x, axis, least)
-    return np.asarray((np.argmin if least else np.argmax)(x, axis, keepdims=True))
+    return np.asarray(x.argmin(axis, keepdims=True) if least else x.argmax(axis, keepdims=True))
 
 
 def order(x: Array, axis: int, count: int, descending: bool) -> Array:
     """Return the first `count` positions along `axis` after a stable sort. NaN is greatest."""
     if x.ndim == 0:
         return np.zeros((), np.int64)
-    if axis == x.ndim - 1:
-        return _core.order(x, count, descending)
-    found = _core.order(x.swapaxes(axis, -1), count, descending).swapaxes(axis, -1)
-    return memory.copy(found)
+    if count == 1 and descending and x.size:
+        return position_of_extreme(x, axis, False)
+    return _core.order(x, axis, 0, count, descending)
+
+
+def position_of_median(x: Array, axis: int) -> Array:
+    """Return where the lower median is along `axis`, which is kept. NaN wins."""
+    if x.ndim == 0:
+        return np.zeros((), np.int64)
+    middle = _core.order(x, axis, (x.shape[axis] - 1) // 2, 1, False)
+    nans = _core.evaluate("isnan", x)
+    if not np.count_nonzero(nans):
+        return middle
+    return np.where(nans.any(axis, keepdims=True), nans.argmax(axis, keepdims=True), middle)
+
+
+def position_of_mode(x: Array, axis: int) -> Array:
+    """Return the last position of the commonest value along `axis`; of several, the least's."""
+    if x.ndim == 0:
+        return np.zeros((), np.int64)
+    size = x.shape[axis]
+    positions = order(x, axis, size, False)
+    values = _core.gather(x, axis, positions).swapaxes(axis, -1)
+    ranks, starts = np.arange(size), np.zeros(values.shape, np.int64)
+    starts[..., 1:] = (values[..., 1:] != values[..., :-1]) * ranks[1:]
+    longest = (ranks - np.maximum.accumulate(starts, -1)).argmax(-1, keepdims=True)
+    return _core.gather(positions, axis, longest.swapaxes(axis, -1))

@@ -4,12 +4,13 @@
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fastcls import _core
 from fastcls.ops import memory
-from fastcls.ops.op import Array, Op
+from fastcls.ops.op import Array, Needs, Op, Saved
 
 
 def packed_positions(
@@ -32,11 +33,27 @@ def _pack(padded: Array, positions: Array) -> Array:
 def _pad(packed: Array, positions: Array, leading: tuple[int, int], value: float) -> Array:
     features = packed.shape[1:]
     width = math.prod(features)
-    rows = memory.zeros((leading[0] * leading[1], width), packed.dtype)
-    if value != 0:
-        rows[...] = value
+    rows = memory.full((leading[0] * leading[1], width), np.array(value).astype(packed.dtype))
     _core.put_rows(rows, positions, packed.reshape(len(packed), width))
     return rows.reshape(leading + features)
+
+
+def _stack_padded(needs: Needs, *arguments: Any) -> tuple[Array, Saved]:
+    *parts, value, batch_first, left = arguments
+    steps, features = max(map(len, parts)), max(parts, key=len).shape[1:]
+    leading = (len(parts), steps) if batch_first else (steps, len(parts))
+    padded, keys = memory.full(leading + features, value), []
+    for i, part in enumerate(parts):
+        own = slice(steps - len(part), None) if left else slice(len(part))
+        keys.append(key := (i, own) if batch_first else (own, i))
+        if len(part) and part.shape[1:] != features:
+            raise ValueError(
+                f"pad_sequence: sequence {i} has shape {part.shape}, but the longest has "
+                f"{(steps, *features)}; only their lengths may differ"
+            )
+        if len(part):
+            _core.assign(padded[key], part)
+    return padded, (keys, [part.shape for part in parts])
 
 
 pack = Op(
@@ -55,3 +72,10 @@ pad = Op(
     light=True,
 )
 """`forward(needs, packed, positions, leading, value)`"""
+stack_padded = Op(
+    "pad_sequence",
+    _stack_padded,
+    lambda grad, saved, needs: [grad[key].reshape(s) for key, s in zip(*saved, strict=True)],
+    light=True,
+)
+"""`forward(needs, *sequences, value, batch_first, left)`, in the dtype of `value`."""

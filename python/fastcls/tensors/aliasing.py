@@ -10,30 +10,36 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from fastcls.ops import indexing, memory, shape
+from fastcls import _core, tensors
+from fastcls.ops import memory, windows
 from fastcls.ops.op import Array, Op
 from fastcls.tensors import dtypes, tape
-from fastcls.tensors import tensor as _class
 from fastcls.tensors.grad_mode import enable_grad, mode
-from fastcls.tensors.record import apply, wrap
+from fastcls.tensors.record import apply, record, to_tensor, wrap
 
 if TYPE_CHECKING:
-    from fastcls.tensors.tensor import Tensor, View
+    from fastcls.tensors import Tensor, View
+
+_new = object.__new__
 
 
-def as_view(result: Tensor, source: Tensor) -> Tensor:
-    """Tie `result` to `source`, whose memory it shares."""
-    return view_of(source, result._array, result._node)
+def apply_view(op: Op, input: Tensor, *options: Any) -> Tensor:
+    """`apply` for an operation whose output shares the memory of its one input."""
+    if not isinstance(input, tensors.Tensor):
+        input = to_tensor(input)
+    node = input._node
+    array, saved = op.forward((node,), input._array, *options)
+    return view_of(input, array, node and record(op, (node,), array, saved)._node)
 
 
 def view_of(source: Tensor, array: Array, node: tape.Node | tape.Leaf | None) -> Tensor:
-    view = _class.View.__new__(_class.View)
+    """Return a tensor over `array`, tied to `source`, whose memory it shares."""
+    view = _new(tensors.View)
     view._array = array
     view._leaf = None
     view._own_node = node
-    view._base = base = source._base if type(source) is _class.View else source
+    view._base = base = source._base if type(source) is tensors.View else source
     view._base_node = base._node
     return view
 
@@ -49,27 +55,8 @@ def renew_node(view: View) -> tape.Node | tape.Leaf | None:
         and memory.same_owner(view._array, base._array)
     ):
         with enable_grad():
-            view._own_node = apply(indexing.index, (_flat(base),), (...,), _positions(view))._node
+            view._own_node = apply(windows.read, (base,), view._array)._node
     return view._own_node
-
-
-def _flat(tensor: Tensor) -> Tensor:
-    return apply(shape.reshape, (tensor,), -1)
-
-
-def _positions(view: View) -> tuple[Array]:
-    """Return the index of the view's elements in its flattened base."""
-    base = view._base._array
-    low, high = np.lib.array_utils.byte_bounds(base)
-    numbers = np.empty((high - low) // base.itemsize, np.int64)
-
-    def laid_out_as(array: Array) -> Array:
-        start = (array.ctypes.data - low) // base.itemsize
-        strides = [stride // base.itemsize * numbers.itemsize for stride in array.strides]
-        return as_strided(numbers[start:], array.shape, strides)
-
-    laid_out_as(base)[...] = np.arange(base.size).reshape(base.shape)
-    return (laid_out_as(view._array).copy(),)
 
 
 def check_writable(name: str, target: Tensor) -> None:
@@ -79,7 +66,7 @@ def check_writable(name: str, target: Tensor) -> None:
 
 
 def check_not_leaf(name: str, target: Tensor) -> None:
-    base = target._base if type(target) is _class.View else target
+    base = target._base if type(target) is tensors.View else target
     if not mode.recording:
         return
     if target._node is None and base._node is not None:
@@ -100,10 +87,9 @@ def _adopt(target: Tensor, result: Tensor) -> Tensor:
     tape.mark_written((target._array,))
     if not isinstance(node, tape.Node) or target._array.dtype.kind != "f":
         return target
-    if type(target) is _class.View and memory.same_owner(target._array, target._base._array):
+    if type(target) is tensors.View and memory.same_owner(target._array, target._base._array):
         base = target._base
-        flat = apply(indexing.assign_, (_flat(base), result), (...,), _positions(target))
-        base._node = apply(shape.reshape, (flat,), base._array.shape)._node
+        base._node = apply(windows.write, (base, result))._node
     target._node = node
     return target
 
@@ -128,7 +114,7 @@ def overwrite(name: str, target: Tensor, result: Tensor) -> Tensor:
             item.copy() if isinstance(item, np.ndarray) and memory.same_owner(item, array) else item
             for item in node.saved
         )
-    memory.assign(array, values)
+    _core.assign(array, values)
     return _adopt(target, wrap(array, node))
 
 

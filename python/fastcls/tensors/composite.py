@@ -2,46 +2,19 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcls.ops import one_hot
-from fastcls.tensors import creation, elementwise, reductions, shapes
-from fastcls.tensors.record import apply, to_array, to_tensor
+from fastcls.ops import indexing, one_hot
+from fastcls.ops import shapes as shape_ops
+from fastcls.ops.op import Array
+from fastcls.tensors import creation, elementwise, shapes
+from fastcls.tensors.record import apply, to_array, to_tensor, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
-
-
-def _diagonal_index(rows: int, cols: int, offset: int) -> tuple[Any, Any]:
-    steps = np.arange(max(0, -offset), min(rows, cols - offset))
-    return steps, steps + offset
-
-
-def diagonal(input: Tensor, offset: int = 0) -> Tensor:
-    """Return a read-only copy of a matrix's diagonal, or of the one `offset` above it."""
-    input = to_tensor(input)
-    if input.ndim != 2:
-        raise ValueError(f"diagonal: the tensor has shape {input._array.shape}, but must be 2-D")
-    result = input[_diagonal_index(input.size(0), input.size(1), offset)]
-    result._array.flags.writeable = False  # in PyTorch a write would reach the matrix
-    return result
-
-
-def diag(input: Tensor, diagonal: int = 0) -> Tensor:
-    """Return the diagonal of a matrix, or the matrix that has a vector as its diagonal."""
-    input = to_tensor(input)
-    if input.ndim == 2:
-        return input[_diagonal_index(input.size(0), input.size(1), diagonal)]
-    if input.ndim != 1:
-        raise ValueError(f"diag: the tensor has shape {input._array.shape}, but must be 1-D or 2-D")
-    size = len(input) + abs(diagonal)
-    matrix = input.new_zeros(size, size)
-    matrix[_diagonal_index(size, size, diagonal)] = input
-    return matrix
 
 
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
@@ -59,25 +32,69 @@ def vstack(tensors: Sequence[Tensor]) -> Tensor:
 def repeat_interleave(input: Tensor, repeats: Any, dim: int | None = None) -> Tensor:
     """Repeat each slice along `dim`, or each element, `repeats` times: one count, or one each."""
     input, dim = (shapes.flatten(input), 0) if dim is None else (to_tensor(input), dim)
-    return input.index_select(dim, np.arange(input.size(dim)).repeat(to_array(repeats)))
+    size = input.size(dim)
+    if type(repeats) is not int or repeats < 0:
+        return input.index_select(dim, np.arange(size).repeat(to_array(repeats)))
+    axis = shapes.axis_of(dim, input.ndim)
+    before, after = input._array.shape[:axis], input._array.shape[axis + 1 :]
+    spaced = apply(shape_ops.reshape, (input,), (*before, size, 1, *after))
+    repeated = shapes.clone(apply(shape_ops.expand, (spaced,), (*before, size, repeats, *after)))
+    return apply(shape_ops.reshape, (repeated,), (*before, size * repeats, *after))
 
 
-def pad(
-    input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
-) -> Tensor:
-    """Add `value` (0) before and after the last dimensions, by pairs in `pad`, last first."""
+def tile(input: Tensor, *dims: Any) -> Tensor:
+    """`repeat`, except that too few counts apply to the last dimensions."""
+    input, counts = to_tensor(input), shapes.sizes(dims)
+    return shapes.repeat(input, (1,) * (input.ndim - len(counts)) + counts)
+
+
+def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
+    """Shift along `dims`, or along the flattened tensor. What leaves one end enters the other."""
     input = to_tensor(input)
-    if mode != "constant" or len(pad) % 2 or len(pad) > 2 * input.ndim:
-        raise ValueError(
-            f"pad: takes mode 'constant' and at most {input.ndim} pairs, not {mode!r} and {pad}"
-        )
-    pairs = [(0, 0)] * (input.ndim - len(pad) // 2) + [*zip(pad[-2::-2], pad[::-2], strict=True)]
-    # A negative amount cuts instead.
-    kept = input[tuple(slice(max(0, -a), min(0, b) or None) for a, b in pairs)]
-    added = [(max(0, a), size, max(0, b)) for (a, b), size in zip(pairs, kept.shape, strict=True)]
-    result = creation.full([sum(parts) for parts in added], value or 0, dtype=input.dtype)
-    result[tuple(slice(before, before + size) for before, size, _ in added)] = kept
-    return result
+    if dims is None:
+        return roll(input.reshape(-1), shifts, 0).reshape(input.shape)
+    shifts, dims = shapes.sizes((shifts,)), shapes.sizes((dims,))
+    if len(shifts) != len(dims) or not dims:
+        raise ValueError(f"roll: shifts is {shifts} and dims is {dims}, but they must pair up")
+    for shift, dim in zip(shifts, dims, strict=True):
+        size = input.size(dim)
+        moved = shift % (size or 1)
+        input = shapes.cat(input.split((size - moved, moved), dim)[::-1], dim)
+    return input
+
+
+def ravel(input: Tensor) -> Tensor:
+    """Return the elements in one contiguous dimension."""
+    return to_tensor(input).contiguous().reshape(-1)
+
+
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split one dimension into several. One of `sizes` may be -1."""
+    old = to_array(input).shape
+    axis = shapes.axis_of(dim, len(old))
+    return shapes.reshape(input, (*old[:axis], *sizes, *old[axis + 1 :]))
+
+
+def _lower(name: str, input: Tensor, diagonal: int) -> Array:
+    shape = to_array(input).shape
+    if len(shape) < 2:
+        raise ValueError(f"{name}: the tensor has shape {shape}, but must be at least 2-D")
+    return np.arange(shape[-1]) <= np.arange(diagonal, shape[-2] + diagonal)[:, None]
+
+
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Zero what is above a diagonal of the last two dimensions."""
+    return elementwise.where(_lower("tril", input, diagonal), input, False)
+
+
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Zero what is below a diagonal of the last two dimensions."""
+    return elementwise.where(_lower("triu", input, diagonal - 1), False, input)
+
+
+def trace(input: Tensor) -> Tensor:
+    """Return the sum of a matrix's diagonal."""
+    return shapes.diagonal(input).sum()
 
 
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
@@ -89,29 +106,52 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     )
 
 
-def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-    """Return the middle element, the lower of two; with `dim`, values and indices. NaN wins."""
-    if dim is None:
-        return median(shapes.flatten(input), 0).values
-    values, indices = reductions.sort(input, dim)
-    length = values.size(dim)
-    rank = elementwise.where(values.isnan().any(dim, True), length - 1, (length - 1) // 2)
-    found = [part.gather(dim, rank) for part in (values, indices)]
-    return reductions.ValuesAndIndices(*[part if keepdim else part.squeeze(dim) for part in found])
-
-
-def nan_to_num(
-    input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+def index_add(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
-    """Replace NaN, and infinities: by default with the greatest and least finite numbers."""
-    input = to_tensor(input)
-    replaced = np.nan_to_num(input._array, nan=nan, posinf=posinf, neginf=neginf)
-    return elementwise.where(input.isfinite(), input, np.asarray(replaced))
+    """Return `input` with the slices of `source` along `dim`, times `alpha`, added at `index`."""
+    input, ids = to_tensor(input), to_array(index)
+    source, axis = creation.as_tensor(source, input.dtype), shapes.axis_of(dim, input.ndim)
+    shape = input._array.shape
+    wanted = (*shape[:axis], ids.size, *shape[axis + 1 :])
+    if ids.ndim > 1 or source._array.shape != wanted:
+        raise ValueError(
+            f"index_add: index has shape {ids.shape} and source {source._array.shape}, but they "
+            f"must be ({ids.size},) and {wanted}"
+        )
+    if input.is_floating_point():
+        return input.add(
+            apply(indexing.add_slices, (source,), ids.ravel(), axis, shape), alpha=alpha
+        )
+    places = np.broadcast_to(ids.reshape(-1, *[1] * (len(shape) - axis - 1)), wanted)
+    return scatter_add(input, axis, wrap(places), source * alpha)
 
 
-def log2(input: Tensor) -> Tensor:
-    """Return the logarithm to base 2."""
-    return elementwise.log(input) / math.log(2)
+def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
+    """Return `input + weight * (end - input)`, exact at weights of 0 and 1."""
+    step = elementwise.sub(end, input)
+    if type(weight) in (int, float):
+        start, weight = (input, weight) if abs(weight) < 0.5 else (end, weight - 1)
+        return elementwise.add(start, step, alpha=weight)
+    weight = to_tensor(weight)
+    near = weight.abs() < 0.5
+    return elementwise.where(near, input, end) + step * elementwise.where(near, weight, weight - 1)
+
+
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """Return `input + value * tensor1 * tensor2`."""
+    return elementwise.add(input, elementwise.mul(tensor1, tensor2), alpha=value)
+
+
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """Return `input + value * tensor1 / tensor2`."""
+    return elementwise.add(input, elementwise.div(tensor1, tensor2), alpha=value)
+
+
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    """Undo `sigmoid`, after clamping to the range from `eps` to `1 - eps` if that is given."""
+    p = to_tensor(input) if eps is None else elementwise.clamp(input, eps, 1 - eps)
+    return elementwise.log(p / (1 - p))
 
 
 def clamp_min(input: Tensor, min: Any) -> Tensor:

@@ -12,7 +12,7 @@ from fastcls.ops import memory
 from fastcls.ops.op import Array
 from fastcls.tensors import dtypes
 from fastcls.tensors import tensor as _class
-from fastcls.tensors.device import check_device
+from fastcls.tensors.device import check_device, device
 from fastcls.tensors.record import exact_array, to_array, to_new_array, to_tensor, wrap
 from fastcls.tensors.shapes import Size, cast, sizes
 
@@ -42,6 +42,17 @@ def make(
     check_device(device)
     result = wrap(build(default if dtype is None else dtypes.resolve(dtype)))
     return result.requires_grad_() if requires_grad else result
+
+
+def requested_dtype(args: tuple[Any, ...], dtype: Any, place: Any) -> dtypes.DType | None:
+    """Read the arguments of `to`: devices are checked, and a dtype is returned if one is named."""
+    check_device(place)
+    for argument in args:
+        if isinstance(argument, str | device):
+            check_device(argument)
+        elif not (argument is None or isinstance(argument, bool)):  # a bool is non_blocking
+            dtype = argument.dtype if isinstance(argument, _class.Tensor) else argument
+    return None if dtype is None else dtypes.resolve(dtype)
 
 
 def tensor(data: Any, **options: Unpack[Options]) -> Tensor:
@@ -94,9 +105,7 @@ def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Te
     """Return a tensor with one value throughout."""
 
     def build(dtype: dtypes.DType) -> Array:
-        array = memory.empty(sizes((size,)), dtype)
-        array[...] = exact_array(fill_value, dtype)
-        return array
+        return memory.full(sizes((size,)), exact_array(fill_value, dtype))
 
     return make(build, to_array(np.asarray(fill_value).item()).dtype, **options)
 

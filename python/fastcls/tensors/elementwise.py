@@ -1,98 +1,65 @@
-"""Element-wise functions: arithmetic, comparisons and logic, with broadcasting and promotion."""
+"""Element-wise arithmetic, with broadcasting and promotion."""
 
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from fastcls.ops import arithmetic
+from fastcls import _core
+from fastcls.ops import elementwise
 from fastcls.ops.activation import activation
 from fastcls.ops.op import Op
-from fastcls.tensors import aliasing, dtypes, tape
+from fastcls.tensors import aliasing, tape
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.grad_mode import mode
 from fastcls.tensors.indexing import boolean_mask, nonzero
-from fastcls.tensors.record import apply, exact_array, record, to_array, to_tensor, wrap
-from fastcls.tensors.shapes import cast
+from fastcls.tensors.promotion import NUMBERS, apply_promoted, as_float, constant, promote
+from fastcls.tensors.record import apply, record, to_tensor, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
-_Unary: TypeAlias = "Callable[[Any], Tensor]"
-_Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
-
-_NUMBERS = (float, int, bool)
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
+Unary: TypeAlias = "Callable[[Any], Tensor]"
+Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
 
 
-def _operand(value: Any) -> Any:
-    if type(value) in _NUMBERS:
-        return value
-    return value.item() if isinstance(value, (np.number, np.bool_)) else to_tensor(value)
-
-
-def promote(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
-    """Return two tensors or numbers as tensors of one dtype, a floating one if asked."""
-    if isinstance(a, _class.Tensor) and isinstance(b, _class.Tensor):
-        dtype = a._array.dtype
-        if dtype is b._array.dtype and not (floating and dtype.kind != "f"):
-            return a, b
-    a, b = _operand(a), _operand(b)
-    x = a if type(a) in _NUMBERS else a._array
-    y = b if type(b) in _NUMBERS else b._array
-    if x is not a and x.dtype.kind == "f" and (y is b or y.dtype == x.dtype):
-        dtype = x.dtype
-    else:
-        dtype = dtypes.result_type(x, y)
-        if floating and dtype.kind != "f":
-            dtype = dtypes.float32
-    return (
-        _constant(a, dtype) if x is a else cast(a, dtype),
-        _constant(b, dtype) if y is b else cast(b, dtype),
-    )
-
-
-def _constant(value: float, dtype: dtypes.DType) -> Tensor:
-    if abs(value) > _FLOAT32_MAX and dtype == dtypes.float32:
-        value = math.copysign(math.inf, value)
-    return wrap(np.array(value, dtype) if dtype.kind == "f" else exact_array(value, dtype))
-
-
-def as_float(input: Any) -> Tensor:
-    """Return integers and booleans as float32, and floats as they are."""
-    input = to_tensor(input)
-    return input if input._array.dtype.kind == "f" else cast(input, dtypes.float32)
+def _add_scaled(input: Any, other: Any, alpha: Any) -> Tensor:
+    a, b = promote(input, other)
+    if a._array.dtype.kind != "f" or type(alpha) not in NUMBERS:
+        return add(a, mul(b, alpha))
+    return apply(elementwise.add_scaled, (a, b, wrap(constant(alpha, a._array.dtype))))
 
 
 def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     """Return `input + alpha * other`."""
-    return apply(arithmetic.add, promote(input, other if alpha == 1 else mul(other, alpha)))
+    if alpha == 1:
+        return apply_promoted(elementwise.add, input, other)
+    return _add_scaled(input, other, alpha)
 
 
 def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     """Return `input - alpha * other`."""
-    return apply(arithmetic.subtract, promote(input, other if alpha == 1 else mul(other, alpha)))
+    if alpha == 1:
+        return apply_promoted(elementwise.subtract, input, other)
+    a, b = promote(input, other)
+    return _add_scaled(a, b, -alpha) if a._array.dtype.kind == "f" else sub(a, mul(b, alpha))
 
 
 def mul(input: Any, other: Any) -> Tensor:
     """Return `input * other`."""
-    return apply(arithmetic.multiply, promote(input, other))
+    return apply_promoted(elementwise.multiply, input, other)
 
 
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     """Return `input / other`, rounded down ("floor") or towards zero ("trunc") if asked."""
     if rounding_mode is None:
-        return apply(arithmetic.divide, promote(input, other, floating=True))
-    if rounding_mode == "floor":
-        return floor_divide(input, other)
-    if rounding_mode != "trunc":
+        return apply_promoted(elementwise.divide, input, other, True)
+    if rounding_mode not in ("floor", "trunc"):
         raise ValueError(f"div: rounding_mode is {rounding_mode!r}, but must be 'floor' or 'trunc'")
-    a, b = promote(input, other)
-    return floor_divide(absolute(a), absolute(b)) * sign(a) * sign(b)
+    return (floor_divide if rounding_mode == "floor" else _trunc_divide)(input, other)
 
 
 def updating(operator: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -106,7 +73,7 @@ def updating(operator: str, function: Callable[..., Tensor]) -> Callable[..., Te
             a, b = promote(self, other)
             if a is self and not (mode.recording and (a._node or b._node)):
                 aliasing.check_writable(general.__name__, self)
-                arithmetic.combine(operator, a._array, b._array, a._array)
+                _core.combine(operator, a._array, b._array, a._array)
                 tape.mark_written((a._array,))
                 return self
         return general(self, other, **options)
@@ -114,61 +81,101 @@ def updating(operator: str, function: Callable[..., Tensor]) -> Callable[..., Te
     return functools.update_wrapper(method, general)
 
 
-def _named(function: Any, name: str, doc: str) -> Any:
+def named(function: Any, name: str, doc: str) -> Any:
+    """Give a function that was made by another its public name and docstring."""
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
     return function
 
 
-def _binary(op: Op, doc: str, divides: bool = False) -> _Binary:
+def _binary(op: Op, doc: str) -> Binary:
+    return named(lambda input, other: apply_promoted(op, input, other), op.name, doc)
+
+
+def _division(op: Op, doc: str) -> Binary:
     def function(input: Any, other: Any) -> Tensor:
         a, b = promote(input, other)
-        if divides and b._array.dtype.kind != "f" and not b._array.all():
+        if b._array.dtype.kind != "f" and np.count_nonzero(b._array) < b._array.size:
             raise ZeroDivisionError(f"{op.name}: integer division by zero")
         return apply(op, (a, b))
 
-    return _named(function, op.name, doc)
+    return named(function, op.name, doc)
 
 
-def _unary(op: Op, doc: str, convert: _Unary = as_float) -> _Unary:
-    return _named(lambda input: apply(op, (convert(input),)), op.name, doc)
+def _unary(op: Op, doc: str, convert: Unary = as_float) -> Unary:
+    def function(input: Any) -> Tensor:
+        input = convert(input)
+        parents = (input._node,)
+        y, saved = op.forward(parents, input._array)
+        return record(op, parents, y, saved)
+
+    return named(function, op.name, doc)
+
+
+def _rounding(op: Op, doc: str) -> Unary:
+    def function(input: Any) -> Tensor:
+        input = to_tensor(input)
+        return apply(op, (input,)) if input._array.dtype.kind == "f" else input.clone()
+
+    return named(function, op.name, doc)
 
 
 def power(input: Any, exponent: Any) -> Tensor:
     """Return `input ** exponent`."""
-    if type(exponent) is int and exponent == 2:
-        return square(input)
-    return apply(arithmetic.power, promote(input, exponent))
+    if type(exponent) in NUMBERS and exponent in _QUICK_POWERS:
+        base = promote(input, exponent)[0]
+        if exponent > 0 or base._array.dtype.kind == "f":
+            return _QUICK_POWERS[exponent](base)
+    return apply_promoted(elementwise.power, input, exponent)
 
 
-remainder: _Binary = _binary(arithmetic.remainder, "Return `input % other`.", divides=True)
-floor_divide: _Binary = _binary(arithmetic.floor_divide, "Return `input // other`.", divides=True)
-maximum: _Binary = _binary(arithmetic.maximum, "Return the greater of each pair, or NaN if one is.")
-minimum: _Binary = _binary(arithmetic.minimum, "Return the lesser of each pair, or NaN if one is.")
+_QUICK_POWERS: dict[float, Unary] = {
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    0.5: lambda x: sqrt(x),
+    -0.5: lambda x: rsqrt(x),
+    -1: lambda x: reciprocal(x),
+}
 
-exp: _Unary = _unary(arithmetic.exp, "Return e to the power of each element.")
-expm1: _Unary = _unary(arithmetic.expm1, "Return `exp(input) - 1`, exact near 0.")
-log: _Unary = _unary(arithmetic.log, "Return the natural logarithm.")
-log1p: _Unary = _unary(arithmetic.log1p, "Return `log(1 + input)`, exact near 0.")
-sqrt: _Unary = _unary(arithmetic.sqrt, "Return the square root.")
-sin: _Unary = _unary(arithmetic.sin, "Return the sine.")
-cos: _Unary = _unary(arithmetic.cos, "Return the cosine.")
-absolute: _Unary = _unary(arithmetic.absolute, "Return the absolute value.", to_tensor)
-sign: _Unary = _unary(arithmetic.sign, "Return -1, 0 or 1, or NaN for NaN.", to_tensor)
-floor: _Unary = _unary(arithmetic.floor, "Round down.", to_tensor)
-ceil: _Unary = _unary(arithmetic.ceil, "Round up.", to_tensor)
+remainder: Binary = _division(elementwise.remainder, "Return `input % other`.")
+floor_divide: Binary = _division(elementwise.floor_divide, "Return `input // other`.")
+_trunc_divide = _division(elementwise.trunc_divide, "Divide, and round towards zero.")
+maximum: Binary = _binary(elementwise.maximum, "Return the greater of each pair, or NaN if one is.")
+minimum: Binary = _binary(elementwise.minimum, "Return the lesser of each pair, or NaN if one is.")
+
+exp: Unary = _unary(elementwise.exp, "Return e to the power of each element.")
+expm1: Unary = _unary(elementwise.expm1, "Return `exp(input) - 1`, exact near 0.")
+log: Unary = _unary(elementwise.log, "Return the natural logarithm.")
+log2: Unary = _unary(elementwise.log2, "Return the logarithm to base 2.")
+log10: Unary = _unary(elementwise.log10, "Return the logarithm to base 10.")
+log1p: Unary = _unary(elementwise.log1p, "Return `log(1 + input)`, exact near 0.")
+sqrt: Unary = _unary(elementwise.sqrt, "Return the square root.")
+reciprocal: Unary = _unary(elementwise.reciprocal, "Return `1 / input`.")
+sin: Unary = _unary(elementwise.sin, "Return the sine.")
+cos: Unary = _unary(elementwise.cos, "Return the cosine.")
+absolute: Unary = _unary(elementwise.absolute, "Return the absolute value.", to_tensor)
+sign: Unary = _unary(elementwise.sign, "Return -1, 0 or 1, or NaN for NaN.", to_tensor)
+floor: Unary = _rounding(elementwise.floor, "Round down.")
+ceil: Unary = _rounding(elementwise.ceil, "Round up.")
+trunc: Unary = _rounding(elementwise.trunc, "Round towards zero.")
+_round = _rounding(elementwise.rounded, "Round to the nearest integer.")
 
 
 def heaviside(input: Any, values: Any) -> Tensor:
     """The step function: 0 below zero, `values` at zero and 1 above. Its gradient is 0."""
-    return apply(arithmetic.heaviside, promote(input, values))
+    return apply_promoted(elementwise.heaviside, input, values)
 
 
 def rounded(input: Any, *, decimals: int = 0) -> Tensor:
     """Round to the nearest, and halves to even."""
     if decimals:
         return rounded(mul(input, 10.0**decimals)) / 10.0**decimals
-    return apply(arithmetic.rounded, (input,))
+    return _round(input)
+
+
+def rsqrt(input: Any) -> Tensor:
+    """Return `1 / sqrt(input)`."""
+    return reciprocal(sqrt(input))
 
 
 def neg(input: Any) -> Tensor:
@@ -186,17 +193,33 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
     if min is None and max is None:
         raise ValueError("clamp: give min, max or both")
     if min is None or max is None:
-        op, bound = (arithmetic.at_most, max) if min is None else (arithmetic.at_least, min)
-        return apply(op, promote(input, bound))
-    input, high = promote(promote(input, min)[0], max)
-    return apply(arithmetic.between, (input, promote(input, min)[1], high))
+        op, bound = (elementwise.at_most, max) if min is None else (elementwise.at_least, min)
+        return apply_promoted(op, input, bound)
+    input, low = promote(input, min)
+    input, high = promote(input, max)
+    if low._array.dtype != input._array.dtype:
+        low = promote(input, min)[1]
+    return apply(elementwise.between, (input, low, high))
+
+
+def nan_to_num(
+    input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """Replace NaN, and infinities: by default with the greatest and least finite numbers."""
+    input = to_tensor(input)
+    dtype = input._array.dtype
+    if dtype.kind != "f":
+        return input.clone()
+    most = float(np.finfo(dtype).max)
+    values = nan or 0.0, most if posinf is None else posinf, -most if neginf is None else neginf
+    return apply(elementwise.nan_to_num, (input, *[wrap(constant(v, dtype)) for v in values]))
 
 
 def where(condition: Any, input: Any = None, other: Any = None) -> Any:
     """Choose from `input` where `condition` holds, else from `other`; alone, say where it holds."""
     if input is None and other is None:
         return nonzero(condition, as_tuple=True)
-    return apply(arithmetic.where, (boolean_mask("where", condition), *promote(input, other)))
+    return apply(elementwise.where, (boolean_mask("where", condition), *promote(input, other)))
 
 
 def activate(input: Any, name: str, a: float = 0.0, b: float = 0.0) -> Tensor:
@@ -224,60 +247,3 @@ def relu(input: Any) -> Tensor:
     if input._array.dtype.kind != "f":
         return clamp(input, 0)
     return activate(input, "relu")
-
-
-def _test(name: str, ufunc: np.ufunc) -> Callable[..., Tensor]:
-    def function(*operands: Any) -> Tensor:
-        if len(operands) != ufunc.nin:
-            raise TypeError(f"{name} takes {ufunc.nin} tensors, but got {len(operands)}")
-        arrays = [x if type(x) in _NUMBERS else to_array(x) for x in operands]
-        return wrap(np.asarray(ufunc(*arrays)))
-
-    return _named(function, name, f"`numpy.{ufunc.__name__}` of tensors.")
-
-
-def _comparison(name: str, ufunc: np.ufunc) -> _Binary:
-    def function(input: Any, other: Any) -> Tensor:
-        if type(other) is int and (array := to_array(input)).dtype.kind in "iu":
-            return wrap(np.asarray(ufunc(array, other)))  # exact even if the dtype cannot hold it
-        a, b = promote(input, other)
-        return wrap(np.asarray(ufunc(a._array, b._array)))
-
-    return _named(function, name, f"Return where `input` is {ufunc.__name__} `other`.")
-
-
-eq: _Binary = _comparison("eq", np.equal)
-ne: _Binary = _comparison("ne", np.not_equal)
-lt: _Binary = _comparison("lt", np.less)
-le: _Binary = _comparison("le", np.less_equal)
-gt: _Binary = _comparison("gt", np.greater)
-ge: _Binary = _comparison("ge", np.greater_equal)
-logical_and: Callable[..., Tensor] = _test("logical_and", np.logical_and)
-logical_or: Callable[..., Tensor] = _test("logical_or", np.logical_or)
-logical_not: Callable[..., Tensor] = _test("logical_not", np.logical_not)
-bitwise_and: Callable[..., Tensor] = _test("bitwise_and", np.bitwise_and)
-bitwise_or: Callable[..., Tensor] = _test("bitwise_or", np.bitwise_or)
-bitwise_xor: Callable[..., Tensor] = _test("bitwise_xor", np.bitwise_xor)
-bitwise_not: Callable[..., Tensor] = _test("bitwise_not", np.invert)
-isnan: Callable[..., Tensor] = _test("isnan", np.isnan)
-isinf: Callable[..., Tensor] = _test("isinf", np.isinf)
-isfinite: Callable[..., Tensor] = _test("isfinite", np.isfinite)
-
-
-def equal(input: Any, other: Any) -> bool:
-    """Return whether two tensors have the same shape and elements."""
-    return np.array_equal(to_array(input), to_array(other))
-
-
-def isclose(
-    input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> Tensor:
-    """Return where `|input - other| <= atol + rtol * |other|`."""
-    return wrap(np.asarray(np.isclose(to_array(input), to_array(other), rtol, atol, equal_nan)))
-
-
-def allclose(
-    input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
-) -> bool:
-    """Return whether `isclose` holds everywhere."""
-    return bool(isclose(input, other, rtol, atol, equal_nan)._array.all())

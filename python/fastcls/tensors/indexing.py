@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastcls import _core
-from fastcls.ops import arithmetic, indexing, one_hot
+from fastcls.ops import elementwise, indexing, one_hot
 from fastcls.ops.indexing import Key
-from fastcls.tensors import aliasing, shapes
+from fastcls.ops.op import Array
+from fastcls.tensors import aliasing, dtypes, shapes
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.record import apply, exact_array, to_array, to_tensor, wrap
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
 _ALL = slice(None)
+_VIEWING = frozenset({int, slice, type(None), type(...)})  # the types of index that give a view
 
 
 def _parse(key: Any) -> tuple[Key, Key | None]:
@@ -29,9 +31,8 @@ def _parse(key: Any) -> tuple[Key, Key | None]:
     advanced: list[Any] = []
     has_arrays = has_ellipsis = False
     for item in key if isinstance(key, tuple) else (key,):
-        if type(item) is slice:  # a tensor as a bound could change before the backward pass
-            bounds = (item.start, item.stop, item.step)
-            basic.append(slice(*map(_bound, bounds)))
+        if type(item) is slice:
+            basic.append(_with_plain_bounds(item))
             advanced.append(_ALL)
         elif item is None or item is ...:
             has_ellipsis |= item is ...
@@ -50,11 +51,15 @@ def _parse(key: Any) -> tuple[Key, Key | None]:
     return tuple(basic), tuple(advanced) if has_arrays else None
 
 
-def _bound(value: Any) -> int | None:
-    return None if value is None else operator.index(value)
+def _with_plain_bounds(item: slice) -> slice:
+    """A tensor as a bound could change before the backward pass."""
+    bounds = (item.start, item.stop, item.step)
+    if not _VIEWING.issuperset(map(type, bounds)):
+        return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+    return _ALL if item == _ALL else item
 
 
-def _index_array(item: Any) -> np.ndarray[Any, Any]:
+def _index_array(item: Any) -> Array:
     array = to_array(item)
     if array.dtype.char == "B" and isinstance(item, _class.Tensor) and array.ndim:
         raise IndexError(
@@ -68,19 +73,42 @@ def _index_array(item: Any) -> np.ndarray[Any, Any]:
 
 
 def getitem(input: Tensor, key: Any) -> Tensor:
-    if input._node is None and (type(key) is int or type(key) is slice):  # a data set's samples
-        return aliasing.view_of(input, input._array[key, ...], None)
+    if input._node is None:
+        if type(key) in _VIEWING and key is not ...:  # a data set's samples
+            return aliasing.view_of(input, input._array[key, ...], None)
+        if type(key) is tuple and _VIEWING.issuperset(map(type, key)):
+            return aliasing.view_of(input, input._array[key if ... in key else (*key, ...)], None)
     basic, advanced = _parse(key)
     if advanced is None:
-        return aliasing.as_view(apply(indexing.index, (input,), basic, None), input)
-    ids, array = advanced[0], input._array
-    whole_rows = len(basic) == 2 and len(advanced) == 1 and basic[0] is _ALL
-    if whole_rows and ids.dtype.kind != "b" and array.ndim and array.flags.c_contiguous:
-        try:
-            return apply(indexing.take, (input,), ids)
-        except IndexError:
-            pass  # NumPy takes negative ids, and reports the rest
+        return aliasing.apply_view(indexing.index, input, basic, None)
+    if found := _lone_array(input._array, basic, advanced):
+        return _take(input, *found)
     return apply(indexing.index, (input,), basic, advanced)
+
+
+def _lone_array(x: Array, basic: Key, advanced: Key) -> tuple[Array, int] | None:
+    """If one array is all that selects from a dense `x`, return it and the axis where it starts."""
+    found = None
+    spare = x.ndim - (len(basic) - 1)  # the axes that the one ellipsis stands for
+    if spare < 0 or not x.flags.c_contiguous or basic.count(_ALL) != len(basic) - 1:
+        return None
+    axis = 0
+    for item in advanced:
+        if item is _ALL or item is ...:
+            axis += 1 if item is _ALL else spare
+        elif found or (item.dtype.kind == "b" and item.shape != x.shape[axis : axis + item.ndim]):
+            return None
+        else:
+            found = item, axis
+    return found
+
+
+def _take(input: Tensor, index: Array, axis: int) -> Tensor:
+    if index.dtype.kind == "b":
+        ids, stop = _core.nonzero(index.reshape(-1)).reshape(-1), axis + index.ndim
+    else:
+        ids, stop = _core.from_the_front(index, input._array.shape[axis]), axis + 1
+    return apply(indexing.take, (input,), ids, axis, stop)
 
 
 def _value_for(target: Tensor, value: Any) -> Tensor:
@@ -97,15 +125,16 @@ def setitem(target: Tensor, key: Any, value: Any) -> None:
 
 def copy_(target: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Overwrite the tensor with `src`, broadcast and cast."""
-    setitem(target, ..., src)
-    return target
+    return aliasing.write(
+        "copy_", indexing.assign_, target, (_value_for(target, src),), (...,), None
+    )
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     """Return a copy with `value` wherever the boolean `mask`, broadcast, is true."""
     input = to_tensor(input)
     return apply(
-        arithmetic.where, (boolean_mask("masked_fill", mask), _value_for(input, value), input)
+        elementwise.where, (boolean_mask("masked_fill", mask), _value_for(input, value), input)
     )
 
 
@@ -147,19 +176,23 @@ def index_select(input: Tensor, dim: int, index: Any) -> Tensor:
     if ids.ndim > 1:
         raise ValueError(f"index_select: index has shape {ids.shape}, but must be 1-D")
     _core.check_indices("index_select", ids, input.size(axis))
+    if input._array.flags.c_contiguous:
+        return apply(indexing.take, (input,), ids.reshape(-1), axis, axis + 1)
     return getitem(input, (_ALL,) * axis + (ids.reshape(-1),))
 
 
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """Return, in one dimension, the elements where `mask` is true."""
-    mask = boolean_mask("masked_select", mask)
-    full = np.broadcast_shapes(np.shape(input), mask.shape)
-    return getitem(shapes.expand(input, full), shapes.expand(mask, full))
+    input, mask = to_tensor(input), boolean_mask("masked_select", mask)
+    if input._array.shape != mask._array.shape:
+        full = np.broadcast_shapes(input._array.shape, mask._array.shape)
+        input, mask = shapes.expand(input, full), shapes.expand(mask, full)
+    return _take(input, mask._array, 0)
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """Return where elements are not zero: a row each, or a tensor per dimension."""
-    array = to_array(input)
-    return (
-        tuple(map(wrap, np.atleast_1d(array).nonzero())) if as_tuple else wrap(np.argwhere(array))
-    )
+    mask = to_array(input, dtypes.boolean)
+    if as_tuple:
+        return tuple(map(wrap, _core.nonzero(mask if mask.ndim else mask[None]).T))
+    return wrap(_core.nonzero(mask))

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix products, and the functions made from them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastcls.ops import gemm
-from fastcls.tensors.elementwise import promote
+from fastcls.tensors.promotion import promote
 from fastcls.tensors.record import apply, to_array
 
 if TYPE_CHECKING:
@@ -55,3 +55,29 @@ def mm(input: Any, mat2: Any) -> Tensor:
 def bmm(input: Any, mat2: Any) -> Tensor:
     """Multiply two equally long stacks of matrices."""
     return _of_rank("bmm", 3, input, mat2)
+
+
+def outer(input: Any, vec2: Any) -> Tensor:
+    """Return the product of each element of one vector with each of another."""
+    a, b = promote(input, vec2)
+    if a.ndim != 1 or b.ndim != 1:
+        raise ValueError(
+            f"outer takes two vectors, not shapes {a._array.shape} and {b._array.shape}"
+        )
+    return a[:, None] * b
+
+
+def cdist(x1: Any, x2: Any, p: float = 2.0) -> Tensor:
+    """Return the `p`-norm distance from each row of `x1` (..., N, D) to each of `x2` (..., M, D).
+
+    Euclidean distances come from one product, in float64 so that near rows do not cancel. Others
+    take memory for N * M * D differences.
+    """
+    a, b = promote(x1, x2, floating=True)
+    if a.ndim < 2 or b.ndim < 2 or a.size(-1) != b.size(-1):
+        raise ValueError(f"cdist: the rows of {a._array.shape} and {b._array.shape} do not match")
+    if p != 2:
+        return (a.unsqueeze(-2) - b.unsqueeze(-3)).norm(p, -1)
+    dtype, a, b = a.dtype, a.double(), b.double()
+    squares = ((a * a).sum(-1, True) + (b * b).sum(-1).unsqueeze(-2)).add(a @ b.mT, alpha=-2)
+    return squares.masked_fill(squares <= 0, 0).sqrt().to(dtype)

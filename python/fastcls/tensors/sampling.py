@@ -91,6 +91,14 @@ def randint(
     )
 
 
+def randint_like(input: Tensor, *bounds: int, dtype: Any = None, **options: Any) -> Tensor:
+    """`randint([low,] high)`, with the shape and dtype of `input`."""
+    array = to_array(input)
+    return randint(
+        *bounds, size=array.shape, dtype=array.dtype if dtype is None else dtype, **options
+    )
+
+
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """Return 0 to `n - 1` in a random order."""
     order = (generator or default_generator).permutation(_count((n,)))

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from fastcls import tensors as _classes
 from fastcls.ops import indexing, memory
-from fastcls.ops import shape as shape_ops
+from fastcls.ops import shapes as shape_ops
 from fastcls.tensors import dtypes
-from fastcls.tensors import tensor as _class
-from fastcls.tensors.aliasing import as_view, view_of
-from fastcls.tensors.record import apply, to_array, to_tensor, wrap
+from fastcls.tensors.aliasing import apply_view, view_of
+from fastcls.tensors.record import apply, exact_array, to_array, to_tensor, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
+
+Sizes: TypeAlias = tuple[int, ...]
+
+planned = functools.lru_cache(256)
+"""Decorates arithmetic on shapes, which a loop repeats, and which can outlast a small kernel."""
+_MOST_PLANNED_PIECES = 1024  # more would keep much memory in that cache
 
 
 class Size(tuple[int, ...]):
@@ -42,8 +49,11 @@ def sizes(arguments: Sequence[Any], named: Any = None) -> tuple[int, ...]:
     """Read sizes that were given one by one, as one sequence, or by a keyword."""
     if named is not None:
         arguments = (*arguments, named)
-    if len(arguments) == 1 and isinstance(arguments[0], (tuple, list)):
-        arguments = arguments[0]
+    if len(arguments) == 1:
+        if type(only := arguments[0]) is int:
+            return (only,)
+        if isinstance(only, (tuple, list)):
+            arguments = only
     return tuple(map(operator.index, arguments))
 
 
@@ -84,7 +94,7 @@ def reshape(input: Tensor, *new_shape: Any, shape: Any = None) -> Tensor:
 
 
 def _reshaped(input: Tensor, shape: Sequence[int]) -> Tensor:
-    if not isinstance(input, _class.Tensor):
+    if not isinstance(input, _classes.Tensor):
         input = to_tensor(input)
     array = input._array
     if input._node is None:
@@ -100,7 +110,7 @@ def _reshaped(input: Tensor, shape: Sequence[int]) -> Tensor:
 def view(input: Tensor, *new_shape: Any, size: Any = None) -> Tensor:
     """`reshape`, except that a copy is read-only: a write to it would not reach `input`."""
     result = reshape(input, *new_shape, shape=size)
-    if type(result) is not _class.View:
+    if type(result) is not _classes.View:
         result._array.flags.writeable = False
     return result
 
@@ -130,14 +140,12 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     """Return a view with the dimensions in this order."""
-    input = to_tensor(input)
-    return as_view(apply(shape_ops.permute, (input,), sizes(order, dims)), input)
+    return apply_view(shape_ops.permute, input, sizes(order, dims))
 
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Return a view with two dimensions swapped."""
-    input = to_tensor(input)
-    return as_view(apply(shape_ops.transpose, (input,), int(dim0), int(dim1)), input)
+    return apply_view(shape_ops.transpose, input, int(dim0), int(dim1))
 
 
 def t(input: Tensor) -> Tensor:
@@ -157,15 +165,19 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     return input[(slice(None),) * axis_of(dim, input.ndim) + (slice(first, first + length),)]
 
 
+@planned
+def _expansion(old: Sizes, wanted: Sizes) -> tuple[Sizes, bool]:
+    extra = len(wanted) - len(old)
+    full = [old[i - extra] if size == -1 and i >= extra else size for i, size in enumerate(wanted)]
+    return tuple(full), extra < 0 or full != [1] * extra + [*old]
+
+
 def expand(input: Tensor, *new_shape: Any) -> Tensor:
     """Return a read-only view that repeats dimensions of size 1; -1 keeps a size."""
     input = to_tensor(input)
-    wanted, old = sizes(new_shape), input._array.shape
-    extra = len(wanted) - len(old)
-    full = [old[i - extra] if size == -1 and i >= extra else size for i, size in enumerate(wanted)]
-    if extra >= 0 and full == [1] * extra + [*old]:  # nothing repeats, so it may be written
-        return reshape(input, full)
-    return as_view(apply(shape_ops.expand, (input,), full), input)
+    full, repeats = _expansion(input._array.shape, sizes(new_shape))
+    # Where nothing repeats, it may be written.
+    return apply_view(shape_ops.expand, input, full) if repeats else _reshaped(input, full)
 
 
 def repeat(input: Tensor, *repeats: Any) -> Tensor:
@@ -174,29 +186,89 @@ def repeat(input: Tensor, *repeats: Any) -> Tensor:
     if len(counts) < len(old):
         raise ValueError(f"repeat: {len(counts)} counts are too few for shape {old}")
     pairs = list(zip(counts, (1,) * (len(counts) - len(old)) + old, strict=True))
-    spaced = reshape(input, [n for _, size in pairs for n in (1, size)])
-    tiled = clone(expand(spaced, [n for pair in pairs for n in pair]))
-    return reshape(tiled, [count * size for count, size in pairs])
+    spaced = _reshaped(input, [n for _, size in pairs for n in (1, size)])
+    tiled = clone(apply(shape_ops.expand, (spaced,), [n for pair in pairs for n in pair]))
+    return apply(shape_ops.reshape, (tiled,), [count * size for count, size in pairs])
+
+
+@planned
+def _reversal(ndim: int, dims: Sizes) -> indexing.Key:
+    axes = [axis_of(dim, ndim) for dim in dims]
+    return *[slice(None, None, -1 if axis in axes else 1) for axis in range(ndim)], ...
 
 
 def flip(input: Tensor, *given: Any, dims: Any = None) -> Tensor:
     """Return a copy with these dimensions reversed."""
-    ndim = to_array(input).ndim
-    axes = [axis_of(dim, ndim) for dim in sizes(given, dims)]
-    key = [slice(None, None, -1 if axis in axes else 1) for axis in range(ndim)]
-    return clone(apply(indexing.index, (input,), (*key, ...), None))
+    input = to_tensor(input)
+    return apply(shape_ops.flip, (input,), _reversal(input._array.ndim, sizes(given, dims)))
 
 
-def _promoted(name: str, tensors: Sequence[Tensor]) -> list[Tensor]:
-    parts = [part if isinstance(part, _class.Tensor) else to_tensor(part) for part in tensors]
+def diagonal(input: Tensor, offset: int = 0) -> Tensor:
+    """Return a read-only view of a matrix's diagonal, or of the one `offset` above it."""
+    input = to_tensor(input)
+    if input._array.ndim != 2:
+        raise ValueError(f"diagonal: the tensor has shape {input._array.shape}, but must be 2-D")
+    return apply_view(shape_ops.diagonal, input, operator.index(offset))
+
+
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """Return the diagonal of a matrix, or the matrix that has a vector as its diagonal."""
+    input, offset = to_tensor(input), operator.index(diagonal)
+    if input._array.ndim == 2:
+        return clone(apply(shape_ops.diagonal, (input,), offset))
+    if input._array.ndim != 1:
+        raise ValueError(f"diag: the tensor has shape {input._array.shape}, but must be 1-D or 2-D")
+    return apply(shape_ops.on_diagonal, (input,), offset)
+
+
+@planned
+def _padding(old: Sizes, pad: Sizes) -> tuple[indexing.Key | None, Sizes, indexing.Key]:
+    """Return what negative amounts leave of the input, the new shape, and where that part goes."""
+    pairs = [(0, 0)] * (len(old) - len(pad) // 2) + [*zip(pad[-2::-2], pad[::-2], strict=True)]
+    kept = [
+        range(size)[max(0, -a) : min(0, b) or None] for (a, b), size in zip(pairs, old, strict=True)
+    ]
+    added = [(max(0, a), len(own), max(0, b)) for (a, b), own in zip(pairs, kept, strict=True)]
+    return (
+        (*[slice(own.start, own.stop) for own in kept], ...) if min(pad, default=0) < 0 else None,
+        tuple(map(sum, added)),
+        (*[slice(before, before + size) for before, size, _ in added], ...),
+    )
+
+
+def pad(
+    input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    """Add `value` (0) before and after the last dimensions, by pairs in `pad`, last first."""
+    input = to_tensor(input)
+    array = input._array
+    if mode != "constant" or len(pad) % 2 or len(pad) > 2 * array.ndim:
+        raise ValueError(
+            f"pad: takes mode 'constant' and at most {array.ndim} pairs, not {mode!r} and {pad}"
+        )
+    kept, shape, inside = _padding(array.shape, sizes(pad))
+    if kept:
+        input = apply(indexing.index, (input,), kept, None)
+    return apply(shape_ops.pad, (input,), shape, inside, exact_array(value or 0, array.dtype))
+
+
+def common_dtype(name: str, parts: Sequence[Tensor]) -> dtypes.DType:
+    """Return the dtype that tensors have once they are joined."""
     if not parts:
         raise ValueError(f"{name}: there are no tensors to join")
-    found = {part._array.dtype for part in parts}
-    if len(found) == 1:
-        return parts
-    dtype = found.pop()
-    for other in found:
-        dtype = dtypes.promote_types(dtype, other)
+    return functools.reduce(dtypes.promote_types, {part._array.dtype for part in parts})
+
+
+def _promoted(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    if isinstance(tensors, (list, tuple)) and tensors and isinstance(tensors[0], _classes.Tensor):
+        dtype = tensors[0]._array.dtype
+        for part in tensors:
+            if not isinstance(part, _classes.Tensor) or part._array.dtype is not dtype:
+                break
+        else:
+            return tensors
+    parts = [to_tensor(part) for part in tensors]
+    dtype = common_dtype(name, parts)
     return [cast(part, dtype) for part in parts]
 
 
@@ -217,37 +289,50 @@ def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -
     return apply(indexing.stack, parts, axis_of(dim if axis is None else axis, len(first) + 1))
 
 
-def _pieces(input: Tensor, dim: int, keys: Sequence[int | slice]) -> tuple[Tensor, ...]:
-    before = (slice(None),) * axis_of(dim, input.ndim)
-    pieces = apply(indexing.split, (input,), [(*before, key, ...) for key in keys])
-    return tuple([as_view(piece, input) for piece in pieces])
+@planned
+def _keys(axis: int, length: int, size: int | Sizes | None) -> list[indexing.Key]:
+    """Return the index of each piece: of one size, of the listed sizes, or each position's."""
+    before = (slice(None),) * axis
+    if size is None:
+        return [(*before, i, ...) for i in range(length)]
+    if isinstance(size, tuple):
+        if sum(size) != length or min(size, default=0) < 0:
+            raise ValueError(f"split: the sizes {list(size)} must add up to {length}")
+        ends = list(accumulate(size, initial=0))
+    elif size > 0:
+        ends = [*range(0, max(length, 1), size), length]
+    else:
+        raise ValueError(f"split: split_size is {size}, but must be positive")
+    return [(*before, slice(*pair), ...) for pair in pairwise(ends)]
+
+
+def _pieces(input: Tensor, dim: int, size: int | Sizes | None) -> tuple[Tensor, ...]:
+    array, length = input._array, input.size(dim)
+    plan = _keys if length <= _MOST_PLANNED_PIECES else _keys.__wrapped__
+    keys = plan(operator.index(dim) % array.ndim, length, size)
+    if input._node is None:
+        return tuple([view_of(input, array[key], None) for key in keys])
+    pieces = apply(indexing.split, (input,), keys)
+    return tuple([view_of(input, piece._array, piece._node) for piece in pieces])
 
 
 def split(
     input: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:
     """Cut into views of one size (the last may be smaller), or of the listed sizes."""
-    input = to_tensor(input)
-    length, split_size = input.size(dim), split_size_or_sections
-    if isinstance(split_size, Sequence):
-        if sum(split_size) != length or min(split_size, default=0) < 0:
-            raise ValueError(f"split: the sizes {list(split_size)} must add up to {length}")
-        ends = list(accumulate(split_size, initial=0))
-    elif split_size > 0:
-        ends = [*range(0, max(length, 1), split_size), length]
-    else:
-        raise ValueError(f"split: split_size is {split_size}, but must be positive")
-    return _pieces(input, dim, [slice(*pair) for pair in pairwise(ends)])
+    size = split_size_or_sections
+    listed = type(size) is not int and isinstance(size, Sequence)
+    return _pieces(to_tensor(input), dim, sizes(size) if listed else operator.index(size))  # type: ignore[arg-type]
 
 
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Cut into at most `chunks` views of one size."""
     if chunks < 1:
         raise ValueError(f"chunk: chunks is {chunks}, but must be positive")
-    return split(input, max(1, -(-to_tensor(input).size(dim) // chunks)), dim)
+    input = to_tensor(input)
+    return _pieces(input, dim, max(1, -(-input.size(dim) // operator.index(chunks))))
 
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Return the views at each position along `dim`."""
-    input = to_tensor(input)
-    return _pieces(input, dim, range(input.size(dim)))
+    return _pieces(to_tensor(input), dim, None)

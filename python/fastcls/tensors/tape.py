@@ -7,8 +7,8 @@ from typing import Any, final
 
 import numpy as np
 
+from fastcls._core import combine
 from fastcls.ops import memory
-from fastcls.ops.arithmetic import combine
 from fastcls.ops.op import Array, Op, Saved
 from fastcls.ops.rows import Rows
 

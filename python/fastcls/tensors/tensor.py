@@ -9,16 +9,19 @@ from typing import Any, Self, overload
 
 import numpy as np
 
+from fastcls import tensors
 from fastcls.ops import memory
 from fastcls.ops.op import Array
 from fastcls.ops.rows import Rows
 from fastcls.tensors import (
     aliasing,
+    comparisons,
     composite,
     creation,
     dtypes,
     elementwise,
     indexing,
+    order,
     products,
     reductions,
     sampling,
@@ -26,7 +29,7 @@ from fastcls.tensors import (
     tape,
 )
 from fastcls.tensors.aliasing import in_place
-from fastcls.tensors.device import check_device, device, left_out
+from fastcls.tensors.device import device, left_out
 from fastcls.tensors.grad_mode import mode
 from fastcls.tensors.record import to_array, wrap
 from fastcls.tensors.shapes import Size
@@ -115,7 +118,7 @@ class Tensor:
         copy: builtins.bool = False,
     ) -> Tensor:
         """Cast to a dtype, or to another tensor's. The only device is "cpu"."""
-        dtype = requested_dtype(args, dtype, device)
+        dtype = creation.requested_dtype(args, dtype, device)
         result = self if dtype is None else shapes.cast(self, dtype)
         return self.clone() if copy and result is self else result
 
@@ -295,7 +298,7 @@ class Tensor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickling and copying keep the values, `requires_grad` and a subclass's attributes."""
-        kind = Tensor if isinstance(self, View) else builtins.type(self)
+        kind = Tensor if isinstance(self, tensors.View) else builtins.type(self)
         return _restore, (kind, self._array, self.requires_grad), getattr(self, "__dict__", None)
 
     # Methods that are functions too
@@ -382,6 +385,7 @@ class Tensor:
     exp, expm1, log, log1p = elementwise.exp, elementwise.expm1, elementwise.log, elementwise.log1p
     sqrt, square, sin, cos = elementwise.sqrt, elementwise.square, elementwise.sin, elementwise.cos
     floor, ceil, round = elementwise.floor, elementwise.ceil, elementwise.rounded
+    log10, trunc = elementwise.log10, elementwise.trunc
     sign, heaviside = elementwise.sign, elementwise.heaviside
     sigmoid, tanh, relu = elementwise.sigmoid, elementwise.tanh, elementwise.relu
     maximum, minimum = elementwise.maximum, elementwise.minimum
@@ -400,35 +404,46 @@ class Tensor:
         in_place(neg),
     )
 
-    eq, ne = elementwise.eq, elementwise.ne
+    eq, ne = comparisons.eq, comparisons.ne
     __eq__, __ne__, __hash__ = _equality(eq), _equality(ne), object.__hash__
-    lt = __lt__ = elementwise.lt
-    le = __le__ = elementwise.le
-    gt = __gt__ = elementwise.gt
-    ge = __ge__ = elementwise.ge
-    __and__ = __rand__ = elementwise.bitwise_and
-    __or__ = __ror__ = elementwise.bitwise_or
-    __xor__ = __rxor__ = elementwise.bitwise_xor
+    lt = __lt__ = comparisons.lt
+    le = __le__ = comparisons.le
+    gt = __gt__ = comparisons.gt
+    ge = __ge__ = comparisons.ge
+    __and__ = __rand__ = comparisons.bitwise_and
+    __or__ = __ror__ = comparisons.bitwise_or
+    __xor__ = __rxor__ = comparisons.bitwise_xor
     __iand__, __ior__, __ixor__ = in_place(__and__), in_place(__or__), in_place(__xor__)
-    __invert__ = elementwise.bitwise_not
-    logical_and, logical_or = elementwise.logical_and, elementwise.logical_or
-    logical_not = elementwise.logical_not
-    isnan, isinf, isfinite = elementwise.isnan, elementwise.isinf, elementwise.isfinite
-    equal, isclose, allclose = elementwise.equal, elementwise.isclose, elementwise.allclose
+    __invert__ = comparisons.bitwise_not
+    logical_and, logical_or = comparisons.logical_and, comparisons.logical_or
+    logical_xor, logical_not = comparisons.logical_xor, comparisons.logical_not
+    isnan, isinf, isfinite = comparisons.isnan, comparisons.isinf, comparisons.isfinite
+    equal, isclose, allclose = comparisons.equal, comparisons.isclose, comparisons.allclose
 
     sum, mean, var, std = reductions.sum, reductions.mean, reductions.var, reductions.std
     norm, logsumexp, cumsum = reductions.norm, reductions.logsumexp, reductions.cumsum
+    prod, cumprod = reductions.prod, reductions.cumprod
+    mode, quantile = order.mode, order.quantile
     softmax, log_softmax = reductions.softmax, reductions.log_softmax
-    max, min, amax, amin = reductions.max, reductions.min, reductions.amax, reductions.amin
-    argmax, argmin = reductions.argmax, reductions.argmin
-    sort, argsort, topk = reductions.sort, reductions.argsort, reductions.topk
+    max, min, amax, amin = order.max, order.min, reductions.amax, reductions.amin
+    argmax, argmin = order.argmax, order.argmin
+    sort, argsort, topk = order.sort, order.argsort, order.topk
     all, any, count_nonzero = reductions.all, reductions.any, reductions.count_nonzero
-    unique, bincount = reductions.unique, reductions.bincount
+    unique, bincount = order.unique, order.bincount
 
-    diag, diagonal, median = composite.diag, composite.diagonal, composite.median
-    repeat_interleave, nan_to_num = composite.repeat_interleave, composite.nan_to_num
-    clamp_min, clamp_max, log2 = composite.clamp_min, composite.clamp_max, composite.log2
+    diag, diagonal, median = shapes.diag, shapes.diagonal, order.median
+    repeat_interleave, nan_to_num = composite.repeat_interleave, elementwise.nan_to_num
+    clamp_min, clamp_max, log2 = composite.clamp_min, composite.clamp_max, elementwise.log2
     scatter_add, scatter_add_ = composite.scatter_add, in_place(composite.scatter_add)
+
+    index_add, index_add_ = composite.index_add, in_place(composite.index_add)
+    lerp, lerp_ = composite.lerp, in_place(composite.lerp)
+    addcmul, addcmul_ = composite.addcmul, in_place(composite.addcmul)
+    addcdiv, addcdiv_ = composite.addcdiv, in_place(composite.addcdiv)
+    reciprocal, rsqrt, logit = elementwise.reciprocal, elementwise.rsqrt, composite.logit
+    tile, roll, ravel = composite.tile, composite.roll, composite.ravel
+    tril, triu, trace = composite.tril, composite.triu, composite.trace
+    unflatten, outer = composite.unflatten, products.outer
 
     new_zeros, new_ones = creation.new(creation.zeros), creation.new(creation.ones)
     new_empty, new_full = creation.new(creation.empty), creation.new(creation.full)
@@ -445,37 +460,6 @@ class Tensor:
     cuda = left_out("cuda", "fastcls runs on the CPU only")
     half = bfloat16 = left_out("half precision", "use float32 or float64")
     register_hook = retain_grad = left_out("a hook or retain_grad", "use autograd.grad on a leaf")
-
-
-class View(Tensor):
-    """A tensor that shares memory with `_base`, and follows it through recorded writes."""
-
-    __slots__ = ("_base", "_base_node", "_own_node")
-
-    _base: Tensor
-    _base_node: tape.Node | tape.Leaf | None  # what the base's was when `_own_node` was made
-    _own_node: tape.Node | tape.Leaf | None
-
-    @property
-    def _node(self) -> tape.Node | tape.Leaf | None:
-        if self._base._node is self._base_node:
-            return self._own_node
-        return aliasing.renew_node(self)
-
-    @_node.setter
-    def _node(self, node: tape.Node | tape.Leaf | None) -> None:
-        self._own_node, self._base_node = node, self._base._node
-
-
-def requested_dtype(args: tuple[Any, ...], dtype: Any, place: Any) -> dtypes.DType | None:
-    """Read the arguments of `to`: devices are checked, and a dtype is returned if one is named."""
-    check_device(place)
-    for argument in args:
-        if isinstance(argument, str | device):
-            check_device(argument)
-        elif not (argument is None or isinstance(argument, bool)):  # a bool is non_blocking
-            dtype = argument.dtype if isinstance(argument, Tensor) else argument
-    return None if dtype is None else dtypes.resolve(dtype)
 
 
 def _restore(kind: type[Tensor], array: Array, requires_grad: bool) -> Tensor:

@@ -49,9 +49,9 @@ from fastcls.nn.functional.pooling import (
     avg_pool1d,
     max_pool1d,
 )
-from fastcls.tensors.composite import pad
 from fastcls.tensors.device import missing_name
 from fastcls.tensors.elementwise import sigmoid, tanh
+from fastcls.tensors.shapes import pad
 
 __all__ = [
     "adaptive_avg_pool1d",

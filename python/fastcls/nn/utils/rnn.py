@@ -9,8 +9,8 @@ from fastcls import _core
 from fastcls.ops import packing
 from fastcls.ops.op import Array
 from fastcls.tensors import Tensor
-from fastcls.tensors.record import apply, to_array, to_tensor, wrap
-from fastcls.tensors.shapes import cat
+from fastcls.tensors.record import apply, exact_array, to_array, to_tensor, wrap
+from fastcls.tensors.shapes import cast, common_dtype
 
 
 class PackedSequence(NamedTuple):
@@ -94,15 +94,10 @@ def pad_sequence(
     if padding_side not in ("left", "right"):
         raise ValueError(f"padding_side is {padding_side!r}, but must be 'left' or 'right'")
     parts = [to_tensor(sequence) for sequence in sequences]
-    rows = cat([part for part in parts if len(part)] or parts)  # an empty list has no dtype
-    lengths = np.array([len(part._array) for part in parts])
-    batch, steps = len(parts), int(lengths.max())
-    owners = np.arange(batch).repeat(lengths)
-    starts = lengths.cumsum() - (steps if padding_side == "left" else lengths)
-    times = np.arange(len(owners)) - starts[owners]
-    if batch_first:
-        return apply(packing.pad, (rows,), owners * steps + times, (batch, steps), padding_value)
-    return apply(packing.pad, (rows,), times * batch + owners, (steps, batch), padding_value)
+    # An empty list has no dtype.
+    dtype = common_dtype("pad_sequence", [part for part in parts if len(part._array)] or parts)
+    parts, value = [cast(part, dtype) for part in parts], exact_array(padding_value, dtype)
+    return apply(packing.stack_padded, parts, value, batch_first, padding_side == "left")
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:

@@ -1,0 +1,158 @@
+#include "kernels/elementwise.h"
+
+#include "bindings/call.h"
+#include "bindings/walk.h"
+
+#define NO_IMPORT_UFUNC
+#include <numpy/ufuncobject.h>
+
+namespace fastcls {
+namespace {
+
+using Operands = std::span<Array>;
+
+py::handle numpy, ufunc_type;  // set at import, and never released
+
+Shape common_shape(const Check& check, Operands operands) {
+  const Array& longest = *std::ranges::max_element(operands, {}, &Array::ndim);
+  Shape shape = longest.shape();
+  for (const Array& operand : operands) {
+    for (int axis = 0; axis < operand.ndim(); ++axis) {
+      const Index own = operand.dim(axis);
+      npy_intp& size = shape[shape.ndim() - operand.ndim() + axis];
+      if (size == 1) size = own;
+      if (size != own && own != 1) {
+        const Shape other = &operand == &longest ? shape : longest.shape();
+        const bool first = &operand < &longest;
+        check.fail("shapes ", first ? operand.shape() : other, " and ",
+                   first ? other : operand.shape(), " do not broadcast together");
+      }
+    }
+  }
+  return shape;
+}
+
+// Whether a kernel can write `out` while it reads the operands.
+bool safe_to_write(const Array& out, Operands operands) {
+  const bool contiguous_rows =
+      PyArray_IS_C_CONTIGUOUS(out.get()) ||
+      (out.cols() > 1 && out.byte_stride(out.ndim() - 1) == out.item_bytes());
+  return PyArray_ISBEHAVED(out.get()) && contiguous_rows &&
+         std::ranges::all_of(operands, [&](const Array& operand) {
+           return operand.get() == out.get() || !operand.may_overlap(out);
+         });
+}
+
+// Calls run(walk) to fill `out`, or else a new array of this type. Operands that are neither
+// contiguous nor broadcast along the innermost axis are copied first.
+template <class Run>
+Array fill(const Check& check, Operands operands, const MaybeArray& out, int type, const Run& run) {
+  if (out) check.writable("the tensor", *out);
+  for (Array& operand : operands) {
+    if (out && !broadcasts_to(operand, *out)) check.broadcast("an operand", operand, out->shape());
+  }
+  const bool direct = out && out->type() == type && safe_to_write(*out, operands);
+  const Array result =
+      direct ? *out : Array::empty(out ? out->shape() : common_shape(check, operands), type);
+  if (result.size() > 0) {
+    const Walk walk = walk_over(result, operands);
+    bool copied = false;
+    for (Index i = 0; i < std::ssize(operands); ++i) {
+      const Index step = walk.axes[0].steps.at(i + 1);
+      if (step == 0 || step == operands[i].item_bytes()) continue;
+      operands[i].convert(operands[i].type(), true);
+      copied = true;
+    }
+    copied ? run(walk_over(result, operands)) : run(walk);
+  }
+  if (out && !direct) out->assign(result);
+  return out ? *out : result;
+}
+
+// Runs the inner loop that the NumPy function of this name has for the operands' type.
+Array evaluate_by_numpy(Name name, Operands operands, const MaybeArray& out) {
+  const Check check(name);
+  const py::object found = py::getattr(numpy, py::str(name.data(), name.size()), py::none());
+  const auto* function = reinterpret_cast<const PyUFuncObject*>(found.ptr());
+  const int count = static_cast<int>(operands.size()), type = operands[0].type();
+  if (!py::type::handle_of(found).is(ufunc_type) || function->core_enabled || function->nout != 1 ||
+      function->nin != count) {
+    check.fail("there is no such function of ", count, " operands of this dtype");
+  }
+  // The loop for integer powers may raise, which another thread must not.
+  const bool may_raise = std::string_view(function->name) == "power" && !PyTypeNum_ISFLOAT(type);
+  for (Index loop = 0; loop < function->ntypes && !may_raise; ++loop) {
+    const std::span types(function->types + loop * function->nargs, count + 1);
+    if (std::ranges::count(types.first(count), type) < count) continue;
+    // Floats come from exp and its like; the rest is comparisons and integer arithmetic.
+    const Nanoseconds cost = PyTypeNum_ISFLOAT(types.back())
+                                 ? 0.4
+                                 : 0.02 * static_cast<double>(operands[0].item_bytes());
+    return fill(check, operands, out, types.back(), [&](const Walk& walk) {
+      launch(ForeignLoop{function->functions[loop], function->data[loop], count, cost, walk});
+    });
+  }
+  check.fail<py::type_error>("not defined for dtype ",
+                             std::string(py::str(operands[0].object().attr("dtype"))));
+}
+
+// A Formula, or else the NumPy function of that name, in the dtype of `out` or the first operand.
+Array evaluate_into(Name name, Operands operands, const MaybeArray& out) {
+  static constexpr auto kNames = std::to_array<std::string_view>(
+      {"add",       "subtract",     "multiply",  "divide", "chain",      "maximum", "minimum",
+       "remainder", "floor_divide", "heaviside", "ties",   "absolute",   "sign",    "floor",
+       "ceil",      "trunc",        "rint",      "sqrt",   "add_scaled", "clamp",   "nan_to_num"});
+  const Check check(name);
+  const int type = out ? out->type() : operands[0].type();
+  for (Array& operand : operands) operand.convert(type, false);
+  const auto* known = std::ranges::find(kNames, name);
+  if (known == kNames.end() || !PyTypeNum_ISFLOAT(type))
+    return evaluate_by_numpy(name, operands, out);
+  const auto formula = static_cast<Formula>(known - kNames.begin());
+  if (std::ssize(operands) != operands_of(formula))
+    check.fail("takes ", operands_of(formula), " operands, not ", operands.size());
+  return check.floating("input", operands[0], [&]<class T>(T) {
+    return fill(check, operands, out, type,
+                [&](const Walk& walk) { launch(Evaluate<T>{formula, walk}); });
+  });
+}
+
+Array evaluate(Name name, Array a, const MaybeArray& b, const MaybeArray& c, const MaybeArray& d) {
+  std::array<Array, 4> operands{std::move(a)};
+  std::size_t count = 1;
+  for (const MaybeArray* more : {&b, &c, &d}) {
+    if (*more) operands.at(count++) = **more;
+  }
+  return evaluate_into(name, std::span(operands).first(count), {});
+}
+
+// `evaluate` of two operands, into `out` if there is one.
+Array combine(Name name, Array a, Array b, const MaybeArray& out) {
+  std::array operands{std::move(a), std::move(b)};
+  return evaluate_into(name, operands, out);
+}
+
+// The result has the dtype of `a`, or goes into `out`.
+Array where(Array mask, Array a, Array b, const MaybeArray& out) {
+  constexpr Check check("where");
+  if (mask.type() != NPY_BOOL) check.wrong_type("the mask", mask, "bool");
+  const int type = out ? out->type() : a.type();
+  a.convert(type, false);
+  b.convert(type, false);
+  const Index item = a.item_bytes();
+  if (item > 8) check.wrong_type("input", a, "of at most 8 bytes");
+  std::array operands{std::move(mask), std::move(a), std::move(b)};
+  return fill(check, operands, out, type, [&](const Walk& walk) { launch(Select{item, walk}); });
+}
+
+const Bindings bindings([](py::module_& m) {
+  numpy = py::module_::import("numpy").release();
+  ufunc_type = py::getattr(numpy, "ufunc").release();
+  m.def("evaluate", &evaluate, "function"_a, "a"_a, "b"_a = py::none(), "c"_a = py::none(),
+        "d"_a = py::none());
+  m.def("combine", &combine, "function"_a, "a"_a, "b"_a, "out"_a);
+  m.def("where", &where, "mask"_a, "a"_a, "b"_a, "out"_a);
+});
+
+}  // namespace
+}  // namespace fastcls

@@ -1,0 +1,64 @@
+// Element-wise work on broadcast operands: the arithmetic between layers, masks and comparisons.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/walk.h"
+
+namespace fastcls {
+
+// Of operands a, b, c and d. NaN gives NaN, unless a line says otherwise.
+enum class Formula : std::uint8_t {
+  add,
+  subtract,
+  multiply,
+  divide,
+  chain,  // a * b, but 0 where b is 0 whatever a holds: a derivative times the incoming gradient
+  maximum,
+  minimum,
+  remainder,
+  floor_divide,
+  heaviside,
+  ties,  // 1 where a is b or NaN, else 0
+  absolute,
+  sign,
+  floor,
+  ceil,
+  trunc,
+  rint,
+  sqrt,
+  add_scaled,  // a + b * c
+  clamp,
+  nan_to_num,  // a, with b for NaN, c for infinity and d for minus infinity
+};
+
+constexpr int operands_of(Formula formula) {
+  return formula < Formula::absolute     ? 2
+         : formula < Formula::add_scaled ? 1
+         : formula < Formula::nan_to_num ? 3
+                                         : 4;
+}
+
+// Along the innermost axis the output is contiguous, and each operand is that or broadcast.
+template <class T>
+struct Evaluate {
+  Formula formula;
+  const Walk& walk;
+};
+
+// One of NumPy's inner loops, shared among the threads.
+struct ForeignLoop {
+  void (*loop)(char** arrays, const std::ptrdiff_t* size, const std::ptrdiff_t* steps, void* data);
+  void* data;
+  int operands;
+  Nanoseconds per_element;
+  const Walk& walk;
+};
+
+// out = mask ? a : b, for any dtype, laid out as for Evaluate.
+struct Select {
+  Index item_bytes;
+  const Walk& walk;
+};
+
+}  // namespace fastcls

@@ -1,0 +1,134 @@
+#include "kernels/memory.h"
+
+#include <cfenv>
+
+#include "core/kernel.h"
+#include "core/transpose.h"
+
+namespace fastcls {
+namespace {
+
+// With a constant step, the compiler turns each of these loops into loads, shuffles and stores.
+template <class Bits>
+void copy_rows(const Tile tile, auto to_step, auto from_step) {
+  for (Index r = 0; r < tile.rows.size; ++r) {
+    Bits* to = tile.row<Bits>(0, r);
+    const Bits* from = tile.row<Bits>(1, r);
+#pragma omp simd
+    for (Index c = 0; c < tile.cols.size; ++c) to[c * to_step] = from[c * from_step];
+  }
+}
+
+// The same where a few rows, `count` of them, take turns in the output.
+template <class Bits, Index count>
+void interleave_rows(const Tile tile) {
+  Bits* to = tile.row<Bits>(0, 0);
+#pragma omp simd
+  for (Index c = 0; c < tile.cols.size; ++c) {
+    for (Index r = 0; r < count; ++r) to[c * count + r] = tile.row<Bits>(1, r)[c];
+  }
+}
+
+template <class Bits>
+void copy_tile(const Tile& given) {
+  constexpr Index kItem = sizeof(Bits);
+  constexpr Index kFewest = 5;  // rows and columns for which a square of vectors pays
+  const Tile tile = given.lengthwise();
+  const Index to_step = tile.cols.steps[0] / kItem, from_step = tile.cols.steps[1] / kItem;
+  if constexpr (kItem >= 4) {
+    using T = std::conditional_t<kItem == 4, float, double>;
+    const Walk::Axis &cols = given.cols, &rows = given.rows;
+    if (cols.steps[0] == kItem && cols.steps[1] == kItem && cols.size > 2) {
+      for (Index r = 0; r < rows.size; ++r) copy(given.row<T>(1, r), cols.size, given.row<T>(0, r));
+      return;
+    }
+    if (cols.steps[0] == kItem && rows.steps[1] == kItem && cols.size >= kFewest &&
+        rows.size >= kFewest) {
+      return transpose<T>({given.row<T>(1, 0), cols.size, rows.size, cols.steps[1] / kItem},
+                          {given.row<T>(0, 0), rows.size, cols.size, rows.steps[0] / kItem});
+    }
+    if (from_step == 1 && tile.rows.steps[0] == kItem && to_step == tile.rows.size) {
+      if (to_step == 2) return interleave_rows<Bits, 2>(tile);
+      if (to_step == 3) return interleave_rows<Bits, 3>(tile);
+      if (to_step == 4) return interleave_rows<Bits, 4>(tile);
+    }
+  }
+  if (to_step != 1) return copy_rows<Bits>(tile, to_step, from_step);
+  with_constant<-1, 0, 1, 2, 3, 4>(from_step, [&](auto step) {
+    copy_rows<Bits>(tile, std::integral_constant<Index, 1>{}, step);
+  });
+}
+
+void compute(const Copy& job) {
+  constexpr Index kSide = 64;  // a square tile of both arrays stays in the level-1 cache
+  const Walk::Axis &cols = job.walk.axes[0], &rows = job.walk.axes[1];
+  const bool strided = std::abs(cols.steps[1]) > job.item_bytes;
+  const bool transposed = strided && rows.steps[1] == job.item_bytes;
+  const Index width = transposed ? Tile::kSize / std::min(kSide, rows.size) : Tile::kSize;
+  with_bits(job.item_bytes, [&]<class Bits>(Bits) {
+    for_tiles(job.walk, strided || cols.size < 8 ? 0.2 : 0.02 * sizeof(Bits), width,
+              copy_tile<Bits>);
+  });
+}
+
+// Any byte but 0 is true, which `bool` does not allow for.
+enum class Truth : std::uint8_t {};
+
+template <class To, class From>
+FASTCLS_INLINE To converted(From x) {
+  if constexpr (std::is_same_v<From, Truth>) {
+    return static_cast<To>(x != Truth{});
+  } else if constexpr (std::is_same_v<To, Truth>) {
+    return static_cast<To>(x != 0);
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+    constexpr From kLimit = 0x1p63;
+    return static_cast<To>(static_cast<std::int64_t>(std::abs(x) < kLimit ? x : -kLimit));
+  } else {
+    return static_cast<To>(x);
+  }
+}
+
+template <class To, class From>
+void cast_range(const Cast& job, Range range) {
+  const auto* from = static_cast<const From*>(job.from);
+  auto* to = static_cast<To*>(job.to);
+#pragma omp simd
+  for (Index i = range.begin; i < range.end; ++i) to[i] = converted<To>(from[i]);
+}
+
+// Calls body(T{}), where an integer T is unsigned.
+template <class Body>
+void with_type(Cast::Type type, const Body& body) {
+  if (type.kind == 'b') return body(Truth{});
+  if (type.kind == 'f') return type.bytes == 4 ? body(float{}) : body(double{});
+  with_bits(type.bytes, body);
+}
+
+void compute(const Cast& job) {
+  void (*cast)(const Cast&, Range) = nullptr;
+  with_type(job.from_type, [&]<class From>(From) {
+    with_type(job.to_type, [&]<class To>(To) {
+      cast = cast_range<To, From>;
+      if constexpr (std::is_integral_v<From>) {
+        if (job.from_type.kind == 'i') cast = cast_range<To, std::make_signed_t<From>>;
+      }
+    });
+  });
+  const bool may_underflow = job.from_type.kind == 'f' && job.to_type.kind == 'f';
+  const auto bytes = static_cast<double>(job.from_type.bytes + job.to_type.bytes);
+  parallel_for(job.size, 0.01 * bytes, [&](Range range) {
+    if (!may_underflow) return cast(job, range);
+    std::fenv_t flushing;
+    std::fegetenv(&flushing);
+    std::fesetenv(FE_DFL_ENV);
+    cast(job, range);
+    std::fesetenv(&flushing);
+  });
+}
+
+}  // namespace
+
+FASTCLS_KERNEL(Copy)
+FASTCLS_KERNEL(Cast)
+
+}  // namespace fastcls

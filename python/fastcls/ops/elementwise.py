@@ -1,0 +1,217 @@
+"""Element-wise arithmetic with broadcasting. The operands of one call have one dtype.
+
+`evaluate(name, *operands)` runs a formula of `kernels/elementwise.h`, or else the NumPy function
+of that name, on our threads and without warnings. `combine(name, a, b, out)` can write in place.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastcls import _core
+from fastcls._core import evaluate
+from fastcls.ops import memory
+from fastcls.ops.op import Array, Grads, Needs, Op, Saved, quietly
+from fastcls.ops.reductions import sum_to_shape
+
+
+def _negated(x: Array) -> Array:
+    return evaluate("multiply", x, np.array(-1, x.dtype))
+
+
+def _sum_op(operator: str) -> Op:
+    def backward(grad: Array, shapes: Saved, needs: Needs) -> Grads:
+        by_a = sum_to_shape(grad, shapes[0]) if needs[0] else None
+        by_b = sum_to_shape(grad, shapes[1]) if needs[1] else None
+        return by_a, _negated(by_b) if by_b is not None and operator == "subtract" else by_b
+
+    return Op(
+        operator,
+        lambda needs, a, b: (evaluate(operator, a, b), (a.shape, b.shape)),
+        backward,
+        light=True,
+    )
+
+
+def _multiply(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
+    saved = (a if needs[1] else None, b if needs[0] else None, a.shape, b.shape)
+    return evaluate("multiply", a, b), saved
+
+
+def _multiply_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    a, b, a_shape, b_shape = saved
+    return (
+        sum_to_shape(evaluate("multiply", grad, b), a_shape) if needs[0] else None,
+        sum_to_shape(evaluate("multiply", grad, a), b_shape) if needs[1] else None,
+    )
+
+
+def _add_scaled(needs: Needs, a: Array, b: Array, c: Array) -> tuple[Array, Saved]:
+    saved = (a.shape, b if needs[2] else None, c if needs[1] else None, b.shape, c.shape)
+    return evaluate("add_scaled", a, b, c), saved
+
+
+def _add_scaled_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    by_a = sum_to_shape(grad, saved[0]) if needs[0] else None
+    return by_a, *_multiply_backward(grad, saved[1:], needs[1:])
+
+
+def _divide(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
+    return evaluate("divide", a, b), (a if needs[1] else None, b, a.shape)
+
+
+def _divide_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    a, b, a_shape = saved
+    share = evaluate("divide", grad, b)
+    by_b = None
+    if needs[1]:
+        by_b = _negated(
+            sum_to_shape(evaluate("multiply", share, evaluate("divide", a, b)), b.shape)
+        )
+    return sum_to_shape(share, a_shape) if needs[0] else None, by_b
+
+
+def _rule(
+    name: str,
+    function: str | Callable[..., Array],
+    *slopes: Callable[..., Any],
+    from_output: bool = False,
+) -> Op:
+    """Make an operation from a function, or its name for `evaluate`, and a slope for each operand.
+
+    A slope is a function of the operands, or of the output. Without slopes the function is flat.
+    """
+    compute = partial(evaluate, function) if isinstance(function, str) else function
+
+    def forward(needs: Needs, *operands: Array) -> tuple[Array, Saved]:
+        y = compute(*operands)
+        if not any(needs):
+            return y, ()
+        kept = () if not slopes else (y,) if from_output else operands
+        return y, (tuple([x.shape for x in operands]), *kept)
+
+    @quietly
+    def backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+        grads: list[Array | None] = [None] * len(needs)
+        for i, shape in enumerate(saved[0]):
+            if needs[i] and slopes:
+                grads[i] = _chain(slopes[i](*saved[1:]), grad, shape)
+            elif needs[i]:
+                grads[i] = memory.zeros(shape, grad.dtype)
+        return grads
+
+    return Op(name, forward, backward, fresh=True)
+
+
+def _chain(slope: Any, grad: Array, shape: tuple[int, ...]) -> Array:
+    """The chain rule. No infinite slope gets through where the gradient is 0, as under a mask."""
+    return sum_to_shape(evaluate("chain", memory.cast(np.asarray(slope), grad.dtype), grad), shape)
+
+
+def _power(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
+    y = evaluate("power", a, b) if a.dtype.kind == "f" else np.asarray(np.power(a, b))
+    return y, (a, b, y if needs[1] else None)
+
+
+def _power_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    a, b, y = saved
+    by_a = by_b = None
+    if needs[0]:
+        lowered = evaluate("power", a, evaluate("subtract", b, memory.ONE[b.dtype]))
+        by_a = _chain(evaluate("chain", lowered, b), grad, a.shape)
+    if needs[1]:
+        slope = evaluate("multiply", y, evaluate("log", a))
+        if np.count_nonzero(a) < a.size:
+            slope = np.where((a == 0) & (b >= 0), 0, slope)
+        by_b = _chain(slope, grad, b.shape)
+    return by_a, by_b
+
+
+def _trunc_divide(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "f":
+        return evaluate("trunc", evaluate("divide", a, b))
+    return evaluate("floor_divide", evaluate("subtract", a, evaluate("fmod", a, b)), b)
+
+
+def _clamp(x: Array, low: Array, high: Array) -> Array:
+    if x.dtype.kind == "f":
+        return evaluate("clamp", x, low, high)
+    return evaluate("minimum", evaluate("maximum", x, low), high)
+
+
+def _heaviside(x: Array, at_zero: Array) -> Array:
+    if x.dtype.kind == "f":
+        return evaluate("heaviside", x, at_zero)
+    return np.where(x == 0, at_zero, x > 0)
+
+
+def _share(ahead: Array, own: Array, other: Array) -> Array:
+    return np.where(own == other, 0.5, ahead | np.isnan(own) | np.isnan(other))
+
+
+def _where(needs: Needs, condition: Array, a: Array, b: Array) -> tuple[Array, Saved]:
+    return _core.where(condition, a, b, None), (condition, a.shape, b.shape)
+
+
+def _where_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    condition, a_shape, b_shape = saved
+    zero = np.zeros((), grad.dtype)
+    return (
+        None,
+        sum_to_shape(_core.where(condition, grad, zero, None), a_shape) if needs[1] else None,
+        sum_to_shape(_core.where(condition, zero, grad, None), b_shape) if needs[2] else None,
+    )
+
+
+add = _sum_op("add")
+subtract = _sum_op("subtract")
+multiply = Op("multiply", _multiply, _multiply_backward, fresh=True)
+divide = Op("divide", _divide, _divide_backward, fresh=True)
+where = Op("where", _where, _where_backward, fresh=True)
+power = Op("pow", _power, _power_backward, fresh=True)
+
+add_scaled = Op("add", _add_scaled, _add_scaled_backward)
+"""`a + b * c`, of floats."""
+remainder = _rule(
+    "remainder", "remainder", lambda a, b: 1, lambda a, b: _negated(evaluate("floor_divide", a, b))
+)
+floor_divide = _rule("floor_divide", "floor_divide")
+trunc_divide = _rule("div", _trunc_divide)
+maximum = _rule(
+    "maximum", "maximum", lambda a, b: _share(a > b, a, b), lambda a, b: _share(b > a, b, a)
+)
+minimum = _rule(
+    "minimum", "minimum", lambda a, b: _share(a < b, a, b), lambda a, b: _share(b < a, b, a)
+)
+at_least = _rule("clamp", "maximum", np.greater_equal, np.less)
+at_most = _rule("clamp", "minimum", np.less_equal, np.greater)
+between = _rule(
+    "clamp",
+    _clamp,
+    lambda x, low, high: (x >= low) & (x <= high),
+    lambda x, low, high: (x < low) & (low < high),
+    lambda x, low, high: (x > high) | (high < low),
+)
+heaviside = _rule("heaviside", _heaviside)
+nan_to_num = _rule("nan_to_num", "nan_to_num", lambda x, *_: evaluate("isfinite", x))
+"""`forward(needs, x, nan, infinity, minus infinity)`, where only `x` gets a gradient."""
+
+absolute = _rule("abs", "absolute", partial(evaluate, "sign"))
+exp = _rule("exp", "exp", lambda y: y, from_output=True)
+expm1 = _rule("expm1", "expm1", lambda y: y + 1, from_output=True)
+sqrt = _rule("sqrt", "sqrt", lambda y: 0.5 / y, from_output=True)
+reciprocal = _rule("reciprocal", "reciprocal", lambda y: -y * y, from_output=True)
+log = _rule("log", "log", partial(evaluate, "reciprocal"))
+log2 = _rule("log2", "log2", lambda x: math.log2(math.e) / x)
+log10 = _rule("log10", "log10", lambda x: math.log10(math.e) / x)
+log1p = _rule("log1p", "log1p", lambda x: 1 / (1 + x))
+sin = _rule("sin", "sin", partial(evaluate, "cos"))
+cos = _rule("cos", "cos", lambda x: _negated(evaluate("sin", x)))
+sign = _rule("sign", "sign")
+floor = _rule("floor", "floor")
+ceil = _rule("ceil", "ceil")
+trunc = _rule("trunc", "trunc")
+rounded = _rule("round", "rint")

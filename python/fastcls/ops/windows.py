@@ -1,0 +1,68 @@
+"""Reading and writing an array through any view of it, known only by its place in memory."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastcls import _core
+from fastcls.ops import memory
+from fastcls.ops.op import Array, Grads, Needs, Op, Saved
+from fastcls.ops.reductions import sum_to_shape
+
+_BYTE = np.dtype(np.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+    def within(self, buffer: Array, dtype: np.dtype[np.generic]) -> Array:
+        """Return the array that lies so in `buffer`, with repeated axes cut to size 1."""
+        shape = [n if step else min(n, 1) for n, step in zip(self.shape, self.strides, strict=True)]
+        return np.ndarray(shape, dtype, buffer, self.offset if all(shape) else 0, self.strides)
+
+
+def _layouts(base: Array, view: Array) -> tuple[int, _Layout, _Layout]:
+    first, low, high = _core.addresses(base)
+    return (
+        high - low,
+        _Layout(base.shape, base.strides, first - low),
+        _Layout(view.shape, view.strides, _core.addresses(view)[0] - low),
+    )
+
+
+def _read_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    size, base, view = saved
+    buffer = memory.zeros((size,), _BYTE)
+    by_base, window = base.within(buffer, grad.dtype), view.within(buffer, grad.dtype)
+    _core.assign(window, sum_to_shape(grad, window.shape))
+    if by_base.shape == base.shape:
+        return (by_base,)
+    # The base repeats its elements, and the repeats share the gradient.
+    return (_core.broadcast(by_base * (by_base.size / math.prod(base.shape)), base.shape),)
+
+
+def _write_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    size, base, view = saved
+    buffer = memory.empty((size,), _BYTE)
+    by_base, window = base.within(buffer, grad.dtype), view.within(buffer, grad.dtype)
+    _core.assign(by_base, grad)
+    by_view = memory.copy(window)
+    _core.assign(window, np.zeros((), grad.dtype))
+    return by_base, by_view
+
+
+read = Op(
+    "a view", lambda needs, base, view: (view, _layouts(base, view)), _read_backward, light=True
+)
+"""`forward(needs, base, view)`: the view, as a function of the base alone."""
+write = Op(
+    "a write through a view",
+    lambda needs, base, view: (base, _layouts(base, view)),
+    _write_backward,
+    light=True,
+)
+"""`forward(needs, base, view)`: the base, once the view has been given new values."""

@@ -1,0 +1,159 @@
+"""Functions that depend on the order of values: extremes with their positions, sorting, counts."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastcls.ops import one_hot, order, reductions
+from fastcls.ops.op import Array
+from fastcls.ops.shapes import reshape
+from fastcls.tensors import elementwise
+from fastcls.tensors import tensor as _class
+from fastcls.tensors.promotion import as_float
+from fastcls.tensors.record import apply, to_array, wrap
+from fastcls.tensors.reductions import amax, amin, floating, reduction, refuse_empty
+from fastcls.tensors.shapes import axis_of
+
+if TYPE_CHECKING:
+    from fastcls.tensors.tensor import Tensor
+
+
+class ValuesAndIndices(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def _position(input: Tensor, dim: int | None, keepdim: bool, least: bool) -> Tensor:
+    axis = None if dim is None else axis_of(dim, input._array.ndim)
+    found = order.position_of_extreme(input._array, axis, least)
+    return wrap(found if keepdim or not found.ndim else found.squeeze(axis))
+
+
+@reduction
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Return the position of the first greatest value, or of the first NaN."""
+    return _position(input, dim, keepdim, False)
+
+
+@reduction
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Return the position of the first least value, or of the first NaN."""
+    return _position(input, dim, keepdim, True)
+
+
+def _taken(input: Tensor, axis: int, positions: Array, keepdim: bool = True) -> ValuesAndIndices:
+    indices = wrap(positions)
+    if input._array.ndim == 0:
+        return ValuesAndIndices(input.clone(), indices)
+    values = apply(one_hot.gather, (input, indices), axis)
+    if keepdim:
+        return ValuesAndIndices(values, indices)
+    positions = positions.squeeze(axis)
+    return ValuesAndIndices(apply(reshape, (values,), positions.shape), wrap(positions))
+
+
+def _extreme(input: Tensor, dim: Any, keepdim: bool, least: bool) -> Any:
+    if dim is None:
+        return (amin if least else amax)(input)
+    if isinstance(dim, _class.Tensor):
+        return (elementwise.minimum if least else elementwise.maximum)(input, dim)
+    axis = axis_of(dim, input._array.ndim)
+    return _taken(input, axis, order.position_of_extreme(input._array, axis, least), keepdim)
+
+
+@reduction
+def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+    """Return the greatest element; with `dim`, values and indices; with a tensor, `maximum`."""
+    return _extreme(input, dim, keepdim, False)
+
+
+@reduction
+def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+    """Return the least element; with `dim`, values and indices; with a tensor, `minimum`."""
+    return _extreme(input, dim, keepdim, True)
+
+
+@reduction
+def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Tensor:
+    """Return the positions that sort along `dim`. The sort is always stable; NaN is greatest."""
+    array = input._array
+    axis = axis_of(dim, array.ndim)
+    return wrap(order.order(array, axis, array.shape[axis] if array.ndim else 1, descending))
+
+
+@reduction
+def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Any:
+    """Return the sorted values along `dim`, and where they were."""
+    return _taken(input, dim, argsort(input, dim, descending)._array)
+
+
+@reduction
+def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    """Return the `k` greatest (or least) values along `dim`, in order, and where they were."""
+    axis = axis_of(dim, input._array.ndim)
+    return _taken(input, axis, order.order(input._array, axis, k, largest))
+
+
+@reduction
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    """Return the middle element, the lower of two; with `dim`, values and indices. NaN wins."""
+    refuse_empty("median", input, dim)
+    if dim is None:
+        return apply(reductions.median, (input,))
+    axis = axis_of(dim, input._array.ndim)
+    return _taken(input, axis, order.position_of_median(input._array, axis), keepdim)
+
+
+@reduction
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
+    """Return the commonest values along `dim`, the least of several, and where they last occur."""
+    refuse_empty("mode", input, dim)
+    axis = axis_of(dim, input._array.ndim)
+    return _taken(input, axis, order.position_of_mode(input._array, axis), keepdim)
+
+
+@reduction
+def quantile(input: Tensor, q: Any, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Return the quantiles `q`, interpolated linearly. Several make a new first dimension."""
+    refuse_empty("quantile", floating("quantile", input), dim)
+    shares = to_array(q, input.dtype)
+    if shares.ndim > 1 or not ((shares >= 0) & (shares <= 1)).all():
+        raise ValueError(f"quantile: q is {q}, but must be a number or a vector, from 0 to 1")
+    if dim is None or input.ndim == 0:
+        found = quantile(input.reshape(-1), q, 0)
+        return found.reshape(shares.shape + (1,) * input.ndim) if keepdim else found
+    values = sort(input, dim).values.unsqueeze(0).transpose(0, axis_of(dim, input.ndim) + 1)
+    ranks = shares * np.float64(len(values) - 1)
+    low, high = np.floor(ranks).astype(np.int64), np.ceil(ranks).astype(np.int64)
+    weight = to_array(ranks - low, input.dtype).reshape(shares.shape + (1,) * input.ndim)
+    last = values[-1]  # which is NaN if any is
+    found = elementwise.where(last.isnan(), last, values[low].lerp(values[high], weight))
+    return found if keepdim else found.squeeze(shares.ndim + axis_of(dim, input.ndim))
+
+
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """Return the distinct values in ascending order, and if asked their places and counts."""
+    array = to_array(input)
+    if dim is None and not (return_inverse or return_counts):  # NumPy would hash, which is slower
+        values = np.sort(array, None)
+        first = np.ones(len(values), np.bool_)
+        np.not_equal(values[1:], values[:-1], out=first[1:])
+        return wrap(values[first])
+    found = np.unique(array, False, return_inverse, return_counts, dim, equal_nan=False)  # type: ignore[call-overload]
+    return tuple(map(wrap, found)) if isinstance(found, tuple) else wrap(found)
+
+
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """Count how often each non-negative integer occurs, or add up its `weights`."""
+    if weights is None:
+        return wrap(np.bincount(to_array(input), minlength=minlength))
+    values = as_float(weights).numpy()
+    return wrap(np.bincount(to_array(input), values, minlength).astype(values.dtype))

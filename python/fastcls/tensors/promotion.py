@@ -1,0 +1,71 @@
+"""Bringing the operands of one operation, tensors or numbers, to one dtype."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastcls.ops.op import Array, Op
+from fastcls.tensors import dtypes
+from fastcls.tensors import tensor as _class
+from fastcls.tensors.record import exact_array, record, to_tensor, wrap
+from fastcls.tensors.shapes import cast
+
+if TYPE_CHECKING:
+    from fastcls.tensors.tensor import Tensor
+
+NUMBERS = (float, int, bool)
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def constant(value: float, dtype: dtypes.DType) -> Array:
+    """Return a number as a 0-d array. One too large for float32 is infinite there."""
+    if dtype.kind != "f":
+        return exact_array(value, dtype)
+    if abs(value) > _FLOAT32_MAX and dtype == dtypes.float32:
+        value = math.copysign(math.inf, value)
+    return np.array(value, dtype)
+
+
+def _operand(value: Any) -> Any:
+    if type(value) in NUMBERS or isinstance(value, _class.Tensor):
+        return value
+    return value.item() if isinstance(value, (np.number, np.bool_)) else to_tensor(value)
+
+
+def promote(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
+    """Return two tensors or numbers as tensors of one dtype, a floating one if asked."""
+    if isinstance(a, _class.Tensor):
+        dtype = a._array.dtype
+        if isinstance(b, _class.Tensor):
+            if dtype is b._array.dtype and not (floating and dtype.kind != "f"):
+                return a, b
+        elif type(b) in NUMBERS and dtype.kind == "f":
+            return a, wrap(constant(b, dtype))
+    a, b = _operand(a), _operand(b)
+    x = a if type(a) in NUMBERS else a._array
+    y = b if type(b) in NUMBERS else b._array
+    dtype = y.dtype if x is a and y is not b and y.dtype.kind == "f" else dtypes.result_type(x, y)
+    if floating and dtype.kind != "f":
+        dtype = dtypes.float32
+    return (
+        wrap(constant(a, dtype)) if x is a else cast(a, dtype),
+        wrap(constant(b, dtype)) if y is b else cast(b, dtype),
+    )
+
+
+def apply_promoted(op: Op, a: Any, b: Any, floating: bool = False) -> Tensor:
+    """`apply(op, promote(a, b))`, in fewer steps."""
+    a, b = promote(a, b, floating)
+    parents = (a._node, b._node)
+    y, saved = op.forward(parents, a._array, b._array)
+    return record(op, parents, y, saved)
+
+
+def as_float(input: Any) -> Tensor:
+    """Return integers and booleans as float32, and floats as they are."""
+    if not isinstance(input, _class.Tensor):
+        input = to_tensor(input)
+    return input if input._array.dtype.kind == "f" else cast(input, dtypes.float32)
