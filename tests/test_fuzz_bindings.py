@@ -58,6 +58,8 @@ class Arguments:
     def activate(self):
         return self.batch(), self.pick(["sigmoid", "relu", "elu", "gelu", "softplus"]), 1.0, 2.0
 
+    activate_in_place = activate
+
     def activate_backward(self):
         x, *rest = self.activate()
         return x.copy(), x, *rest

@@ -125,6 +125,7 @@ def test_copies_and_arithmetic_in_any_layout(shape, source, target, seed):
             (x.to(out.dtype).clone(), a.astype(out.dtype)),
             (z.copy_(y).clone(), np.broadcast_to(b, shape).astype(out.dtype)),
             (x + y, a + b),
+            (x.isfinite(), np.ones(shape, bool)),
             (fastcls.where(x < y, y, x), np.maximum(a, b)),
             ((x > 40).nonzero(), np.argwhere(a > 40)),
         ]:

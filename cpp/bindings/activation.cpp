@@ -22,6 +22,15 @@ std::pair<Array, Array> activate(Array x, Name name, double a, double b) {
   });
 }
 
+void activate_in_place(Array x, Name name, double a, double b) {
+  const Check check(name);
+  check.writable("the tensor", x);
+  if (!PyArray_ISCARRAY(x.get())) return x.assign(activate(x, name, a, b).first);
+  const Activation activation = parse_activation(check, name, a, b);
+  check.floating("input", x,
+                 [&]<class T>(T) { launch(Activate<T>{activation, x.out<T>(), x.out<T>()}); });
+}
+
 Array activate_backward(Array grad, Array saved, Name name, double a, double b) {
   const Check check(name);
   const Activation activation = parse_activation(check, name, a, b);
@@ -36,6 +45,7 @@ Array activate_backward(Array grad, Array saved, Name name, double a, double b) 
 
 const Bindings bindings([](py::module_& m) {
   m.def("activate", &activate, "x"_a, "name"_a, "a"_a, "b"_a);
+  m.def("activate_in_place", &activate_in_place, "x"_a, "name"_a, "a"_a, "b"_a);
   m.def("activate_backward", &activate_backward, "grad"_a, "saved"_a, "name"_a, "a"_a, "b"_a);
 });
 

@@ -121,8 +121,7 @@ void compute(const ForeignLoop& job) {
     std::rotate(items.begin(), items.begin() + 1, items.begin() + 1 + job.operands);
     return items;
   };
-  for_tiles(job.walk, job.per_element, Tile::kSize, [&](const Tile& given) {
-    const Tile tile = given.lengthwise();
+  for_tiles(job.walk, job.per_element, Tile::kSize, [&](const Tile& tile) {
     const std::ptrdiff_t size = tile.cols.size;
     const auto steps = reordered(tile.cols.steps);
     for (Index r = 0; r < tile.rows.size; ++r)

@@ -46,7 +46,8 @@ struct Evaluate {
   const Walk& walk;
 };
 
-// One of NumPy's inner loops, shared among the threads.
+// One of NumPy's inner loops, shared among the threads. The layout is as for Evaluate, also because
+// some of them, such as isnan in 2.4, go wrong on an output with gaps.
 struct ForeignLoop {
   void (*loop)(char** arrays, const std::ptrdiff_t* size, const std::ptrdiff_t* steps, void* data);
   void* data;

@@ -33,7 +33,9 @@ template <class Bits>
 void copy_tile(const Tile& given) {
   constexpr Index kItem = sizeof(Bits);
   constexpr Index kFewest = 5;  // rows and columns for which a square of vectors pays
-  const Tile tile = given.lengthwise();
+  // Loops spend their time starting on very short rows, so they go down the columns instead.
+  const bool down = given.cols.size < 8 && given.rows.size > given.cols.size;
+  const Tile tile = down ? Tile{given.starts, given.rows, given.cols} : given;
   const Index to_step = tile.cols.steps[0] / kItem, from_step = tile.cols.steps[1] / kItem;
   if constexpr (kItem >= 4) {
     using T = std::conditional_t<kItem == 4, float, double>;

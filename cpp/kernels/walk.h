@@ -40,10 +40,6 @@ struct Tile {
   T* row(int array, Index r) const {
     return reinterpret_cast<T*>(starts[array] + r * rows.steps[array]);
   }
-  // For loops that take any steps, and would spend their time starting on very short rows.
-  Tile lengthwise() const {
-    return cols.size < 8 && rows.size > cols.size ? Tile{starts, rows, cols} : *this;
-  }
 };
 
 // Calls body(tile) for tiles of at most `width` columns. They depend on the shapes alone.

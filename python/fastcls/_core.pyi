@@ -11,6 +11,7 @@ __all__: list[str] = [
     "NgramIndex",
     "activate",
     "activate_backward",
+    "activate_in_place",
     "adadelta",
     "adagrad",
     "adam",
@@ -102,6 +103,12 @@ def activate_backward(
     a: typing.SupportsFloat | typing.SupportsIndex,
     b: typing.SupportsFloat | typing.SupportsIndex,
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def activate_in_place(
+    x: numpy.typing.NDArray[typing.Any],
+    name: str,
+    a: typing.SupportsFloat | typing.SupportsIndex,
+    b: typing.SupportsFloat | typing.SupportsIndex,
+) -> None: ...
 def adadelta(
     entries: list[typing.Any],
     lr: typing.SupportsFloat | typing.SupportsIndex,

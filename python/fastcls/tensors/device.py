@@ -48,8 +48,10 @@ def left_out(name: str, reason: str) -> Callable[..., NoReturn]:
     return method
 
 
-def missing_name(module: str, name: str) -> AttributeError:
-    return AttributeError(
-        f"{module}.{name} is not supported: fastcls has the part of PyTorch that classifiers made "
-        "of linear, embedding and recurrent layers use, in float32 and float64, on the CPU"
+def missing_name(module: str, name: str, instead: str = "") -> AttributeError:
+    """Return the error for one of PyTorch's names, which says what to do `instead` if given."""
+    general = (
+        "fastcls has the part of PyTorch that classifiers made of linear, embedding and recurrent "
+        "layers use, in float32 and float64, on the CPU"
     )
+    return AttributeError(f"{module}.{name} is not supported: {instead or general}")

@@ -231,6 +231,17 @@ def activate(input: Any, name: str, a: float = 0.0, b: float = 0.0) -> Tensor:
     return record(activation, parents, y, saved)
 
 
+def activate_(input: Tensor, name: str, a: float = 0.0, b: float = 0.0) -> Tensor:
+    """`activate` in place, with no temporary off the tape."""
+    if input._array.dtype.kind != "f" or (mode.recording and input._node):
+        result = relu(input) if name == "relu" else activate(input, name, a, b)
+        return aliasing.overwrite(name, input, result)
+    aliasing.check_writable(name, input)
+    _core.activate_in_place(input._array, name, a, b)
+    tape.mark_written((input._array,))
+    return input
+
+
 def sigmoid(input: Any) -> Tensor:
     """Return `1 / (1 + exp(-input))`."""
     return activate(input, "sigmoid")

@@ -45,6 +45,11 @@ def _equality(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], An
     )
 
 
+def _activating(name: str) -> Callable[[Tensor], Tensor]:
+    doc = f"`{name}`, in place."
+    return elementwise.named(lambda self: elementwise.activate_(self, name), f"{name}_", doc)
+
+
 def _caster(dtype: type) -> Callable[[Tensor], Tensor]:
     resolved = dtypes.resolve(dtype)
     return lambda self: shapes.cast(self, resolved)
@@ -390,12 +395,8 @@ class Tensor:
     sigmoid, tanh, relu = elementwise.sigmoid, elementwise.tanh, elementwise.relu
     maximum, minimum = elementwise.maximum, elementwise.minimum
     clamp = clip = elementwise.clamp
-    clamp_, relu_, sigmoid_, tanh_ = (
-        in_place(clamp),
-        in_place(relu),
-        in_place(sigmoid),
-        in_place(tanh),
-    )
+    clamp_ = in_place(clamp)
+    relu_, sigmoid_, tanh_ = _activating("relu"), _activating("sigmoid"), _activating("tanh")
     exp_, log_, sqrt_, abs_, neg_ = (
         in_place(exp),
         in_place(log),

@@ -14,8 +14,7 @@ from fastcls.tensors.record import apply, to_tensor
 
 
 def _activate(name: str, input: Tensor, inplace: bool, a: float = 0.0, b: float = 0.0) -> Tensor:
-    result = elementwise.activate(input, name, a, b)
-    return overwrite(name, input, result) if inplace else result
+    return (elementwise.activate_ if inplace else elementwise.activate)(input, name, a, b)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
