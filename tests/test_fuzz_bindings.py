@@ -153,6 +153,13 @@ class Arguments:
     def dropout(self):
         return self.batch(), 0.5, 7
 
+    def uniform(self):
+        out = self.floats(self.n)
+        return self.ids(2**32, out.nbytes // 4), out, -1.0, 2.0
+
+    def box_muller(self):
+        return self.floats(self.n, 9), 1.0, 2.0
+
     def permutation(self):
         return (self.ids(1000, self.n),)
 

@@ -1,5 +1,8 @@
 """The random stream, which is PyTorch's, and dropout."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -23,6 +26,10 @@ from fastcls.nn import functional as F
         *["t.randn(21, dtype=t.float64)", "t.randint(-3, 9, (50,))", "t.randint(2**40, (5,))"],
         *[
             "t.empty(3, dtype=t.long).random_(5)",
+            "t.empty(5, 7001).uniform_(-2, 3)",
+            "t.empty(9, dtype=t.float64).uniform_(-2, 3)",
+            "t.empty(3, 111, dtype=t.float64).normal_(-2, 3)",
+            "t.empty(5).normal_(-2, 3)",
             "t.randperm(1000)",
             "t.randperm(1)",
             "t.normal(2.0, 3.0, (20,))",
@@ -38,6 +45,15 @@ def test_a_seed_gives_pytorchs_numbers(text, seed):
     for ours, theirs in zip(*results, strict=True):
         assert ours.dtype == theirs.dtype
         assert_close(ours, theirs, 1e-6)
+
+
+def test_a_copied_generator_goes_on_by_itself():
+    generator = fastcls.Generator().manual_seed(3)
+    fastcls.rand(5, generator=generator)
+    twins = generator, copy.deepcopy(generator), pickle.loads(pickle.dumps(generator))
+    for restart in (False, True):
+        draws = [fastcls.rand(5, generator=g.manual_seed(1) if restart else g) for g in twins]
+        assert draws[0].tolist() == draws[1].tolist() == draws[2].tolist()
 
 
 def test_the_state_restores_every_kind_of_draw():

@@ -15,6 +15,31 @@ Array dropout(Array x, double p, std::uint64_t seed) {
   });
 }
 
+// The elements of an array that a kernel is to write in place.
+template <class T>
+std::span<T> in_place(Check check, const Array& out) {
+  check.writable("out", out);
+  if (!PyArray_ISCARRAY(out.get()))
+    check.fail("out must be contiguous, aligned and in native order");
+  return {out.data<T>(), static_cast<std::size_t>(out.size())};
+}
+
+void uniform(Array words, const Array& out, double low, double high) {
+  constexpr Check check("uniform");
+  check.floating("out", out, [&]<class T>(T) {
+    check.shape("words", words, {out.size() * Uniform<T>::kWords});
+    const T first = static_cast<T>(low), width = static_cast<T>(high) - first;
+    launch(Uniform<T>{check.integers("words", words), in_place<T>(check, out), first, width});
+  });
+}
+
+void box_muller(const Array& out, double mean, double deviation) {
+  constexpr Check check("box_muller");
+  check.floating("out", out, [&]<class T>(T) {
+    launch(BoxMuller<T>{in_place<T>(check, out), static_cast<T>(mean), static_cast<T>(deviation)});
+  });
+}
+
 Array permutation(Array draws) {
   const Ids values = Check("randperm").integers("draws", draws);
   Array out = Array::empty<Index>({std::ssize(values) + 1});
@@ -24,6 +49,8 @@ Array permutation(Array draws) {
 
 const Bindings bindings([](py::module_& m) {
   m.def("dropout", &dropout, "x"_a, "p"_a, "seed"_a);
+  m.def("uniform", &uniform, "words"_a, "out"_a, "low"_a, "high"_a);
+  m.def("box_muller", &box_muller, "out"_a, "mean"_a, "deviation"_a);
   m.def("permutation", &permutation, "draws"_a);
 });
 

@@ -1,6 +1,7 @@
 #include "kernels/random.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "core/kernel.h"
 
@@ -42,6 +43,48 @@ void compute(const Dropout<T>& job) {
   });
 }
 
+template <class T>
+void compute(const Uniform<T>& job) {
+  using Integer = typename FloatFormat<T>::Bits;
+  constexpr Index kSteps = Index{1} << std::numeric_limits<T>::digits;
+  const Index* words = job.words.data();
+  T* out = job.out.data();
+  const T low = job.low, width = job.width;
+  const Index n = std::ssize(job.out);
+#pragma omp simd
+  for (Index i = 0; i < n; ++i) {
+    const Index bits = Uniform<T>::kWords == 1 ? words[i] : words[2 * i] << 32 | words[2 * i + 1];
+    const auto step = static_cast<std::make_signed_t<Integer>>(bits & (kSteps - 1));
+    out[i] = static_cast<T>(step) / kSteps * width + low;
+  }
+}
+
+template <class T>
+void compute(const BoxMuller<T>& job) {
+  constexpr Index kBlock = BoxMuller<T>::kBlock, kHalf = kBlock / 2;
+  constexpr Index kRun = 16;  // blocks whose halves are gathered, to fill vectors of any width
+  const Index blocks = std::ssize(job.values) / kBlock;
+  parallel_each(ceil_div(blocks, kRun), 12 * vectors_in<T>(kRun * kHalf), [&](Index run) {
+    const Range own = block_of(blocks, kRun, run);
+    T* values = job.values.data() + own.begin * kBlock;
+    std::array<T, kRun * kHalf> first, second;
+    for (Index i = 0; i < own.size(); ++i) {
+      std::copy_n(values + i * kBlock, kHalf, &first[i * kHalf]);
+      std::copy_n(values + i * kBlock + kHalf, kHalf, &second[i * kHalf]);
+    }
+    for_vectors<T>(own.size() * kHalf, [&](auto at) {
+      const Vec<T> radius = sqrt(log(T(1) - at.load(first.data())) * T(-2)) * job.deviation;
+      const auto turn = sincos(at.load(second.data()) * (2 * std::numbers::pi_v<T>));
+      at.store(first.data(), radius * turn.second + job.mean);
+      at.store(second.data(), radius * turn.first + job.mean);
+    });
+    for (Index i = 0; i < own.size(); ++i) {
+      std::copy_n(&first[i * kHalf], kHalf, values + i * kBlock);
+      std::copy_n(&second[i * kHalf], kHalf, values + i * kBlock + kHalf);
+    }
+  });
+}
+
 void compute(const Permutation& job) {
   std::iota(job.out.begin(), job.out.end(), Index{0});
   for (std::size_t i = 0; i + 1 < job.out.size(); ++i) {
@@ -53,6 +96,8 @@ void compute(const Permutation& job) {
 }  // namespace
 
 FASTCLS_FLOAT_KERNEL(Dropout)
+FASTCLS_FLOAT_KERNEL(Uniform)
+FASTCLS_FLOAT_KERNEL(BoxMuller)
 FASTCLS_KERNEL(Permutation)
 
 }  // namespace fastcls

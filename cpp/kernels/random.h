@@ -1,4 +1,4 @@
-// Dropout, and the shuffle behind random permutations.
+// Dropout, and what turns random bits into fractions, normal numbers and permutations.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,27 @@ struct Dropout {
   T* y;
   double p;
   std::uint64_t seed;
+};
+
+// out = low + width * u, with u in [0, 1) from the low bits of 32 random ones, or for float64
+// of 64.
+template <class T>
+struct Uniform {
+  static constexpr Index kWords = sizeof(T) / 4;
+
+  Ids words;  // 32 bits in each; kWords for an element, the high one first
+  std::span<T> out;
+  T low, width;
+};
+
+// Replaces uniform fractions by normal numbers. In each block of 16, as in PyTorch, the first half
+// gives the radii and the second half the angles.
+template <class T>
+struct BoxMuller {
+  static constexpr Index kBlock = 16;
+
+  std::span<T> values;
+  T mean, deviation;
 };
 
 // A Fisher-Yates shuffle of 0 to n - 1, from n - 1 random draws, in the order that PyTorch's has.

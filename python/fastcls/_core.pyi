@@ -22,6 +22,7 @@ __all__: list[str] = [
     "argmax",
     "assign",
     "available_isas",
+    "box_muller",
     "broadcast",
     "check_indices",
     "combine",
@@ -74,6 +75,7 @@ __all__: list[str] = [
     "sum_of_squares",
     "take_rows",
     "take_slices",
+    "uniform",
     "version",
     "where",
 ]
@@ -164,6 +166,11 @@ def assign(
     to: numpy.typing.NDArray[typing.Any], values: numpy.typing.NDArray[typing.Any]
 ) -> None: ...
 def available_isas() -> list[str]: ...
+def box_muller(
+    out: numpy.typing.NDArray[typing.Any],
+    mean: typing.SupportsFloat | typing.SupportsIndex,
+    deviation: typing.SupportsFloat | typing.SupportsIndex,
+) -> None: ...
 def broadcast(
     x: numpy.typing.NDArray[typing.Any],
     shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
@@ -484,6 +491,12 @@ def take_rows(
 def take_slices(
     x: numpy.typing.NDArray[typing.Any], ids: numpy.typing.NDArray[typing.Any]
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def uniform(
+    words: numpy.typing.NDArray[typing.Any],
+    out: numpy.typing.NDArray[typing.Any],
+    low: typing.SupportsFloat | typing.SupportsIndex,
+    high: typing.SupportsFloat | typing.SupportsIndex,
+) -> None: ...
 def where(
     mask: numpy.typing.NDArray[typing.Any],
     a: numpy.typing.NDArray[typing.Any],

@@ -23,7 +23,7 @@ from fastcls.tensors.record import to_array, wrap
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
-_CHUNK = 1 << 16  # numbers made at a time, so that temporaries stay in cache
+_CHUNK = 1 << 14  # numbers made at a time, so that temporaries stay in cache
 _BLOCK = 16  # normal numbers made together from as many uniform ones
 _STATE = np.dtype(
     [("key", "<u4", 624), ("position", "<i8"), ("seed", "<u8"), ("masks", "<u8"), ("spare", "<f8")]
@@ -73,7 +73,10 @@ class Generator:
 
     def _engine(self) -> np.random.RandomState:
         if self._twister is None:  # importing numpy.random takes longer than all of fastcls
-            self._twister = np.random.RandomState(self._seed % 2**32)
+            source = np.random.MT19937(0)
+            twister = np.random.RandomState(source)  # which seeds it as PyTorch does
+            twister.seed(self._seed % 2**32)
+            self._source, self._twister = source, twister
         return self._twister
 
     def mask_seed(self) -> int:
@@ -81,39 +84,39 @@ class Generator:
         self._masks += 1
         return (self._seed * 0x9E3779B97F4A7C15 + self._masks) % 2**64
 
-    def bits(self, count: int, wide: bool = False) -> Array:
-        """Return `count` random uint32, or uint64 if `wide`."""
-        return self._engine().randint(
-            0, 2**64 if wide else 2**32, count, np.uint64 if wide else np.uint32
-        )
+    def _words(self, count: int) -> Array:
+        """Return `count` int64 of 32 random bits each."""
+        self._engine()
+        return self._source.random_raw(count).view(np.int64)
 
-    def uniform(self, count: int, dtype: dtypes.DType) -> Array:
-        """Return `count` numbers from [0, 1)."""
-        digits = 24 if dtype == dtypes.float32 else 53
+    def bits(self, count: int, wide: bool = False) -> Array:
+        """Return `count` uint64 of 32 random bits each, or of 64 if `wide`."""
+        words = self._words(2 * count if wide else count).view(np.uint64)
+        return words[::2] << 32 | words[1::2] if wide else words
+
+    def uniform(self, count: int, dtype: dtypes.DType, low: float = 0, high: float = 1) -> Array:
+        """Return `count` numbers from [low, high)."""
         out = memory.empty((count,), dtype)
         for start in range(0, count, _CHUNK):
             part = out[start : start + _CHUNK]
-            part[...] = self.bits(len(part), digits > 32) & (2**digits - 1)
-            part *= 2.0**-digits
+            _core.uniform(self._words(part.nbytes // 4), part, low, high)
         return out
 
-    def normal(self, count: int, dtype: dtypes.DType) -> Array:
-        """Return `count` standard normal numbers, by the Box-Muller transform."""
+    def normal(self, count: int, dtype: dtypes.DType, mean: float = 0, std: float = 1) -> Array:
+        """Return `count` normal numbers, by the Box-Muller transform."""
         if count < _BLOCK:
-            return np.array([self._one_normal() for _ in range(count)], dtype)
+            return np.array([self._one_normal() * std + mean for _ in range(count)], dtype)
         out = self.uniform(count, dtype)
-        whole = out[: count - count % _BLOCK]
-        for start in range(0, count, _CHUNK):
-            _box_muller(whole[start : start + _CHUNK])
+        _core.box_muller(out, mean, std)
         if count % _BLOCK:
-            out[-_BLOCK:] = _box_muller(self.uniform(_BLOCK, dtype))
+            out[-_BLOCK:] = self.normal(_BLOCK, dtype, mean, std)
         return out
 
     def _one_normal(self) -> float:
         value, self._spare_normal = self._spare_normal, math.nan
         if not math.isnan(value):
             return value
-        turn, depth = self.uniform(2, dtypes.float64)
+        turn, depth = self.uniform(2, dtypes.float64).tolist()
         radius = math.sqrt(-2 * math.log1p(-depth))
         self._spare_normal = radius * math.sin(math.tau * turn)
         return radius * math.cos(math.tau * turn)
@@ -130,16 +133,7 @@ class Generator:
 
     def permutation(self, count: int) -> Array:
         """Return 0 to `count - 1` in a random order."""
-        return _core.permutation(self.bits(count - 1)) if count else np.empty(0, np.int64)
-
-
-def _box_muller(uniform: Array) -> Array:
-    halves = uniform.reshape(-1, 2, _BLOCK // 2)
-    radius = np.sqrt(-2 * np.log(1 - halves[:, 0]))
-    angle = math.tau * halves[:, 1]
-    halves[:, 0] = radius * np.cos(angle)
-    halves[:, 1] = radius * np.sin(angle)
-    return uniform
+        return _core.permutation(self._words(count - 1)) if count else np.empty(0, np.int64)
 
 
 default_generator = Generator()

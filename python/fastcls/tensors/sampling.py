@@ -140,14 +140,22 @@ def multinomial(
     return wrap(picks.reshape(*weights.shape[:-1], num_samples))
 
 
+def _refill(name: str, tensor: Tensor, draw: Callable[..., Array], a: float, b: float) -> Tensor:
+    array = tensor._array
+    if array.dtype.kind != "f":
+        raise TypeError(f"{name}: random fractions need float32 or float64, not {array.dtype}")
+    return tensor.copy_(
+        wrap(draw(array.size, array.dtype, float(a), float(b)).reshape(array.shape))
+    )
+
+
 def uniform_(
     tensor: Tensor, a: float = 0.0, b: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with numbers drawn uniformly from [a, b)."""
     if not a <= b:
         raise ValueError(f"uniform_: the range from {a} to {b} is empty")
-    low, high = tensor.dtype.type(a), tensor.dtype.type(b)
-    return tensor.copy_(rand_like(tensor, generator=generator).mul_(high - low).add_(low))
+    return _refill("uniform_", tensor, (generator or default_generator).uniform, a, b)
 
 
 def bernoulli_(tensor: Tensor, p: float = 0.5, *, generator: Generator | None = None) -> Tensor:
@@ -165,4 +173,6 @@ def normal_(
     tensor: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with numbers drawn from a normal distribution."""
-    return tensor.copy_(normal(mean, std, tensor.shape, dtype=tensor.dtype, generator=generator))
+    if not std >= 0:
+        raise ValueError(f"normal_: std is {std}, but cannot be negative")
+    return _refill("normal_", tensor, (generator or default_generator).normal, mean, std)

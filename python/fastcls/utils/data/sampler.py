@@ -17,6 +17,7 @@ Index = TypeVar("Index", covariant=True)
 
 _RUN = 1 << 12  # indices made at a time, so that the first batch does not wait for all
 _SHARED_RUN = 32  # as many as PyTorch draws at a time from a generator that others may share
+_idle: list[Generator] = []  # making one takes longer than a small epoch
 
 
 def draw_seed(generator: Generator | None = None) -> int:
@@ -83,7 +84,6 @@ class RandomSampler(_ArraySampler):
             raise ValueError("RandomSampler: the data set is empty")
         self.data_source, self.replacement, self.generator = data_source, replacement, generator
         self._count = None if num_samples is None else _positive(self, "num_samples", num_samples)
-        self._idle: list[Generator] = []  # making one takes longer than a small epoch
 
     @property
     def num_samples(self) -> int:
@@ -93,9 +93,12 @@ class RandomSampler(_ArraySampler):
         if self.generator is not None:
             yield from self._draw(self.generator)
             return
-        own = self._idle.pop() if self._idle else Generator()
+        try:
+            own = _idle.pop()
+        except IndexError:
+            own = Generator()
         yield from self._draw(own.manual_seed(draw_seed()))
-        self._idle.append(own)
+        _idle.append(own)
 
     def _draw(self, generator: Generator) -> Iterator[Array]:
         size, count, is_shared = len(self.data_source), len(self), generator is self.generator
@@ -125,7 +128,8 @@ class SubsetRandomSampler(Sampler[int]):
         if hasattr(indices, "__array__"):
             yield from np.asarray(indices)[order].tolist()
         else:
-            yield from (indices[i] for i in order.tolist())
+            for i in order.tolist():
+                yield indices[i]
 
     def __len__(self) -> int:
         return len(self.indices)
