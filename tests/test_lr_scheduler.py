@@ -182,6 +182,14 @@ def test_combined_schedules_nest_and_start_late():
     assert trace([late], 7) == trace([in_turn(fastcls, new_optimizer(), cases)])[7:]
 
 
+def test_warm_restarts_start_late():
+    options = {"T_0": 2, "T_mult": 2}
+    whole = lr_scheduler.CosineAnnealingWarmRestarts(new_optimizer(), **options)
+    expected = trace([whole])
+    late = lr_scheduler.CosineAnnealingWarmRestarts(whole.optimizer, last_epoch=8, **options)
+    assert trace([late], 9) == expected[9:]
+
+
 def test_parts_that_cannot_be_combined_are_named():
     optimizer = new_optimizer()
     step = lr_scheduler.StepLR(optimizer, 1)

@@ -1,6 +1,7 @@
 """Modules: PyTorch's keys, initial weights, outputs and containers."""
 
 import copy
+import operator
 import pickle
 from collections import OrderedDict
 
@@ -309,6 +310,21 @@ def test_channel_dropout_drops_whole_channels(layer, shape):
 def test_an_input_that_does_not_fit_is_named(text, message):
     with pytest.raises(ValueError, match=message):
         eval(text, {"nn": nn, "x": fastcls.ones(4, 3)})
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"),
+    [
+        ("nn.LazyLinear", "use Linear"),
+        ("nn.init.xavier_uniform", "use xavier_uniform_"),
+        ("optim.NAdam", "use Adam"),
+        ("utils.data.DistributedSampler", "distributed.shard"),
+        ("cuda.get_device_name", "on the CPU"),
+    ],
+)
+def test_a_missing_name_says_what_to_use(path, advice):
+    with pytest.raises(AttributeError, match=f"{path} is not supported: .*{advice}"):
+        operator.attrgetter(path)(fastcls)
 
 
 def test_trunc_normal():

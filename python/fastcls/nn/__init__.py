@@ -107,6 +107,17 @@ __all__ = [
     "utils",
 ]
 
+_INSTEAD = {
+    "DataParallel": "use the model as it is, which runs on all cores",
+    "LazyLinear": "use Linear, with the number of input features",
+    "LazyBatchNorm1d": "use BatchNorm1d, with the number of features",
+    "AvgPool1d": "use functional.avg_pool1d or AdaptiveAvgPool1d",
+    "MaxPool1d": "use functional.max_pool1d or AdaptiveMaxPool1d",
+    "MultiLabelSoftMarginLoss": "use BCEWithLogitsLoss, which has the same mean",
+    "modules": "each layer is in fastcls.nn, and _Loss and _WeightedLoss are in fastcls.nn.loss",
+    "parallel": "train on several processes with fastcls.distributed",
+}
+
 
 def __getattr__(name: str) -> Any:
-    raise missing_name(__name__, name)
+    raise missing_name(__name__, name, _INSTEAD.get(name, ""))

@@ -154,4 +154,4 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
 
 
 def __getattr__(name: str) -> Any:
-    raise missing_name(__name__, name)
+    raise missing_name(__name__, name, f"use {name}_" if f"{name}_" in globals() else "")

@@ -27,6 +27,11 @@ __all__ = [
     "lr_scheduler",
 ]
 
+_INSTEAD = {
+    "LBFGS": "take some hundreds of Adam's steps on the whole batch",
+    "NAdam": "use Adam, AdamW or RAdam",
+}
+
 
 def __getattr__(name: str) -> Any:
-    raise missing_name(__name__, name)
+    raise missing_name(__name__, name, _INSTEAD.get(name, ""))

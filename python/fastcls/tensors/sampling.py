@@ -122,18 +122,23 @@ def multinomial(
 ) -> Tensor:
     """Draw positions along the last dimension, in proportion to the weights there."""
     weights = to_array(input, dtypes.float64)
-    if weights.ndim not in (1, 2) or not (np.isfinite(weights) & (weights >= 0)).all():
+    if (
+        weights.ndim not in (1, 2)
+        or not 0 <= weights.min(initial=0) <= weights.max(initial=0) < math.inf
+    ):
         raise ValueError("multinomial: weights must be 1-D or 2-D, finite and not negative")
     rows = np.atleast_2d(weights)
     if num_samples < 1 or ((rows > 0).sum(1) < (1 if replacement else num_samples)).any():
         raise ValueError(f"multinomial: cannot draw {num_samples} samples from these weights")
     shape = (len(rows), num_samples) if replacement else rows.shape
-    draws = rand(shape, dtype=dtypes.float64, generator=generator)._array
+    draws = (
+        (generator or default_generator).uniform(math.prod(shape), dtypes.float64).reshape(shape)
+    )
     if replacement:
-        totals = rows.cumsum(1)
-        picks = np.array(
-            [t.searchsorted(u * t[-1], "right") for t, u in zip(totals, draws, strict=True)]
-        )
+        picks = np.empty(shape, np.int64)
+        for row, totals, shares in zip(picks, rows.cumsum(1), draws, strict=True):
+            order = shares.argsort()  # a search for ascending values stays in the cache
+            row[order] = totals.searchsorted(shares[order] * totals[-1], "right")
     else:  # the first to arrive, when each waits an exponential time at its weight's rate
         with np.errstate(all="ignore"):
             picks = (-np.log1p(-draws) / rows).argsort(1)[:, :num_samples]

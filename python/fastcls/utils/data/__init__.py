@@ -41,6 +41,10 @@ __all__ = [
     "random_split",
 ]
 
+_INSTEAD = {
+    "DistributedSampler": "divide the data set with fastcls.distributed.shard",
+}
+
 
 def __getattr__(name: str) -> Any:
-    raise missing_name(__name__, name)
+    raise missing_name(__name__, name, _INSTEAD.get(name, ""))
