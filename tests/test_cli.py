@@ -170,6 +170,18 @@ def test_a_model_remembers_notations_and_units(run, tmp_path):
     assert "in another unit than in training ('€')" in run.notes
 
 
+def test_dates_saved_as_counts_of_days_are_noted_and_never_mixed_with_dates(run):
+    rows = customers(200, 1)
+    days = (rows["joined"] - pd.Timestamp("1899-12-30")).dt.days
+    rows.assign(joined=days, salary=days).to_csv("days.csv", index=False)
+    run("train days.csv -t plan -o new --drop salary")
+    assert "'joined' is read as numbers, but may be a spreadsheet's dates" in run.notes
+    assert "is not a number" in run("predict new test.csv", status=1)
+    assert "is not a date" in run("predict model days.csv", status=1)
+    run("train days.csv -t plan -o new --numeric joined")
+    assert not run.notes
+
+
 def test_a_header_that_is_read_as_data_is_noted(run):
     run("train train.csv --no-header -o new --drop 1,3,6")
     assert "only the first row has the class 'plan'" in run.notes

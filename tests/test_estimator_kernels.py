@@ -49,7 +49,7 @@ def test_ngrams_give_the_products_of_a_plain_tf_idf(texts):
             ]
             row[[place[ngram] for ngram in group]] = np.divide(values, np.linalg.norm(values))
 
-    vocabulary = Vocabulary().extended(texts)
+    vocabulary = Vocabulary.of(texts)
     found = csr_array(vocabulary.encode(texts).compressed(), expected.shape).toarray()
     assert len(vocabulary) == len(place)
     np.testing.assert_allclose(np.sort(found), np.sort(expected), atol=1e-6)
@@ -58,7 +58,7 @@ def test_ngrams_give_the_products_of_a_plain_tf_idf(texts):
 
 @given(st.lists(st.text(st.characters(), max_size=20), max_size=5))
 def test_any_characters_fit_in_the_room_for_their_ngrams(texts):
-    rows = Vocabulary().extended(texts).encode(texts)
+    rows = Vocabulary.of(texts).encode(texts)
     assert (rows.spans[1:, 0] >= rows.spans[:-1, 1]).all()
     assert rows.spans.max(initial=0) <= len(rows.ids)
 
@@ -74,7 +74,7 @@ def test_counting_outgrows_its_first_table_and_keeps_shared_ngrams():
 
 
 def test_case_width_and_composition_do_not_matter():
-    vocabulary = Vocabulary().extended(["café 1 strasse"])
+    vocabulary = Vocabulary.of(["café 1 strasse"])
     rows = vocabulary.encode(["café 1 strasse", " CAFE\u0301\u00a0\uff11  Straße"])
     first, second = csr_array(rows.compressed()).toarray()
     np.testing.assert_array_equal(first, second)

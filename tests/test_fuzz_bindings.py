@@ -327,7 +327,10 @@ class Arguments:
 
 
 def index_and_weigh(keys, weights, points, bounds):
-    return _core.NgramIndex(keys, weights).weigh(points, bounds)
+    index = _core.NgramIndex(keys, weights)
+    index.absent(keys)
+    index.add(keys, weights)
+    return index.weigh(points, bounds)
 
 
 # These take no array, and would change the tests that follow.

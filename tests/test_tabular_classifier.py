@@ -50,6 +50,29 @@ def test_all_tables_give_one_model_and_columns_match_by_name():
         np.testing.assert_allclose(model.predict_proba(row), expected[:1], 1e-4)
 
 
+@pytest.mark.parametrize("more", [0, 70])
+def test_the_order_and_the_names_of_columns_do_not_change_the_model(more):
+    rng, rows = np.random.default_rng(0), 400
+    frame = pd.DataFrame(rng.integers(2, size=(rows, 3 + more))).add_prefix("flag")
+    for i in range(2):
+        frame[f"gaps{i}"] = rng.choice([0.5, 2, 3, np.nan], rows)
+        frame[f"few{i}"] = rng.choice(list("abc"), rows)
+        frame[f"many{i}"] = pd.Categorical(rng.integers(90, size=rows))
+        frame[f"note{i}"] = [f"parcel {n} was lost" for n in rng.integers(999, size=rows)]
+    other = frame.iloc[:, ::-1].set_axis(range(frame.shape[1]), axis=1)
+    y, model = rng.integers(2, size=rows), TabularClassifier(epochs=3, random_state=0)
+    np.testing.assert_array_equal(*(model.fit(X, y).predict_proba(X) for X in (frame, other)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_partial_fit_warns_of_values_that_it_cannot_learn_from():
+    first = pd.DataFrame({"city": ["Oslo", "Lima"], "size": [1, 1], "note": [None, None]})
+    model = TabularClassifier().partial_fit(first, [0, 1]).partial_fit(first, [0, 1])
+    for name in first:
+        with pytest.warns(UserWarning, match=f"the new values of '{name}', which its first call"):
+            model.partial_fit(first.assign(**{name: ["Rome", "Oslo"]}), [0, 1])
+
+
 def test_a_text_column_is_used_alone_or_beside_numbers():
     rng = np.random.default_rng(0)
     mood, size = rng.integers(2, size=800), rng.normal(size=800)

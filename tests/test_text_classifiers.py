@@ -1,5 +1,7 @@
 """What is particular to `TextClassifier` and `SequenceClassifier`."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -49,6 +51,23 @@ def test_partial_fit_learns_new_words():
     model = TextClassifier(random_state=0).partial_fit(["good", "bad"] * 9, [1, 0] * 9)
     model.partial_fit(["γεια", "όχι"] * 9, [1, 0] * 9)
     assert model.predict(["good", "bad", "ΓΕΙΑ", "όχι"]).tolist() == [1, 0, 1, 0]
+
+
+def test_a_vocabulary_that_grew_in_many_parts_survives_a_file_and_a_pickle(tmp_path):
+    model, words = TextClassifier(random_state=0), [chr(0x4E00 + i) * 3 for i in range(60)]
+    for i in range(0, 60, 2):
+        model.partial_fit(words[i : i + 2] * 9, [1, 0] * 9)
+        model = pickle.loads(pickle.dumps(model)) if i == 30 else model
+    assert model.predict(words).tolist() == [1, 0] * 30
+    model.save(tmp_path / "model")
+    loaded = TextClassifier.load(tmp_path / "model")
+    np.testing.assert_array_equal(loaded.predict_proba(words), model.predict_proba(words))
+
+
+def test_partial_fit_warns_of_tokens_that_it_cannot_learn():
+    model = SequenceClassifier().partial_fit(["ab", "cd"], [0, 1])
+    with pytest.warns(UserWarning, match="cannot learn from the new tokens"):
+        model.partial_fit(["xy", "za"] * 10, [0, 1] * 10)
 
 
 def test_hundreds_of_classes():

@@ -39,33 +39,59 @@ std::pair<Array, Array> count_ngrams(Array points, Array bounds, Index least) {
   return {to_array(keys), to_array(counts)};
 }
 
-NgramIndex make_index(Array keys, Array weights) {
+// The ids of keys, which count from 0 in the order that they were added.
+struct Vocabulary {
+  NgramIndex index;
+  std::int32_t size = 0;
+};
+
+// Returns false, and adds nothing, if there is no room. The slots never move, since another thread
+// may be reading them.
+bool add_keys(Vocabulary& known, Array keys, Array weights) {
   check.shape("weights", weights, {keys.size()});
-  if (keys.size() > kMostIds) check.fail(keys.size(), " keys are past the limit of ", kMostIds);
+  const Index total = known.size + keys.size();
+  if (total > kMostIds) check.fail(total, " keys are past the limit of ", kMostIds);
+  if (total > known.index.capacity()) return false;
   const Ids given = check.integers("keys", keys);
   const auto* weight = weights.dense<float>();
-  NgramIndex index(keys.size());
-  for (std::int32_t id = 0; id < keys.size(); ++id) {
-    const auto key = static_cast<std::uint64_t>(given[id]);
-    index.find(key) = {key, {id, weight[id]}};
+  for (Index i = 0; i < keys.size(); ++i) {
+    const auto key = static_cast<std::uint64_t>(given[i]);
+    known.index.find(key) = {key, {known.size++, weight[i]}};
   }
-  return index;
+  return true;
 }
 
-std::tuple<Array, Array, Array> weigh_ngrams(const NgramIndex& index, Array points, Array bounds) {
+Vocabulary make_vocabulary(const Array& keys, const Array& weights) {
+  Vocabulary known{NgramIndex(std::min(keys.size(), kMostIds))};
+  add_keys(known, keys, weights);
+  return known;
+}
+
+Array absent_keys(const Vocabulary& known, Array keys) {
+  const Ids given = check.integers("keys", keys);
+  std::vector<Index> positions;
+  for (Index i = 0; i < std::ssize(given); ++i) {
+    if (known.index.find(static_cast<std::uint64_t>(given[i])).key == 0) positions.push_back(i);
+  }
+  return to_array(positions);
+}
+
+std::tuple<Array, Array, Array> weigh_ngrams(const Vocabulary& known, Array points, Array bounds) {
   const Texts texts = read_texts(points, bounds);
   const Index room = texts.most_ngrams({0, texts.size()});
   Array ids = Array::empty({room}, NPY_INT32), values = Array::empty<float>({room});
   Array spans = Array::empty<Index>({texts.size(), 2});
-  launch(WeighNgrams{texts, &index, ids.data<std::int32_t>(), values.data<float>(),
+  launch(WeighNgrams{texts, &known.index, ids.data<std::int32_t>(), values.data<float>(),
                      spans.out<Index>()});
   return {ids, values, spans};
 }
 
 const Bindings bindings([](py::module_& m) {
   m.def("count_ngrams", &count_ngrams, "points"_a, "bounds"_a, "least"_a);
-  py::class_<NgramIndex>(m, "NgramIndex")
-      .def(py::init(&make_index), "keys"_a, "weights"_a)
+  py::class_<Vocabulary>(m, "NgramIndex")
+      .def(py::init(&make_vocabulary), "keys"_a, "weights"_a)
+      .def("add", &add_keys, "keys"_a, "weights"_a)
+      .def("absent", &absent_keys, "keys"_a)
       .def("weigh", &weigh_ngrams, "points"_a, "bounds"_a);
 });
 

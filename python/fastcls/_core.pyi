@@ -84,6 +84,12 @@ class NgramIndex:
     def __init__(
         self, keys: numpy.typing.NDArray[typing.Any], weights: numpy.typing.NDArray[typing.Any]
     ) -> None: ...
+    def absent(
+        self, keys: numpy.typing.NDArray[typing.Any]
+    ) -> numpy.typing.NDArray[typing.Any]: ...
+    def add(
+        self, keys: numpy.typing.NDArray[typing.Any], weights: numpy.typing.NDArray[typing.Any]
+    ) -> bool: ...
     def weigh(
         self, points: numpy.typing.NDArray[typing.Any], bounds: numpy.typing.NDArray[typing.Any]
     ) -> tuple[

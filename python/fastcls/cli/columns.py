@@ -263,4 +263,4 @@ def commonest_spellings(
     rows: dict[tuple[str, str], int] = {}
     for key, spelling, count in zip(keys, spellings, counts.tolist(), strict=True):
         rows[key, spelling] = rows.get((key, spelling), 0) + count
-    return dict(sorted(reversed(rows), key=rows.__getitem__))  # in a tie, the first to occur
+    return dict(sorted(rows, key=rows.__getitem__, reverse=True)[::-1])  # the first, in a tie

@@ -1,6 +1,7 @@
 """`fastcls train`."""
 
 import csv
+import re
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -34,6 +35,11 @@ _FLAG_TYPES: dict[str, Type] = {
     "text": "text",
 }
 _FEW_WORDS = 20
+_DATE_NAME = re.compile(
+    r"(?i:(?<![a-z])(date|datum|fecha|day|dob|time|timestamp|born|created|joined)(?![a-z])"
+    r"|(birth|start|end)(date|day)|_(at|on)$)|Date|\u65e5\u671f"
+)
+_DAY_NUMBERS = 3654, 73050  # from 1910 to 2099, counted from the end of 1899
 
 
 @dataclass
@@ -97,6 +103,12 @@ def _read(
 
     columns = [_column(cells, roles, converter) for cells in block]
     frame = converter.convert(columns, block)
+    for column in columns:
+        if column.name not in roles.flags and _may_be_day_numbers(column, frame):
+            note(
+                f"column {quoted(column.name)} is read as numbers, but may be a spreadsheet's "
+                "dates; to use their weekdays and seasons, save it formatted as dates"
+            )
     for name in roles.named("numeric"):
         if frame[name].isna().all():
             raise InputError(f"--numeric: column {quoted(name)} has no number")
@@ -184,6 +196,13 @@ def _column(cells: Cells, roles: _Roles, converter: Converter) -> Column:
     if order := roles.orders.get(cells.name):
         converter.check_order(cells, order)
     return Column(cells.name, _FLAG_TYPES[flag], lenient=flag == "numeric", levels=order)
+
+
+def _may_be_day_numbers(column: Column, frame: pd.DataFrame) -> bool:
+    """Whether a column is named like a date, and holds counts of days such as 45322."""
+    if column.type != "number" or column.unit or not _DATE_NAME.search(column.name):
+        return False
+    return bool(frame[column.name].dropna().between(*_DAY_NUMBERS).all())
 
 
 def _choose_model(

@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import math
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -25,6 +26,7 @@ from fastcls.tensors.record import wrap
 from fastcls.training import History, fit
 from fastcls.training.progress import Setting
 
+FEW_ROWS = 20  # that fewer are mostly new may be chance
 _FORMAT = 1
 _FIGURES = {"rows", "accuracy", "log_loss", "baseline_accuracy", "baseline_log_loss"}
 _PARTIAL_RATE = 0.3  # of the peak rate: about where a schedule spends its useful middle
@@ -57,6 +59,10 @@ class Learner:
 
     def _extend_encoding(self, data: Any) -> None:
         """Learn what is new in later rows, if the network can grow to take it."""
+
+    def _lost_in(self, data: Any, inputs: Any) -> str:
+        """Name what later rows have that the encoding has no place for, if that is much."""
+        return ""
 
     def _encode(self, data: Any) -> Inputs:
         raise NotImplementedError
@@ -100,9 +106,9 @@ class Learner:
         inputs, plan = draft._start(data, targets)
         draft._weigh_call(targets)
         folds = deal_folds(targets, plan, draft._rng)
-        judges = (
-            [Judge(draft.network_, inputs, targets, folds, draft._rng)] if folds.max() >= 0 else []
-        )
+        judges = []
+        if folds.max() >= 0:
+            judges.append(Judge(draft.network_, inputs, targets, folds, plan.checks, draft._rng))
         lessons = Lessons(inputs, targets, folds, plan, draft._rng)
         optimizer = Together(draft.network_.optimizers(plan.rate, lessons.run))
         steps = len(lessons) * plan.checks
@@ -118,7 +124,8 @@ class Learner:
             progress=self.progress,
         )
         for judge in judges:
-            draft.validation_, draft.temperature_ = judge.verdict(), judge.temperature
+            draft.network_, draft.validation_ = judge.verdict()
+            draft.temperature_ = judge.temperature
         draft.network_.zero_grad()
         draft._finish()
         self.__dict__ = draft.__dict__
@@ -127,7 +134,10 @@ class Learner:
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass over these rows, going on from any earlier training.
 
-        The first call learns the encoding and the `classes`, which by default are those in `y`.
+        The first call fixes the `classes`, which by default are those in `y`, and the encoding: a
+        table's kinds, scales and levels, or the tokens of sequences. A later call warns if many of
+        its values have no place in that. Only the n-grams of a `TextClassifier` grow.
+
         No rows are held out, so the temperature stays as it is. Rows that weigh more or less than
         those so far get that much more or less than one pass.
         """
@@ -147,6 +157,12 @@ class Learner:
                 raise ValueError("y must be multi-label in every call or in none")
             self._extend_encoding(data)
             inputs = self._encode(data)
+            if lost := self._lost_in(data, inputs):
+                warnings.warn(
+                    f"partial_fit cannot learn from {lost}, which its first call did not have; "
+                    "start with a larger part that is drawn from all of the rows",
+                    stacklevel=2,
+                )
             plan = self._plan(inputs, len(self.classes_))
         steps = math.ceil(len(inputs) / plan.batch_size)
         if (weight := self._weigh_call(targets)) != 1:  # as rows are drawn within a call
@@ -330,7 +346,7 @@ class Learner:
         require(1e-6 < self.temperature_ < 1e6, "temperature")
         if self.validation_ is not None:
             require(all(isinstance(self.validation_[n], Real) for n in _FIGURES), "validation")
-        rows, mean = self._weight_seen = saved.get("weight_seen", (0, 0.0))
+        rows, mean = self._weight_seen = saved["weight_seen"]
         require(0 <= rows < 2**63 and 0 <= mean < math.inf, "rows' weight")
         self.history_, self.metadata_ = History(saved["history"]), dict(saved["metadata"])
         require(all(isinstance(v, Real) for vs in self.history_.values() for v in vs), "history")

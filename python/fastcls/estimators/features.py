@@ -19,6 +19,7 @@ _WIDEST_RANGE = 6  # in interquartile ranges; outliers past it must not flatten 
 _MOST_ONE_HOT = 64  # a column with more levels is embedded
 _LEAST_EXACT_ROWS, _LEAST_EXACT_COUNT = 5000, 5
 _RATE_PER_VARIANCE = 3  # from 2 to 8 validate alike
+_SORTED_CELLS = 1 << 16  # at a time
 _OVERSHOOT = 128  # half of a large table's batch
 
 
@@ -32,7 +33,11 @@ class Batch(NamedTuple):
 class Features:
     """All that is learned on top of the encoder.
 
+    Columns are put in an order that follows from their values. So neither their places in the
+    table nor their names change the model.
+
     Attributes:
+        number_order, text_order: That order, as positions in the codes. The rest follows it.
         gains: Factors for the numbers, if they are too many to have ramps.
         ramps, bounds: The piecewise-linear code of the numbers, as `expand_table` takes it.
         places: For each id, its one-hot column or -1.
@@ -42,6 +47,8 @@ class Features:
             square sets how fast the effect is learned, and so acts as its prior variance.
     """
 
+    number_order: Array
+    text_order: Array
     gains: Array | None
     ramps: Array
     bounds: Array
@@ -58,9 +65,12 @@ class Features:
     @classmethod
     def learn(cls, encoder: TableEncoding, codes: Codes, targets: Targets) -> Self:
         widths = np.array([c.width for c in encoder.columns_ if c.kind == "categorical"], np.int64)
-        hot = np.append((widths <= _MOST_ONE_HOT).repeat(widths), False)
-        large, firsts = np.flatnonzero(widths > _MOST_ONE_HOT), widths.cumsum() - widths
-        strengths = [np.zeros(len(hot))]
+        firsts = widths.cumsum() - widths
+        order = _order_by_values(sample_rows(codes.ids) - firsts.astype(np.int32))
+        large, places, hot = order[widths[order] > _MOST_ONE_HOT], np.full(encoder.id_count_, -1), 0
+        for j in order[widths[order] <= _MOST_ONE_HOT].tolist():
+            places[firsts[j] : firsts[j] + widths[j]] = np.arange(hot, hot := hot + widths[j])
+        strengths = [np.zeros(len(places))]
         for j in large.tolist():
             levels = sample_rows(codes.ids[:, j]) - firsts[j]
             variance = effects.variance_of_levels(levels, widths[j], targets)
@@ -68,11 +78,13 @@ class Features:
             strengths[0][firsts[j] : firsts[j] + widths[j]] = _strengths(variance, shares)
 
         rows, count = codes.numbers.shape
+        sample = sample_rows(codes.numbers)
+        order = _order_by_values(sample)
         gains, shapes, exact = None, [np.empty((3, 0))] * count, {}
         if count > _MOST_RAMPED:
-            gains = 1 / np.ptp(codes.numbers, axis=0).clip(1e-6, _WIDEST_RANGE)
+            gains = 1 / np.ptp(codes.numbers, axis=0).clip(1e-6, _WIDEST_RANGE)[order]
         intervals = 8 if rows < 1000 else 16 if count > 16 else 32
-        for j, numbers in enumerate(sample_rows(codes.numbers).T if gains is None else ()):
+        for j, numbers in enumerate(sample.T[order] if gains is None else ()):
             values, counts = np.unique(numbers, return_counts=True)
             shapes[j] = _ramps(values, counts, intervals)
             frequent = counts >= _LEAST_EXACT_COUNT
@@ -83,10 +95,12 @@ class Features:
                 exact[j] = values[frequent]
                 strengths.append(_strengths(variance, counts[frequent] / len(numbers)))
         return cls(
+            order,
+            np.argsort([vocabulary.keys.sum() for vocabulary in encoder.vocabularies_]),
             gains,
             np.hstack([np.empty((3, 0)), *shapes]).astype(np.float32),
             np.cumsum([0, *(shape.shape[1] for shape in shapes)]),
-            np.where(hot, hot.cumsum() - 1, -1),
+            places,
             large,
             exact,
             np.concatenate(strengths).astype(np.float32),
@@ -96,6 +110,11 @@ class Features:
         """Refuse features from a file that are not of `encoder`'s codes."""
         places, count = self.places, encoder.number_count_
         require(places.shape == (encoder.id_count_,) and self.hot <= len(places), "levels")
+        for order, size in (
+            (self.number_order, count),
+            (self.text_order, len(encoder.vocabularies_)),
+        ):
+            require(order.dtype == np.int64 and sorted(order.tolist()) == [*range(size)], "order")
         require(self.gains is None or self.gains.shape == (count,), "gains")
         require(self.large.ndim == 1 and all(v.ndim == 1 for v in self.exact.values()), "effects")
         effects = len(places) + sum(map(len, self.exact.values()))
@@ -123,9 +142,14 @@ class Rows:
     chunk = 512
 
     def __init__(self, features: Features, codes: Codes) -> None:
-        self.features, self.codes, self.effects = features, codes, features.effect_ids(codes)
-        if features.gains is not None:
-            np.multiply(codes.numbers, features.gains, out=codes.numbers)
+        numbers, ids, texts = codes
+        step = 1 + _SORTED_CELLS // max(1, numbers.shape[1])
+        for start in range(0, len(numbers), step):  # in place, as they may fill much of the memory
+            part = numbers[start : start + step]
+            ordered = part.take(features.number_order, 1)
+            part[:] = ordered if features.gains is None else ordered * features.gains
+        self.codes = Codes(numbers, ids, [texts[i] for i in features.text_order] if texts else [])
+        self.features, self.effects = features, features.effect_ids(self.codes)
 
     def __len__(self) -> int:
         return len(self.codes.numbers)
@@ -140,6 +164,12 @@ class Rows:
             spans = np.arange(0, len(chosen) + 1, each).repeat(2)[1:-1].reshape(-1, 2)
             sparse.append(SparseRows(chosen, own.strengths.take(chosen), spans))
         return Batch(dense, ids[:, own.large] if len(own.large) else None, sparse)
+
+
+def _order_by_values(matrix: Array) -> Array:
+    """Sort columns of 4-byte values by a hash of their bits."""
+    factors = np.random.default_rng(0).integers(2**64, size=len(matrix), dtype=np.uint64)
+    return np.einsum("i,ij", factors, matrix.view(np.uint32)).argsort(kind="stable")
 
 
 def _find(numbers: Array, values: Array) -> Array:

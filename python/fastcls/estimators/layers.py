@@ -20,6 +20,7 @@ from fastcls.ops.random import dropout
 from fastcls.ops.sparse import SparseRows
 from fastcls.tensors import Tensor, dtypes
 from fastcls.tensors.record import apply, wrap
+from fastcls.training.state import copy_weights
 
 _LINE = 16  # floats in a cache line
 # With more classes than this, sparse features pass through a narrower layer on their way to them.
@@ -74,6 +75,15 @@ class Network(nn.Module):
     def member_logits(self, batch: Any, member: int) -> Array:
         """Return one member's logits, without gradients."""
         return columns_of(self(batch), member, self.members)._array
+
+    def snapshot(self) -> Any:
+        """Return what `from_snapshot` needs, which later steps do not change."""
+        return copy_weights(self)
+
+    def from_snapshot(self, snapshot: Any) -> "Network":
+        """Return a network that predicts as this one did then."""
+        self.load_state_dict(snapshot)
+        return self
 
     def drop(self, x: Tensor, p: float) -> Tensor:
         if not (self.training and p):
@@ -138,12 +148,21 @@ class SparseLogits(nn.Module):
             self.head.bias._array[:] = prior
 
     def copy_last_member(self, other: "SparseLogits") -> None:
-        """Become the last member of `other`, which may have fewer features."""
+        """Become the last member of `other`."""
         own = slice(other.width - self.width, other.width)
-        self.table._array[: len(other.table), : self.width] = other.table._array[:, own]
+        self.table._array[:, : self.width] = other.table._array[:, own]
         self.bias._array[:] = other.bias._array[own]
         if self.head is not None and other.head is not None:
             self.head.load_state_dict({k: v[-1:] for k, v in other.head.state_dict().items()})
+
+    def grow(self, features: int) -> None:
+        """Append rows of zeros. Some are kept spare, so that few calls copy the table."""
+        table = self.table._array
+        room = memory.owner(table)
+        if room.shape[1:] != table.shape[1:] or len(room) < features:
+            room = memory.zeros((features + features // 4, table.shape[1]), table.dtype)
+            room[: len(table)] = table
+        self.table._array = room[:features]
 
     def optimizers(self, rate: float, run: Run) -> list[optim.Optimizer]:
         """`rate` is that of one row's loss."""

@@ -15,7 +15,6 @@ from fastcls.tensors import Tensor
 from fastcls.tensors.grad_mode import no_grad
 from fastcls.tensors.record import wrap
 from fastcls.training import History, accuracy
-from fastcls.training.state import copy_weights
 
 _IGNORED = -100
 _LEAST_HELD_OUT = 20  # fewer rows say too little to choose by
@@ -150,6 +149,7 @@ class Judge:
         inputs: Inputs,
         targets: Targets,
         folds: Array,
+        checks: int,
         rng: np.random.Generator,
     ) -> None:
         rows = np.flatnonzero(folds >= 0)
@@ -166,7 +166,7 @@ class Judge:
         self.inputs, self.labels = inputs, wrap(targets.labels[rows])
         self.weights = None if targets.weights is None else targets.weights[rows]
         self.notch = 0
-        self.best_weights: dict[str, Array] = {}
+        self.checks, self.best = checks, None
         self.temperature = 1.0
         self.figures = {"rows": len(rows), "log_loss": math.inf}
 
@@ -218,13 +218,15 @@ class Judge:
         history.record(val_loss=loss, val_accuracy=right)
         if loss < self.figures["log_loss"]:
             self.figures |= {"log_loss": loss, "accuracy": right}
-            self.best_weights, self.temperature = copy_weights(self.network), temperature
+            self.best, self.temperature = None, temperature
+            if len(history["val_loss"]) < self.checks:  # after the last, the network stays as it is
+                self.best = self.network.snapshot()
         recent = history["val_loss"][-3:]
         return min(recent) > self.figures["log_loss"] + _OVERFITTED and recent[-1] > recent[0]
 
-    def verdict(self) -> dict[str, float]:
-        """Give the network its best weights, and return their figures beside the prior's."""
-        self.network.load_state_dict(self.best_weights)
+    def verdict(self) -> tuple[Network, dict[str, float]]:
+        """Return the network with its best weights, and their figures beside the prior's."""
+        best = self.network if self.best is None else self.network.from_snapshot(self.best)
         prior = np.tile(self.prior, (len(self.labels), 1))
         baseline = {"accuracy": self._accuracy(prior), "log_loss": self._log_loss(prior)}
-        return self.figures | {f"baseline_{name}": value for name, value in baseline.items()}
+        return best, self.figures | {f"baseline_{name}": value for name, value in baseline.items()}

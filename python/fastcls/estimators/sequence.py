@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastcls import nn, optim
-from fastcls.estimators.base import Learner
+from fastcls.estimators.base import FEW_ROWS, Learner
 from fastcls.estimators.files import check_room, require, sizes
 from fastcls.estimators.layers import GroupedLinear, Network, Run, fill_uniform, zeros
 from fastcls.estimators.lessons import Plan, folds_for, warm_cosine
@@ -180,6 +180,10 @@ class SequenceLearner(Learner):
             ids = np.insert(ids, lengths.cumsum()[lengths == 0], _EMPTY)
         return _Sequences(ids, np.maximum(lengths, 1))
 
+    def _lost_in(self, data: list[Any], inputs: _Sequences) -> str:
+        mostly = len(inputs) >= FEW_ROWS and np.mean(inputs.ids == _UNKNOWN) > 0.5
+        return "the new tokens" if mostly else ""
+
     def _plan(self, inputs: _Sequences, classes: int) -> Plan:
         rows = len(inputs)
         size = 32 if rows < 2000 or inputs.lengths.mean() > 100 else 64 if rows < 8000 else 128
@@ -202,7 +206,7 @@ class SequenceLearner(Learner):
         self.tokens_ = state["tokens"]
         self._knows_characters = all(isinstance(t, str) and len(t) == 1 for t in self.tokens_)
         self._ids = _Ids((token, i) for i, token in enumerate(self.tokens_, _FIRST_TOKEN))
-        self._ids.forms = sorted({*state.get("forms", ()), *_forms(self.tokens_)})
+        self._ids.forms = sorted({*state["forms"], *_forms(self.tokens_)})
 
     def _check_design(self, design: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
         names = ("tokens", "classes", "embedding_size", "hidden_size", "num_layers")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastcls import nn, optim
-from fastcls.estimators.base import Learner
+from fastcls.estimators.base import FEW_ROWS, Learner
 from fastcls.estimators.features import Batch, Features, Rows
 from fastcls.estimators.files import check_room, require, sizes
 from fastcls.estimators.layers import GroupedLinear, Network, Run, SparseLogits, columns_of, zeros
@@ -20,6 +20,7 @@ from fastcls.ops.op import Array
 from fastcls.preprocessing.columns import may_be_misread
 from fastcls.preprocessing.encoding import TableEncoding
 from fastcls.preprocessing.tables import Table, as_table
+from fastcls.preprocessing.values import as_factor
 from fastcls.tensors import Tensor
 from fastcls.tensors.record import wrap
 from fastcls.training.progress import Setting
@@ -181,6 +182,24 @@ class TabularLearner(Learner):
     def _encode(self, data: Table) -> Rows:
         return Rows(self._features, self.encoder_.encode(data))
 
+    def _lost_in(self, data: Table, inputs: Rows) -> str:
+        encoder, names = self.encoder_, []
+        categorical = [column for column in encoder.columns_ if column.kind == "categorical"]
+        last_ids = np.cumsum([column.width for column in categorical]) - 1
+        for column, ids, other in zip(categorical, inputs.codes.ids.T, last_ids, strict=True):
+            if column.has_other:  # where some are expected to be new
+                if len(ids) >= FEW_ROWS and np.mean(ids == other) > 0.9:
+                    names.append(column.name)
+            elif np.mean(ids == encoder.id_count_ - 1) > 0.1:
+                names.append(column.name)
+        table = encoder._match(data)
+        for column in encoder.columns_:
+            if column.kind in ("constant", "empty") and column.name in table.positions:
+                values = as_factor(column.name, table.column(column.name))
+                if len(set(values.values) - {None}) > (column.kind == "constant"):
+                    names.append(column.name)
+        return f"the new values of {', '.join(map(repr, names[:5]))}" if names else ""
+
     def _hidden(self, rows: int, classes: int) -> list[int]:
         if self.hidden_sizes is None:
             return [64 if classes <= 4 and rows < 50_000 else 128] * 2
@@ -211,7 +230,7 @@ class TabularLearner(Learner):
         return Plan(members, folds, members, size, steps, min(10, steps), rate, warm_cosine)
 
     def _design(self, inputs: Rows, classes: int, members: int) -> dict[str, Any]:
-        features, texts = self._features, [len(v) for v in self.encoder_.vocabularies_]
+        features, texts = self._features, self._ngram_counts()
         dropout = 0.15 if _overfits_easily(inputs) else 0.05
         return {
             "members": members,
@@ -223,6 +242,9 @@ class TabularLearner(Learner):
             "classes": classes,
             "dropout": dropout if self.dropout is None else self.dropout,
         }
+
+    def _ngram_counts(self) -> list[int]:
+        return [len(self.encoder_.vocabularies_[i]) for i in self._features.text_order]
 
     def _build(self, design: Mapping[str, Any]) -> Network:
         return _TableNetwork(**design)
@@ -242,7 +264,7 @@ class TabularLearner(Learner):
         embedded, texts, *sparse = sizes(
             design["embedded"], design["texts"], *design["sparse"], least=0
         )
-        ngrams = [len(vocabulary) for vocabulary in encoder.vocabularies_]
+        ngrams = self._ngram_counts()
         effects = [len(features.strengths)] if len(features.large) or features.exact else []
         require(
             (dense, texts, sparse) == (features.width, len(ngrams), ngrams + effects)

@@ -23,6 +23,7 @@ _BATCH = 32  # long texts are alike, so the summed step of a larger batch oversh
 # The n-grams of a text take up to 48 bytes for each character. Past this they are not kept, but
 # found again for every batch.
 _MOST_KEPT_CHARACTERS = 1 << 24
+_MOST_BLIND_WEIGHTS = 1 << 22  # further members are cheap only while they stay in the cache
 
 
 class _Texts:
@@ -43,7 +44,7 @@ class _Texts:
 
 class _TextNetwork(Network):
     def __init__(self, members: int, features: int, classes: int) -> None:
-        self.members = members
+        self.members, self.classes = members, classes
         self.ngrams = SparseLogits(members, features, classes)
 
     def initialize(self, prior: Array, rng: np.random.Generator) -> None:
@@ -51,6 +52,15 @@ class _TextNetwork(Network):
 
     def optimizers(self, rate: float, run: Run) -> list[optim.Optimizer]:
         return self.ngrams.optimizers(rate, run)
+
+    def snapshot(self) -> "_TextNetwork":
+        """Return only the last member, which sees every row."""
+        last = _TextNetwork(1, len(self.ngrams.table), self.classes)
+        last.ngrams.copy_last_member(self.ngrams)
+        return last.eval()
+
+    def from_snapshot(self, snapshot: Network) -> Network:
+        return snapshot
 
     def forward(self, rows: SparseRows) -> Tensor:
         return self.ngrams.forward(rows)
@@ -88,15 +98,18 @@ class TextLearner(Learner):
         return [text if isinstance(text, str) else "" for text in texts]
 
     def _learn_encoding(self, data: list[str], targets: Targets) -> _Texts:
-        self.vocabulary_ = Vocabulary().extended(data)
+        self.vocabulary_ = Vocabulary.of(data)
         if not len(self.vocabulary_):
             raise ValueError("the texts are empty, or have nothing in common")
         return _Texts(data, self.vocabulary_, sum(map(len, data)) <= _MOST_KEPT_CHARACTERS)
 
     def _extend_encoding(self, data: list[str]) -> None:
-        vocabulary = self.vocabulary_.extended(data)
-        if len(vocabulary) > len(self.vocabulary_):
-            self._resize(vocabulary)
+        keys, weights = self.vocabulary_.new_in(data)
+        if len(keys):
+            assert isinstance(self.network_, _TextNetwork)
+            self.network_.ngrams.grow(features := len(self.vocabulary_) + len(keys))
+            self._network_design = self._network_design | {"features": features}
+            self.vocabulary_.add(keys, weights)
 
     def _encode(self, data: list[str]) -> _Texts:
         return _Texts(data, self.vocabulary_, False)
@@ -105,6 +118,8 @@ class TextLearner(Learner):
         rows = len(inputs)
         epochs, folds = (10, 5) if rows < 2000 else (5, folds_for(rows))
         blind = 5 if rows < 2000 else 3 if rows < 5000 else 1
+        each = SparseLogits.least_numbers(1, len(self.vocabulary_), classes)
+        blind = max(1, min(blind, _MOST_BLIND_WEIGHTS // each))
         size, steps = self._length(rows, _BATCH, epochs * max(1, rows / _BATCH))
         rate = self.learning_rate or 1.0
         # The blind members only find the temperature for the last one.
@@ -117,16 +132,9 @@ class TextLearner(Learner):
         return _TextNetwork(**design)
 
     def _finish(self) -> None:
-        self._resize(self.vocabulary_)
-
-    def _resize(self, vocabulary: Vocabulary) -> None:
-        """Keep only the last member, which has seen every row, with room for these n-grams."""
-        design = self._network_design | {"members": 1, "features": len(vocabulary)}
-        network = _TextNetwork(**design)
-        assert isinstance(self.network_, _TextNetwork)
-        network.ngrams.copy_last_member(self.network_.ngrams)
-        self._network_design, self.network_ = design, network.eval()
-        self.vocabulary_, self._optimizer = vocabulary, None
+        if self.network_.members > 1:
+            self.network_ = self.network_.snapshot()
+        self._network_design = self._network_design | {"members": 1}
 
     def _encoding_state(self) -> dict[str, Any]:
         return {"keys": self.vocabulary_.keys, "weights": self.vocabulary_.weights}

@@ -73,7 +73,7 @@ class TableEncoding:
             if column.kind == "text":
                 factor = as_factor(column.name, table.column(column.name))
                 texts = np.array(as_texts(factor), object)[factor.codes].tolist()
-                vocabularies.append(Vocabulary().extended(texts))
+                vocabularies.append(Vocabulary.of(texts))
                 column.detail = f"{len(vocabularies[-1])} n-grams"
         self._adopt(found.columns, table.named, found.scaling, found.has_gaps, vocabularies)
         return self

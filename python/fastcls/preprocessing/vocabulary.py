@@ -26,6 +26,10 @@ class Vocabulary:
         self._index = _core.NgramIndex(self.keys, self.weights)
 
     @classmethod
+    def of(cls, texts: Sequence[str]) -> "Vocabulary":
+        return cls(*cls().new_in(texts))
+
+    @classmethod
     def restored(cls, keys: Array, weights: Array) -> "Vocabulary":
         """Check arrays from a file. Keys that are no hashes would take quadratic time to index."""
         if (keys.dtype, keys.ndim) != (np.int64, 1) or not ((weights > 0) & (weights < 1e3)).all():
@@ -41,18 +45,26 @@ class Vocabulary:
     def __reduce__(self) -> tuple[Any, ...]:
         return Vocabulary, (self.keys, self.weights)
 
-    def extended(self, texts: Sequence[str]) -> "Vocabulary":
-        """Return these n-grams, followed by the new ones that at least two of `texts` have."""
+    def new_in(self, texts: Sequence[str]) -> tuple[Array, Array]:
+        """Return the keys and weights of the further n-grams that at least two of `texts` have."""
+        if len(self) >= _MOST_NGRAMS:
+            return self.keys[:0], self.weights[:0]
         if (characters := sum(map(len, texts))) > _MOST_CHARACTERS:
             count = math.ceil(len(texts) * _MOST_CHARACTERS / characters)
             texts = [texts[i] for i in np.random.default_rng(0).choice(len(texts), count, False)]
         keys, counts = _core.count_ngrams(*folded(texts), 1 if len(texts) <= _FEW_TEXTS else 2)
-        new = np.flatnonzero(~np.isin(keys, self.keys)) if len(self) else np.arange(len(keys))
+        new = self._index.absent(keys)
         # The most frequent come first, so that their rows of a table share lines of the cache.
         rarity = -np.minimum(counts[new], 2**15).astype(np.int32)
         new = new[rarity.astype(np.int16).argsort(kind="stable")][: _MOST_NGRAMS - len(self)]
         weights = 1 + np.log((1 + len(texts)) / (1 + counts[new]), dtype=np.float32)
-        return Vocabulary(np.append(self.keys, keys[new]), np.append(self.weights, weights))
+        return keys[new], weights
+
+    def add(self, keys: Array, weights: Array) -> None:
+        """Append what `new_in` returned. The index is made anew only when it has to double."""
+        self.keys, self.weights = np.append(self.keys, keys), np.append(self.weights, weights)
+        if not self._index.add(keys, weights):
+            self._index = _core.NgramIndex(self.keys, self.weights)
 
     def encode(self, texts: Sequence[str]) -> SparseRows:
         """Return a row for each text, with a column for each n-gram."""
