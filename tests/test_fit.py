@@ -1,4 +1,7 @@
 import copy
+import runpy
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -144,6 +147,16 @@ def test_resumes_a_loader_that_has_its_own_generator(tmp_path):
 
     train(epochs=1, checkpoint=tmp_path / "run")
     assert train(checkpoint=tmp_path / "run") == train()
+
+
+def test_a_checkpoint_of_the_first_format_still_resumes(tmp_path):
+    saved = Path(__file__).parent / "saved"
+    train, checkpoint = runpy.run_path(saved / "make.py")["run"], tmp_path / "run"
+    shutil.copy(saved / "checkpoint.safetensors", checkpoint)
+    earlier = fastcls.load(checkpoint)["history"]
+    _, history = train(checkpoint, epochs=4)
+    assert history["seconds"][:2] == earlier["seconds"]  # so these two were not run again
+    assert history["loss"] == pytest.approx([0.448167, 0.308868, 0.274996, 0.467590], abs=1e-4)
 
 
 def test_another_file_is_not_overwritten_by_a_checkpoint(tmp_path):

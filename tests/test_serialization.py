@@ -72,7 +72,9 @@ objects = st.recursive(
 
 
 @given(objects)
-def test_anything_round_trips(obj):
+def test_anything_round_trips(path, obj):
+    fastcls.save(obj, path)
+    assert described(fastcls.load(path)) == described(obj)
     assert described(loads(dumps(obj))) == described(obj)
 
 
@@ -167,13 +169,16 @@ def test_a_pickle_is_refused_unopened(protocol, path):
 
 
 @pytest.mark.parametrize("obj", [None, {"w": fastcls.ones(2), "epoch": 3, "b": b"ab"}])
-def test_every_flipped_bit_and_every_cut_is_refused(obj):
+def test_every_flipped_bit_and_every_cut_is_refused(obj, path):
     good = dumps(obj)
     number = int.from_bytes(good)
     flipped = [(number ^ 1 << bit).to_bytes(len(good)) for bit in range(8 * len(good))]
     for bad in [*flipped, *(good[:end] for end in range(len(good))), good + b"\0"]:
         with pytest.raises(ValueError, match=r"damaged|empty"):
             loads(bad)
+        path.write_bytes(bad)
+        with pytest.raises(ValueError, match=r"damaged|empty"):
+            fastcls.load(path)
 
 
 def test_sizes_are_checked_before_memory_is_taken(path):
@@ -209,7 +214,7 @@ def test_sizes_are_checked_before_memory_is_taken(path):
 )
 def test_a_wrong_outline_is_refused_despite_a_right_checksum(outline):
     with pytest.raises(ValueError, match="cannot load"):
-        loads(b"".join(container.pack(outline, {"x": np.zeros(8, np.uint8)})))
+        loads(container.pack(outline, {"x": np.zeros(8, np.uint8)}))
 
 
 @pytest.mark.parametrize(
@@ -238,16 +243,6 @@ def test_the_layout_of_a_file_without_a_checksum_is_checked(spoiled):
     assert loads(file())["w"].tolist() == [0, 0]
     with pytest.raises(ValueError, match="cannot load"):
         loads(file(**spoiled))
-
-
-@given(st.dictionaries(st.text("ab.é", min_size=1), tensors))
-def test_the_safetensors_package_reads_our_files_and_we_read_its(state):
-    package = pytest.importorskip("safetensors.numpy")
-    arrays = {name: tensor.numpy() for name, tensor in sorted(state.items())}
-    assert described(dict(sorted(package.load(dumps(state)).items()))) == described(arrays)
-    assert described(sorted(loads(package.save(arrays)).items())) == described(
-        sorted(state.items())
-    )
 
 
 def test_saving_copies_no_tensor(path):

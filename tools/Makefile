@@ -11,7 +11,7 @@ BIN := $(OUT)/venv/bin
 export PATH := $(BIN):$(PATH)
 export PYTHONDONTWRITEBYTECODE := 1
 PIP := $(BIN)/python -m pip --quiet
-TEST_PACKAGES := numpy tqdm pytest hypothesis
+TEST_PACKAGES := numpy safetensors tqdm pytest hypothesis
 VERSION = $(shell $(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())')
 
 # $(call check,COMMAND THAT RUNS PYTHON,INSTRUCTION SET THAT IMPORT SHOULD CHOOSE)

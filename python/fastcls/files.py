@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, Any
 
 
@@ -15,33 +15,43 @@ def atomic_write(
 ) -> Iterator[IO[Any]]:
     """Open a file that replaces `path`, durably, once the block ends without an error.
 
-    `mode` ("wb" or "w") and `options` are `open`'s. A symbolic link is followed, a file keeps its
-    permissions, a read-only one is refused, and a pipe or a device is written to directly.
+    `mode` ("wb" or "w") and `options` are `open`'s. A pipe or a device is written to directly.
+    """
+    place = draft_of(path) if is_replaceable(path) else nullcontext(os.fspath(path))
+    with place as name, open(name, mode, **options) as file:  # which refuses a folder
+        yield file
+
+
+def is_replaceable(path: str | os.PathLike[str]) -> bool:
+    """Whether `path` is a regular file, or can become one."""
+    return os.path.isfile(path) or (bool(os.path.basename(path)) and not os.path.exists(path))
+
+
+@contextmanager
+def draft_of(path: str | os.PathLike[str]) -> Iterator[str]:
+    """Name a file to write or to replace, which then replaces `path` as in `atomic_write`.
+
+    A symbolic link is followed, a file keeps its permissions, and a read-only one is refused.
     """
     try:
         old = os.stat(path)
     except FileNotFoundError:
         old = None
-    if (old and not stat.S_ISREG(old.st_mode)) or not os.path.basename(path):
-        with open(path, mode, **options) as file:  # which refuses a folder
-            yield file
-        return
     if old and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
 
     target = os.path.realpath(path)
     folder = os.path.dirname(target)
     draft = os.path.join(folder, f".fastcls-{os.urandom(8).hex()}.tmp")
-
-    def create(name: str, flags: int) -> int:
-        return os.open(name, flags | os.O_EXCL, 0o600 if old else 0o666)
-
     try:
-        with open(draft, mode, opener=create, **options) as file:
+        os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666))
+        mode = os.stat(draft).st_mode
+        yield draft
+        with open(draft, "rb") as file:
+            with suppress(OSError):  # some file systems have no permissions
+                os.chmod(draft, mode)
             if old:
                 _copy_access(target, old, draft)
-            yield file
-            file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
     except BaseException as error:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import IO, Any, TypeAlias
 
-from fastcls.files import atomic_write
+from fastcls.files import draft_of, is_replaceable
 from fastcls.serialization import container, tree
 from fastcls.tensors.device import check_device
 
@@ -21,14 +21,17 @@ def save(obj: Any, f: File) -> None:
     """
     if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
         raise TypeError(f"save(obj, f): f must be a path or a binary file, not {type(f).__name__}")
-    parts = container.pack(*tree.flatten(obj))
-    if isinstance(f, str | os.PathLike):
-        with atomic_write(f) as file:
-            file.writelines(parts)
+    parts = tree.flatten(obj)
+    if not isinstance(f, str | os.PathLike):
+        data = memoryview(container.pack(*parts))
+        while data:  # an unbuffered file may take only some of it
+            data = data[f.write(data) or len(data) :]
+    elif is_replaceable(f):
+        with draft_of(f) as draft:
+            container.pack(*parts, draft)
     else:
-        for part in parts:
-            while part:  # an unbuffered file may take only some of it
-                part = part[f.write(part) or len(part) :]
+        with open(f, "wb") as file:
+            save(obj, file)
 
 
 def load(f: File, map_location: Any = None, *, weights_only: bool | None = None) -> Any:
@@ -42,10 +45,14 @@ def load(f: File, map_location: Any = None, *, weights_only: bool | None = None)
             check_device(place)
     if isinstance(f, str | os.PathLike):
         with open(f, "rb") as file:
-            return load(file)
+            return _load(file, f if os.path.isfile(f) else None)
     if not hasattr(f, "read") or not isinstance(f.read(0), bytes):
         raise TypeError(f"load: f must be a path or a binary file, not {type(f).__name__}")
+    return _load(f, None)
+
+
+def _load(f: IO[bytes], path: str | os.PathLike[str] | None) -> Any:
     try:
-        return tree.rebuild(*container.unpack(f))
+        return tree.rebuild(*container.unpack(f, path))
     except ValueError as error:
         raise ValueError(f"cannot load {getattr(f, 'name', 'the file')!r}: {error}") from None

@@ -6,8 +6,7 @@ A file with a name goes straight between the arrays and the disk. Any other pass
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import IO, Any
 from zlib import crc32
 
@@ -26,7 +25,6 @@ _BLANK = "0" * 8  # stands in the checksum's place while that is computed
 _LENGTH_BYTES = 8
 _HEADER_LIMIT = 100_000_000  # safetensors reads and writes no longer header
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 def pack(outline: Any, arrays: dict[str, Array], path: str | None = None) -> bytes:
@@ -50,11 +48,18 @@ def pack(outline: Any, arrays: dict[str, Array], path: str | None = None) -> byt
 def unpack(file: IO[bytes], path: str | os.PathLike[str] | None) -> tuple[Any, dict[str, Array]]:
     """Check a file, which is a regular one at `path` if that is given. Undo `pack`."""
     start = _read_start(file)
-    with _damage():
+    try:
         metadata, arrays = _from_bytes(start + file.read()) if path is None else _from_path(path)
-        is_ours = _KEY in metadata or any(text.startswith(_OPENING) for text in metadata.values())
+    except (SafetensorError, ValueError, RecursionError) as error:
+        raise ValueError(f"it is damaged or cut short: {error}") from None
+    except (KeyError, TypeError, AttributeError) as error:  # each from looking for a NumPy dtype
+        raise ValueError(f"it holds another dtype ({error}); cast it to float32 first") from None
+    is_ours = _KEY in metadata or any(text.startswith(_OPENING) for text in metadata.values())
+    try:
         entry = json.loads(metadata[_KEY]) if is_ours else {}
         blanked = metadata[_KEY].replace(entry["crc32"], _BLANK, 1) if is_ours else ""
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise ValueError("it is damaged: its header cannot be read") from None
     if is_ours and _checksum(blanked, arrays) != entry["crc32"]:
         raise ValueError("it is damaged: its checksum does not match")
     if is_ours and entry.get("fastcls_format") != VERSION:
@@ -88,13 +93,12 @@ def _read_start(file: IO[bytes]) -> bytes:
 
 def _from_path(path: str | os.PathLike[str]) -> tuple[Mapping[str, str], dict[str, Array]]:
     # A mapped file would end the process if another one cut it short.
-    with safe_open(path, "np", backend="pread") as file, _known_dtypes():
+    with safe_open(path, "np", backend="pread") as file:
         return file.metadata() or {}, {name: file.get_tensor(name) for name in file.offset_keys()}
 
 
 def _from_bytes(data: bytes) -> tuple[Mapping[str, str], dict[str, Array]]:
-    with _known_dtypes():
-        arrays = safetensors.numpy.load(data)
+    arrays = safetensors.numpy.load(data)
     header = json.loads(data[_LENGTH_BYTES : _LENGTH_BYTES + _header_length(data)])
     return header.pop("__metadata__", None) or {}, {name: arrays[name] for name in header}
 

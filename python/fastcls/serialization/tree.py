@@ -90,7 +90,7 @@ class _Flattener:
         name = ".".join(map(str, path)).encode(errors="replace").decode() if path else "value"
         while name in self.arrays or name == "__metadata__":
             name += f"#{len(self.arrays)}"
-        self.arrays[name] = np.asarray(array, order="C")
+        self.arrays[name] = np.asarray(array, order="C")  # safetensors ignores strides
         return name
 
 
