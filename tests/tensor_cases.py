@@ -178,7 +178,14 @@ for text in [
 
 for text in [
     *["x.prod(1)", "x.cumprod(1)", "(x * (x > -1)).prod(1)", "(x * (x > -1)).cumprod(1)"],
-    *["x.cumsum(-1)", "x.amax(-1)", "x.amin(0)", "x.std((0, 1))", "tuple(x.median(0))"],
+    *[
+        "x.cumsum(-1)",
+        "x.amax(-1)",
+        "x.amin(0)",
+        "x.mT.amax(-1)",
+        "x.std((0, 1))",
+        "tuple(x.median(0))",
+    ],
     *["x.trunc()", "x.tile(2)", "x.roll(1, 0)", "x.roll((-2, 5), (1, 2))", "x.roll(4)"],
     *["x.tril()", "x.triu(1)", "x[0].trace()", "x.mT.ravel()", "x.unflatten(1, (-1, 1))"],
     *["x.view_as(x.mT)", "x.mT.reshape_as(x)", "x[:1].expand_as(x)", "x.repeat_interleave(3, 1)"],

@@ -105,6 +105,10 @@ class Arguments:
             ]
         )
 
+    def update(self):
+        _, a, b, _ = self.combine()
+        return self.pick([("exp", a), ("add", a, b), ("addcmul", a, b, b.copy(), self.floats())])
+
     def addresses(self):
         return (self.batch(),)
 

@@ -85,7 +85,7 @@ def test_integers(text, dtype):
     assert_same(text, *np.meshgrid(np.arange(-5, 6, dtype=dtype), np.array([-3, -1, 1, 2], dtype)))
 
 
-@pytest.mark.parametrize("shape", [(40, 3), (5, 37), (3, 300), (2, 40_000)])
+@pytest.mark.parametrize("shape", [(40, 3), (33, 7), (5, 37), (3, 300), (2, 40_000)])
 def test_ties_and_nan_along_either_axis(shape):
     x = np.random.default_rng(0).choice(SPECIAL[:-1], shape).astype("f4")
     x[0, -1] = x[0, 1] = np.nan
@@ -133,6 +133,28 @@ def test_copies_and_arithmetic_in_any_layout(shape, source, target, seed):
         expected = a * b
         x *= y
     np.testing.assert_array_equal(a, expected)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *["add_(y, alpha=2)", "sub_(y, alpha=0.5)", "sub_(3)", "mul_(y.double())", "neg_()"],
+        *["div_(y)", "div_(y, rounding_mode='floor')", "lerp_(y, 0.9)", "abs_()", "sqrt_()"],
+        *["addcmul_(y, y, value=2)", "addcdiv_(x, y)", "exp_()", "log_()", "tanh_()", "relu_()"],
+        *["clamp_(1, 2)", "clamp_(max=y)", "clamp_(min=1.5)"],
+    ],
+)
+@pytest.mark.parametrize("part", ["x", "x[:, 1:]", "x[:, ::2]"])
+def test_updates_in_place(part, call):
+    array = np.random.default_rng(0).uniform(0.5, 3, (5, 40)).astype("f4")
+
+    def updated(t):
+        whole = t.tensor(array)
+        x = eval(part, {"x": whole})
+        assert eval(f"x.{call}", {"x": x, "y": x[0] + 0.25}) is x
+        return whole.numpy()
+
+    np.testing.assert_allclose(updated(fastcls), updated(torch), rtol=1e-6, atol=1e-7)
 
 
 def test_casts_keep_subnormal_numbers():

@@ -99,9 +99,11 @@ Array evaluate_by_numpy(Name name, Operands operands, const MaybeArray& out) {
 // A Formula, or else the NumPy function of that name, in the dtype of `out` or the first operand.
 Array evaluate_into(Name name, Operands operands, const MaybeArray& out) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"add",       "subtract",     "multiply",  "divide", "chain",      "maximum", "minimum",
-       "remainder", "floor_divide", "heaviside", "ties",   "absolute",   "sign",    "floor",
-       "ceil",      "trunc",        "rint",      "sqrt",   "add_scaled", "clamp",   "nan_to_num"});
+      {"add",       "subtract",     "multiply",  "divide", "chain",   "maximum",  "minimum",
+       "remainder", "floor_divide", "heaviside", "ties",   "prelu",   "absolute", "sign",
+       "floor",     "ceil",         "trunc",     "rint",   "sqrt",    "rsqrt",    "reciprocal",
+       "cube",      "add_scaled",   "lerp",      "clamp",  "addcmul", "addcdiv",  "nan_to_num"});
+  static_assert(kNames.size() == static_cast<std::size_t>(Formula::nan_to_num) + 1);
   const Check check(name);
   const int type = out ? out->type() : operands[0].type();
   for (Array& operand : operands) operand.convert(type, false);
@@ -117,13 +119,15 @@ Array evaluate_into(Name name, Operands operands, const MaybeArray& out) {
   });
 }
 
+template <bool in_place>
 Array evaluate(Name name, Array a, const MaybeArray& b, const MaybeArray& c, const MaybeArray& d) {
   std::array<Array, 4> operands{std::move(a)};
   std::size_t count = 1;
   for (const MaybeArray* more : {&b, &c, &d}) {
     if (*more) operands.at(count++) = **more;
   }
-  return evaluate_into(name, std::span(operands).first(count), {});
+  return evaluate_into(name, std::span(operands).first(count),
+                       in_place ? MaybeArray(operands[0]) : std::nullopt);
 }
 
 // `evaluate` of two operands, into `out` if there is one.
@@ -148,7 +152,9 @@ Array where(Array mask, Array a, Array b, const MaybeArray& out) {
 const Bindings bindings([](py::module_& m) {
   numpy = py::module_::import("numpy").release();
   ufunc_type = py::getattr(numpy, "ufunc").release();
-  m.def("evaluate", &evaluate, "function"_a, "a"_a, "b"_a = py::none(), "c"_a = py::none(),
+  m.def("evaluate", &evaluate<false>, "function"_a, "a"_a, "b"_a = py::none(), "c"_a = py::none(),
+        "d"_a = py::none());
+  m.def("update", &evaluate<true>, "function"_a, "a"_a, "b"_a = py::none(), "c"_a = py::none(),
         "d"_a = py::none());
   m.def("combine", &combine, "function"_a, "a"_a, "b"_a, "out"_a);
   m.def("where", &where, "mask"_a, "a"_a, "b"_a, "out"_a);

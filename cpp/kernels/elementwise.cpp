@@ -90,6 +90,7 @@ TileFunction tile_function(Formula formula) {
       });
     case Formula::ties:
       return of(kCheap, [](V a, V b) { return select(a == b || isnan(a), V(1), V(0)); });
+    case Formula::prelu: return of(kCheap, [](V a, V b) { return select(a > T(0), a, a * b); });
     case Formula::absolute: return of(kCheap, [](V a) { return abs(a); });
     case Formula::sign:
       return of(kCheap, [](V a) { return select(abs(a) > T(0), copysign(V(1), a), abs(a)); });
@@ -99,9 +100,19 @@ TileFunction tile_function(Formula formula) {
     case Formula::trunc: return of(kCheap, [](V a) { return copysign(trunc(a), a); });
     case Formula::rint: return of(kCheap, [](V a) { return copysign(nearbyint(a), a); });
     case Formula::sqrt: return of(kCostly, [](V a) { return sqrt(a); });
+    case Formula::rsqrt: return of(kCostly, [](V a) { return T(1) / sqrt(a); });
+    case Formula::reciprocal: return of(kCheap, [](V a) { return T(1) / a; });
+    case Formula::cube: return of(kCheap, [](V a) { return a * a * a; });
     case Formula::add_scaled: return of(kCheap, [](V a, V b, V c) { return fma(b, c, a); });
+    case Formula::lerp:  // from the nearer end, so that both are exact
+      return of(kCheap, [](V a, V b, V c) {
+        const auto near = abs(c) < T(0.5);
+        return fma(select(near, c, c - T(1)), b - a, select(near, a, b));
+      });
     case Formula::clamp:
       return of(kCheap, [](V a, V b, V c) { return Lesser<T>()(Greater<T>()(a, b), c); });
+    case Formula::addcmul: return of(kCheap, [](V a, V b, V c, V d) { return a + d * b * c; });
+    case Formula::addcdiv: return of(kCheap, [](V a, V b, V c, V d) { return a + d * b / c; });
     case Formula::nan_to_num: break;
   }
   return of(kCheap, [](V a, V b, V c, V d) {

@@ -19,7 +19,8 @@ enum class Formula : std::uint8_t {
   remainder,
   floor_divide,
   heaviside,
-  ties,  // 1 where a is b or NaN, else 0
+  ties,   // 1 where a is b or NaN, else 0
+  prelu,  // a above zero, else a * b
   absolute,
   sign,
   floor,
@@ -27,15 +28,21 @@ enum class Formula : std::uint8_t {
   trunc,
   rint,
   sqrt,
+  rsqrt,
+  reciprocal,
+  cube,
   add_scaled,  // a + b * c
+  lerp,        // from a to b by the share c
   clamp,
+  addcmul,     // a + d * b * c
+  addcdiv,     // a + d * b / c
   nan_to_num,  // a, with b for NaN, c for infinity and d for minus infinity
 };
 
 constexpr int operands_of(Formula formula) {
   return formula < Formula::absolute     ? 2
          : formula < Formula::add_scaled ? 1
-         : formula < Formula::nan_to_num ? 3
+         : formula < Formula::addcmul    ? 3
                                          : 4;
 }
 

@@ -31,7 +31,7 @@ void compute(const OneHot& job) {
 // Calls move(element of the table, its value). Threads take whole lines along
 // the indexed axis, so repeated indices do not race.
 template <class Move>
-void for_pairs(const Scatter& job, Move move) {
+void for_pairs(const Scatter& job, auto bytes, Move move) {
   Index lines = 1;
   for (const auto& axis : job.across) lines *= axis.size;
   parallel_for(lines, static_cast<double>(job.along.size), [&](Range range) {
@@ -53,7 +53,13 @@ void for_pairs(const Scatter& job, Move move) {
         move(table + i * inner.table + index[i * inner.index + j * along.index] * along.table,
              values + i * inner.values + j * along.values);
       };
-      if (inner.index < along.index) {  // the inner loop follows memory
+      if (along.index == 1 && along.table == bytes && along.values == bytes) {
+        for (Index i = 0; i < count;
+             ++i, table += inner.table, index += inner.index, values += inner.values) {
+#pragma GCC unroll 4
+          for (Index j = 0; j < along.size; ++j) move(table + index[j] * bytes, values + j * bytes);
+        }
+      } else if (inner.index < along.index) {  // the inner loop follows memory
         for (Index j = 0; j < along.size; ++j) {
           for (Index i = 0; i < count; ++i) pair(i, j);
         }
@@ -69,7 +75,7 @@ void for_pairs(const Scatter& job, Move move) {
 
 template <class T>
 void add_pairs(const Scatter& job) {
-  for_pairs(job, [](std::byte* sum, std::byte* value) {
+  for_pairs(job, std::integral_constant<Index, sizeof(T)>{}, [](std::byte* sum, std::byte* value) {
     *reinterpret_cast<T*>(sum) += *reinterpret_cast<T*>(value);
   });
 }
@@ -79,10 +85,10 @@ void compute(const Scatter& job) {
     return job.item_bytes == 4 ? add_pairs<float>(job) : add_pairs<double>(job);
   with_constant<1, 4, 8>(job.item_bytes, [&](auto bytes) {
     if (job.mode == Scatter::write) {
-      for_pairs(job,
+      for_pairs(job, bytes,
                 [=](std::byte* element, std::byte* value) { std::memcpy(element, value, bytes); });
     } else {
-      for_pairs(job,
+      for_pairs(job, bytes,
                 [=](std::byte* element, std::byte* value) { std::memcpy(value, element, bytes); });
     }
   });

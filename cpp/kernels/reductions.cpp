@@ -3,11 +3,13 @@
 #include "core/kernel.h"
 #include "core/strips.h"
 #include "kernels/extremes.h"
+#include "kernels/walk.h"
 
 namespace fastcls {
 namespace {
 
 constexpr Index kLongRow = 1 << 15;  // one such row is enough work to share among threads
+constexpr Index kFewColumns = 12;    // up to here, gathering costs less than joining across lanes
 constexpr Nanoseconds kPerVector = 0.6;
 
 template <class T, class Term>
@@ -56,6 +58,26 @@ FASTCLS_FLATTEN T fold_row(const T* x, Index n, T identity, Join join) {
   return xsimd::reduce(join, join(join(own[0], own[1]), join(own[2], own[3])));
 }
 
+// Each lane takes a row. Where `n` is a constant, the compiler gathers a column by shuffles.
+template <class T, class Join>
+FASTCLS_FLATTEN void fold_short_rows(const T* x, Range rows, auto n, T identity, Join join,
+                                     T* out) {
+  std::array<std::array<T, kLanes<T>>, kFewColumns> columns{};
+  const auto fold_some = [&](auto at, auto count) {
+    const T* first = x + at.index * n;
+#pragma omp simd
+    for (Index lane = 0; lane < count; ++lane) {
+      for (Index c = 0; c < n; ++c) columns[c][lane] = first[lane * n + c];
+    }
+    Vec<T> own(identity);
+    for (Index c = 0; c < n; ++c) own = join(own, Vec<T>::load_unaligned(columns[c].data()));
+    at.store(out, own);
+  };
+  Index i = rows.begin;
+  for (; i + kLanes<T> <= rows.end; i += kLanes<T>) fold_some(Whole<T>{i}, kLanes<T>);
+  if (i < rows.end) fold_some(Partial<T>{i, rows.end - i}, rows.end - i);
+}
+
 template <class T, class Join>
 void fold(const Reduce<T>& job, T identity, Join join) {
   constexpr Index kChunk = 8, kSpan = 256;  // rows that are joined in a register, and their width
@@ -72,6 +94,11 @@ void fold(const Reduce<T>& job, T identity, Join join) {
           at.store(out, own);
         });
       }
+    });
+  } else if (n <= kFewColumns) {
+    parallel_for(job.outer, 0.2 * n, [&](Range rows) {
+      with_constant<2, 3, 4>(
+          n, [&](auto cols) { fold_short_rows(job.x, rows, cols, identity, join, job.out); });
     });
   } else if (n < kLongRow) {
     parallel_each(job.outer, 5 + vectors_in<T>(n),

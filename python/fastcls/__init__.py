@@ -44,13 +44,10 @@ from fastcls.tensors.comparisons import (
     ne,
 )
 from fastcls.tensors.composite import (
-    addcdiv,
-    addcmul,
     clamp_max,
     clamp_min,
     hstack,
     index_add,
-    lerp,
     logit,
     ravel,
     repeat_interleave,
@@ -87,6 +84,8 @@ from fastcls.tensors.device import missing_name as _missing_name
 from fastcls.tensors.einsum import einsum
 from fastcls.tensors.elementwise import (
     add,
+    addcdiv,
+    addcmul,
     ceil,
     clamp,
     cos,
@@ -96,6 +95,7 @@ from fastcls.tensors.elementwise import (
     floor,
     floor_divide,
     heaviside,
+    lerp,
     log,
     log1p,
     log2,

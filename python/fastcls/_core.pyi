@@ -76,6 +76,7 @@ __all__: list[str] = [
     "take_rows",
     "take_slices",
     "uniform",
+    "update",
     "version",
     "where",
 ]
@@ -503,6 +504,13 @@ def uniform(
     low: typing.SupportsFloat | typing.SupportsIndex,
     high: typing.SupportsFloat | typing.SupportsIndex,
 ) -> None: ...
+def update(
+    function: str,
+    a: numpy.typing.NDArray[typing.Any],
+    b: numpy.typing.NDArray[typing.Any] | None = None,
+    c: numpy.typing.NDArray[typing.Any] | None = None,
+    d: numpy.typing.NDArray[typing.Any] | None = None,
+) -> numpy.typing.NDArray[typing.Any]: ...
 def where(
     mask: numpy.typing.NDArray[typing.Any],
     a: numpy.typing.NDArray[typing.Any],

@@ -1,7 +1,8 @@
 """Element-wise arithmetic with broadcasting. The operands of one call have one dtype.
 
 `evaluate(name, *operands)` runs a formula of `kernels/elementwise.h`, or else the NumPy function
-of that name, on our threads and without warnings. `combine(name, a, b, out)` can write in place.
+of that name, on our threads and without warnings. `update` writes the result into the first
+operand, and `combine(name, a, b, out)` into any array.
 """
 
 import math
@@ -16,6 +17,10 @@ from fastcls._core import evaluate
 from fastcls.ops import memory
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved, quietly
 from fastcls.ops.reductions import sum_to_shape
+
+
+def _zero(like: Array) -> Array:
+    return np.zeros((), like.dtype)
 
 
 def _negated(x: Array) -> Array:
@@ -50,13 +55,13 @@ def _multiply_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 
 def _add_scaled(needs: Needs, a: Array, b: Array, c: Array) -> tuple[Array, Saved]:
-    saved = (a.shape, b if needs[2] else None, c if needs[1] else None, b.shape, c.shape)
-    return evaluate("add_scaled", a, b, c), saved
+    return evaluate("add_scaled", a, b, c), (a.shape, b.shape, c)
 
 
 def _add_scaled_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
-    by_a = sum_to_shape(grad, saved[0]) if needs[0] else None
-    return by_a, *_multiply_backward(grad, saved[1:], needs[1:])
+    a_shape, b_shape, c = saved
+    by_b = evaluate("multiply", sum_to_shape(grad, b_shape), c) if needs[1] else None
+    return sum_to_shape(grad, a_shape) if needs[0] else None, by_b, None
 
 
 def _divide(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
@@ -158,7 +163,7 @@ def _where(needs: Needs, condition: Array, a: Array, b: Array) -> tuple[Array, S
 
 def _where_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     condition, a_shape, b_shape = saved
-    zero = np.zeros((), grad.dtype)
+    zero = _zero(grad)
     return (
         None,
         sum_to_shape(_core.where(condition, grad, zero, None), a_shape) if needs[1] else None,
@@ -174,7 +179,20 @@ where = Op("where", _where, _where_backward, fresh=True)
 power = Op("pow", _power, _power_backward, fresh=True)
 
 add_scaled = Op("add", _add_scaled, _add_scaled_backward)
-"""`a + b * c`, of floats."""
+"""`a + b * c`, of floats, where `c` gets no gradient."""
+addcmul = _rule(
+    "addcmul", "addcmul", lambda *_: 1, lambda a, b, c, d: d * c, lambda a, b, c, d: d * b
+)
+addcdiv = _rule(
+    "addcdiv", "addcdiv", lambda *_: 1, lambda a, b, c, d: d / c, lambda a, b, c, d: -d * b / c / c
+)
+lerp = _rule("lerp", "lerp", lambda a, b, c: 1 - c, lambda a, b, c: c, lambda a, b, c: b - a)
+prelu = _rule(
+    "prelu",
+    "prelu",
+    lambda x, w: _core.where(evaluate("greater", x, _zero(x)), memory.ONE[x.dtype], w, None),
+    lambda x, w: evaluate("minimum", x, _zero(x)),
+)
 remainder = _rule(
     "remainder", "remainder", lambda a, b: 1, lambda a, b: _negated(evaluate("floor_divide", a, b))
 )
@@ -204,6 +222,8 @@ exp = _rule("exp", "exp", lambda y: y, from_output=True)
 expm1 = _rule("expm1", "expm1", lambda y: y + 1, from_output=True)
 sqrt = _rule("sqrt", "sqrt", lambda y: 0.5 / y, from_output=True)
 reciprocal = _rule("reciprocal", "reciprocal", lambda y: -y * y, from_output=True)
+rsqrt = _rule("rsqrt", "rsqrt", lambda y: -0.5 * evaluate("cube", y), from_output=True)
+cube = _rule("pow", "cube", lambda x: 3 * evaluate("multiply", x, x))
 log = _rule("log", "log", partial(evaluate, "reciprocal"))
 log2 = _rule("log2", "log2", lambda x: math.log2(math.e) / x)
 log10 = _rule("log10", "log10", lambda x: math.log10(math.e) / x)

@@ -112,16 +112,17 @@ def _share_among_ties(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return (_core.combine("chain", _with_axes(share, x.shape, axes), ties, ties),)
 
 
-@quietly
 def _product_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     x, y, axes = saved
-    if np.count_nonzero(y) < y.size:  # a zero's slope is the product of the others
-        zeros = x == 0
-        x = np.where(zeros, 1, x)
-        alone = zeros.sum(axes, keepdims=True) == zeros
-        slope = np.where(alone, x.prod(axes, keepdims=True) / x, 0)
-    else:
+    if np.count_nonzero(y) == y.size:
         slope = evaluate("divide", _with_axes(y, x.shape, axes), x)
+    else:  # each slope is the product of the others, which is 0 if one of those is
+        zeros = memory.copy(evaluate("equal", x, np.zeros((), x.dtype)), x.dtype)
+        x = evaluate("add", x, zeros)
+        count = _with_axes(reduce("sum", zeros, axes, y.shape), x.shape, axes)
+        others = _with_axes(reduce("product", x, axes, y.shape), x.shape, axes)
+        alone = evaluate("equal", zeros, count)
+        slope = _core.where(alone, evaluate("divide", others, x), np.zeros((), x.dtype), None)
     return (evaluate("chain", slope, _with_axes(grad, x.shape, axes)),)
 
 

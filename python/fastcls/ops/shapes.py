@@ -1,5 +1,6 @@
 """Operations that keep the values: views, copies and casts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,29 @@ from fastcls.ops import memory
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
 from fastcls.ops.reductions import sum_to_shape
 
+_LEAST_COPIED = 4096  # elements; NumPy copies fewer in the time that it takes to refuse
+
 
 def _copy(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
     return memory.copy(x, dtype), (x.dtype,)
+
+
+def reshaped(x: Array, shape: Sequence[int]) -> Array:
+    """`x.reshape(shape)`, with our own copy where one is needed."""
+    if x.size < _LEAST_COPIED or x.flags.c_contiguous:
+        return x.reshape(shape)
+    try:
+        return x.reshape(shape, copy=False)
+    except ValueError:
+        return memory.copy(x).reshape(shape)
+
+
+def _roll(x: Array, shift: int, axis: int) -> Array:
+    y, before, size = memory.empty(x.shape, x.dtype), (slice(None),) * axis, x.shape[axis]
+    shift %= size or 1
+    _core.assign(y[(*before, slice(shift))], x[(*before, slice(size - shift, None))])
+    _core.assign(y[(*before, slice(shift, None))], x[(*before, slice(size - shift))])
+    return y
 
 
 def _permute_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
@@ -37,8 +58,8 @@ def _pad(
 
 reshape = Op(
     "reshape",
-    lambda needs, x, shape: (x.reshape(shape), (x.shape,)),
-    lambda grad, saved, needs: (grad.reshape(saved[0]),),
+    lambda needs, x, shape: (reshaped(x, shape), (x.shape,)),
+    lambda grad, saved, needs: (reshaped(grad, saved[0]),),
     light=True,
 )
 permute = Op(
@@ -69,6 +90,14 @@ flip = Op(
     light=True,
 )
 """`forward(needs, x, key)`, where the key's slices reverse some axes."""
+roll = Op(
+    "roll",
+    lambda needs, x, shift, axis: (_roll(x, shift, axis), (-shift, axis)),
+    lambda grad, saved, needs: (_roll(grad, *saved),),
+    fresh=True,
+    light=True,
+)
+"""`forward(needs, x, shift, axis)`"""
 diagonal = Op(
     "diagonal",
     lambda needs, x, offset: (x.diagonal(offset), (offset, x.shape)),

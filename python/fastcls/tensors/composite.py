@@ -52,14 +52,13 @@ def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
     """Shift along `dims`, or along the flattened tensor. What leaves one end enters the other."""
     input = to_tensor(input)
     if dims is None:
-        return roll(input.reshape(-1), shifts, 0).reshape(input.shape)
+        flat = roll(apply(shape_ops.reshape, (input,), (-1,)), shifts, 0)
+        return apply(shape_ops.reshape, (flat,), input._array.shape)
     shifts, dims = shapes.sizes((shifts,)), shapes.sizes((dims,))
     if len(shifts) != len(dims) or not dims:
         raise ValueError(f"roll: shifts is {shifts} and dims is {dims}, but they must pair up")
     for shift, dim in zip(shifts, dims, strict=True):
-        size = input.size(dim)
-        moved = shift % (size or 1)
-        input = shapes.cat(input.split((size - moved, moved), dim)[::-1], dim)
+        input = apply(shape_ops.roll, (input,), shift, shapes.axis_of(dim, input._array.ndim))
     return input
 
 
@@ -125,27 +124,6 @@ def index_add(
         )
     places = np.broadcast_to(ids.reshape(-1, *[1] * (len(shape) - axis - 1)), wanted)
     return scatter_add(input, axis, wrap(places), source * alpha)
-
-
-def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
-    """Return `input + weight * (end - input)`, exact at weights of 0 and 1."""
-    step = elementwise.sub(end, input)
-    if type(weight) in (int, float):
-        start, weight = (input, weight) if abs(weight) < 0.5 else (end, weight - 1)
-        return elementwise.add(start, step, alpha=weight)
-    weight = to_tensor(weight)
-    near = weight.abs() < 0.5
-    return elementwise.where(near, input, end) + step * elementwise.where(near, weight, weight - 1)
-
-
-def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
-    """Return `input + value * tensor1 * tensor2`."""
-    return elementwise.add(input, elementwise.mul(tensor1, tensor2), alpha=value)
-
-
-def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
-    """Return `input + value * tensor1 / tensor2`."""
-    return elementwise.add(input, elementwise.div(tensor1, tensor2), alpha=value)
 
 
 def logit(input: Tensor, eps: float | None = None) -> Tensor:

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from fastcls import _core
 from fastcls.ops import elementwise
 from fastcls.ops.activation import activation
 from fastcls.ops.op import Op
-from fastcls.tensors import aliasing, tape
 from fastcls.tensors import tensor as _class
-from fastcls.tensors.grad_mode import mode
 from fastcls.tensors.indexing import boolean_mask, nonzero
 from fastcls.tensors.promotion import NUMBERS, apply_promoted, as_float, constant, promote
 from fastcls.tensors.record import apply, record, to_tensor, wrap
@@ -62,23 +58,30 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     return (floor_divide if rounding_mode == "floor" else _trunc_divide)(input, other)
 
 
-def updating(operator: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Return `function` in place, with no temporary when floats are updated off the tape."""
-    general = aliasing.in_place(function)
+def _apply_to_floats(op: Op, *operands: Any) -> Tensor:
+    """Apply an operation to tensors and numbers, of the floating dtype that they promote to."""
+    first = as_float(operands[0])
+    for operand in operands[1:]:
+        if type(operand) not in NUMBERS:
+            first = promote(first, operand)[0]
+    return apply(op, [first, *[promote(first, operand)[1] for operand in operands[1:]]])
 
-    def method(self: Tensor, other: Any, *scaled: Tensor, **options: Any) -> Tensor:
-        if scaled:  # the old form, add_(alpha, other)
-            return general(self, *scaled, alpha=other)
-        if not options and self._array.dtype.kind == "f":
-            a, b = promote(self, other)
-            if a is self and not (mode.recording and (a._node or b._node)):
-                aliasing.check_writable(general.__name__, self)
-                _core.combine(operator, a._array, b._array, a._array)
-                tape.mark_written((a._array,))
-                return self
-        return general(self, other, **options)
 
-    return functools.update_wrapper(method, general)
+def lerp(input: Any, end: Any, weight: Any) -> Tensor:
+    """Return `input + weight * (end - input)`, exact at weights of 0 and 1."""
+    return _apply_to_floats(elementwise.lerp, input, end, weight)
+
+
+def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: float = 1) -> Tensor:
+    """Return `input + value * tensor1 * tensor2`."""
+    if type(value) not in NUMBERS or not to_tensor(input).is_floating_point():
+        return add(input, mul(tensor1, tensor2), alpha=value)
+    return _apply_to_floats(elementwise.addcmul, input, tensor1, tensor2, value)
+
+
+def addcdiv(input: Any, tensor1: Any, tensor2: Any, *, value: float = 1) -> Tensor:
+    """Return `input + value * tensor1 / tensor2`."""
+    return _apply_to_floats(elementwise.addcdiv, input, tensor1, tensor2, float(value))
 
 
 def named(function: Any, name: str, doc: str) -> Any:
@@ -120,23 +123,6 @@ def _rounding(op: Op, doc: str) -> Unary:
     return named(function, op.name, doc)
 
 
-def power(input: Any, exponent: Any) -> Tensor:
-    """Return `input ** exponent`."""
-    if type(exponent) in NUMBERS and exponent in _QUICK_POWERS:
-        base = promote(input, exponent)[0]
-        if exponent > 0 or base._array.dtype.kind == "f":
-            return _QUICK_POWERS[exponent](base)
-    return apply_promoted(elementwise.power, input, exponent)
-
-
-_QUICK_POWERS: dict[float, Unary] = {
-    2: lambda x: x * x,
-    3: lambda x: x * x * x,
-    0.5: lambda x: sqrt(x),
-    -0.5: lambda x: rsqrt(x),
-    -1: lambda x: reciprocal(x),
-}
-
 remainder: Binary = _division(elementwise.remainder, "Return `input % other`.")
 floor_divide: Binary = _division(elementwise.floor_divide, "Return `input // other`.")
 _trunc_divide = _division(elementwise.trunc_divide, "Divide, and round towards zero.")
@@ -150,6 +136,7 @@ log2: Unary = _unary(elementwise.log2, "Return the logarithm to base 2.")
 log10: Unary = _unary(elementwise.log10, "Return the logarithm to base 10.")
 log1p: Unary = _unary(elementwise.log1p, "Return `log(1 + input)`, exact near 0.")
 sqrt: Unary = _unary(elementwise.sqrt, "Return the square root.")
+rsqrt: Unary = _unary(elementwise.rsqrt, "Return `1 / sqrt(input)`.")
 reciprocal: Unary = _unary(elementwise.reciprocal, "Return `1 / input`.")
 sin: Unary = _unary(elementwise.sin, "Return the sine.")
 cos: Unary = _unary(elementwise.cos, "Return the cosine.")
@@ -159,6 +146,25 @@ floor: Unary = _rounding(elementwise.floor, "Round down.")
 ceil: Unary = _rounding(elementwise.ceil, "Round up.")
 trunc: Unary = _rounding(elementwise.trunc, "Round towards zero.")
 _round = _rounding(elementwise.rounded, "Round to the nearest integer.")
+
+
+_QUICK_POWERS: dict[float, Op] = {
+    3: elementwise.cube,
+    0.5: elementwise.sqrt,
+    -0.5: elementwise.rsqrt,
+    -1: elementwise.reciprocal,
+}
+
+
+def power(input: Any, exponent: Any) -> Tensor:
+    """Return `input ** exponent`."""
+    a, b = promote(input, exponent)
+    if type(exponent) in NUMBERS:
+        if exponent == 2:
+            return square(a)
+        if exponent in _QUICK_POWERS and a._array.dtype.kind == "f":
+            return apply(_QUICK_POWERS[exponent], (a,))
+    return apply(elementwise.power, (a, b))
 
 
 def heaviside(input: Any, values: Any) -> Tensor:
@@ -171,11 +177,6 @@ def rounded(input: Any, *, decimals: int = 0) -> Tensor:
     if decimals:
         return rounded(mul(input, 10.0**decimals)) / 10.0**decimals
     return _round(input)
-
-
-def rsqrt(input: Any) -> Tensor:
-    """Return `1 / sqrt(input)`."""
-    return reciprocal(sqrt(input))
 
 
 def neg(input: Any) -> Tensor:
@@ -229,17 +230,6 @@ def activate(input: Any, name: str, a: float = 0.0, b: float = 0.0) -> Tensor:
     parents = (input._node,)
     y, saved = activation.forward(parents, input._array, name, a, b)
     return record(activation, parents, y, saved)
-
-
-def activate_(input: Tensor, name: str, a: float = 0.0, b: float = 0.0) -> Tensor:
-    """`activate` in place, with no temporary off the tape."""
-    if input._array.dtype.kind != "f" or (mode.recording and input._node):
-        result = relu(input) if name == "relu" else activate(input, name, a, b)
-        return aliasing.overwrite(name, input, result)
-    aliasing.check_writable(name, input)
-    _core.activate_in_place(input._array, name, a, b)
-    tape.mark_written((input._array,))
-    return input
 
 
 def sigmoid(input: Any) -> Tensor:

@@ -7,19 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcls.ops import gemm
+from fastcls.ops import gemm, shapes
 from fastcls.tensors.promotion import promote
 from fastcls.tensors.record import apply, to_array
+from fastcls.tensors.shapes import planned
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
+
+_broadcast_shapes = planned(np.broadcast_shapes)
 
 
 def matmul(input: Any, other: Any) -> Tensor:
     """Multiply vectors, matrices or stacks of matrices, broadcasting the stacks."""
     a, b = promote(input, other)
     left, right = a._array.shape, b._array.shape
-    if not left or not right or left[-1] != right[-min(2, len(right))]:
+    if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise ValueError(f"matmul: shapes {left} and {right} cannot be multiplied")
     if len(left) <= 3 and left[:-2] == right[:-2]:
         return apply(gemm.matmul, (a, b))
@@ -30,9 +33,16 @@ def matmul(input: Any, other: Any) -> Tensor:
         return matmul(rows, b).reshape(*left[:-1], right[1])
     if len(left) == 1:
         return matmul(a.unsqueeze(0), b).squeeze(-2)
-    stack = np.broadcast_shapes(left[:-2], right[:-2])
-    a, b = (x.expand(stack + x.shape[-2:]).reshape(math.prod(stack), *x.shape[-2:]) for x in (a, b))
-    return matmul(a, b).reshape(*stack, left[-2], right[-1])
+    stack = _broadcast_shapes(left[:-2], right[:-2])
+    a, b = _stacked(a, stack), _stacked(b, stack)
+    return apply(gemm.matmul, (a, b)).reshape(*stack, left[-2], right[-1])
+
+
+def _stacked(x: Tensor, stack: tuple[int, ...]) -> Tensor:
+    shape = x._array.shape
+    if shape[:-2] != stack:
+        x = apply(shapes.expand, (x,), stack + shape[-2:])
+    return apply(shapes.reshape, (x,), (math.prod(stack), *shape[-2:]))
 
 
 def _of_rank(name: str, ndim: int, a: Any, b: Any) -> Tensor:

@@ -14,7 +14,7 @@ from fastcls.ops import indexing, memory
 from fastcls.ops import shapes as shape_ops
 from fastcls.tensors import dtypes
 from fastcls.tensors.aliasing import apply_view, view_of
-from fastcls.tensors.record import apply, exact_array, to_array, to_tensor, wrap
+from fastcls.tensors.record import apply, exact_array, record, to_array, to_tensor, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -88,8 +88,9 @@ def contiguous(input: Tensor) -> Tensor:
 def reshape(input: Tensor, *new_shape: Any, shape: Any = None) -> Tensor:
     """Return the same elements in another shape: a view if possible. One size may be -1."""
     wanted = sizes(new_shape, shape)
-    if wanted and min(wanted) < -1:
-        raise ValueError(f"reshape: the shape is {wanted}, but only -1 stands for the rest")
+    for size in wanted:
+        if size < -1:
+            raise ValueError(f"reshape: the shape is {wanted}, but only -1 stands for the rest")
     return _reshaped(input, wanted)
 
 
@@ -97,12 +98,11 @@ def _reshaped(input: Tensor, shape: Sequence[int]) -> Tensor:
     if not isinstance(input, _classes.Tensor):
         input = to_tensor(input)
     array = input._array
-    if input._node is None:
-        reshaped, node = array.reshape(shape), None
-    else:
-        result = apply(shape_ops.reshape, (input,), shape)
-        reshaped, node = result._array, result._node
-    if array.flags.c_contiguous or memory.same_owner(reshaped, array):
+    dense, node = array.flags.c_contiguous, input._node
+    reshaped = array.reshape(shape) if dense else shape_ops.reshaped(array, shape)
+    if node is not None:
+        node = record(shape_ops.reshape, (node,), reshaped, (array.shape,))._node
+    if dense or memory.same_owner(reshaped, array):
         return view_of(input, reshaped, node)
     return wrap(reshaped, node)
 
@@ -275,7 +275,10 @@ def _promoted(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
 def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor:
     """Join tensors along an existing dimension. Those of shape (0,) are skipped."""
     parts = _promoted("cat", tensors)
-    parts = [part for part in parts if part._array.shape != (0,)] or parts
+    for part in parts:
+        if part._array.size == 0:
+            parts = [part for part in parts if part._array.shape != (0,)] or parts
+            break
     return apply(indexing.cat, parts, operator.index(dim if axis is None else axis))
 
 

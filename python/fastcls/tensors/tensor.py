@@ -27,6 +27,7 @@ from fastcls.tensors import (
     sampling,
     shapes,
     tape,
+    updates,
 )
 from fastcls.tensors.aliasing import in_place
 from fastcls.tensors.device import device, left_out
@@ -43,11 +44,6 @@ def _equality(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Any], An
     return lambda self, other: (
         NotImplemented if other is None or isinstance(other, str) else function(self, other)
     )
-
-
-def _activating(name: str) -> Callable[[Tensor], Tensor]:
-    doc = f"`{name}`, in place."
-    return elementwise.named(lambda self: elementwise.activate_(self, name), f"{name}_", doc)
 
 
 def _caster(dtype: type) -> Callable[[Tensor], Tensor]:
@@ -317,13 +313,13 @@ class Tensor:
         return shapes.transpose(self, -2, -1)
 
     def view_as(self, other: Tensor) -> Tensor:
-        return self.view(other.shape)
+        return shapes.view(self, other._array.shape)
 
     def reshape_as(self, other: Tensor) -> Tensor:
-        return self.reshape(other.shape)
+        return shapes.reshape(self, other._array.shape)
 
     def expand_as(self, other: Tensor) -> Tensor:
-        return self.expand(other.shape)
+        return shapes.expand(self, other._array.shape)
 
     def where(self, condition: Tensor, other: Any) -> Tensor:
         return elementwise.where(condition, self, other)
@@ -379,10 +375,10 @@ class Tensor:
     __rtruediv__, __rpow__ = _reflected(elementwise.div), _reflected(elementwise.power)
     __rmod__, __rfloordiv__ = _reflected(remainder), _reflected(floor_divide)
     __rmatmul__ = _reflected(products.matmul)
-    add_ = __iadd__ = elementwise.updating("add", elementwise.add)
-    sub_ = __isub__ = elementwise.updating("subtract", elementwise.sub)
-    mul_ = __imul__ = elementwise.updating("multiply", elementwise.mul)
-    div_ = __itruediv__ = elementwise.updating("divide", elementwise.div)
+    add_ = __iadd__ = updates.add_
+    sub_ = __isub__ = updates.sub_
+    mul_ = __imul__ = updates.mul_
+    div_ = __itruediv__ = updates.div_
     pow_ = __ipow__ = in_place(elementwise.power)
     __imod__, __ifloordiv__ = in_place(remainder), in_place(floor_divide)
     dot, mm, bmm = products.dot, products.mm, products.bmm
@@ -395,15 +391,9 @@ class Tensor:
     sigmoid, tanh, relu = elementwise.sigmoid, elementwise.tanh, elementwise.relu
     maximum, minimum = elementwise.maximum, elementwise.minimum
     clamp = clip = elementwise.clamp
-    clamp_ = in_place(clamp)
-    relu_, sigmoid_, tanh_ = _activating("relu"), _activating("sigmoid"), _activating("tanh")
-    exp_, log_, sqrt_, abs_, neg_ = (
-        in_place(exp),
-        in_place(log),
-        in_place(sqrt),
-        in_place(abs),
-        in_place(neg),
-    )
+    clamp_, abs_, neg_ = updates.clamp_, updates.abs_, updates.neg_
+    relu_, sigmoid_, tanh_ = updates.relu_, updates.sigmoid_, updates.tanh_
+    exp_, log_, sqrt_ = updates.exp_, updates.log_, updates.sqrt_
 
     eq, ne = comparisons.eq, comparisons.ne
     __eq__, __ne__, __hash__ = _equality(eq), _equality(ne), object.__hash__
@@ -438,9 +428,9 @@ class Tensor:
     scatter_add, scatter_add_ = composite.scatter_add, in_place(composite.scatter_add)
 
     index_add, index_add_ = composite.index_add, in_place(composite.index_add)
-    lerp, lerp_ = composite.lerp, in_place(composite.lerp)
-    addcmul, addcmul_ = composite.addcmul, in_place(composite.addcmul)
-    addcdiv, addcdiv_ = composite.addcdiv, in_place(composite.addcdiv)
+    lerp, lerp_ = elementwise.lerp, updates.lerp_
+    addcmul, addcmul_ = elementwise.addcmul, updates.addcmul_
+    addcdiv, addcdiv_ = elementwise.addcdiv, updates.addcdiv_
     reciprocal, rsqrt, logit = elementwise.reciprocal, elementwise.rsqrt, composite.logit
     tile, roll, ravel = composite.tile, composite.roll, composite.ravel
     tril, triu, trace = composite.tril, composite.triu, composite.trace

@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from fastcls.ops.elementwise import prelu as prelu_op
 from fastcls.ops.random import dropout as dropout_op
 from fastcls.ops.softmax import softmax as softmax_op
-from fastcls.tensors import Tensor, elementwise
+from fastcls.tensors import Tensor, elementwise, updates
 from fastcls.tensors.aliasing import overwrite
 from fastcls.tensors.creation import as_tensor
 from fastcls.tensors.generator import default_generator
+from fastcls.tensors.promotion import apply_promoted
 from fastcls.tensors.record import apply, to_tensor
 
 
 def _activate(name: str, input: Tensor, inplace: bool, a: float = 0.0, b: float = 0.0) -> Tensor:
-    return (elementwise.activate_ if inplace else elementwise.activate)(input, name, a, b)
+    return (updates.activate_ if inplace else elementwise.activate)(input, name, a, b)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -104,7 +106,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
             f"{input._array.shape} takes one weight, or {channels}"
         )
     slopes = weight.reshape((-1,) + (1,) * (input.ndim - 2) if input.ndim else ())
-    return elementwise.where(input > 0, input, input * slopes)
+    return apply_promoted(prelu_op, input, slopes, floating=True)
 
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:

@@ -26,7 +26,7 @@ def _windows(name: str, input: Tensor, kernel_size: Length, stride: Length | Non
     if stride and sizes((stride,)) != (width,) and width != length:
         raise ValueError(f"{name}: a stride other than kernel_size is not supported by fastcls")
     whole = input[..., : length - length % width] if length % width else input
-    return whole.reshape(*input.shape[:-1], length // width, width)
+    return whole.reshape(*input._array.shape[:-1], length // width, width)
 
 
 def _equal_windows(name: str, input: Tensor, output_size: Length) -> Tensor:
@@ -34,6 +34,11 @@ def _equal_windows(name: str, input: Tensor, output_size: Length) -> Tensor:
     if count < 1 or length % count:
         raise ValueError(f"{name}: output_size is {count}, but must divide the length, {length}")
     return _windows(name, input, length // count, None)
+
+
+def _maxima(windows: Tensor) -> Tensor:
+    """The first of ties gets the whole gradient. Without one, no position has to be found."""
+    return windows.max(-1)[0] if windows.requires_grad else windows.amax(-1)
 
 
 def avg_pool1d(
@@ -66,7 +71,7 @@ def max_pool1d(
         ceil_mode=ceil_mode,
         return_indices=return_indices,
     )
-    return _windows("max_pool1d", input, kernel_size, stride).max(-1)[0]
+    return _maxima(_windows("max_pool1d", input, kernel_size, stride))
 
 
 def adaptive_avg_pool1d(input: Tensor, output_size: Length) -> Tensor:
@@ -77,4 +82,4 @@ def adaptive_avg_pool1d(input: Tensor, output_size: Length) -> Tensor:
 def adaptive_max_pool1d(input: Tensor, output_size: Length, return_indices: bool = False) -> Tensor:
     """The maxima of `output_size` equal windows; with 1, of the whole sequence."""
     refuse_options("adaptive_max_pool1d", return_indices=return_indices)
-    return _equal_windows("adaptive_max_pool1d", input, output_size).max(-1)[0]
+    return _maxima(_equal_windows("adaptive_max_pool1d", input, output_size))
