@@ -202,6 +202,13 @@ def test_an_edited_schema_is_read_or_refused(run, junk):
         assert main(["evaluate", "edited", "test.csv"]) in (0, 1)
 
 
+def test_a_model_with_levels_that_are_not_text_is_refused(run):
+    contents = fastcls.load("model")
+    contents["encoding"]["encoder"]["columns"][1]["levels"][0] = 1
+    fastcls.save(contents, "edited")
+    assert "was edited" in run("predict edited test.csv", status=1)
+
+
 def test_files_with_no_header(run):
     for name, rows in (("train", customers(600, 0)), ("test", customers(200, 1))):
         rows.to_csv(f"{name}.bare", index=False, header=False)

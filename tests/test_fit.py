@@ -159,6 +159,43 @@ def test_a_checkpoint_of_the_first_format_still_resumes(tmp_path):
     assert history["loss"] == pytest.approx([0.448167, 0.308868, 0.274996, 0.467590], abs=1e-4)
 
 
+def test_the_checkpoint_of_another_run_is_refused_and_changes_nothing(tmp_path):
+    run(checkpoint=tmp_path / "run", epochs=1)
+    for model, kind, cause in (
+        (network(), optim.SGD, "it has Adam and no scheduler, not SGD and no scheduler"),
+        (
+            nn.Sequential(*network()[:3], nn.Identity(), nn.Linear(32, 2)),
+            optim.Adam,
+            "missing keys",
+        ),
+    ):
+        before, optimizer = copy.deepcopy(model), kind(model.parameters(), 0.5)
+        random = fastcls.get_rng_state()
+        with pytest.raises(ValueError, match=f"does not suit this run .*{cause}"):
+            run(model, optimizer=optimizer, checkpoint=tmp_path / "run")
+        assert same_weights(model, before) and fastcls.equal(random, fastcls.get_rng_state())
+        assert optimizer.param_groups[0]["lr"] == 0.5 and not optimizer.state
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"history": {"step": 3}},
+        {"history": {}},
+        {"best": ({"0.weight": X}, 0.5, 0)},
+        {"split_seed": 0.5},
+        {"optimizer": {"state": {}, "param_groups": [{"params": [0, 1, 2, 3], "maximize": []}]}},
+        {"model": None},
+    ],
+    ids=lambda edit: next(iter(edit)),
+)
+def test_an_edited_checkpoint_is_refused(tmp_path, edit):
+    run(checkpoint=tmp_path / "run", epochs=1)
+    fastcls.save(fastcls.load(tmp_path / "run") | edit, tmp_path / "run")
+    with pytest.raises(ValueError, match="does not suit this run"):
+        run(checkpoint=tmp_path / "run")
+
+
 def test_another_file_is_not_overwritten_by_a_checkpoint(tmp_path):
     fastcls.save({"mine": 1}, tmp_path / "file")
     with pytest.raises(ValueError, match="not a checkpoint"):

@@ -71,6 +71,9 @@ def test_a_spoiled_model_predicts_or_raises_value_error(kind, tmp_path):
         ("text", ("temperature",), -1),
         ("text", ("classes",), np.arange(50)),
         ("text", ("validation",), {}),
+        ("text", ("history", "step"), b"x"),
+        ("tabular", ("encoding", "encoder", "columns", 0, "detail"), 1),
+        ("tabular", ("encoding", "features", "number_order"), np.zeros(8, np.int64)),
         ("text", ("encoding",), {"keys": np.array([1]), "weights": np.ones(1, np.float32)}),
     ],
 )

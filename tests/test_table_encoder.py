@@ -281,3 +281,14 @@ def test_numpy_durations_in_a_dict_count_in_seconds():
     encoder = TableEncoder(scale=False).fit({"wait": pd.to_timedelta([1, 2, 3], "s")})
     assert encoder.transform({"wait": np.timedelta64(5 * 10**9, "ns")}).tolist() == [[5]]
     assert encoder.transform({"wait": np.timedelta64("NaT", "ns")}).tolist() == [[2]]
+
+
+def test_times_that_pandas_cannot_hold_are_levels():
+    values = np.array([np.timedelta64(1, "M"), np.datetime64(10**15, "D"), "a"], object)
+    assert len(TableEncoder().fit({"x": values}).columns_[0].levels) == 3
+
+
+def test_an_extension_type_of_pairs_is_refused():
+    frame = pl.from_pandas(pd.DataFrame({"x": pd.interval_range(0, 3)}))
+    with pytest.raises(TypeError, match="'x' must hold single values"):
+        TableEncoder().fit(frame)

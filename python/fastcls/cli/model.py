@@ -68,6 +68,13 @@ class Model:
     estimator: Any
     schema: Schema
 
+    def __post_init__(self) -> None:
+        is_table = self.schema.kind == Kind.TABLE
+        columns = self.estimator.encoder_.columns_ if is_table else []
+        texts = (text for own in columns for text in (own.name, *own.levels) if text is not None)
+        if type(self.estimator) is not LEARNERS[self.schema.kind] or set(map(type, texts)) - {str}:
+            raise TypeError("not a model that train fitted")
+
     @classmethod
     def load(cls, path: Path) -> "Model":
         """Read a model file."""

@@ -348,8 +348,7 @@ class Learner:
             require(all(isinstance(self.validation_[n], Real) for n in _FIGURES), "validation")
         rows, mean = self._weight_seen = saved["weight_seen"]
         require(0 <= rows < 2**63 and 0 <= mean < math.inf, "rows' weight")
-        self.history_, self.metadata_ = History(saved["history"]), dict(saved["metadata"])
-        require(all(isinstance(v, Real) for vs in self.history_.values() for v in vs), "history")
+        self.history_, self.metadata_ = History.restored(saved["history"]), dict(saved["metadata"])
         require(np.isfinite(self._logits(self._blank_row())).all(), "predictions")
 
 

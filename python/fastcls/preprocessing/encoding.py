@@ -127,7 +127,8 @@ class TableEncoding:
         fills, gaps = self._scaling, self._has_gaps
         if not (
             all(column.kind in columns.KINDS for column in decided)
-            and all(type(c.levels) is list and type(c.has_other) is bool for c in decided)
+            and {(type(c.detail), type(c.levels), type(c.has_other)) for c in decided}
+            == {(str, list, bool)}
             and (gaps.dtype, fills.dtype, fills.shape) == (bool, float, (3, *gaps.shape))
             and np.isfinite(fills).all()
             and (fills[2] > 0).all()

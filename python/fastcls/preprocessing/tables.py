@@ -73,6 +73,8 @@ def _is_plain_number(dtype: Any) -> bool:
 
 
 def _from_array(name: Hashable, array: Array) -> Values:
+    if array.ndim != 1:  # from an extension type, such as an interval
+        raise TypeError(f"column {name!r} must hold single values, but has {array.shape[1:]} each")
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, in column {name!r}")
     return array if array.dtype.kind in "biufmM" else factorize(name, array.astype(object))

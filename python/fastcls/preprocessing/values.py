@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Number
@@ -78,11 +79,11 @@ def as_level(value: Any) -> Any:
     """Return a value as plain data, which a model file can hold."""
     if value is None or type(value) in _PLAIN:
         return value
-    if isinstance(value, np.timedelta64):  # which NumPy counts among its integers
-        return str(pd.Timedelta(value))
-    if isinstance(value, np.number | np.bool_ | np.str_):
-        return value.item()
-    return str(pd.Timestamp(value) if isinstance(value, datetime.date | np.datetime64) else value)
+    if isinstance(value, np.timedelta64 | np.datetime64 | datetime.date):
+        with suppress(ValueError):  # pandas has no months, and only so many years
+            value = (pd.Timedelta if isinstance(value, np.timedelta64) else pd.Timestamp)(value)
+        return str(value)
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else str(value)
 
 
 def as_number(name: Hashable, value: Any) -> float:

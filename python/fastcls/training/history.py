@@ -1,6 +1,7 @@
 """The record of a run."""
 
-from typing import Any
+from numbers import Real
+from typing import Any, Self
 
 from fastcls.extras import needs_extra
 
@@ -11,6 +12,15 @@ class History(dict[str, list[float]]):
     Every run has "step" and "seconds" (both counted from its start), "lr" and "loss". Validation
     adds "val_loss", and "val_" and the name of each metric.
     """
+
+    @classmethod
+    def restored(cls, lists: Any) -> Self:
+        """Check lists from a file."""
+        if not all(
+            type(own) is list and all(isinstance(v, Real) for v in own) for own in lists.values()
+        ):
+            raise ValueError("the history is not lists of numbers")
+        return cls(lists)
 
     def record(self, **values: float) -> None:
         """Add one entry to each of the named lists."""

@@ -2,13 +2,17 @@
 
 import math
 import os
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from numbers import Real
+from operator import index
 from typing import Any
 
 import fastcls
 from fastcls.nn.module import Module
 from fastcls.ops import memory
 from fastcls.ops.op import Array
+from fastcls.tensors import Tensor
 from fastcls.tensors.generator import Generator, default_generator
 from fastcls.training.history import History
 from fastcls.training.ranks import Distributed
@@ -65,9 +69,8 @@ class State:
             return
         checkpoint = {
             "format": _FORMAT,
-            "model": self.model.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
-            "scheduler": None if self.scheduler is None else self.scheduler.state_dict(),
+            "classes": self._classes(),
+            **{name: part.state_dict() for name, part in self._parts().items()},
             "history": dict(self.history),
             "best": (self.best_weights, self.best_loss, self.epochs_since_best),
             **first,
@@ -76,22 +79,65 @@ class State:
         fastcls.save(checkpoint, path)
 
     def load(self, path: str | os.PathLike[str], ranks: Distributed) -> None:
+        """Take over a checkpoint. If it does not suit this run, nothing is changed."""
         saved = fastcls.load(path)
-        if not isinstance(saved, dict) or saved.get("format") != _FORMAT:
+        if not isinstance(saved, dict) or str(saved.get("format")) != _FORMAT:
             raise ValueError(f"fit: {path} exists, but is not a checkpoint that fit wrote")
-        if (saved["scheduler"] is None) != (self.scheduler is None):
-            had = "without" if saved["scheduler"] is None else "with"
-            raise ValueError(f"fit: {path} is from a run {had} a scheduler, unlike this one")
-        each = [saved, *saved.get("other_ranks", ())]
+        with ExitStack() as undo:
+            try:
+                self._restore(saved, ranks, undo)
+            except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+                raise ValueError(
+                    f"fit: the checkpoint {path} does not suit this run ({error}); delete it to "
+                    "start again"
+                ) from None
+            undo.pop_all()
+
+    def _parts(self) -> dict[str, Any]:
+        scheduler = {} if self.scheduler is None else {"scheduler": self.scheduler}
+        return {"optimizer": self.optimizer, **scheduler, "model": self.model}
+
+    def _classes(self) -> str:
+        optimizer = getattr(self.optimizer, "optimizer", self.optimizer)  # within a Distributed
+        scheduler = "no scheduler" if self.scheduler is None else type(self.scheduler).__name__
+        return f"{type(optimizer).__name__} and {scheduler}"
+
+    def _restore(self, saved: dict[str, Any], ranks: Distributed, undo: ExitStack) -> None:
+        if saved["classes"] != self._classes():
+            raise ValueError(f"it has {saved['classes']}, not {self._classes()}")
+        each = [saved, *saved["other_ranks"]]
         own = each[ranks.rank % len(each)]  # the run may go on with more ranks
         if len(own["random"]) != len(self.generators):
-            raise ValueError(f"fit: {path} is from a run whose loader had other generators")
-        self.model.load_state_dict(saved["model"])
-        self.optimizer.load_state_dict(saved["optimizer"])
-        if self.scheduler is not None:
-            self.scheduler.load_state_dict(saved["scheduler"])
-        self.history = History(saved["history"])
-        self.best_weights, self.best_loss, self.epochs_since_best = saved["best"]
-        self.split_seed = own["split_seed"]
+            raise ValueError("its loader had other generators")
+        self.history, self.split_seed = History.restored(saved["history"]), index(own["split_seed"])
+        self.best_weights, loss, epochs = saved["best"]
+        self.best_loss, self.epochs_since_best = float(loss), index(epochs)
+        if not 0 < self.last("step") < math.inf or not math.isfinite(self.last("seconds")):
+            raise ValueError("its history has no steps")
+        if self.best_weights is not None and _shapes(self.best_weights) != _shapes(saved["model"]):
+            raise ValueError("its best weights are not its model's")
         for generator, position in zip(self.generators, own["random"], strict=True):
+            undo.callback(generator.set_state, generator.get_state())
             generator.set_state(position)
+        for name, part in self._parts().items():
+            if not _is_like(saved[name], before := part.state_dict()):
+                raise ValueError(f"the state of its {name} has another form")
+            if part is not self.model:  # which is last, and checks before it copies
+                undo.callback(part.load_state_dict, before)
+            part.load_state_dict(saved[name])
+
+
+def _shapes(weights: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(array.shape) for name, array in weights.items()}
+
+
+def _is_like(saved: Any, own: Any) -> bool:
+    """Whether two states have numbers, lists and dicts in the same places, where both have any."""
+    if isinstance(own, dict):
+        return isinstance(saved, dict) and all(
+            _is_like(saved[k], own[k]) for k in own if k in saved
+        )
+    if isinstance(own, list | tuple):
+        return isinstance(saved, list | tuple) and all(map(_is_like, saved, own))
+    # A scheduler keeps what it was given, which may be a tensor or None in place of a number.
+    return isinstance(saved, Real | Tensor | None) or not isinstance(own, Real)
