@@ -84,6 +84,8 @@ TileFunction tile_function(Formula formula) {
       return of(kCostly, [](V a, V b) { return FlooredDivision<T>(a, b).remainder; });
     case Formula::floor_divide:
       return of(kCostly, [](V a, V b) { return FlooredDivision<T>(a, b).quotient; });
+    case Formula::trunc_divide:
+      return of(kCheap, [](V a, V b) { return copysign(trunc(a / b), a / b); });
     case Formula::heaviside:
       return of(kCheap, [](V a, V b) {
         return select(a > T(0), V(1), select(a < T(0), V(0), select(a == T(0), b, a)));
@@ -103,6 +105,12 @@ TileFunction tile_function(Formula formula) {
     case Formula::rsqrt: return of(kCostly, [](V a) { return T(1) / sqrt(a); });
     case Formula::reciprocal: return of(kCheap, [](V a) { return T(1) / a; });
     case Formula::cube: return of(kCheap, [](V a) { return a * a * a; });
+    case Formula::hardswish:
+      return of(kCheap, [](V a) { return weighted(min(relu(a + T(3)), V(6)) / T(6), a); });
+    case Formula::hardswish_slope:
+      return of(kCheap, [](V a) {
+        return select(a <= T(-3), V(0), select(a >= T(3), V(1), a / T(3) + T(0.5)));
+      });
     case Formula::add_scaled: return of(kCheap, [](V a, V b, V c) { return fma(b, c, a); });
     case Formula::lerp:  // from the nearer end, so that both are exact
       return of(kCheap, [](V a, V b, V c) {
@@ -111,6 +119,8 @@ TileFunction tile_function(Formula formula) {
       });
     case Formula::clamp:
       return of(kCheap, [](V a, V b, V c) { return Lesser<T>()(Greater<T>()(a, b), c); });
+    case Formula::within:
+      return of(kCheap, [](V a, V b, V c) { return select(a >= b && a <= c, V(1), V(0)); });
     case Formula::addcmul: return of(kCheap, [](V a, V b, V c, V d) { return a + d * b * c; });
     case Formula::addcdiv: return of(kCheap, [](V a, V b, V c, V d) { return a + d * b / c; });
     case Formula::nan_to_num: break;

@@ -18,6 +18,7 @@ enum class Formula : std::uint8_t {
   minimum,
   remainder,
   floor_divide,
+  trunc_divide,
   heaviside,
   ties,   // 1 where a is b or NaN, else 0
   prelu,  // a above zero, else a * b
@@ -31,9 +32,12 @@ enum class Formula : std::uint8_t {
   rsqrt,
   reciprocal,
   cube,
+  hardswish,
+  hardswish_slope,
   add_scaled,  // a + b * c
   lerp,        // from a to b by the share c
   clamp,
+  within,      // 1 where a is from b to c, else 0
   addcmul,     // a + d * b * c
   addcdiv,     // a + d * b / c
   nan_to_num,  // a, with b for NaN, c for infinity and d for minus infinity

@@ -23,6 +23,10 @@ def _zero(like: Array) -> Array:
     return np.zeros((), like.dtype)
 
 
+def _complement(p: Array) -> Array:
+    return evaluate("subtract", memory.ONE[p.dtype], p)
+
+
 def _negated(x: Array) -> Array:
     return evaluate("multiply", x, np.array(-1, x.dtype))
 
@@ -137,7 +141,7 @@ def _power_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 def _trunc_divide(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
-        return evaluate("trunc", evaluate("divide", a, b))
+        return evaluate("trunc_divide", a, b)
     return evaluate("floor_divide", evaluate("subtract", a, evaluate("fmod", a, b)), b)
 
 
@@ -209,7 +213,7 @@ at_most = _rule("clamp", "minimum", np.less_equal, np.greater)
 between = _rule(
     "clamp",
     _clamp,
-    lambda x, low, high: (x >= low) & (x <= high),
+    partial(evaluate, "within"),
     lambda x, low, high: (x < low) & (low < high),
     lambda x, low, high: (x > high) | (high < low),
 )
@@ -224,6 +228,12 @@ sqrt = _rule("sqrt", "sqrt", lambda y: 0.5 / y, from_output=True)
 reciprocal = _rule("reciprocal", "reciprocal", lambda y: -y * y, from_output=True)
 rsqrt = _rule("rsqrt", "rsqrt", lambda y: -0.5 * evaluate("cube", y), from_output=True)
 cube = _rule("pow", "cube", lambda x: 3 * evaluate("multiply", x, x))
+hardswish = _rule("hardswish", "hardswish", partial(evaluate, "hardswish_slope"))
+logit = _rule(
+    "logit",
+    lambda p: evaluate("log", evaluate("divide", p, _complement(p))),
+    lambda p: evaluate("reciprocal", evaluate("multiply", p, _complement(p))),
+)
 log = _rule("log", "log", partial(evaluate, "reciprocal"))
 log2 = _rule("log2", "log2", lambda x: math.log2(math.e) / x)
 log10 = _rule("log10", "log10", lambda x: math.log10(math.e) / x)

@@ -3,7 +3,10 @@
 import numpy as np
 
 from fastcls import _core
+from fastcls.ops import memory
 from fastcls.ops.op import Array
+
+_FLOAT64 = np.dtype(np.float64)
 
 
 def position_of_extreme(x: Array, axis: int | None, least: bool) -> Array:
@@ -15,7 +18,7 @@ def position_of_extreme(x: Array, axis: int | None, least: bool) -> Array:
         and 0 < x.shape[axis] <= _core.most_argmax_columns
     ):
         return _core.argmax(x, axis, least)
-    return np.asarray(x.argmin(axis, keepdims=True) if least else x.argmax(axis, keepdims=True))
+    return np.asarray((np.argmin if least else np.argmax)(x, axis, keepdims=True))
 
 
 def order(x: Array, axis: int, count: int, descending: bool) -> Array:
@@ -42,10 +45,15 @@ def position_of_mode(x: Array, axis: int) -> Array:
     """Return the last position of the commonest value along `axis`; of several, the least's."""
     if x.ndim == 0:
         return np.zeros((), np.int64)
-    size = x.shape[axis]
-    positions = order(x, axis, size, False)
-    values = _core.gather(x, axis, positions).swapaxes(axis, -1)
-    ranks, starts = np.arange(size), np.zeros(values.shape, np.int64)
-    starts[..., 1:] = (values[..., 1:] != values[..., :-1]) * ranks[1:]
-    longest = (ranks - np.maximum.accumulate(starts, -1)).argmax(-1, keepdims=True)
-    return _core.gather(positions, axis, longest.swapaxes(axis, -1))
+    positions = order(x, axis, x.shape[axis], False)
+    values, before = _core.gather(x, axis, positions), (slice(None),) * axis
+    # Number the runs of equal values, and count the length of each.
+    starts = memory.zeros(x.shape, _FLOAT64)
+    differs = _core.evaluate("not_equal", values[*before, 1:], values[*before, :-1])
+    _core.assign(starts[*before, 1:], differs)
+    runs = memory.copy(_core.scan(starts, axis, False, False), positions.dtype)
+    lengths = memory.zeros(x.shape, _FLOAT64)
+    _core.scatter(lengths, axis, runs, memory.ONE[_FLOAT64], True)
+    longest = position_of_extreme(lengths, axis, False)
+    ends = _core.gather(_core.scan(lengths, axis, False, False), axis, longest)
+    return _core.gather(positions, axis, ends.astype(np.int64) - 1)

@@ -111,7 +111,9 @@ def overwrite(name: str, target: Tensor, result: Tensor) -> Tensor:
     node = result._node
     if isinstance(node, tape.Node) and node.saved:  # its gradient needs the old values
         node.saved = tuple(
-            item.copy() if isinstance(item, np.ndarray) and memory.same_owner(item, array) else item
+            memory.copy(item)
+            if isinstance(item, np.ndarray) and memory.same_owner(item, array)
+            else item
             for item in node.saved
         )
     _core.assign(array, values)

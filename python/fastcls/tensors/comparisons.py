@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,8 @@ from fastcls.tensors.record import to_array, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
+
+_FEW_TESTS = 8  # up to here, a pass for each costs `isin` less than NumPy's table or sort
 
 
 def _comparison(name: str, ufunc: str) -> Binary:
@@ -71,6 +74,9 @@ isfinite: Unary = _test("isfinite")
 def isin(elements: Any, test_elements: Any, *, invert: bool = False) -> Tensor:
     """Return where `elements` are among `test_elements`, or with `invert` where they are not."""
     a, b = promote(elements, test_elements)
+    if 0 < b._array.size <= _FEW_TESTS:
+        found = functools.reduce(logical_or, [eq(a, value) for value in b.detach().reshape(-1)])
+        return logical_not(found) if invert else found
     return wrap(np.asarray(np.isin(a._array, b._array, invert=invert)))
 
 

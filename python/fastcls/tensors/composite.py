@@ -126,12 +126,6 @@ def index_add(
     return scatter_add(input, axis, wrap(places), source * alpha)
 
 
-def logit(input: Tensor, eps: float | None = None) -> Tensor:
-    """Undo `sigmoid`, after clamping to the range from `eps` to `1 - eps` if that is given."""
-    p = to_tensor(input) if eps is None else elementwise.clamp(input, eps, 1 - eps)
-    return elementwise.log(p / (1 - p))
-
-
 def clamp_min(input: Tensor, min: Any) -> Tensor:
     """`clamp` from below."""
     return elementwise.clamp(input, min)

@@ -203,6 +203,12 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
     return apply(elementwise.between, (input, low, high))
 
 
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    """Undo `sigmoid`, after clamping to the range from `eps` to `1 - eps` if that is given."""
+    p = as_float(input) if eps is None else clamp(as_float(input), eps, 1 - eps)
+    return apply(elementwise.logit, (p,))
+
+
 def nan_to_num(
     input: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:

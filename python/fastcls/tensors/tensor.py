@@ -431,7 +431,7 @@ class Tensor:
     lerp, lerp_ = elementwise.lerp, updates.lerp_
     addcmul, addcmul_ = elementwise.addcmul, updates.addcmul_
     addcdiv, addcdiv_ = elementwise.addcdiv, updates.addcdiv_
-    reciprocal, rsqrt, logit = elementwise.reciprocal, elementwise.rsqrt, composite.logit
+    reciprocal, rsqrt, logit = elementwise.reciprocal, elementwise.rsqrt, elementwise.logit
     tile, roll, ravel = composite.tile, composite.roll, composite.ravel
     tril, triu, trace = composite.tril, composite.triu, composite.trace
     unflatten, outer = composite.unflatten, products.outer

@@ -1,17 +1,16 @@
 """Activations and dropout."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-from fastcls.ops.elementwise import prelu as prelu_op
+from fastcls.ops import elementwise as elementwise_ops
 from fastcls.ops.random import dropout as dropout_op
 from fastcls.ops.softmax import softmax as softmax_op
 from fastcls.tensors import Tensor, elementwise, updates
 from fastcls.tensors.aliasing import overwrite
 from fastcls.tensors.creation import as_tensor
 from fastcls.tensors.generator import default_generator
-from fastcls.tensors.promotion import apply_promoted
+from fastcls.tensors.promotion import apply_promoted, as_float
 from fastcls.tensors.record import apply, to_tensor
 
 
@@ -82,18 +81,15 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * hardsigmoid(x)`"""
-    return _gated("hardswish", input, inplace, hardsigmoid)
+    result = apply(elementwise_ops.hardswish, (as_float(input),))
+    return overwrite("hardswish", input, result) if inplace else result
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * tanh(softplus(x))`"""
-    return _gated("mish", input, inplace, lambda x: softplus(x).tanh())
-
-
-def _gated(name: str, input: Tensor, inplace: bool, gate: Callable[[Tensor], Tensor]) -> Tensor:
     x = input.clone() if inplace else to_tensor(input)  # backward needs the values from before
-    result = x * gate(x)
-    return overwrite(name, input, result) if inplace else result
+    result = x * softplus(x).tanh()
+    return overwrite("mish", input, result) if inplace else result
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
@@ -106,7 +102,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
             f"{input._array.shape} takes one weight, or {channels}"
         )
     slopes = weight.reshape((-1,) + (1,) * (input.ndim - 2) if input.ndim else ())
-    return apply_promoted(prelu_op, input, slopes, floating=True)
+    return apply_promoted(elementwise_ops.prelu, input, slopes, floating=True)
 
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:
