@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
+from fastcls import _core
 from fastcls.nn.parameter import Parameter
 from fastcls.optim.optimizer import clear_gradients
 from fastcls.tensors import Tensor, dtypes
@@ -89,7 +90,7 @@ class Module:
         self, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, "Module"]]:
         """Yield this module and all below it, each before its children."""
-        for path, module in self._walk(prefix, set() if remove_duplicate else None, []):
+        for path, module in self._parts(prefix, True, remove_duplicate):
             yield path[:-1], module
 
     def _walk(
@@ -105,26 +106,26 @@ class Module:
                 value._walk(path + key, seen, found)
         return found
 
-    def _named(
-        self,
-        own: Callable[["Module"], list[tuple[str, Any]]],
-        prefix: str,
-        recurse: bool,
-        distinct: bool,
-    ) -> Iterator[tuple[str, Any]]:
-        modules = self._walk(prefix, set() if distinct else None, [])[: None if recurse else 1]
-        found = [(path + name, x) for path, module in modules for name, x in own(module)]
-        return _distinct(found) if distinct else iter(found)
+    def _parts(self, prefix: str, recurse: bool, distinct: bool) -> list[tuple[str, "Module"]]:
+        return self._walk(prefix, set() if distinct else None, [])[: None if recurse else 1]
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return self._named(lambda m: m._attributes(Parameter), prefix, recurse, remove_duplicate)
+        found = [
+            (path + name, value)
+            for path, module in self._parts(prefix, recurse, remove_duplicate)
+            for name, value in module.__dict__.items()
+            if isinstance(value, Parameter)
+        ]
+        return _distinct(found) if remove_duplicate else iter(found)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return self._named(Module._own_buffers, prefix, recurse, remove_duplicate)
+        parts = self._parts(prefix, recurse, remove_duplicate)
+        found = [(path + name, x) for path, module in parts for name, x in module._own_buffers()]
+        return _distinct(found) if remove_duplicate else iter(found)
 
     def get_submodule(self, target: str) -> "Module":
         """Return the module at a dotted path, such as "encoder.0"."""
@@ -240,8 +241,11 @@ class Module:
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> OrderedDict[str, Tensor]:
         """Return the parameters and persistent buffers by PyTorch's keys. They share memory."""
-        saved = self._named(Module._saved, "", True, False)
-        return OrderedDict([(prefix + key, t if keep_vars else wrap(t._array)) for key, t in saved])
+        return OrderedDict(
+            (prefix + path + name, tensor if keep_vars else wrap(tensor._array))
+            for path, module in self._parts("", True, False)
+            for name, tensor in module._saved()
+        )
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
@@ -270,7 +274,7 @@ class Module:
                 raise ValueError(f"load_state_dict: {key} is read-only in the model")
             pairs.append((target, value))
         for target, value in pairs:
-            target[...] = value
+            _core.assign(target, value)
         mark_written([target for target, _ in pairs])
         return keys
 
