@@ -79,6 +79,7 @@ def test_remainders_are_exact(dtype):
         ],
         *["x.prod(0)", "x.cumprod(1)", "x.amax(0)", "x.median()", "x.tril(-1)", "x.unique()"],
         *["x.index_add(0, y[:, 0].abs().long(), y)", "x.mode(0).values", "x.abs().mode().indices"],
+        *["t.isin(x, y)", "t.isin(x, y[:, 0], invert=True)"],
     ],
 )
 def test_integers(text, dtype):
