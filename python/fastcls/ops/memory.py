@@ -35,7 +35,9 @@ def cast(array: Array, dtype: np.dtype[Any]) -> Array:
 
 def full(shape: Sequence[int], value: Array) -> Array:
     """Return a new array of the dtype of `value`, which is broadcast to fill it."""
-    return _core.copy(_core.broadcast(value, shape), value)
+    array = _core.allocate(shape, value, False)
+    _core.assign(array, value)
+    return array
 
 
 def owner(array: Array) -> Array:

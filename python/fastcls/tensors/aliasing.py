@@ -67,7 +67,7 @@ def check_writable(name: str, target: Tensor) -> None:
 
 def check_not_leaf(name: str, target: Tensor) -> None:
     base = target._base if type(target) is tensors.View else target
-    if not mode.recording:
+    if (base._node is None and target._node is None) or not mode.recording:
         return
     if target._node is None and base._node is not None:
         raise RuntimeError(

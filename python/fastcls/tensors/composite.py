@@ -11,7 +11,7 @@ from fastcls.ops import indexing, one_hot
 from fastcls.ops import shapes as shape_ops
 from fastcls.ops.op import Array
 from fastcls.tensors import creation, elementwise, shapes
-from fastcls.tensors.record import apply, to_array, to_tensor, wrap
+from fastcls.tensors.record import apply, apply_to, to_array, to_tensor, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -37,9 +37,9 @@ def repeat_interleave(input: Tensor, repeats: Any, dim: int | None = None) -> Te
         return input.index_select(dim, np.arange(size).repeat(to_array(repeats)))
     axis = shapes.axis_of(dim, input.ndim)
     before, after = input._array.shape[:axis], input._array.shape[axis + 1 :]
-    spaced = apply(shape_ops.reshape, (input,), (*before, size, 1, *after))
-    repeated = shapes.clone(apply(shape_ops.expand, (spaced,), (*before, size, repeats, *after)))
-    return apply(shape_ops.reshape, (repeated,), (*before, size * repeats, *after))
+    spaced = apply_to(shape_ops.reshape, input, (*before, size, 1, *after))
+    repeated = shapes.clone(apply_to(shape_ops.expand, spaced, (*before, size, repeats, *after)))
+    return apply_to(shape_ops.reshape, repeated, (*before, size * repeats, *after))
 
 
 def tile(input: Tensor, *dims: Any) -> Tensor:
@@ -52,13 +52,13 @@ def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
     """Shift along `dims`, or along the flattened tensor. What leaves one end enters the other."""
     input = to_tensor(input)
     if dims is None:
-        flat = roll(apply(shape_ops.reshape, (input,), (-1,)), shifts, 0)
-        return apply(shape_ops.reshape, (flat,), input._array.shape)
+        flat = roll(apply_to(shape_ops.reshape, input, (-1,)), shifts, 0)
+        return apply_to(shape_ops.reshape, flat, input._array.shape)
     shifts, dims = shapes.sizes((shifts,)), shapes.sizes((dims,))
     if len(shifts) != len(dims) or not dims:
         raise ValueError(f"roll: shifts is {shifts} and dims is {dims}, but they must pair up")
     for shift, dim in zip(shifts, dims, strict=True):
-        input = apply(shape_ops.roll, (input,), shift, shapes.axis_of(dim, input._array.ndim))
+        input = apply_to(shape_ops.roll, input, shift, shapes.axis_of(dim, input._array.ndim))
     return input
 
 
@@ -120,7 +120,7 @@ def index_add(
         )
     if input.is_floating_point():
         return input.add(
-            apply(indexing.add_slices, (source,), ids.ravel(), axis, shape), alpha=alpha
+            apply_to(indexing.add_slices, source, ids.ravel(), axis, shape), alpha=alpha
         )
     places = np.broadcast_to(ids.reshape(-1, *[1] * (len(shape) - axis - 1)), wanted)
     return scatter_add(input, axis, wrap(places), source * alpha)

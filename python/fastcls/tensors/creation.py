@@ -98,7 +98,9 @@ def zeros(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Opti
 
 def ones(*shape: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """Return a tensor of ones."""
-    return full(sizes(shape, size), 1.0, **options)
+    return make(
+        lambda dtype: memory.full(sizes(shape, size), memory.ONE[dtype]), dtypes.float32, **options
+    )
 
 
 def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Tensor:
@@ -107,7 +109,8 @@ def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Te
     def build(dtype: dtypes.DType) -> Array:
         return memory.full(sizes((size,)), exact_array(fill_value, dtype))
 
-    return make(build, to_array(np.asarray(fill_value).item()).dtype, **options)
+    number = fill_value if type(fill_value) in dtypes.OF_PYTHON else np.asarray(fill_value).item()
+    return make(build, dtypes.OF_PYTHON.get(type(number), dtypes.float32), **options)
 
 
 def like(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -159,8 +162,10 @@ full_like = like(full)
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
     """Return `start`, `start + step`, ... short of `end`. With one number, count up to it."""
-    bounds = (0, start, step) if end is None else (start, end, step)
-    start, end, step = bounds = tuple([np.asarray(bound).item() for bound in bounds])
+    given = (0, start, step) if end is None else (start, end, step)
+    start, end, step = bounds = tuple(
+        [x if type(x) is int else np.asarray(x).item() for x in given]
+    )
     if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
         raise ValueError(f"arange: steps of {step} do not lead from {start} to {end}")
     default = dtypes.float32 if float in map(type, bounds) else dtypes.int64

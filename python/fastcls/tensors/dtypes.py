@@ -14,7 +14,7 @@ int64: DType = np.dtype(np.int64)
 boolean: DType = np.dtype(np.bool_)
 
 CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
-_OF_PYTHON: dict[Any, DType] = {bool: boolean, int: int64, float: float32}
+OF_PYTHON: dict[Any, DType] = {bool: boolean, int: int64, float: float32}
 
 
 def resolve(dtype: Any) -> DType:
@@ -51,4 +51,4 @@ def result_type(a: Any, b: Any) -> DType:
 def _rank(value: Any) -> tuple[int, DType]:
     if isinstance(value, np.ndarray):
         return 1 + (value.ndim > 0), value.dtype
-    return 0, _OF_PYTHON[type(value)]
+    return 0, OF_PYTHON[type(value)]

@@ -12,8 +12,8 @@ from fastcls.ops.activation import activation
 from fastcls.ops.op import Op
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.indexing import boolean_mask, nonzero
-from fastcls.tensors.promotion import NUMBERS, apply_promoted, as_float, constant, promote
-from fastcls.tensors.record import apply, record, to_tensor, wrap
+from fastcls.tensors.promotion import NUMBERS, apply_promoted, as_float, promote
+from fastcls.tensors.record import apply, apply_to, exact_array, record, to_tensor, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -26,7 +26,7 @@ def _add_scaled(input: Any, other: Any, alpha: Any) -> Tensor:
     a, b = promote(input, other)
     if a._array.dtype.kind != "f" or type(alpha) not in NUMBERS:
         return add(a, mul(b, alpha))
-    return apply(elementwise.add_scaled, (a, b, wrap(constant(alpha, a._array.dtype))))
+    return apply(elementwise.add_scaled, (a, b, wrap(exact_array(alpha, a._array.dtype))))
 
 
 def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
@@ -106,19 +106,13 @@ def _division(op: Op, doc: str) -> Binary:
 
 
 def _unary(op: Op, doc: str, convert: Unary = as_float) -> Unary:
-    def function(input: Any) -> Tensor:
-        input = convert(input)
-        parents = (input._node,)
-        y, saved = op.forward(parents, input._array)
-        return record(op, parents, y, saved)
-
-    return named(function, op.name, doc)
+    return named(lambda input: apply_to(op, convert(input)), op.name, doc)
 
 
 def _rounding(op: Op, doc: str) -> Unary:
     def function(input: Any) -> Tensor:
         input = to_tensor(input)
-        return apply(op, (input,)) if input._array.dtype.kind == "f" else input.clone()
+        return apply_to(op, input) if input._array.dtype.kind == "f" else input.clone()
 
     return named(function, op.name, doc)
 
@@ -163,7 +157,7 @@ def power(input: Any, exponent: Any) -> Tensor:
         if exponent == 2:
             return square(a)
         if exponent in _QUICK_POWERS and a._array.dtype.kind == "f":
-            return apply(_QUICK_POWERS[exponent], (a,))
+            return apply_to(_QUICK_POWERS[exponent], a)
     return apply(elementwise.power, (a, b))
 
 
@@ -206,7 +200,7 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """Undo `sigmoid`, after clamping to the range from `eps` to `1 - eps` if that is given."""
     p = as_float(input) if eps is None else clamp(as_float(input), eps, 1 - eps)
-    return apply(elementwise.logit, (p,))
+    return apply_to(elementwise.logit, p)
 
 
 def nan_to_num(
@@ -219,7 +213,7 @@ def nan_to_num(
         return input.clone()
     most = float(np.finfo(dtype).max)
     values = nan or 0.0, most if posinf is None else posinf, -most if neginf is None else neginf
-    return apply(elementwise.nan_to_num, (input, *[wrap(constant(v, dtype)) for v in values]))
+    return apply(elementwise.nan_to_num, (input, *[wrap(exact_array(v, dtype)) for v in values]))
 
 
 def where(condition: Any, input: Any = None, other: Any = None) -> Any:

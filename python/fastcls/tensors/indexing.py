@@ -11,9 +11,10 @@ from fastcls import _core
 from fastcls.ops import elementwise, indexing, one_hot
 from fastcls.ops.indexing import Key
 from fastcls.ops.op import Array
-from fastcls.tensors import aliasing, dtypes, shapes
+from fastcls.tensors import aliasing, dtypes, shapes, tape
 from fastcls.tensors import tensor as _class
-from fastcls.tensors.record import apply, exact_array, to_array, to_tensor, wrap
+from fastcls.tensors.grad_mode import mode
+from fastcls.tensors.record import apply, apply_to, exact_array, to_array, to_tensor, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -61,6 +62,8 @@ def _with_plain_bounds(item: slice) -> slice:
 
 def _index_array(item: Any) -> Array:
     array = to_array(item)
+    if array.dtype.kind == "i":
+        return array
     if array.dtype.char == "B" and isinstance(item, _class.Tensor) and array.ndim:
         raise IndexError(
             "a uint8 index is ambiguous: call .bool() for a mask, .long() for positions"
@@ -83,7 +86,7 @@ def getitem(input: Tensor, key: Any) -> Tensor:
         return aliasing.apply_view(indexing.index, input, basic, None)
     if found := _lone_array(input._array, basic, advanced):
         return _take(input, *found)
-    return apply(indexing.index, (input,), basic, advanced)
+    return apply_to(indexing.index, input, basic, advanced)
 
 
 def _lone_array(x: Array, basic: Key, advanced: Key) -> tuple[Array, int] | None:
@@ -108,7 +111,7 @@ def _take(input: Tensor, index: Array, axis: int) -> Tensor:
         ids, stop = _core.nonzero(index.reshape(-1)).reshape(-1), axis + index.ndim
     else:
         ids, stop = _core.from_the_front(index, input._array.shape[axis]), axis + 1
-    return apply(indexing.take, (input,), ids, axis, stop)
+    return apply_to(indexing.take, input, ids, axis, stop)
 
 
 def _value_for(target: Tensor, value: Any) -> Tensor:
@@ -125,9 +128,13 @@ def setitem(target: Tensor, key: Any, value: Any) -> None:
 
 def copy_(target: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Overwrite the tensor with `src`, broadcast and cast."""
-    return aliasing.write(
-        "copy_", indexing.assign_, target, (_value_for(target, src),), (...,), None
-    )
+    value = _value_for(target, src)
+    if (mode.recording and (target._node or value._node)) or value._array.ndim > target._array.ndim:
+        return aliasing.write("copy_", indexing.assign_, target, (value,), (...,), None)
+    aliasing.check_writable("copy_", target)
+    _core.assign(target._array, value._array)
+    tape.mark_written((target._array,))
+    return target
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
@@ -177,7 +184,7 @@ def index_select(input: Tensor, dim: int, index: Any) -> Tensor:
         raise ValueError(f"index_select: index has shape {ids.shape}, but must be 1-D")
     _core.check_indices("index_select", ids, input.size(axis))
     if input._array.flags.c_contiguous:
-        return apply(indexing.take, (input,), ids.reshape(-1), axis, axis + 1)
+        return apply_to(indexing.take, input, ids.reshape(-1), axis, axis + 1)
     return getitem(input, (_ALL,) * axis + (ids.reshape(-1),))
 
 

@@ -12,7 +12,7 @@ from fastcls.ops.shapes import reshape
 from fastcls.tensors import elementwise
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.promotion import as_float
-from fastcls.tensors.record import apply, to_array, wrap
+from fastcls.tensors.record import apply, apply_to, to_array, wrap
 from fastcls.tensors.reductions import amax, amin, floating, reduction, refuse_empty
 from fastcls.tensors.shapes import axis_of
 
@@ -51,7 +51,7 @@ def _taken(input: Tensor, axis: int, positions: Array, keepdim: bool = True) -> 
     if keepdim:
         return ValuesAndIndices(values, indices)
     positions = positions.squeeze(axis)
-    return ValuesAndIndices(apply(reshape, (values,), positions.shape), wrap(positions))
+    return ValuesAndIndices(apply_to(reshape, values, positions.shape), wrap(positions))
 
 
 def _extreme(input: Tensor, dim: Any, keepdim: bool, least: bool) -> Any:
@@ -101,7 +101,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """Return the middle element, the lower of two; with `dim`, values and indices. NaN wins."""
     refuse_empty("median", input, dim)
     if dim is None:
-        return apply(reductions.median, (input,))
+        return apply_to(reductions.median, input)
     axis = axis_of(dim, input._array.ndim)
     return _taken(input, axis, order.position_of_median(input._array, axis), keepdim)
 

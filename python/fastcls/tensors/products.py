@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcls.ops import gemm, shapes
 from fastcls.tensors.promotion import promote
-from fastcls.tensors.record import apply, to_array
+from fastcls.tensors.record import apply, apply_to, to_array
 from fastcls.tensors.shapes import planned
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ def matmul(input: Any, other: Any) -> Tensor:
 def _stacked(x: Tensor, stack: tuple[int, ...]) -> Tensor:
     shape = x._array.shape
     if shape[:-2] != stack:
-        x = apply(shapes.expand, (x,), stack + shape[-2:])
-    return apply(shapes.reshape, (x,), (math.prod(stack), *shape[-2:]))
+        x = apply_to(shapes.expand, x, stack + shape[-2:])
+    return apply_to(shapes.reshape, x, (math.prod(stack), *shape[-2:]))
 
 
 def _of_rank(name: str, ndim: int, a: Any, b: Any) -> Tensor:

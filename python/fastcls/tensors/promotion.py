@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcls.ops.op import Array, Op
+from fastcls.ops.op import Op
 from fastcls.tensors import dtypes
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.record import exact_array, record, to_tensor, wrap
@@ -17,16 +16,6 @@ if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
 NUMBERS = (float, int, bool)
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
-
-
-def constant(value: float, dtype: dtypes.DType) -> Array:
-    """Return a number as a 0-d array. One too large for float32 is infinite there."""
-    if dtype.kind != "f":
-        return exact_array(value, dtype)
-    if abs(value) > _FLOAT32_MAX and dtype == dtypes.float32:
-        value = math.copysign(math.inf, value)
-    return np.array(value, dtype)
 
 
 def _operand(value: Any) -> Any:
@@ -43,7 +32,7 @@ def promote(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
             if dtype is b._array.dtype and not (floating and dtype.kind != "f"):
                 return a, b
         elif type(b) in NUMBERS and dtype.kind == "f":
-            return a, wrap(constant(b, dtype))
+            return a, wrap(exact_array(b, dtype))
     a, b = _operand(a), _operand(b)
     x = a if type(a) in NUMBERS else a._array
     y = b if type(b) in NUMBERS else b._array
@@ -51,8 +40,8 @@ def promote(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
     if floating and dtype.kind != "f":
         dtype = dtypes.float32
     return (
-        wrap(constant(a, dtype)) if x is a else cast(a, dtype),
-        wrap(constant(b, dtype)) if y is b else cast(b, dtype),
+        wrap(exact_array(a, dtype)) if x is a else cast(a, dtype),
+        wrap(exact_array(b, dtype)) if y is b else cast(b, dtype),
     )
 
 
@@ -61,7 +50,7 @@ def apply_promoted(op: Op, a: Any, b: Any, floating: bool = False) -> Tensor:
     a, b = promote(a, b, floating)
     parents = (a._node, b._node)
     y, saved = op.forward(parents, a._array, b._array)
-    return record(op, parents, y, saved)
+    return record(op, parents, y, saved) if parents[0] or parents[1] else wrap(y)
 
 
 def as_float(input: Any) -> Tensor:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
 _new = object.__new__
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _PYTHON = (float, int, bool, list, tuple)
 
 
@@ -67,13 +68,18 @@ def _first_element(data: Any) -> Any:
 
 
 def exact_array(value: Any, dtype: dtypes.DType) -> Array:
-    """`to_array` for a value to write or compute with: a number that does not fit is an error."""
+    """`to_array` for a value to write or compute with.
+
+    A number that does not fit is an error among integers, and infinite among floats.
+    """
+    if dtype.kind == "f" and type(value) in (int, float) and abs(value) <= _FLOAT32_MAX:
+        return np.array(value, dtype)
     if type(value) in (int, float) and dtype.kind in "iu":
         try:
             return np.array(value, dtype)
         except (OverflowError, ValueError):
             raise ValueError(f"{value} does not fit in {dtype}") from None
-    return to_array(value, dtype)
+    return to_array(float(value) if type(value) is int and dtype.kind == "f" else value, dtype)
 
 
 def to_tensor(data: Any) -> Tensor:
@@ -111,6 +117,15 @@ def apply(op: Op, inputs: Sequence[Any], *options: Any) -> Any:
     arguments += options
     output, saved = op.forward(*arguments)
     return record(op, parents, output, saved)
+
+
+def apply_to(op: Op, input: Any, *options: Any) -> Any:
+    """`apply` for one input, in fewer steps."""
+    if not isinstance(input, _class.Tensor):
+        input = to_tensor(input)
+    node = input._node
+    output, saved = op.forward((node,), input._array, *options)
+    return record(op, (node,), output, saved) if node or type(output) is tuple else wrap(output)
 
 
 def record(op: Op, parents: Sequence[Any], output: Any, saved: Saved) -> Any:

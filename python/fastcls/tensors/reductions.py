@@ -17,7 +17,7 @@ from fastcls.ops.shapes import reshape
 from fastcls.tensors import dtypes, elementwise
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.promotion import as_float
-from fastcls.tensors.record import apply, to_tensor, wrap
+from fastcls.tensors.record import apply_to, to_tensor, wrap
 from fastcls.tensors.shapes import Sizes, axis_of, cast, planned, sizes
 
 if TYPE_CHECKING:
@@ -78,22 +78,22 @@ def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = 
     """Add up all elements, or along `dim`. Integers and booleans give int64."""
     axes, shape, _ = _plan(input, dim, keepdim)
     if dtype is None:
-        return apply(reductions.total, (input,), axes, shape, 1)
-    return _as(apply(reductions.total, (_as(input, dtype),), axes, shape, 1), dtype)
+        return apply_to(reductions.total, input, axes, shape, 1)
+    return _as(apply_to(reductions.total, _as(input, dtype), axes, shape, 1), dtype)
 
 
 @reduction
 def prod(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """Multiply all elements, or along `dim`. Integers and booleans give int64."""
     axes, shape, _ = _plan(input, dim, keepdim)
-    return _as(apply(reductions.product, (_as(input, dtype),), "product", axes, shape), dtype)
+    return _as(apply_to(reductions.product, _as(input, dtype), "product", axes, shape), dtype)
 
 
 @reduction
 def mean(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """Average all elements, or along `dim`."""
     input = floating("mean", _as(input, dtype))
-    return apply(reductions.total, (input,), *_plan(input, dim, keepdim))
+    return apply_to(reductions.total, input, *_plan(input, dim, keepdim))
 
 
 def _spread(
@@ -106,7 +106,7 @@ def _spread(
     deviations = input - wrap(reductions.reduce("sum", input._array, axes, kept, count))
     divisor = max(0, count - (unbiased if correction is None else correction))
     shape = kept if keepdim else _plan(input, dim, False)[1]
-    return apply(reductions.squares, (deviations,), axes, shape, divisor, name == "std")
+    return apply_to(reductions.squares, deviations, axes, shape, divisor, name == "std")
 
 
 @reduction
@@ -153,7 +153,7 @@ def norm(input: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = Fa
         raise ValueError(f"norm: p is {p!r}, but must be a number or 'fro'")
     if power == 2:
         axes, shape, _ = _plan(floating("norm", input), dim, keepdim)
-        return apply(reductions.squares, (input,), axes, shape, 1, True)
+        return apply_to(reductions.squares, input, axes, shape, 1, True)
     size = floating("norm", input).abs()
     if math.isinf(power):
         return (amax if power > 0 else amin)(size, dim, keepdim)
@@ -168,13 +168,13 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     result = as_float(input)
     axes, shape, _ = _plan(result, dim, keepdim)
     for axis in axes:
-        result = apply(softmax_op.logsumexp, (result,), axis)
-    return apply(reshape, (result,), shape) if axes else result.clone()
+        result = apply_to(softmax_op.logsumexp, result, axis)
+    return apply_to(reshape, result, shape) if axes else result.clone()
 
 
 def _running(op: Op, input: Tensor, dim: int, dtype: Any) -> Tensor:
     ndim = input._array.ndim
-    result = apply(op, (_as(input if ndim else input[None], dtype),), axis_of(dim, ndim))
+    result = apply_to(op, _as(input if ndim else input[None], dtype), axis_of(dim, ndim))
     return _as(result if ndim else result[0], dtype)
 
 
@@ -193,20 +193,20 @@ def cumprod(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
 @reduction
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """Return `exp(input)`, scaled to add up to 1 along `dim`."""
-    return apply(softmax_op.softmax, (_as(input, dtype),), axis_of(dim, input._array.ndim), False)
+    return apply_to(softmax_op.softmax, _as(input, dtype), axis_of(dim, input._array.ndim), False)
 
 
 @reduction
 def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """Return the logarithm of `softmax`, exact even where that is nearly 0 or 1."""
-    return apply(softmax_op.softmax, (_as(input, dtype),), axis_of(dim, input._array.ndim), True)
+    return apply_to(softmax_op.softmax, _as(input, dtype), axis_of(dim, input._array.ndim), True)
 
 
 def _extreme(fold: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     axes, shape, count = _plan(input, dim, keepdim)
     if count == 0:
         refuse_empty(fold, input, dim)
-    return apply(reductions.extreme, (input,), fold, axes, shape)
+    return apply_to(reductions.extreme, input, fold, axes, shape)
 
 
 @reduction

@@ -14,7 +14,7 @@ from fastcls.ops import indexing, memory
 from fastcls.ops import shapes as shape_ops
 from fastcls.tensors import dtypes
 from fastcls.tensors.aliasing import apply_view, view_of
-from fastcls.tensors.record import apply, exact_array, record, to_array, to_tensor, wrap
+from fastcls.tensors.record import apply, apply_to, exact_array, record, to_array, to_tensor, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -71,13 +71,13 @@ def cast(input: Tensor, dtype: dtypes.DType) -> Tensor:
         return input
     if dtype.kind != "f":
         return wrap(memory.copy(input._array, dtype))
-    return apply(shape_ops.copy, (input,), dtype)
+    return apply_to(shape_ops.copy, input, dtype)
 
 
 def clone(input: Tensor) -> Tensor:
     """Return a copy, through which gradients flow."""
     input = to_tensor(input)
-    return apply(shape_ops.copy, (input,), input._array.dtype)
+    return apply_to(shape_ops.copy, input, input._array.dtype)
 
 
 def contiguous(input: Tensor) -> Tensor:
@@ -187,8 +187,8 @@ def repeat(input: Tensor, *repeats: Any) -> Tensor:
         raise ValueError(f"repeat: {len(counts)} counts are too few for shape {old}")
     pairs = list(zip(counts, (1,) * (len(counts) - len(old)) + old, strict=True))
     spaced = _reshaped(input, [n for _, size in pairs for n in (1, size)])
-    tiled = clone(apply(shape_ops.expand, (spaced,), [n for pair in pairs for n in pair]))
-    return apply(shape_ops.reshape, (tiled,), [count * size for count, size in pairs])
+    tiled = clone(apply_to(shape_ops.expand, spaced, [n for pair in pairs for n in pair]))
+    return apply_to(shape_ops.reshape, tiled, [count * size for count, size in pairs])
 
 
 @planned
@@ -200,7 +200,7 @@ def _reversal(ndim: int, dims: Sizes) -> indexing.Key:
 def flip(input: Tensor, *given: Any, dims: Any = None) -> Tensor:
     """Return a copy with these dimensions reversed."""
     input = to_tensor(input)
-    return apply(shape_ops.flip, (input,), _reversal(input._array.ndim, sizes(given, dims)))
+    return apply_to(shape_ops.flip, input, _reversal(input._array.ndim, sizes(given, dims)))
 
 
 def diagonal(input: Tensor, offset: int = 0) -> Tensor:
@@ -215,10 +215,10 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """Return the diagonal of a matrix, or the matrix that has a vector as its diagonal."""
     input, offset = to_tensor(input), operator.index(diagonal)
     if input._array.ndim == 2:
-        return clone(apply(shape_ops.diagonal, (input,), offset))
+        return clone(apply_to(shape_ops.diagonal, input, offset))
     if input._array.ndim != 1:
         raise ValueError(f"diag: the tensor has shape {input._array.shape}, but must be 1-D or 2-D")
-    return apply(shape_ops.on_diagonal, (input,), offset)
+    return apply_to(shape_ops.on_diagonal, input, offset)
 
 
 @planned
@@ -248,8 +248,8 @@ def pad(
         )
     kept, shape, inside = _padding(array.shape, sizes(pad))
     if kept:
-        input = apply(indexing.index, (input,), kept, None)
-    return apply(shape_ops.pad, (input,), shape, inside, exact_array(value or 0, array.dtype))
+        input = apply_to(indexing.index, input, kept, None)
+    return apply_to(shape_ops.pad, input, shape, inside, exact_array(value or 0, array.dtype))
 
 
 def common_dtype(name: str, parts: Sequence[Tensor]) -> dtypes.DType:
@@ -315,7 +315,7 @@ def _pieces(input: Tensor, dim: int, size: int | Sizes | None) -> tuple[Tensor, 
     keys = plan(operator.index(dim) % array.ndim, length, size)
     if input._node is None:
         return tuple([view_of(input, array[key], None) for key in keys])
-    pieces = apply(indexing.split, (input,), keys)
+    pieces = apply_to(indexing.split, input, keys)
     return tuple([view_of(input, piece._array, piece._node) for piece in pieces])
 
 

@@ -10,7 +10,8 @@ from fastcls import _core
 from fastcls.tensors import aliasing, elementwise, tape
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.grad_mode import mode
-from fastcls.tensors.promotion import NUMBERS, constant
+from fastcls.tensors.promotion import NUMBERS
+from fastcls.tensors.record import exact_array
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -19,48 +20,52 @@ Method: TypeAlias = "Callable[..., Tensor]"
 
 
 def _is_plain(tensor: Tensor) -> bool:
-    return tensor._array.dtype.kind == "f" and not (mode.recording and tensor._node)
+    return tensor._array.dtype.kind == "f" and not (tensor._node and mode.recording)
 
 
-def _updating(function: Method, formula: Callable[..., tuple[Any, ...]]) -> Method:
-    """Return `function` in place.
+def _update(name: str, target: Tensor, formula: str, *operands: Any) -> bool:
+    """Run `_core.update`, unless an operand needs the tape or promotion, or is None."""
+    if not _is_plain(target):
+        return False
+    dtype, arrays = target._array.dtype, []
+    for x in operands:
+        if isinstance(x, _class.Tensor) and x._array.dtype == dtype and _is_plain(x):
+            arrays.append(x._array)
+        elif type(x) in NUMBERS:
+            arrays.append(exact_array(x, dtype))
+        else:
+            return False
+    aliasing.check_writable(name, target)
+    tape.mark_written((_core.update(formula, target._array, *arrays),))
+    return True
 
-    Given the arguments after the tensor, `formula` returns a name and the other operands for
-    `_core.update`. An operand of None means that there is no such formula.
-    """
+
+def _updating(function: Method, plan: Callable[..., tuple[Any, ...]]) -> Method:
+    """Return `function` in place. `plan` turns its other arguments into a formula and operands."""
     general = aliasing.in_place(function)
+    name = plan.__qualname__ = general.__name__  # Python names `plan` if the arguments do not fit
 
+    @functools.wraps(general)
     def method(self: Tensor, *args: Any, **options: Any) -> Tensor:
-        if not _is_plain(self):
-            return general(self, *args, **options)
-        name, *operands = formula(*args, **options)
-        dtype, arrays = self._array.dtype, [self._array]
-        for x in operands:
-            if type(x) in NUMBERS:
-                arrays.append(constant(x, dtype))
-            elif isinstance(x, _class.Tensor) and x._array.dtype == dtype and _is_plain(x):
-                arrays.append(x._array)
-            else:
-                return general(self, *args, **options)
-        aliasing.check_writable(general.__name__, self)
-        tape.mark_written((_core.update(name, *arrays),))
-        return self
+        done = _update(name, self, *plan(*args, **options))
+        return self if done else general(self, *args, **options)
 
-    formula.__qualname__ = general.__name__  # which Python names if the arguments do not fit
-    return functools.update_wrapper(method, general)
+    return method
 
 
-def _scaling(function: Method, name: str, sign: int) -> Method:
-    def formula(other: Any, *, alpha: Any = 1) -> tuple[Any, ...]:
-        return (name, other) if alpha == 1 else ("add_scaled", other, sign * alpha)
+def _scaling(function: Method, formula: str, sign: int) -> Method:
+    general = aliasing.in_place(function)
+    name = general.__name__
 
-    update = _updating(function, formula)
-
-    @functools.wraps(update)
-    def method(self: Tensor, other: Any, *scaled: Tensor, **options: Any) -> Tensor:
+    @functools.wraps(general)
+    def method(self: Tensor, other: Any, *scaled: Tensor, alpha: Any = 1) -> Tensor:
         if scaled:  # the old form, add_(alpha, other)
-            return update(self, *scaled, alpha=other)
-        return update(self, other, **options)
+            alpha, [other] = other, scaled
+        if alpha == 1:
+            done = _update(name, self, formula, other)
+        else:
+            done = _update(name, self, "add_scaled", other, sign * alpha)
+        return self if done else general(self, other, alpha=alpha)
 
     return method
 
