@@ -18,15 +18,30 @@ from itertools import cycle, islice
 from pathlib import Path
 
 FASTCLS = (sys.executable, "-m", "fastcls")
-ROUNDS = 7
-BOOSTING = """
+ROUNDS = 3
+# What a user would write in place of each command. Its arguments are the data and the model.
+_READ = """
 import sys, joblib, pandas
-from sklearn.ensemble import HistGradientBoostingClassifier
 x = pandas.read_csv(sys.argv[1])
-y = x.pop("income")
+y = x.pop(x.columns[-1])
 x = x.astype({name: "category" for name in x.select_dtypes(exclude="number")})
-joblib.dump(HistGradientBoostingClassifier(random_state=0).fit(x, y), sys.argv[2])
 """
+SCRIPTS = {
+    "train": """
+from sklearn.ensemble import HistGradientBoostingClassifier
+joblib.dump(HistGradientBoostingClassifier(random_state=0).fit(x, y), sys.argv[2])
+""",
+    "predict": """
+model = joblib.load(sys.argv[2])
+chances = pandas.DataFrame(model.predict_proba(x), columns=model.classes_)
+chances.assign(prediction=chances.idxmax(axis=1)).to_csv(sys.argv[2] + ".csv", index=False)
+""",
+    "evaluate": """
+from sklearn.metrics import classification_report
+print(classification_report(y, joblib.load(sys.argv[2]).predict(x)))
+""",
+}
+GENERATED = {"small": {"rows": 500}, "long": {"rows": 200_000}, "wide": {"numbers": 300}}
 # Each set's target. None is the last column of a file with no header.
 TABLES = {
     "diabetes": None,
@@ -47,25 +62,38 @@ def run(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def speed(data: Path, scratch: Path) -> None:
-    """Time whole processes in alternating rounds."""
+def speed(data: Path, scratch: Path, name: str) -> None:
+    """Time each command and its script as whole processes, in alternating rounds."""
+    from bench.estimators import generated
+
     package = find_spec("fastcls")
     assert package is not None and package.origin is not None
     compileall.compile_dir(Path(package.origin).parent, quiet=1)  # as pip did for the peers
-    adult, model = data / "adult_train.csv.gz", scratch / "model"
-    commands: dict[str, tuple[str | Path, ...]] = {
-        "fastcls --help": (*FASTCLS, "--help"),
-        "fastcls train on adult": (*FASTCLS, "train", adult, "-t", "income", "-o", model),
-        "pandas + HistGradientBoosting": (sys.executable, "-c", BOOSTING, adult, model),
+    file, target, model = data / "adult_train.csv.gz", "income", scratch / "model"
+    if name in GENERATED:
+        x, y = generated.table(**GENERATED[name])
+        file, target = scratch / "table.csv", "y"
+        x.assign(y=y).to_csv(file, index=False)
+    arguments: dict[str, tuple[str | Path, ...]] = {
+        "train": (file, "-t", target, "-o", model),
+        "predict": (model, file, "-o", scratch / "predictions.csv"),
+        "evaluate": (model, file),
     }
-    seconds: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(ROUNDS):
-        for name, command in commands.items():
-            start = time.perf_counter()
-            run(*command)
-            seconds[name].append(time.perf_counter() - start)
-    for name, times in seconds.items():
-        print(f"{name:30} {statistics.median(times):.2f} s ({min(times):.2f} to {max(times):.2f})")
+    cells = []
+    for command, script in SCRIPTS.items():
+        ours = (*FASTCLS, command, *arguments[command])
+        theirs = (sys.executable, "-c", _READ + script, file, scratch / "peer")
+        rounds = [(_seconds(*ours), _seconds(*theirs)) for _ in range(ROUNDS)]
+        cells.append(
+            " / ".join(f"{statistics.median(own):.2f}" for own in zip(*rounds, strict=True))
+        )
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def _seconds(*command: str | Path) -> float:
+    start = time.perf_counter()
+    run(*command)
+    return time.perf_counter() - start
 
 
 def memory(data: Path, scratch: Path) -> None:
@@ -130,19 +158,21 @@ def accuracy(data: Path, scratch: Path, name: str) -> None:
 
 
 def main() -> None:
-    sets = [*TABLES, *TEXTS]
+    sets, timed = [*TABLES, *TEXTS], {f"speed-{name}": name for name in ("adult", *GENERATED)}
+    known = ["memory", *timed, *sets]
     parser = ArgumentParser(prog="python -m bench.command_line", description=__doc__)
-    parser.add_argument("parts", nargs="*", help="speed, memory or a set's name; default: all")
-    parts = parser.parse_args().parts or ["speed", "memory", *sets]
-    if unknown := set(parts) - {"speed", "memory", *sets}:
-        parser.error(f"no part is called {min(unknown)}; the sets are {', '.join(sets)}")
+    parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(known)}")
+    parts = parser.parse_args().parts or known
+    if unknown := set(parts) - set(known):
+        parser.error(f"no part is called {min(unknown)}")
     if not os.environ.get("FASTCLS_DATA"):
         parser.error("FASTCLS_DATA does not name the folder of data sets")
     data = Path(os.environ["FASTCLS_DATA"])
     with tempfile.TemporaryDirectory() as scratch:
-        for part in (speed, memory):
-            if part.__name__ in parts:
-                part(data, Path(scratch))
+        if "memory" in parts:
+            memory(data, Path(scratch))
+        for part in filter(parts.__contains__, timed):
+            speed(data, Path(scratch), timed[part])
         for name in filter(parts.__contains__, sets):
             accuracy(data, Path(scratch), name)
 

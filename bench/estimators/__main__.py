@@ -23,24 +23,22 @@ def _sequences() -> Any:
     return sequences.contest()
 
 
-def _on(load: Callable[[], Any]) -> Callable[[], Any]:
-    return lambda: contest(load())
-
-
-CONTESTS: dict[str, Callable[[], Any]] = {
-    **{name: _on(load) for group in GROUPS.values() for name, load in group.items()},
+SETS = {name: load for group in GROUPS.values() for name, load in group.items()}
+OTHERS: dict[str, Callable[[], Any]] = {
     "sequences": _sequences,
     "encoder": costs.encoder,
-    "growth": costs.growth,
     "loop": costs.loop,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.estimators", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(CONTESTS)}")
-    names = parser.parse_args().names or list(CONTESTS)
-    if unknown := [name for name in names if name not in CONTESTS]:
+    known = [*SETS, *OTHERS]
+    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(known)}")
+    parser.add_argument("--alone", action="store_true", help="keep the data sets' stored peers")
+    arguments = parser.parse_args()
+    names = arguments.names or known
+    if unknown := [name for name in names if name not in known]:
         parser.error(f"there is no contest named {unknown[0]}")
     warnings.simplefilter("ignore", ConvergenceWarning)  # the peers keep their defaults
 
@@ -53,7 +51,8 @@ def main() -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     for name in names:
         print(name, flush=True)
-        stored["results"][name] = CONTESTS[name]()
+        figures = contest(SETS[name](), arguments.alone) if name in SETS else OTHERS[name]()
+        stored["results"][name] = stored["results"].get(name, {}) | figures
         path.write_text(json.dumps(stored, indent=1) + "\n")
     print(report.write(stored))
 

@@ -52,8 +52,8 @@ def _one_row_seconds(model: Any, x: Any) -> float:
     return statistics.median(timeit.repeat(lambda: model.predict(row), number=1, repeat=25))
 
 
-def contest(split: Split) -> dict[str, Figures]:
-    """Return each contestant's means over the seeds."""
+def contest(split: Split, alone: bool) -> dict[str, Figures]:
+    """Return each contestant's means over the seeds, or those of fastcls `alone`."""
     runs: dict[str, list[Figures]] = {}
     x, y = split.x_train, split.y_train
     ours: Any
@@ -62,6 +62,7 @@ def contest(split: Split) -> dict[str, Figures]:
             ours, others = fastcls.TabularClassifier, peers.for_table(x, y, seed)
         else:
             ours, others = fastcls.TextClassifier, peers.for_texts(x, seed)
+        others = {} if alone else others
         for name, model in {"fastcls": ours(random_state=seed, progress=False), **others}.items():
             own = runs.setdefault(name, [])
             if not own or own[0]["seconds"] < SLOW_SECONDS:

@@ -1,10 +1,7 @@
-"""What encoding and fitting cost on a million rows, and what `fit` adds to a loop."""
+"""What encoding costs on a million rows, and what `fit` adds to a loop."""
 
-import multiprocessing
 import statistics
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,31 +32,6 @@ def encoder() -> dict[str, Figures]:
         name: {"seconds": min(seconds_of(partial(model.fit_transform, frame)) for _ in range(2))}
         for name, model in contestants.items()
     }
-
-
-def _resident_bytes(field: str) -> int:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
-
-
-def _fit_adult(rows: int) -> Figures:
-    frame, y = _adult(rows)
-    model = fastcls.TabularClassifier(random_state=0, progress=False)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = _resident_bytes("VmRSS")
-    seconds = seconds_of(lambda: model.fit(frame, y))
-    return {
-        "seconds": seconds,
-        "input_bytes": int(frame.memory_usage(deep=True).sum()),
-        "added_bytes": _resident_bytes("VmHWM") - before,
-    }
-
-
-def growth() -> dict[str, Figures]:
-    """Fit on rows drawn from adult, each size in a new process. Needs Linux."""
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        return {str(rows): pool.submit(_fit_adult, rows).result() for rows in (10**5, 10**6)}
 
 
 def loop() -> dict[str, Figures]:

@@ -60,10 +60,6 @@ def _costs(results: dict[str, Any]) -> Iterable[list[str]]:
         if key in results:
             times = [f"{name} {own['seconds']:.3g} s" for name, own in results[key].items()]
             yield [work, "; ".join(times)]
-    for rows, own in results.get("growth", {}).items():
-        added, given = own["added_bytes"] / 1e6, own["input_bytes"] / 1e6
-        memory = f"at most {added:.0f} MB beside an input of {given:.0f} MB"
-        yield [f"Fitting {int(rows):,} rows drawn from adult", f"{own['seconds']:.3g} s; {memory}"]
 
 
 def write(stored: dict[str, Any]) -> str:

@@ -15,6 +15,7 @@ from fastcls.preprocessing.encoding import Codes, TableEncoding
 from fastcls.preprocessing.scaling import sample_rows
 
 _MOST_RAMPED = 64  # with more numbers than this, each is only scaled to its range
+_ROWS_PER_NUMBER = 50  # with fewer, coarse ramps validate better on most tables, and are quicker
 _WIDEST_RANGE = 6  # in interquartile ranges; outliers past it must not flatten the other values
 _MOST_ONE_HOT = 64  # a column with more levels is embedded
 _LEAST_EXACT_ROWS, _LEAST_EXACT_COUNT = 5000, 5
@@ -83,7 +84,7 @@ class Features:
         gains, shapes, exact = None, [np.empty((3, 0))] * count, {}
         if count > _MOST_RAMPED:
             gains = 1 / np.ptp(codes.numbers, axis=0).clip(1e-6, _WIDEST_RANGE)[order]
-        intervals = 8 if rows < 1000 else 16 if count > 16 else 32
+        intervals = 8 if rows < max(1000, _ROWS_PER_NUMBER * count) else 16 if count > 16 else 32
         for j, numbers in enumerate(sample.T[order] if gains is None else ()):
             values, counts = np.unique(numbers, return_counts=True)
             shapes[j] = _ramps(values, counts, intervals)
