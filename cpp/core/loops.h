@@ -116,6 +116,16 @@ void sum_columns(Index rows, Index cols, Nanoseconds per_vector, const Term& ter
 
 template <class T>
 void sum_columns(Matrix<const T> matrix, T* out) {
+  // Short rows would leave most lanes empty, so a vector's worth of them counts as one long row.
+  if (matrix.dense() && 2 * matrix.cols <= kLanes<T> && matrix.rows >= 8 * kLanes<T>) {
+    const Index cols = matrix.cols, wide = cols * kLanes<T>, long_rows = matrix.rows / kLanes<T>;
+    std::array<T, kLanes<T> * kLanes<T>> rows;  // their sum, and the short rows that are left
+    sum_columns<T>(long_rows, wide, 0.6, Read<T>{{matrix.data, long_rows, wide, wide}},
+                   rows.data());
+    const Index left = matrix.rows % kLanes<T>;
+    copy(matrix.data + long_rows * wide, left * cols, rows.data() + wide);
+    return sum_columns<T>({rows.data(), kLanes<T> + left, cols, cols}, out);
+  }
   sum_columns<T>(matrix.rows, matrix.cols, 0.6, Read<T>{matrix}, out);
 }
 

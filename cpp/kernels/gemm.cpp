@@ -69,12 +69,12 @@ void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, T* 
   }
 
   const bool first = depth.begin == 0;
-  const auto multiply_rows = [&](Strided<T> tile, Index a_next, Index row, Index count) {
+  const auto multiply_rows = [&](Strided<T> tile, Index row, Index count) {
     for (Index p = 0; p < panel_count; ++p) {
       const Range own = panel_cols(p);
       multiply_tiles<T>({tile, panels[p], job.c.slice({row, row + tile.rows}).columns(own),
                          first ? advance(job.bias, own.begin) : nullptr, job.accumulate || !first,
-                         count, a_next});
+                         count});
     }
   };
   const bool pack_a = a.row_stride == 1 && a.col_stride > kNearStride<T>;
@@ -82,15 +82,15 @@ void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, T* 
   const Index group_rows = pack_a || panel_count > 1 ? kPackedRows : kBlockRows / 4;
   for (Index group = rows.begin; group < rows.end; group += group_rows) {
     const Index end = std::min(rows.end, group + group_rows);
-    const Index whole = (end - group) / kTileRows, rest = group + whole * kTileRows;
-    Strided<T> tile = a.slice({group, group + kTileRows});
+    Strided<T> own = a.slice({group, end});
     if (pack_a) {
-      pack_tiles(a.slice({group, end}), spare);
-      tile = {spare, kTileRows, a.cols, 1, kTileRows};
+      const Matrix<T> panel = panel_at(spare, own.cols, {0, own.rows});
+      pack_panel(own.transposed(), panel);
+      own = Strided<T>(panel.columns({0, own.rows})).transposed();
     }
-    const Index a_next = kTileRows * (pack_a ? a.cols : a.row_stride);
-    if (whole > 0) multiply_rows(tile, a_next, group, whole);
-    if (rest < end) multiply_rows(a.slice({rest, end}), 0, rest, 1);
+    const Index whole = own.rows / kTileRows, rest = whole * kTileRows;
+    if (whole > 0) multiply_rows(own.slice({0, kTileRows}), group, whole);
+    if (rest < own.rows) multiply_rows(own.slice({rest, own.rows}), group + rest, 1);
     if (depth.end == job.a.cols) activate(job.activation, job.c.slice({group, end}).columns(cols));
   }
 }

@@ -1,8 +1,6 @@
 // The inner loops of the matrix product, and the layouts that they read.
 #pragma once
 
-#include <cstring>
-
 #include "core/simd.h"
 #include "core/transpose.h"
 
@@ -23,7 +21,7 @@ struct Tiles {
   Matrix<T> c;
   const T* bias;
   bool accumulate;
-  Index count, a_next;
+  Index count;
 };
 
 // `last` is the last vector of a row: Whole or Partial.
@@ -65,7 +63,7 @@ FASTCLS_FLATTEN void multiply_tiles(const Tiles<T>& given) {
   const auto multiply = [&](auto last) {
     for (Index i = 0; i < tiles.count; ++i) {
       const Matrix<T> c{tiles.c[i * Rows], Rows, tiles.c.cols, tiles.c.stride};
-      multiply_tile<T, Rows, Vectors>(tiles, tiles.a.data + i * tiles.a_next, c, last);
+      multiply_tile<T, Rows, Vectors>(tiles, tiles.a.at(i * Rows, 0), c, last);
     }
   };
   constexpr Index kLast = (Vectors - 1) * kLanes<T>;
@@ -109,18 +107,6 @@ void pack_panel(Strided<T> b, Matrix<T> panel) {
   } else {
     for (Index k = 0; k < b.rows; ++k) {
       for (Index j = 0; j < panel.cols; ++j) panel[k][j] = j < b.cols ? *b.at(k, j) : 0;
-    }
-  }
-}
-
-// Copies whole tiles of a column-major a, so that the elements of each tile are adjacent.
-template <class T>
-void pack_tiles(Strided<T> a, T* packed) {
-  for (Index k = 0; k < a.cols; ++k) {
-    const T* from = a.data + k * a.col_stride;
-    prefetch(from + kPackAhead * a.col_stride, (a.rows + kLanes<T>)*sizeof(T));
-    for (Index r = 0; r + kTileRows <= a.rows; r += kTileRows) {
-      std::memcpy(packed + r * a.cols + k * kTileRows, from + r, kTileRows * sizeof(T));
     }
   }
 }
