@@ -173,4 +173,12 @@ FASTCLS_INLINE void prefetch_for_writing(T* start, Index count) {
     __builtin_prefetch(start + i, 1);
 }
 
+template <class T>
+void prefetch_for_writing(Matrix<T> matrix) {
+  const Index rows_per_line =
+      std::max<Index>(1, 64 / sizeof(T) / std::max<Index>(1, matrix.stride));
+  for (Index row = 0; row < matrix.rows; row += rows_per_line)
+    prefetch_for_writing(matrix[row], matrix.cols);
+}
+
 }  // namespace fastcls::inline FASTCLS_ISA

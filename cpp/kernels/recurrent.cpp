@@ -8,22 +8,31 @@
 namespace fastcls {
 namespace {
 
-template <class T>
-T* row_of(Matrix<T> matrix, Index row) {
-  return matrix ? matrix[row] : nullptr;
-}
-
 // Sets the states of some sequences, on the thread that will work on them.
 template <class T>
 auto starter(State<T> h, State<T> c) {
   return [=](Range sequences) {
-    parallel_each(sequences.size(), vectors_in<T>(h.now.cols), [&](Index i) {
-      for (const auto& [first, now] : {h, c}) {
-        const Index s = sequences.begin + i;
-        if (now) first ? copy(first[s], now.cols, now[s]) : fill(now[s], now.cols, T(0));
-      }
-    });
+    for (const State<T>& state : {h, c}) {
+      if (!state.now) continue;
+      const Matrix<const T> first = state.first.slice(sequences);
+      const Matrix<T> now = state.now.slice(sequences);
+      Elements<T>(1, now, first).each([=](Index row, auto at) {
+        at.store(now[row], first ? at.load(first[row]) : Vec<T>(0));
+      });
+    }
   };
+}
+
+// Calls body(range) on blocks of a step's rows that stay in the level-1 cache between its passes.
+template <class T, class Body>
+void for_blocks(Matrix<T> gates, Nanoseconds per_row, const Body& body) {
+  constexpr Index kBlockBytes = 4096;
+  const Index size = ceil_div(kBlockBytes / sizeof(T), std::max<Index>(1, gates.cols));
+  parallel_for(gates.rows, per_row, [&](Range rows) {
+    for (Index row = rows.begin; row < rows.end; row += size) {
+      body(Range{row, std::min(rows.end, row + size)});
+    }
+  });
 }
 
 template <class T>
@@ -37,22 +46,21 @@ void compute(const Recurrent<T>& job) {
   };
   const auto step = [&](const Weight<T>* input_weight, const Weight<T>& hidden_weight,
                         Range sequences, Range rows) {
-    for (Index row = rows.begin; input_weight && row < rows.end; ++row) {
-      for (const auto& written : {job.out, trace.previous, trace.inner})
-        prefetch_for_writing(row_of(written, row), job.h.now.cols);
+    if (input_weight) {
+      for (const auto& written : {job.out, trace.previous, trace.inner}) {
+        prefetch_for_writing(written.slice(rows));
+      }
+      from_inputs(*input_weight, rows);
     }
-    if (input_weight) from_inputs(*input_weight, rows);
     const Scratch<T> scratch(rows.size(), trace.gates.cols);
     const Matrix<T> hidden = scratch.matrix();
     hidden_weight.multiply(job.h.now.slice(sequences), hidden, job.bias_hh, false);
-    with_cell(layer.cell, [&](auto cell) {
-      parallel_each(rows.size(), schedule.per_cell(), [&](Index i) {
-        const Index s = sequences.begin + i, row = rows.begin + i;
-        step_forward<cell(), T>({job.h.now.cols, trace.gates[row], hidden[i], job.h.now[s],
-                                 row_of(job.c.now, s), job.out[row], row_of(trace.previous, row),
-                                 row_of(trace.inner, row)});
-      });
-    });
+    const Step<T> own{trace.gates.slice(rows),    hidden,
+                      job.h.now.slice(sequences), job.c.now.slice(sequences),
+                      job.out.slice(rows),        trace.previous.slice(rows),
+                      trace.inner.slice(rows)};
+    for_blocks(own.gates, schedule.per_cell(),
+               [&](Range block) { step_forward(layer.cell, own, block); });
   };
   schedule.for_steps(layer.weight_ih.transposed(), layer.weight_hh.transposed(), layer.reverse,
                      false, starter(job.h, job.c), step,
@@ -63,7 +71,7 @@ template <class T>
 void compute(const RecurrentBackward<T>& job) {
   const Layer<T>& layer = job.layer;
   const Trace<const T>& trace = job.trace;
-  constexpr Index kAhead = 2;
+
   const bool gru = layer.cell == Cell::gru;
   const Scratch<T> input_side(trace.gates.rows, trace.gates.cols);
   const Scratch<T> hidden_side(gru ? trace.gates.rows : 0, trace.gates.cols);
@@ -76,18 +84,16 @@ void compute(const RecurrentBackward<T>& job) {
   };
   const auto step = [&](const Weight<T>* input_weight, const Weight<T>& hidden_weight,
                         Range sequences, Range rows) {
-    with_cell(layer.cell, [&](auto cell) {
-      parallel_each(rows.size(), schedule.per_cell() / 2, [&](Index i) {
-        const Index s = sequences.begin + i, row = rows.begin + i;
-        if (i + kAhead < rows.size()) {  // the weights' gradients left these lines on other cores
-          prefetch_for_writing(grad_gates[row + kAhead], grad_gates.cols);
-          if (gru) prefetch_for_writing(grad_hidden[row + kAhead], grad_gates.cols);
-        }
-        step_backward<cell(), T>({job.grad_h.now.cols, trace.gates[row], trace.previous[row],
-                                  row_of(trace.inner, row), row_of(job.grad_out, row),
-                                  job.grad_h.now[s], row_of(job.grad_c.now, s), grad_gates[row],
-                                  grad_hidden[row]});
-      });
+    const StepBackward<T> own{trace.gates.slice(rows),         trace.previous.slice(rows),
+                              trace.inner.slice(rows),         job.grad_out.slice(rows),
+                              job.grad_h.now.slice(sequences), job.grad_c.now.slice(sequences),
+                              grad_gates.slice(rows),          grad_hidden.slice(rows)};
+    for_blocks(own.gates, schedule.per_cell() / 2, [&](Range block) {
+      // The weights' gradients left these lines on other cores.
+      const Range next{block.end, std::min(rows.size(), block.end + block.size())};
+      prefetch_for_writing(own.grad_gates.slice(next));
+      if (gru) prefetch_for_writing(own.grad_hidden.slice(next));
+      step_backward(layer.cell, own, block);
     });
     if (input_weight) to_inputs(*input_weight, rows);
     const bool first_step =
