@@ -40,11 +40,10 @@ std::pair<Array, Array> merge(Ids ids, Index rows, Index padding, Matrix<const T
         .fail(ids.size(), " ids in ", rows, " rows are past the limit, a product of 2^61");
   }
   const Scratch<std::uint64_t> keys(std::ssize(ids));
-  const Scratch<Index> distinct_before(ceil_div(std::ssize(ids), GroupIds::kChunk) + 1);
-  Index kept = 0;
-  const GroupIds groups{ids, rows, padding, keys.data(), &kept, distinct_before.data()};
+  const Scratch<Index> starts(std::ssize(ids) + 1);
+  Index distinct = 0;
+  const GroupIds groups{ids, rows, padding, keys.data(), starts.data(), &distinct};
   launch(groups);
-  const Index distinct = distinct_before.data()[ceil_div(kept, GroupIds::kChunk)];
   std::pair merged(Array::empty<Index>({distinct}), Array::empty<T>({distinct, grad.cols}));
   launch(MergeRows<T>{groups, grad, sources, weights, merged.first.template data<Index>(),
                       merged.second.template out<T>()});

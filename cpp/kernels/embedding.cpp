@@ -5,8 +5,6 @@
 namespace fastcls {
 namespace {
 
-constexpr Index kChunk = GroupIds::kChunk;
-
 // A row that takes part in a sum. A null row is left out.
 template <class T>
 struct Term {
@@ -83,6 +81,7 @@ FASTCLS_INLINE Vec<T> bag_maximum(Matrix<const T> table, const Bags& bags, Range
 
 template <class T>
 void compute(const Pool<T>& job) {
+  constexpr Index kChunk = 128;  // rows added in one chain
   const Index width = job.table.cols;
   const auto term = [table = job.table, ids = job.bags.ids.data(), padding = job.bags.padding,
                      weights = job.weights](Index i) {
@@ -140,14 +139,16 @@ void compute(const PoolBackward<T>& job) {
   });
 }
 
-// Threads take equal numbers of keys, so one frequent id does not leave them idle. An id's sum
-// starts in the chunk where the id does; later chunks leave theirs in `carries`, to be added after.
+// Threads take equal numbers of ids, as the optimizer's will, so the merged rows need not cross to
+// another core. To keep frequent ids from upsetting that balance, the chunks of keys that hold a
+// single id are added up first.
 template <class T>
 void compute(const MergeRows<T>& job) {
+  constexpr Index kChunk = 32;
   constexpr Index kAhead = 16;  // rows in flight, to hide a miss to memory
-  const Index kept = *job.groups.kept, width = job.grad.cols;
-  const Index chunks = ceil_div(kept, kChunk);
-  const Index* distinct_before = job.groups.distinct_before;
+  const Index* starts = job.groups.starts;
+  const Index distinct = job.rows.rows, kept = starts[distinct], width = job.grad.cols;
+  if (distinct == 0) return;
   const std::uint64_t* keys = job.groups.keys;
   const int shift = position_bits(job.groups.ids);
   const auto id_at = [=](Index i) { return static_cast<Index>(keys[i] >> shift); };
@@ -159,40 +160,40 @@ void compute(const MergeRows<T>& job) {
     const Index p = position(i);
     return Term<T>{grad[sources ? sources[p] : p], weights ? weights[p] : 1};
   };
-  const auto carries_on = [=](Index chunk) {
-    return chunk > 0 && chunk < chunks && id_at(chunk * kChunk) == id_at(chunk * kChunk - 1);
-  };
+  const Nanoseconds per_key = 3 + vectors_in<T>(width);
 
-  const Scratch<T> scratch(chunks, width);
-  const Matrix<T> carries = scratch.matrix();
-  parallel_each(chunks, kChunk * (3 + vectors_in<T>(width)), [&](Index chunk) {
-    const Range own = block_of(kept, kChunk, chunk);
-    std::array<Index, kChunk + 1> ends;  // of the runs of one id, found without a branch
-    Index runs = 0;
-    for (Index i = own.begin + 1; i < own.end; ++i) {
-      ends[runs] = i;
-      runs += id_at(i) != id_at(i - 1);
-    }
-    ends[runs++] = own.end;
-    Index row = distinct_before[chunk];
-    for (Index run = 0, begin = own.begin; run < runs; begin = ends[run++]) {
-      const bool carry = run == 0 && carries_on(chunk);
-      if (!carry) job.ids[row] = id_at(begin);
-      if (row + kAhead / 2 < distinct_before[chunk + 1])
-        prefetch_for_writing(job.rows[row + kAhead / 2], width);
-      sum_rows({begin, ends[run]}, width, term, T(1), carry ? carries[chunk] : job.rows[row++]);
-    }
+  const Scratch<Index> uniform(kept / kChunk);
+  Index count = 0;
+  for (Index chunk = 0; chunk < kept / kChunk; ++chunk) {
+    uniform.data()[count] = chunk;
+    count += id_at(chunk * kChunk) == id_at((chunk + 1) * kChunk - 1);
+  }
+  const Scratch<T> sums(count, width);
+  parallel_each(count, kChunk * per_key, [&](Index i) {
+    sum_rows(block_of(kept, kChunk, uniform.data()[i]), width, term, T(1), sums.matrix()[i]);
   });
 
-  parallel_each(chunks, 5 + vectors_in<T>(width), [&](Index chunk) {
-    const auto starts_an_id = [=](Index c) { return distinct_before[c + 1] > distinct_before[c]; };
-    if (!starts_an_id(chunk) || !carries_on(chunk + 1)) return;
-    Index end = chunk + 2;
-    while (!starts_an_id(end - 1) && carries_on(end)) ++end;
-    T* row = job.rows[distinct_before[chunk + 1] - 1];
-    T* carried = carries[chunk + 1];
-    if (end > chunk + 2) sum_columns<T>(carries.slice({chunk + 1, end}), carried);
-    for_vectors<T>(width, [=](auto at) { at.store(row, at.load(row) + at.load(carried)); });
+  const auto other_keys = static_cast<double>(kept - count * (kChunk - 1));
+  parallel_for(distinct, per_key * other_keys / static_cast<double>(distinct), [&](Range own) {
+    const Scratch<T> parts(3, width);
+    Index next = std::lower_bound(uniform.data(), uniform.data() + count,
+                                  ceil_div(starts[own.begin], kChunk)) -
+                 uniform.data();
+    for (Index row = own.begin; row < own.end; ++row) {
+      const Range run{starts[row], starts[row + 1]};
+      const Range chunks{ceil_div(run.begin, kChunk), run.end / kChunk};
+      job.ids[row] = id_at(run.begin);
+      if (row + kAhead / 2 < own.end) prefetch_for_writing(job.rows[row + kAhead / 2], width);
+      if (chunks.size() <= 0) {
+        sum_rows(run, width, term, T(1), job.rows[row]);
+        continue;
+      }
+      sum_rows({run.begin, chunks.begin * kChunk}, width, term, T(1), parts.matrix()[0]);
+      sum_columns<T>(sums.matrix().slice({next, next + chunks.size()}), parts.matrix()[1]);
+      sum_rows({chunks.end * kChunk, run.end}, width, term, T(1), parts.matrix()[2]);
+      sum_columns<T>(parts.matrix(), job.rows[row]);
+      next += chunks.size();
+    }
   });
 }
 

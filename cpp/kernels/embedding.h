@@ -33,14 +33,13 @@ struct Pool {
 // The positions of `ids` grouped by id, in order, less those of `padding`. A key is an id above
 // position_bits(ids) bits of position. Ids are below `rows`.
 struct GroupIds {
-  static constexpr Index kChunk = 128;  // keys whose rows are added in one chain
-
   Ids ids;
   Index rows, padding;
   std::uint64_t* keys;  // one per id; padding sorts last
-  Index* kept;          // how many keys are not padding
-  // For each chunk of keys, and for the end, how many distinct ids begin before it.
-  Index* distinct_before;
+  // The keys of distinct id i are from starts[i] up to starts[i + 1]. It has room for one per id
+  // and one more.
+  Index* starts;
+  Index* distinct;
 };
 
 constexpr int position_bits(Ids ids) { return std::bit_width(ids.size()); }

@@ -8,12 +8,15 @@ namespace {
 
 using Key = std::uint64_t;
 
+// With fewer, a thread does not pay for its start and for fetching them from another core.
+constexpr Index kFewestKeys = 8192;
+
 // Moves the keys key_at(i) to `to`, in the order of the `bits` bits above `shift`.
 template <class KeyAt>
 void radix_pass(Index n, KeyAt key_at, int shift, int bits, Key* to) {
   const Index digits = Index{1} << bits;
-  // With fewer keys each, threads would write to the same cache lines, or not pay for their start.
-  const Index fewest_keys = std::max<Index>(16 * digits, 8192);
+  // With fewer keys to a digit, threads would write to the same cache lines.
+  const Index fewest_keys = std::max<Index>(16 * digits, kFewestKeys);
   const int tasks = plan_tasks(1.5 * static_cast<double>(n), n / fewest_keys);
   const Scratch<Index> scratch(tasks, digits);
   const Matrix<Index> next = scratch.matrix();
@@ -34,6 +37,31 @@ void radix_pass(Index n, KeyAt key_at, int shift, int bits, Key* to) {
     for (int task = 0; task < tasks; ++task) start += std::exchange(next[task][digit], start);
   }
   for_keys([to](Key key, Index& slot) { to[slot++] = key; });
+}
+
+// Lists where each id's keys start, and returns how many ids there are.
+Index find_starts(std::span<const Key> keys, int shift, Index* starts) {
+  const Index n = std::ssize(keys);
+  if (n == 0) return 0;
+  const auto is_start = [=](Index i) { return keys[i] >> shift != keys[i - 1] >> shift; };
+  const int tasks = plan_tasks(0.3 * static_cast<double>(n), n / kFewestKeys);
+  const Scratch<Index> scratch(tasks + 1);
+  Index* before = scratch.data();
+  starts[0] = 0;
+  before[0] = 1;
+  run_tasks(tasks, [&](int task) {
+    const Range own = share_of(n - 1, tasks, task);
+    Index count = 0;
+    for (Index i = own.begin + 1; i <= own.end; ++i) count += is_start(i);
+    before[task + 1] = count;
+  });
+  std::partial_sum(before, before + tasks + 1, before);
+  run_tasks(tasks, [&](int task) {  // with no branch on the keys, which could not be foreseen
+    Index i = share_of(n - 1, tasks, task).begin + 1;
+    for (Index id = before[task], end = before[task + 1]; id < end; id += is_start(i++))
+      starts[id] = i;
+  });
+  return before[tasks];
 }
 
 void compute(const GroupIds& job) {
@@ -58,19 +86,8 @@ void compute(const GroupIds& job) {
 
   const Key* keys = job.keys;
   const Index kept = std::lower_bound(keys, keys + n, static_cast<Key>(job.rows) << shift) - keys;
-  const Index chunks = ceil_div(kept, GroupIds::kChunk);
-  Index* before = job.distinct_before;
-  before[0] = 0;
-  parallel_each(chunks, 0.2 * GroupIds::kChunk, [&](Index chunk) {
-    const Range own = block_of(kept, GroupIds::kChunk, chunk);
-    Index distinct = chunk == 0 ? 1 : 0;
-    for (Index i = std::max<Index>(1, own.begin); i < own.end; ++i) {
-      distinct += keys[i] >> shift != keys[i - 1] >> shift;
-    }
-    before[chunk + 1] = distinct;
-  });
-  std::partial_sum(before, before + chunks + 1, before);
-  *job.kept = kept;
+  *job.distinct = find_starts({keys, static_cast<std::size_t>(kept)}, shift, job.starts);
+  job.starts[*job.distinct] = kept;
 }
 
 }  // namespace
