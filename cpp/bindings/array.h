@@ -129,6 +129,14 @@ class Array {
     if (cols() < 8) dense<T>();
     return matrix<T>();
   }
+  // The first matrix of a 2-D or 3-D array, and the step to the next.
+  template <class T>
+  std::pair<Strided<T>, Index> stack() {
+    convert(kTypeNumber<T>, false);
+    const auto step = [&](int axis) { return byte_stride(axis) / static_cast<Index>(sizeof(T)); };
+    const int row = ndim() - 2;
+    return {{data<T>(), dim(row), cols(), step(row), step(row + 1)}, step(0)};
+  }
   // For a reduction along an axis: one row per line along it, and the size of the axes after it.
   // Unless that is 1, the rows are dense and interleaved, as `for_strips` describes.
   Index inner(int axis) const {

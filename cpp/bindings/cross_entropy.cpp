@@ -54,13 +54,20 @@ std::pair<Array, MaybeArray> cross_entropy(Array logits, Array target, MaybeArra
     LossResult<T> result =
         result_for(parse_reduction(check, reduction), shape, targets, logits.rows());
     MaybeArray grad = Array::empty_if<T>(needs[0], shape);
-    launch(CrossEntropy<T>{.logits = logits.matrix<T>(),
-                           .targets = targets,
-                           .total = result.total(),
-                           .losses = result.terms().data,
-                           .grad = out<T>(grad),
-                           .scale = result.scale(),
-                           .normalized = normalized});
+    const CrossEntropy<T> loss{.logits = normalized ? Matrix<const T>{} : logits.matrix<T>(),
+                               .targets = targets,
+                               .total = result.total(),
+                               .losses = result.terms().data,
+                               .grad = out<T>(grad),
+                               .scale = result.scale()};
+    if (!normalized) {
+      launch(loss);
+    } else if (logits.ndim() == 3) {
+      const auto [first, step] = logits.stack<T>();
+      launch(NegativeLogLikelihood<T>{first, logits.dim(0), step, loss});
+    } else {
+      launch(NegativeLogLikelihood<T>{logits.strided<T>(), 1, 0, loss});
+    }
     return std::pair(result.finish(), std::move(grad));
   });
 }

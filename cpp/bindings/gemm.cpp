@@ -14,17 +14,12 @@ Array matmul(Array a, Array b) {
     check.fail("shapes ", a.shape(), " and ", b.shape(), " cannot be multiplied");
   }
   return check.floating("input", a, [&]<class T>(T) {
-    constexpr Index kBytes = sizeof(T);
-    const auto first = [&](Array& x) {
-      x.convert(kTypeNumber<T>, false);
-      return Strided<T>(x.data<T>(), x.dim(row), x.cols(), x.byte_stride(row) / kBytes,
-                        x.byte_stride(row + 1) / kBytes);
-    };
+    const auto [first_a, a_step] = a.stack<T>();
+    const auto [first_b, b_step] = b.stack<T>();
     Array c = Array::empty<T>(a.shape().leading().plus(b.cols()));
-    const Gemm<T> product{first(a), first(b), c.out<T>().slice({0, a.dim(row)})};
+    const Gemm<T> product{first_a, first_b, c.out<T>().slice({0, a.dim(row)})};
     const Index count = ndim == 3 ? a.dim(0) : 1;
-    if (c.size() > 0)
-      launch(BatchedGemm<T>{product, count, a.byte_stride(0) / kBytes, b.byte_stride(0) / kBytes});
+    if (c.size() > 0) launch(BatchedGemm<T>{product, count, a_step, b_step});
     return c;
   });
 }

@@ -52,10 +52,10 @@ struct LongRow {
 
   FASTCLS_INLINE Vec<T> first_column(const T* x) const { return Vec<T>(*x); }
 
-  // Values per row: from an array, to an array, and added up.
+  // Values per row: from an array, to an array, and with zeros in the lanes of no row.
   FASTCLS_INLINE Vec<T> per_row(const T* values) const { return Vec<T>(values[rows.begin]); }
   FASTCLS_INLINE void store_rows(T* to, Vec<T> values) const { to[rows.begin] = values.first(); }
-  FASTCLS_INLINE double sum_rows(Vec<T> values) const { return values.first(); }
+  FASTCLS_INLINE Vec<T> once_per_row(Vec<T> values) const { return Partial<T>{0, 1}.keep(values); }
 
   // One column in each row, or none in a row whose label is `skip`.
   struct Choice {
@@ -66,12 +66,14 @@ struct LongRow {
     const bool skipped = labels[rows.begin] == skip;
     return {skipped ? 0 : labels[rows.begin], xsimd::batch_bool<T>(skipped)};
   }
-  // term(at) in the chosen columns, and writing to them. A skipped row gives or takes any column.
+  // term(at) in the chosen columns. A skipped row gives any column.
   FASTCLS_INLINE Vec<T> pick(Choice choice, auto term) const {
     return Vec<T>(term(Partial<T>{choice.column, 1}).first());
   }
-  FASTCLS_INLINE void place(Choice choice, T* to, Vec<T> values) const {
-    to[choice.column] = values.first();
+  // Writes `chosen` to the chosen columns, and term(at) to the others.
+  FASTCLS_INLINE void write(T* to, Choice choice, Vec<T> chosen, auto term) const {
+    each([=](auto at) { at.store(to, term(at)); });
+    to[choice.column] = chosen.first();
   }
 };
 
@@ -119,7 +121,7 @@ struct ShortRows {
 
   FASTCLS_INLINE Vec<T> per_row(const T* values) const { return present().load(values); }
   FASTCLS_INLINE void store_rows(T* to, Vec<T> values) const { present().store(to, values); }
-  FASTCLS_INLINE double sum_rows(Vec<T> values) const { return reduce_add(present().keep(values)); }
+  FASTCLS_INLINE Vec<T> once_per_row(Vec<T> values) const { return present().keep(values); }
 
   struct Choice {
     Vec<T> column;
@@ -143,9 +145,9 @@ struct ShortRows {
     each([&](auto at) { picked = select(column(at) == choice.column, term(at), picked); });
     return picked;
   }
-  FASTCLS_INLINE void place(Choice choice, T* to, Vec<T> values) const {
+  FASTCLS_INLINE void write(T* to, Choice choice, Vec<T> chosen, auto term) const {
     each([=, strip = *this](auto at) {
-      at.store(to, select(strip.column(at) == choice.column, values, at.load(to)));
+      at.store(to, select(strip.column(at) == choice.column, chosen, term(at)));
     });
   }
 
@@ -215,7 +217,7 @@ FASTCLS_INLINE auto values_of(const T* input) {
 template <class Strip>
 using BufferOf = typename Strip::Buffer;
 
-// Calls body(strip) for strips that cover the rows, and returns the sum of the doubles it returns.
+// Calls body(strip) for strips that cover the rows, and adds up the value per row that it returns.
 template <class T, class Body>
 double sum_strips(Index rows, Index cols, Nanoseconds per_vector, const Body& body) {
   constexpr Index kBlock = 2048;  // elements whose sum is one term
@@ -228,11 +230,12 @@ double sum_strips(Index rows, Index cols, Nanoseconds per_vector, const Body& bo
         static_cast<double>(strips) * (kPerStrip + per_vector * vectors_in<T>(strip_size));
     return parallel_sum(ceil_div(rows, block_rows), cost, [&](Index i) __attribute__((flatten)) {
       const Range block = block_of(rows, block_rows, i);
-      double total = 0;
+      Vec<T> total(0);
       for (Index row = block.begin; row < block.end; row += Strip::kRows) {
-        total += body(Strip{{row, std::min(block.end, row + Strip::kRows)}, cols});
+        const Strip strip{{row, std::min(block.end, row + Strip::kRows)}, cols};
+        total += strip.once_per_row(body(strip));
       }
-      return total;
+      return reduce_add(total);
     });
   };
   return cols <= kShortRow && rows >= kFewestShortRows ? cover(std::type_identity<ShortRows<T>>{})
@@ -243,7 +246,7 @@ template <class T, class Body>
 void for_strips(Index rows, Index cols, Nanoseconds per_vector, const Body& body) {
   sum_strips<T>(rows, cols, per_vector, [&](auto strip) {
     body(strip);
-    return 0.0;
+    return Vec<T>(0);
   });
 }
 

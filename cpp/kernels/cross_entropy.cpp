@@ -46,7 +46,7 @@ void compute(const TargetWeight<T>& job) {
 //   loss = sum of q (log_sum + most - x),   grad = Q p - q.
 // q has a part on the label and a part spread over all classes; either can be absent.
 template <class T, class Strip>
-FASTCLS_INLINE double strip_loss(const CrossEntropy<T>& job, Strip strip) {
+FASTCLS_INLINE Vec<T> strip_loss(const CrossEntropy<T>& job, Strip strip) {
   using V = Vec<T>;
 
   const Index* labels = job.targets.labels;
@@ -85,7 +85,7 @@ FASTCLS_INLINE double strip_loss(const CrossEntropy<T>& job, Strip strip) {
   const V rest = sum_exps_but_one(strip, x, most, grad, job.logits.stride);
   loss = select(label.skipped, V(0), fma(q_total, log1p_nonnegative(rest), loss));
   if (job.losses) strip.store_rows(job.losses, loss);
-  if (!grad) return strip.sum_rows(loss);
+  if (!grad) return loss;
 
   V scale = job.row_scale ? strip.per_row(job.row_scale) * job.scale : V(job.scale);
   const auto silent = label.skipped || scale == T(0);
@@ -94,49 +94,56 @@ FASTCLS_INLINE double strip_loss(const CrossEntropy<T>& job, Strip strip) {
   const auto gradient = [=](V e, V q) {
     return select(silent, V(0), scale * fnma(q, rest, fms(q_total, e, q)));
   };
-  const V at_label =
-      labels ? gradient(exp_nonpositive(x_label - most), weight * (sharp + uniform)) : V(0);
+  const auto write = [=](auto term) {
+    if (!labels) return strip.each([=](auto at) { at.store(grad, term(at)); });
+    strip.write(grad, label, gradient(exp_nonpositive(x_label - most), weight * (sharp + uniform)),
+                term);
+  };
   if (spread) {
-    strip.each([=](auto at) { at.store(grad, gradient(at.load(grad), q_spread(at))); });
+    write([=](auto at) { return gradient(at.load(grad), q_spread(at)); });
   } else {
     const V factor = scale * q_total;
-    strip.each([=](auto at) { at.store(grad, select(silent, V(0), factor * at.load(grad))); });
+    write([=](auto at) { return select(silent, V(0), factor * at.load(grad)); });
   }
-  if (labels) strip.place(label, grad, at_label);
   strip.commit(job.grad, buffer);
-  return strip.sum_rows(loss);
+  return loss;
 }
 
 template <class T>
-double negative_log_likelihood(const CrossEntropy<T>& job) {
-  const Index rows = job.logits.rows, classes = job.logits.cols;
+void compute(const CrossEntropy<T>& job) {
+  *job.total += sum_strips<T>(job.logits.rows, job.logits.cols, 3.5,
+                              [&](auto strip) { return strip_loss(job, strip); });
+}
+
+template <class T>
+void compute(const NegativeLogLikelihood<T>& whole) {
+  const Index rows = whole.count * whole.first.rows, classes = whole.first.cols;
   const Index block_rows = ceil_div(4096, classes);
-  const Nanoseconds cost = static_cast<double>(block_rows) * (1 + vectors_in<T>(job.grad.cols));
-  return parallel_sum(ceil_div(rows, block_rows), cost, [&](Index i) {
+  const Nanoseconds cost =
+      static_cast<double>(block_rows) * (1 + vectors_in<T>(whole.loss.grad.cols));
+  *whole.loss.total += parallel_sum(ceil_div(rows, block_rows), cost, [&](Index i) {
+    const CrossEntropy<T> job = whole.loss;
     const Range block = block_of(rows, block_rows, i);
     if (job.grad) fill(job.grad[block.begin], block.size() * classes, T(0));
+    Index matrix = block.begin / whole.first.rows, within = block.begin % whole.first.rows;
     double total = 0;
     for (Index row = block.begin; row < block.end; ++row) {
       const Index label = job.targets.labels[row];
       T loss = 0;
       if (label != job.targets.ignore_index) {
-        const T weight = label_weight(job.targets, row), log_p = job.logits[row][label];
+        const T weight = label_weight(job.targets, row);
+        const T log_p = whole.first.at(within, label)[matrix * whole.step];
         if (weight != 0 || std::isnan(log_p)) loss = -weight * log_p;
-        if (job.grad)
-          job.grad[row][label] = -weight * job.scale * (job.row_scale ? job.row_scale[row] : 1);
+        if (job.grad) job.grad[row][label] = -weight * job.scale;
       }
       total += loss;
       if (job.losses) job.losses[row] = loss;
+      if (++within < whole.first.rows) continue;
+      within = 0;
+      ++matrix;
     }
     return total;
   });
-}
-
-template <class T>
-void compute(const CrossEntropy<T>& job) {
-  *job.total += job.normalized ? negative_log_likelihood(job)
-                               : sum_strips<T>(job.logits.rows, job.logits.cols, 3.5,
-                                               [&](auto strip) { return strip_loss(job, strip); });
 }
 
 template <class T>
@@ -187,6 +194,7 @@ void compute(const LinearCrossEntropy<T>& job) {
 
 FASTCLS_FLOAT_KERNEL(TargetWeight)
 FASTCLS_FLOAT_KERNEL(CrossEntropy)
+FASTCLS_FLOAT_KERNEL(NegativeLogLikelihood)
 FASTCLS_FLOAT_KERNEL(LinearCrossEntropy)
 
 }  // namespace fastcls

@@ -40,7 +40,15 @@ struct CrossEntropy {
   Matrix<T> grad = {};
   T scale = 1;
   const T* row_scale = nullptr;
-  bool normalized = false;  // the logits are log-probabilities already: this is NLL, on labels
+};
+
+// The same for log-probabilities and labels. It reads one element of each row, so the rows stay
+// where they are: in `count` matrices like `first`, each a step further on. `loss` has no logits.
+template <class T>
+struct NegativeLogLikelihood {
+  Strided<T> first;
+  Index count, step;
+  CrossEntropy<T> loss;
 };
 
 // The same for logits x (N, D) weight' (D, C) + bias (C), which exist only a slab of rows at a
