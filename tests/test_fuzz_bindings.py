@@ -55,13 +55,14 @@ class Arguments:
     def reduction(self):
         return self.pick(["mean", "sum", "none"])
 
-    def activate(self):
+    def activate_in_place(self):
         return self.batch(), self.pick(["sigmoid", "relu", "elu", "gelu", "softplus"]), 1.0, 2.0
 
-    activate_in_place = activate
+    def activate(self):
+        return *self.activate_in_place(), (True,)
 
     def activate_backward(self):
-        x, *rest = self.activate()
+        x, *rest = self.activate_in_place()
         return x.copy(), x, *rest
 
     def allocate(self):

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import fastcls as torch
 from fastcls import nn
@@ -102,13 +104,24 @@ def test_zero_times_infinity_elsewhere():
     assert F.nll_loss([[0.0, -INF]], [1], weight=[1.0, 0.0], reduction="sum").item() == 0
 
 
-@pytest.mark.parametrize("function", [F.silu, F.gelu, lambda x: F.gelu(x, "tanh"), F.softplus])
+@pytest.mark.parametrize(
+    "function", [F.silu, F.gelu, lambda x: F.gelu(x, "tanh"), F.softplus, F.mish, F.hardswish]
+)
 def test_gated_activations_have_limits(function):
     x = leaf([-INF, INF, -1e30, 1e30])
     y = function(x)
     y.backward(torch.ones(4))
     assert y.tolist() == [0, INF, 0, np.float32(1e30)]
     assert x.grad.tolist() == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize(("dtype", "reach"), [(np.float32, 12), (np.float64, 37)])
+def test_gelu_keeps_its_digits_far_into_the_tail(dtype, reach):
+    x = np.linspace(-reach, reach, 2001, dtype=dtype)
+    expected = np.array([v * math.erfc(-v / math.sqrt(2)) / 2 for v in x.tolist()])
+    # Rounding x * x, or x over the root of 2, moves the result by that many units.
+    allowed = np.finfo(dtype).eps * (4 + 2 * x * x) * abs(expected)
+    assert (abs(F.gelu(torch.from_numpy(x)).numpy() - expected) <= allowed).all()
 
 
 @both_layouts
@@ -178,6 +191,8 @@ def test_large_logits(width):
             F.softplus,
             F.hardtanh,
             F.hardsigmoid,
+            F.hardswish,
+            F.mish,
         ],
         *[torch.sigmoid, torch.tanh, torch.sign, torch.max, torch.min, torch.norm],
         lambda x: torch.heaviside(x, torch.tensor(0.5)),
@@ -290,3 +305,19 @@ def test_the_norm_of_huge_gradients_is_finite():
     x.grad = torch.tensor([3e30, 4e30])
     assert nn.utils.clip_grad_norm_(x, 1.0).item() == pytest.approx(5e30)
     assert x.grad.tolist() == pytest.approx([0.6, 0.8])
+
+
+@given(
+    st.lists(st.integers(0, 100), min_size=1, max_size=12),
+    st.integers(1, 20),
+    st.randoms(use_true_random=True),
+)
+def test_merged_rows_for_any_mix_of_rare_and_frequent_ids(counts, width, random):
+    ids = np.repeat(np.arange(len(counts)), counts)
+    random.shuffle(ids)
+    grad = np.arange(len(ids) * width, dtype=np.float32).reshape(-1, width) % 97  # sums are exact
+    table = torch.zeros(len(counts), width, requires_grad=True)
+    F.embedding(torch.from_numpy(ids), table, padding_idx=0).backward(grad)
+    expected = np.zeros(table.shape, np.float32)
+    np.add.at(expected, ids, grad * (ids != 0)[:, None])
+    assert np.array_equal(table.grad.numpy(), expected)

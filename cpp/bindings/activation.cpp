@@ -4,28 +4,30 @@ namespace fastcls {
 
 Activation parse_activation(const Check& check, std::string_view name, double a, double b) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"identity", "sigmoid", "tanh", "relu", "leaky_relu", "elu", "gelu", "gelu_tanh", "silu",
-       "softplus", "hardtanh", "hardsigmoid"});
+      {"identity", "sigmoid", "tanh", "relu", "leaky_relu", "elu", "softplus", "hardtanh",
+       "hardsigmoid", "hardswish", "gelu", "gelu_tanh", "silu", "mish"});
   return {check.choice<Activation::Kind>("the activation", name, kNames), a, b};
 }
 
 namespace {
 
-// Returns the output, and whichever of input and output the backward pass needs.
-std::pair<Array, Array> activate(Array x, Name name, double a, double b) {
+// Returns the output, and what the backward pass will need, if there is to be one.
+std::pair<Array, Array> activate(Array x, Name name, double a, double b, Needs needs) {
   const Check check(name);
   const Activation activation = parse_activation(check, name, a, b);
   return check.floating("input", x, [&]<class T>(T) {
     const Array y = Array::empty<T>(x.shape());
-    launch(Activate<T>{activation, x.elements<T>(), y.out<T>()});
-    return std::pair(y, activation.slope_from_output() ? y : x);
+    const MaybeArray slope = Array::empty_if<T>(activation.keeps_slope() && needs[0], x.shape());
+    launch(Activate<T>{activation, x.elements<T>(), y.out<T>(), out<T>(slope)});
+    return std::pair(y, slope.value_or(activation.slope_from_output() ? y : x));
   });
 }
 
 void activate_in_place(Array x, Name name, double a, double b) {
   const Check check(name);
   check.writable("the tensor", x);
-  if (!PyArray_ISCARRAY(x.get())) return x.assign(activate(x, name, a, b).first);
+  if (!PyArray_ISCARRAY(x.get()))
+    return x.assign(activate(x, name, a, b, Needs(py::tuple())).first);
   const Activation activation = parse_activation(check, name, a, b);
   check.floating("input", x,
                  [&]<class T>(T) { launch(Activate<T>{activation, x.out<T>(), x.out<T>()}); });
@@ -44,7 +46,7 @@ Array activate_backward(Array grad, Array saved, Name name, double a, double b) 
 }
 
 const Bindings bindings([](py::module_& m) {
-  m.def("activate", &activate, "x"_a, "name"_a, "a"_a, "b"_a);
+  m.def("activate", &activate, "x"_a, "name"_a, "a"_a, "b"_a, "needs"_a);
   m.def("activate_in_place", &activate_in_place, "x"_a, "name"_a, "a"_a, "b"_a);
   m.def("activate_backward", &activate_backward, "grad"_a, "saved"_a, "name"_a, "a"_a, "b"_a);
 });

@@ -126,6 +126,43 @@ FASTCLS_INLINE Vec<T> hyperbolic_tangent(Vec<T> x) {
   return copysign(u / (u + T(2)), x);
 }
 
+// The standard normal distribution's density and its integral, from one exponential.
+template <class T>
+struct Normal {
+  Vec<T> x, bell;
+
+  FASTCLS_INLINE explicit Normal(Vec<T> x) : x(x), bell(exp_nonpositive(x * x * T(-0.5))) {}
+
+  FASTCLS_INLINE Vec<T> density() const {
+    return bell * (std::numbers::inv_sqrtpi_v<T> / std::numbers::sqrt2_v<T>);
+  }
+  // The tail beyond |x| is bell / (|x| + 4) times a smooth function of (|x| - 4) / (|x| + 4).
+  FASTCLS_INLINE Vec<T> below() const {
+    const Vec<T> inverse = T(1) / (abs(x) + T(4));
+    const Vec<T> smooth = polynomial<sizeof(T) == 4 ? kFloat.size() : kDouble.size()>(
+        fnma(Vec<T>(8), inverse, Vec<T>(1)),
+        [](int k) { return sizeof(T) == 4 ? kFloat.at(k) : kDouble.at(k); });
+    const Vec<T> tail = bell * inverse * smooth;
+    return select(x < T(0), tail, T(1) - tail);
+  }
+
+ private:
+  // That function as mpmath.chebyfit gives it for |x| up to 13.3 and 38, where the bell underflows.
+  static constexpr std::array kFloat{
+      0.7552851486754437,     -0.6078971766982542,   0.3871356964086041,
+      -0.1865095598450673,    0.06042646540006865,   -0.007603281403919748,
+      -0.0036567185625536428, 0.0016614587371285487, 0.00046082339527055025};
+  static constexpr std::array kDouble{
+      0.7552851304157515,      -0.6078966419718911,    0.38713740074220454,
+      -0.18652185795976048,    0.060396574891379125,   -0.007540188963465008,
+      -0.003479692374641556,   0.001630818410018451,   0.00013334436734421804,
+      -0.00023109455264228926, -1.90844860964609e-06,  3.514283891422958e-05,
+      7.167537523550296e-07,   -5.914620948969679e-06, -6.28104335436688e-07,
+      1.0111968332067137e-06,  2.6598898626107206e-07, -1.4361571269879524e-07,
+      -7.594009208185775e-08,  7.206397894804019e-09,  1.1935286353189915e-08,
+      2.2592824649758354e-09};
+};
+
 template <class T>
 FASTCLS_INLINE Vec<T> relu(Vec<T> x) {
   return max(x, Vec<T>(0));

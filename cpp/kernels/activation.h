@@ -15,30 +15,34 @@ struct Activation {
     relu,
     leaky_relu,  // a: slope below zero
     elu,         // a: alpha, b: scale
+    softplus,    // a: beta, b: threshold
+    hardtanh,    // a: lowest, b: highest
+    hardsigmoid,
+    hardswish,
     gelu,
     gelu_tanh,
     silu,
-    softplus,  // a: beta, b: threshold
-    hardtanh,  // a: lowest, b: highest
-    hardsigmoid,
+    mish,
   };
 
   Kind kind = identity;
   double a = 0, b = 0;
 
-  // Whether the slope is computed from the output. The others need the input.
+  // What the backward pass reads: the output, the input or, where finding it would repeat most of
+  // the forward pass, the slope itself.
   bool slope_from_output() const { return kind <= relu; }
+  bool keeps_slope() const { return kind >= gelu; }
 };
 
-// y = f(x)
+// y = f(x) and, if it is wanted and the activation keeps it, slope = f'(x).
 template <class T>
 struct Activate {
   Activation activation;
   Matrix<const T> x;
-  Matrix<T> y;
+  Matrix<T> y, slope = {};
 };
 
-// grad_x = grad_y * f', where `saved` is x or y as Activation::slope_from_output says.
+// grad_x = grad_y * f', where `saved` is y, x or the slope, as the activation says.
 template <class T>
 struct ActivateBackward {
   Activation activation;

@@ -105,12 +105,6 @@ TileFunction tile_function(Formula formula) {
     case Formula::rsqrt: return of(kCostly, [](V a) { return T(1) / sqrt(a); });
     case Formula::reciprocal: return of(kCheap, [](V a) { return T(1) / a; });
     case Formula::cube: return of(kCheap, [](V a) { return a * a * a; });
-    case Formula::hardswish:
-      return of(kCheap, [](V a) { return weighted(min(relu(a + T(3)), V(6)) / T(6), a); });
-    case Formula::hardswish_slope:
-      return of(kCheap, [](V a) {
-        return select(a <= T(-3), V(0), select(a >= T(3), V(1), a / T(3) + T(0.5)));
-      });
     case Formula::add_scaled: return of(kCheap, [](V a, V b, V c) { return fma(b, c, a); });
     case Formula::lerp:  // from the nearer end, so that both are exact
       return of(kCheap, [](V a, V b, V c) {

@@ -32,8 +32,6 @@ enum class Formula : std::uint8_t {
   rsqrt,
   reciprocal,
   cube,
-  hardswish,
-  hardswish_slope,
   add_scaled,  // a + b * c
   lerp,        // from a to b by the share c
   clamp,

@@ -104,6 +104,7 @@ def activate(
     name: str,
     a: typing.SupportsFloat | typing.SupportsIndex,
     b: typing.SupportsFloat | typing.SupportsIndex,
+    needs: collections.abc.Sequence[typing.Any],
 ) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]]: ...
 def activate_backward(
     grad: numpy.typing.NDArray[typing.Any],

@@ -5,7 +5,7 @@ from fastcls.ops.op import Array, Grads, Needs, Op, Saved
 
 
 def _forward(needs: Needs, x: Array, name: str, a: float, b: float) -> tuple[Array, Saved]:
-    y, kept = _core.activate(x, name, a, b)
+    y, kept = _core.activate(x, name, a, b, needs)
     return y, (kept, name, a, b)
 
 

@@ -228,7 +228,6 @@ sqrt = _rule("sqrt", "sqrt", lambda y: 0.5 / y, from_output=True)
 reciprocal = _rule("reciprocal", "reciprocal", lambda y: -y * y, from_output=True)
 rsqrt = _rule("rsqrt", "rsqrt", lambda y: -0.5 * evaluate("cube", y), from_output=True)
 cube = _rule("pow", "cube", lambda x: 3 * evaluate("multiply", x, x))
-hardswish = _rule("hardswish", "hardswish", partial(evaluate, "hardswish_slope"))
 logit = _rule(
     "logit",
     lambda p: evaluate("log", evaluate("divide", p, _complement(p))),

@@ -10,7 +10,7 @@ from fastcls.tensors import Tensor, elementwise, updates
 from fastcls.tensors.aliasing import overwrite
 from fastcls.tensors.creation import as_tensor
 from fastcls.tensors.generator import default_generator
-from fastcls.tensors.promotion import apply_promoted, as_float
+from fastcls.tensors.promotion import apply_promoted
 from fastcls.tensors.record import apply, to_tensor
 
 
@@ -81,15 +81,12 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * hardsigmoid(x)`"""
-    result = apply(elementwise_ops.hardswish, (as_float(input),))
-    return overwrite("hardswish", input, result) if inplace else result
+    return _activate("hardswish", input, inplace)
 
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * tanh(softplus(x))`"""
-    x = input.clone() if inplace else to_tensor(input)  # backward needs the values from before
-    result = x * softplus(x).tanh()
-    return overwrite("mish", input, result) if inplace else result
+    return _activate("mish", input, inplace)
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
