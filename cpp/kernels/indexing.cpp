@@ -139,7 +139,7 @@ void compute(const FindTrue& job) {
       const std::uint8_t* mask = job.mask.data() + own.begin;
       for (Index i = 0, kept = 0; i < own.size(); kept += mask[i++] != 0) offsets[kept] = i;
 
-      std::array<Index, Walk::kMostAxes> at;
+      std::array<Index, Walk::kMostAxes> at{};
       Range line;  // the positions that share the coordinates in `at`
       Index* out = job.out + rows.begin * ndim;
       for (Index i = 0; i < rows.size(); ++i, out += ndim) {

@@ -27,6 +27,11 @@ def _complement(p: Array) -> Array:
     return evaluate("subtract", memory.ONE[p.dtype], p)
 
 
+def _scaled(own: Array, factor: float) -> Array:
+    """Multiply in place an array that nothing else holds."""
+    return _core.update("multiply", own, np.array(factor, own.dtype))
+
+
 def _negated(x: Array) -> Array:
     return evaluate("multiply", x, np.array(-1, x.dtype))
 
@@ -190,7 +195,13 @@ addcmul = _rule(
 addcdiv = _rule(
     "addcdiv", "addcdiv", lambda *_: 1, lambda a, b, c, d: d / c, lambda a, b, c, d: -d * b / c / c
 )
-lerp = _rule("lerp", "lerp", lambda a, b, c: 1 - c, lambda a, b, c: c, lambda a, b, c: b - a)
+lerp = _rule(
+    "lerp",
+    "lerp",
+    lambda a, b, c: _complement(c),
+    lambda a, b, c: c,
+    lambda a, b, c: evaluate("subtract", b, a),
+)
 prelu = _rule(
     "prelu",
     "prelu",
@@ -225,9 +236,11 @@ absolute = _rule("abs", "absolute", partial(evaluate, "sign"))
 exp = _rule("exp", "exp", lambda y: y, from_output=True)
 expm1 = _rule("expm1", "expm1", lambda y: y + 1, from_output=True)
 sqrt = _rule("sqrt", "sqrt", lambda y: 0.5 / y, from_output=True)
-reciprocal = _rule("reciprocal", "reciprocal", lambda y: -y * y, from_output=True)
-rsqrt = _rule("rsqrt", "rsqrt", lambda y: -0.5 * evaluate("cube", y), from_output=True)
-cube = _rule("pow", "cube", lambda x: 3 * evaluate("multiply", x, x))
+reciprocal = _rule(
+    "reciprocal", "reciprocal", lambda y: _scaled(evaluate("multiply", y, y), -1), from_output=True
+)
+rsqrt = _rule("rsqrt", "rsqrt", lambda y: _scaled(evaluate("cube", y), -0.5), from_output=True)
+cube = _rule("pow", "cube", lambda x: _scaled(evaluate("multiply", x, x), 3))
 logit = _rule(
     "logit",
     lambda p: evaluate("log", evaluate("divide", p, _complement(p))),
