@@ -4,6 +4,7 @@
 
 #include "core/kernel.h"
 #include "kernels/gemm.h"
+#include "kernels/linear.h"
 #include "kernels/random.h"
 
 namespace fastcls {
@@ -71,11 +72,16 @@ void compute(const GroupedLinearBackward& job) {
       pass_back(job.y.columns(outputs), grad, scale, before_relu.matrix());
       grad = before_relu.matrix();
     }
-    sum_columns(grad, job.grad_bias + outputs.begin);
+    // A linear layer's gradients, but for the weight's, which is stored the other way round.
+    run(LinearBackward<float>{.x = {},
+                              .weight = View(weight).transposed(),
+                              .grad_y = grad,
+                              .grad_x = job.grad_x.columns(inputs),
+                              .grad_weight = {},
+                              .grad_bias = job.grad_bias + outputs.begin});
     run(Gemm<float>{View(job.x.columns(inputs)).transposed(), grad,
                     job.grad_weight.slice(weights)});
     if (job.lasso != 0) add_lasso(weight, job.lasso, job.grad_weight.slice(weights));
-    if (job.grad_x) run(Gemm<float>{grad, View(weight).transposed(), job.grad_x.columns(inputs)});
   };
   for_groups(job.groups, 2 * rows, job.x.cols, job.weight.rows / job.groups, job.weight.cols,
              group);
