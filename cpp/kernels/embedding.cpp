@@ -162,39 +162,42 @@ void compute(const MergeRows<T>& job) {
   };
   const Nanoseconds per_key = 3 + vectors_in<T>(width);
 
-  const Scratch<Index> uniform(kept / kChunk);
-  Index count = 0;
-  for (Index chunk = 0; chunk < kept / kChunk; ++chunk) {
-    uniform.data()[count] = chunk;
-    count += id_at(chunk * kChunk) == id_at((chunk + 1) * kChunk - 1);
-  }
-  const Scratch<T> sums(count, width);
-  parallel_each(count, kChunk * per_key, [&](Index i) {
-    sum_rows(block_of(kept, kChunk, uniform.data()[i]), width, term, T(1), sums.matrix()[i]);
-  });
-
-  const auto other_keys = static_cast<double>(kept - count * (kChunk - 1));
-  parallel_for(distinct, per_key * other_keys / static_cast<double>(distinct), [&](Range own) {
-    const Scratch<T> parts(3, width);
-    Index next = std::lower_bound(uniform.data(), uniform.data() + count,
-                                  ceil_div(starts[own.begin], kChunk)) -
-                 uniform.data();
-    for (Index row = own.begin; row < own.end; ++row) {
-      const Range run{starts[row], starts[row + 1]};
-      const Range chunks{ceil_div(run.begin, kChunk), run.end / kChunk};
-      job.ids[row] = id_at(run.begin);
-      if (row + kAhead / 2 < own.end) prefetch_for_writing(job.rows[row + kAhead / 2], width);
-      if (chunks.size() <= 0) {
-        sum_rows(run, width, term, T(1), job.rows[row]);
-        continue;
+  // Frequent ids tend to be neighbours, so blocks of chunks are dealt out in turn.
+  constexpr Index kDealt = 16;
+  const Index chunk_count = kept / kChunk, blocks = ceil_div(chunk_count, kDealt);
+  const Scratch<T> sums(chunk_count, width);
+  const Index repeats = kept - distinct;
+  const int tasks = plan_tasks(
+      static_cast<double>(chunk_count) + per_key * static_cast<double>(repeats) / 2, blocks);
+  run_tasks(tasks, [&](int task) {
+    for (Index block = task; block < blocks; block += tasks) {
+      const Range chunks = block_of(chunk_count, kDealt, block);
+      for (Index chunk = chunks.begin; chunk < chunks.end; ++chunk) {
+        const Range own = block_of(kept, kChunk, chunk);
+        if (id_at(own.begin) == id_at(own.end - 1))
+          sum_rows(own, width, term, T(1), sums.matrix()[chunk]);
       }
-      sum_rows({run.begin, chunks.begin * kChunk}, width, term, T(1), parts.matrix()[0]);
-      sum_columns<T>(sums.matrix().slice({next, next + chunks.size()}), parts.matrix()[1]);
-      sum_rows({chunks.end * kChunk, run.end}, width, term, T(1), parts.matrix()[2]);
-      sum_columns<T>(parts.matrix(), job.rows[row]);
-      next += chunks.size();
     }
   });
+
+  parallel_for(
+      distinct, per_key * static_cast<double>(std::min(kChunk, kept / distinct)), [&](Range own) {
+        const Scratch<T> parts(3, width);
+        for (Index row = own.begin; row < own.end; ++row) {
+          const Range run{starts[row], starts[row + 1]};
+          const Range chunks{ceil_div(run.begin, kChunk), run.end / kChunk};
+          job.ids[row] = id_at(run.begin);
+          if (row + kAhead / 2 < own.end) prefetch_for_writing(job.rows[row + kAhead / 2], width);
+          if (chunks.size() <= 0) {
+            sum_rows(run, width, term, T(1), job.rows[row]);
+            continue;
+          }
+          sum_rows({run.begin, chunks.begin * kChunk}, width, term, T(1), parts.matrix()[0]);
+          sum_columns<T>(sums.matrix().slice(chunks), parts.matrix()[1]);
+          sum_rows({chunks.end * kChunk, run.end}, width, term, T(1), parts.matrix()[2]);
+          sum_columns<T>(parts.matrix(), job.rows[row]);
+        }
+      });
 }
 
 }  // namespace
