@@ -57,7 +57,7 @@ lint: build .venv/dev
 	$(STUB) | diff - python/fastcls/_core.pyi || (echo "Run: make stubs"; exit 1)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/clang-format --dry-run --Werror $(CPP) bench/probe.cpp
+	$(BIN)/clang-format --dry-run --Werror $(CPP) bench/probe.cpp tools/dispatch.cpp
 	printf '%s\n' $(filter %.cpp,$(CPP)) | xargs -P 2 -I {} $(BIN)/clang-tidy --quiet {} -- $(TIDY_FLAGS)
 
 stubs: build .venv/dev

@@ -3,7 +3,7 @@
 # refreshed when the source changes: start with `make -C tools clean`.
 PYTHON ?= python3
 PYTHONS ?= python3.11 python3.12 python3.13
-EXTRAS ?= estimators plot cli formats mpi
+EXTRAS ?= estimators plot cli formats mpi torch
 CLANG ?= clang++
 ROOT := $(abspath ..)
 OUT := $(ROOT)/build/tools
@@ -28,7 +28,7 @@ $(OUT)/venv:
 	$(PIP) install auditwheel build patchelf uv wheel $(TEST_PACKAGES)
 
 $(OUT)/native: | $(OUT)/venv
-	$(PIP) install --no-deps --target $@ $(ROOT)
+	$(PIP) install --no-deps -Cbuild-dir=$(OUT)/objects --target $@ $(ROOT)
 
 $(OUT)/expected: | $(OUT)/native
 	PYTHONPATH=$(OUT)/native $(BIN)/python compare_builds.py record $@
@@ -54,9 +54,19 @@ clang: $(OUT)/expected
 	$(call check,FASTCLS_ISA=baseline PYTHONPATH=$(OUT)/clang $(BIN)/python,baseline)
 	$(call check,FASTCLS_ISA=avx2 PYTHONPATH=$(OUT)/clang $(BIN)/python,avx2)
 
+# From the objects of the extension, linked in the same order.
+OBJECTS := _core.dir/cpp/core $(foreach isa,baseline avx2 avx512,$(isa).dir/cpp/kernels)
+$(OUT)/dispatch: dispatch.cpp | $(OUT)/native
+	$(CXX) -std=c++20 -O2 -fopenmp -DFASTCLS_WIDE_X86 -I$(ROOT)/cpp $< \
+	  $(OBJECTS:%=$(OUT)/objects/CMakeFiles/%/*.o) -o $@
+
 # An OPENBLAS_CORETYPE meant for the real processor would stop NumPy on the emulated one.
 X86 := env -u OPENBLAS_CORETYPE PYTHONPATH=$(OUT)/native qemu-x86_64
-x86: $(OUT)/expected
+x86: $(OUT)/expected $(OUT)/dispatch
+	$(X86) -cpu qemu64 $(OUT)/dispatch baseline
+	$(X86) -cpu Nehalem $(OUT)/dispatch baseline
+	$(X86) -cpu SandyBridge $(OUT)/dispatch baseline
+	$(X86) -cpu Haswell $(OUT)/dispatch avx2
 	$(call check,$(X86) -cpu Nehalem $(BIN)/python,baseline)
 	$(call check,$(X86) -cpu Haswell $(BIN)/python,avx2)
 
