@@ -458,6 +458,7 @@ def test_grids_read_as_single_rows_do(tmp_path, lines, options, run):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(delimited, "HEAD_ROWS", head_rows)
             patch.setattr(delimited, "_GRID_CHARACTERS", run)
+            patch.setattr(delimited, "_COLUMN_CHARACTERS", 0)
             try:
                 with open_table(str(tmp_path / "file"), options, ["x", "plan"]) as file:
                     columns = file.read([0, 1])

@@ -15,6 +15,7 @@ from fastcls.cli.messages import InputError
 from fastcls.cli.options import FileOptions
 from fastcls.cli.rows import (
     HEAD_ROWS,
+    LEAST_ROWS,
     TEXT,
     Grid,
     Rank,
@@ -31,7 +32,7 @@ LONGEST_LINE = 2 * LONGEST_CELL
 # In order of preference: 1,5;2,5 splits evenly at either mark, and only one is its separator.
 _SEPARATORS = "\t;,|"
 _NO_SEPARATOR = "\x1f"
-_GRID_CHARACTERS = 1 << 22  # enough to hide the cost per column of a wide table
+_GRID_CHARACTERS, _COLUMN_CHARACTERS = 1 << 22, 4 * LEAST_ROWS
 
 
 def read_delimited(lines: Iterator[str], name: str, options: FileOptions, rank: Rank) -> Source:
@@ -78,7 +79,7 @@ def _parts(
 ) -> Iterator[Row | Grid]:
     """Yield the rows of `start`, and then each run of `lines` as a grid if it is one."""
     line = yield from _split(start, name, separator, quotes, more=lines)
-    while run := _take(lines, _GRID_CHARACTERS):
+    while run := _take(lines, max(_GRID_CHARACTERS, width * _COLUMN_CHARACTERS)):
         if (cells := _as_grid(run, separator, quotes, width)) is None:
             line = yield from _split(run, name, separator, quotes, more=lines, first=line)
         else:
@@ -89,7 +90,7 @@ def _parts(
 def _as_grid(run: list[str], separator: str, quotes: bool, width: int) -> Any:
     """Return the cells from Arrow, which is far quicker, or None if `_split` may differ from it."""
     text = "".join(run)
-    if not width or len(text) > LONGEST_CELL or "\0" in text or text.startswith("\ufeff"):
+    if not width or max(map(len, run)) > LONGEST_CELL or "\0" in text or text.startswith("\ufeff"):
         return None
     quotes = quotes and '"' in text
     if quotes:  # Arrow accepts stray quotes, and takes one after a space for a character

@@ -108,7 +108,7 @@ def _read_bare_numbers(strings: Strings, text: str, readings: dict[Decimal, Floa
     filled = np.ones(len(strings), bool)
     if (numbers := _cast(strings)) is None:  # gaps, perhaps
         filled = matching(strings, r"\d")
-        strings = pc.ascii_trim(strings.filter(filled), " ")
+        strings = pc.ascii_trim(strings.filter(pa.array(filled)), " ")
         if (numbers := _cast(strings)) is None:
             return False
         text = joined(strings).replace(".", _MARKS[marked[0]]) if marked else text
@@ -153,7 +153,9 @@ def read_dates(strings: Strings, first_year: int | None = None) -> Readings:
     A year of two digits is in the hundred years from `first_year`.
     """
     bare = matching(strings, _BARE_ISO_DATE)
-    iso = dict(zip(np.flatnonzero(bare).tolist(), strings.filter(bare).to_pylist(), strict=True))
+    iso = dict(
+        zip(np.flatnonzero(bare).tolist(), strings.filter(pa.array(bare)).to_pylist(), strict=True)
+    )
     spelled: dict[Dates, dict[int, str]] = {Dates.DAY_FIRST: {}, Dates.MONTH_FIRST: {}}
     unsure, start = np.zeros(len(strings), bool), first_year or _UNSURE_YEARS.start
     for index, value in _candidates(pc.if_else(bare, "", strings), _MAY_BE_DATE):

@@ -11,6 +11,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 HEAD_ROWS = 100  # the header is looked for among these
+# Each column costs up to 0.1 ms for each part of a file. Parts of so many rows keep the time of a
+# wide table in proportion to its size.
+LEAST_ROWS = 1024
 TEXT = pa.large_string()
 
 Strings: TypeAlias = Any  # an Arrow array of TEXT, without nulls

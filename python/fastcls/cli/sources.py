@@ -17,7 +17,17 @@ import pyarrow.compute as pc
 from fastcls.cli.delimited import LONGEST_LINE, read_delimited
 from fastcls.cli.messages import InputError, listed, quoted
 from fastcls.cli.options import FileOptions
-from fastcls.cli.rows import HEAD_ROWS, TEXT, Grid, Rank, Row, Source, Strings, arrow_table
+from fastcls.cli.rows import (
+    HEAD_ROWS,
+    LEAST_ROWS,
+    TEXT,
+    Grid,
+    Rank,
+    Row,
+    Source,
+    Strings,
+    arrow_table,
+)
 from fastcls.cli.spelling import fold
 from fastcls.extras import needs_extra
 
@@ -129,7 +139,7 @@ def _parquet_parts(file: IO[bytes], name: str) -> Iterator[Row | Grid]:
         names = table.schema_arrow.names
         yield 1, ["" if column.startswith("__index_level_") else column for column in names]
         line = 2
-        for batch in table.iter_batches(max(1, _BATCH_CELLS // len(names))):
+        for batch in table.iter_batches(max(LEAST_ROWS, _BATCH_CELLS // len(names))):
             yield Grid(line, arrow_table(map(_column_of_cells, batch.columns)))
             line += len(batch)
 

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from fastcls.cli.cells import Cells
 from fastcls.cli.messages import InputError, counted, note
 from fastcls.cli.options import FileOptions
-from fastcls.cli.rows import TEXT, Grid, Row, Source, arrow_table
+from fastcls.cli.rows import LEAST_ROWS, TEXT, Grid, Row, Source, arrow_table
 from fastcls.cli.spelling import Names, fold
 
 MOST_COLUMNS = 50_000
 
 # A block ends at whichever comes first. Each is large enough to hide the cost per block.
 _BLOCK_ROWS, _BLOCK_CELLS, _BLOCK_BYTES = 65_536, 1_000_000, 16_000_000
+_CELL_BYTES = 16  # of a number and its offset
 _TOTALS = {"total", "totals", "grand total", "sum"}
 
 _Piece = tuple[NDArray[np.int64], Any]  # the lines of some rows, and an Arrow table of their cells
@@ -51,9 +52,11 @@ class Table:
     def blocks(self, positions: Sequence[int], outputs: int = 0) -> Iterator[list[Cells]]:
         """Yield the columns at `positions`, a block of rows at a time.
 
-        Blocks leave room for `outputs` more cells in each row.
+        A block is short enough for `outputs` cells of output from each row.
         """
-        most = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // (len(self.names) + outputs)))
+        most = max(LEAST_ROWS, _BLOCK_CELLS // len(positions))
+        most = max(1, min(most, _BLOCK_ROWS, _BLOCK_CELLS // max(1, outputs)))
+        largest = max(_BLOCK_BYTES, LEAST_ROWS * len(positions) * _CELL_BYTES)
         waiting: list[_Piece] = []
         rows = size = 0
         for lines, cells in self._pieces(positions):
@@ -63,7 +66,7 @@ class Table:
                 yield self._columns(positions, [*waiting, (lines[:room], cells[:room])])
                 waiting, size, lines, cells = [], 0, lines[room:], cells[room:]
             waiting.append((lines, cells))
-            if (rows := rows + len(lines)) and size > _BLOCK_BYTES:
+            if (rows := rows + len(lines)) and size > largest:
                 yield self._columns(positions, waiting)
                 waiting, rows, size = [], 0, 0
         if rows:

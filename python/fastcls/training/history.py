@@ -17,7 +17,8 @@ class History(dict[str, list[float]]):
     def restored(cls, lists: Any) -> Self:
         """Check lists from a file."""
         if not all(
-            type(own) is list and all(isinstance(v, Real) for v in own) for own in lists.values()
+            type(own) is list and own and all(isinstance(v, Real) for v in own)
+            for own in lists.values()
         ):
             raise ValueError("the history is not lists of numbers")
         return cls(lists)
