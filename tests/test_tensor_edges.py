@@ -158,6 +158,15 @@ def test_updates_in_place(part, call):
     np.testing.assert_allclose(updated(fastcls), updated(torch), rtol=1e-6, atol=1e-7)
 
 
+@given(st.integers(1, 9), st.sampled_from(["i8", "f4", "f8"]), st.booleans(), seeds)
+def test_the_first_few_are_those_of_a_stable_sort(k, dtype, largest, seed):
+    rng = np.random.default_rng(seed)
+    x = fastcls.tensor(rng.integers(-50, 50, rng.integers(9, 400, 2)).astype(dtype))
+    for dim in (0, 1):
+        expected = np.argsort((-x if largest else x).numpy(), dim, stable=True).take(range(k), dim)
+        np.testing.assert_array_equal(x.topk(k, dim, largest).indices.numpy(), expected)
+
+
 def test_casts_keep_subnormal_numbers():
     assert fastcls.tensor([1e-40] * 100_000).numpy().min() == np.float32(1e-40)
 
@@ -202,9 +211,10 @@ def test_randint_like():
         ("t.einsum('ij->k', x)", "has a new one"),
         ("t.linalg.norm(x, 2)", "matrix norm of order 2"),
         ("t.nn.utils.rnn.pad_sequence([x, x[:, :1]])", "only their lengths may differ"),
+        ("x + torch.ones(3, requires_grad=True)", "this is a PyTorch tensor"),
         ("x & x", "not defined for dtype float32"),
     ],
 )
 def test_refusals_name_the_cause(text, message):
     with pytest.raises((ValueError, IndexError, TypeError), match=message):
-        eval(text, {"t": fastcls, "x": fastcls.ones(2, 3)})
+        eval(text, {"t": fastcls, "torch": torch, "x": fastcls.ones(2, 3)})

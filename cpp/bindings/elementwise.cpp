@@ -69,6 +69,25 @@ Array fill(const Check& check, Operands operands, const MaybeArray& out, int typ
   return out ? *out : result;
 }
 
+// NumPy's loops take 10 to 20 ns to start, and start on each row. Short rows become one long one
+// if the operands are dense copies of the full shape.
+void join_short_rows(const Check& check, Operands operands) {
+  constexpr Index kShort = 32;
+  const Array& largest = *std::ranges::max_element(operands, {}, &Array::size);
+  const auto flat = [&](const Array& x) {
+    return x.size() == 1 || (x.size() == largest.size() && x.shape() == largest.shape() &&
+                             PyArray_IS_C_CONTIGUOUS(x.get()));
+  };
+  if (std::ranges::all_of(operands, flat)) return;
+  const Shape shape = common_shape(check, operands);
+  if (shape.data()[shape.ndim() - 1] >= kShort) return;
+  for (Array& operand : operands) {
+    if (operand.size() == 1) continue;
+    check.broadcast("an operand", operand, shape);
+    operand.convert(operand.type(), true);
+  }
+}
+
 // Runs the inner loop that the NumPy function of this name has for the operands' type.
 Array evaluate_by_numpy(Name name, Operands operands, const MaybeArray& out) {
   const Check check(name);
@@ -88,6 +107,7 @@ Array evaluate_by_numpy(Name name, Operands operands, const MaybeArray& out) {
     const Nanoseconds cost = PyTypeNum_ISFLOAT(types.back())
                                  ? 0.4
                                  : 0.02 * static_cast<double>(operands[0].item_bytes());
+    if (!out) join_short_rows(check, operands);
     return fill(check, operands, out, types.back(), [&](const Walk& walk) {
       launch(ForeignLoop{function->functions[loop], function->data[loop], count, cost, walk});
     });

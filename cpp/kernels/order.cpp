@@ -4,6 +4,7 @@
 
 #include "core/kernel.h"
 #include "core/strips.h"
+#include "kernels/walk.h"
 
 namespace fastcls {
 namespace {
@@ -113,20 +114,47 @@ std::span<Item<T>> radix_sort(std::span<Item<T>> items, std::span<Item<T>> spare
   return items;
 }
 
+// Given a line's first items, leaves there the least of all its `n`, in order. They form a heap,
+// which most blocks of values are seen at a glance not to enter.
+template <class T>
+void keep_least(std::span<Item<T>> heap, const T* x, Index n, auto step, bool descending) {
+  constexpr Index kBlock = 32;
+  std::ranges::make_heap(heap);
+  for (Index first = std::ssize(heap); first < n; first += kBlock) {
+    const Index count = std::min(kBlock, n - first);
+    std::array<Key<T>, kBlock> keys;
+    const Key<T> greatest = heap[0].first;
+    std::uint32_t entering = 0;
+#pragma omp simd reduction(| : entering)
+    for (std::uint32_t i = 0; i < static_cast<std::uint32_t>(count); ++i) {
+      keys[i] = sort_key(x[(first + i) * step], descending);
+      entering |= std::uint32_t{keys[i] < greatest} << i;
+    }
+    for (; entering != 0; entering &= entering - 1) {
+      const int i = std::countr_zero(entering);
+      if (keys[i] >= heap[0].first) continue;
+      std::ranges::pop_heap(heap);
+      heap.back() = {keys[i], first + i};
+      std::ranges::push_heap(heap);
+    }
+  }
+  std::ranges::sort(heap);
+}
+
 template <class T>
 void compute(const Order<T>& job) {
   const Index n = job.n, inner = job.inner, lines = job.outer * inner;
   const Range ranks = job.ranks;
-  // A heap of the first few is quickest while most values fail to enter it.
   const bool few = ranks.end * 32 < n;
   if (n <= kMostCounted && !few) return order_by_counting(job);
-  parallel_each(lines, (few ? 2.0 : 10.0) * n, [&](Index line) {
-    const Scratch<Item<T>> scratch(few ? 1 : 2, n);
-    std::span items(scratch.data(), n);
+  parallel_each(lines, (few ? 0.5 : 10.0) * n, [&](Index line) {
+    const Index kept = few ? ranks.end : n;
+    const Scratch<Item<T>> scratch(few ? 1 : 2, kept);
+    std::span items(scratch.data(), kept);
     const T* x = job.x + start_of(line, n, inner);
-    for (Index i = 0; i < n; ++i) items[i] = {sort_key(x[i * inner], job.descending), i};
+    for (Index i = 0; i < kept; ++i) items[i] = {sort_key(x[i * inner], job.descending), i};
     if (few) {
-      std::ranges::partial_sort(items, items.begin() + ranks.end);
+      with_constant<1>(inner, [&](auto step) { keep_least(items, x, n, step, job.descending); });
     } else {
       items = radix_sort<T>(items, std::span(scratch.data() + n, n));
     }

@@ -130,14 +130,16 @@ template <class T, class Join>
 void scan(const Scan<T>& job, double identity, Join join) {
   constexpr Index kSpan = 256;
   const Index n = job.n, inner = job.inner, step = job.backwards ? -inner : inner;
-  for_spans(job.outer, inner, kSpan, (inner == 1 ? 1 : 0.2) * n, [&](Index i, Range span) {
-    Index at = (i * n + (job.backwards ? n - 1 : 0)) * inner + span.begin;
-    if (inner == 1) {
+  const Index first = job.backwards ? n - 1 : 0;
+  if (inner == 1) {
+    return parallel_each(job.outer, 1.0 * n, [=](Index i) {
       double running = identity;
-      for (Index row = 0; row < n; ++row, at += step)
+      for (Index done = 0, at = i * n + first; done < n; ++done, at += step)
         job.out[at] = static_cast<T>(running = join(running, job.x[at]));
-      return;
-    }
+    });
+  }
+  for_spans(job.outer, inner, kSpan, 0.2 * n, [&](Index i, Range span) {
+    Index at = (i * n + first) * inner + span.begin;
     std::array<double, kSpan> running;
     std::fill_n(running.begin(), span.size(), identity);
     for (Index row = 0; row < n; ++row, at += step) {

@@ -36,7 +36,15 @@ def to_array(data: Any, dtype: Any = None) -> Array:
     if isinstance(data, _class.Tensor):
         array = data._array
     else:
-        array = np.asarray(data)
+        try:
+            array = np.asarray(data)
+        except RuntimeError as error:
+            if not type(data).__module__.startswith("torch"):
+                raise
+            raise TypeError(
+                "this is a PyTorch tensor that requires a gradient, which fastcls cannot pass on; "
+                "detach it, or see whether an import still names torch"
+            ) from error
         if array is not data:
             first = _first_element(data)
             if isinstance(first, _class.Tensor):
