@@ -65,7 +65,6 @@ FASTCLS_FLATTEN void fold_short_rows(const T* x, Range rows, auto n, T identity,
   std::array<std::array<T, kLanes<T>>, kFewColumns> columns{};
   const auto fold_some = [&](auto at, auto count) {
     const T* first = x + at.index * n;
-#pragma omp simd
     for (Index lane = 0; lane < count; ++lane) {
       for (Index c = 0; c < n; ++c) columns[c][lane] = first[lane * n + c];
     }
