@@ -145,7 +145,7 @@ template <class T>
 void compute(const Order<T>& job) {
   const Index n = job.n, inner = job.inner, lines = job.outer * inner;
   const Range ranks = job.ranks;
-  const bool few = ranks.end * 32 < n;
+  const bool few = ranks.end * 32 < n || (n > kMostCounted && ranks.end <= 32);
   if (n <= kMostCounted && !few) return order_by_counting(job);
   parallel_each(lines, (few ? 0.5 : 10.0) * n, [&](Index line) {
     const Index kept = few ? ranks.end : n;

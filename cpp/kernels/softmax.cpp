@@ -6,12 +6,25 @@
 namespace fastcls {
 namespace {
 
+// Along a middle axis, small slabs make short runs that the processor's own prefetch misses. This
+// asks for the same place in the next slab of each array.
+template <class T, class Strip>
+FASTCLS_INLINE void prefetch_next_slab(Strip strip, const auto*... arrays) {
+  if constexpr (std::is_same_v<Strip, InterleavedRows<T>>) {
+    constexpr Index kMost = 4096;
+    const Index slab = strip.cols * strip.inner;
+    if (slab > kMost) return;
+    for (Index at = slab; at < 2 * slab; at += strip.inner) (__builtin_prefetch(arrays + at), ...);
+  }
+}
+
 template <class T>
 void compute(const Softmax<T>& job) {
   for_strips<T>(job.x.rows, job.x.cols, job.inner, 3, [&]<class Strip>(Strip strip) {
     BufferOf<Strip> buffer;
     const T* x = strip.input(job.x, buffer);
     T* y = strip.output(job.y, buffer);
+    prefetch_next_slab<T>(strip, x, y);
     const Vec<T> most = strip.maximum(values_of(x));
     const Vec<T> rest = sum_exps_but_one(strip, x, most, job.log ? nullptr : y, job.x.stride);
     if (job.log) {
@@ -47,6 +60,7 @@ void compute(const SoftmaxBackward<T>& job) {
     const T* y = strip.input(job.y, y_buffer);
     const T* g = strip.input(job.grad_y, buffer);
     T* out = strip.output(job.grad_x, buffer);
+    prefetch_next_slab<T>(strip, y, g, out);
     // Zero times anything is zero here: a row that receives no gradient passes none on, whatever it
     // holds, and a class with no probability stops an infinite one.
     const auto times = [](Vec<T> a, Vec<T> b) {
