@@ -48,6 +48,8 @@ def main() -> None:
     path = RESULTS / "estimators" / "results.json"
     if path.exists() and (earlier := json.loads(path.read_text()))["machine"] == stored["machine"]:
         stored = earlier
+    elif arguments.alone:
+        parser.error(f"--alone needs stored results from {stored['machine']}")
     path.parent.mkdir(parents=True, exist_ok=True)
     for name in names:
         print(name, flush=True)

@@ -29,7 +29,9 @@ _CELLS = {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
 _WEIGHT_DECAY = 0.1
 _UNKNOWN, _EMPTY, _FIRST_TOKEN = 0, 1, 2  # ids; an empty sequence is one step of _EMPTY
 _FEW_TOKENS = 20  # among which none is rare
-_CHUNK_STEPS = 1 << 16  # of all the sequences that are evaluated at a time
+# The steps of all the sequences that are evaluated at a time: few enough to stay in the cache, or
+# else, up to a limit, those of enough sequences for a matrix product.
+_CHUNK_STEPS, _CHUNK_ROWS, _MOST_CHUNK_STEPS = 1 << 13, 32, 1 << 16
 
 
 @dataclass
@@ -45,7 +47,9 @@ class _Batch:
 class _Sequences:
     def __init__(self, ids: Array, lengths: Array) -> None:
         self.ids, self.lengths, self.starts = ids, lengths, lengths.cumsum() - lengths
-        self.chunk = math.ceil(_CHUNK_STEPS / lengths.max(initial=1))
+        longest = lengths.max(initial=1)
+        steps = min(max(_CHUNK_STEPS, _CHUNK_ROWS * longest), _MOST_CHUNK_STEPS)
+        self.chunk = math.ceil(steps / longest)
 
     def __len__(self) -> int:
         return len(self.lengths)
