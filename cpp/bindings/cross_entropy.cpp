@@ -1,7 +1,7 @@
 #include "kernels/cross_entropy.h"
 
 #include "bindings/linear.h"
-#include "bindings/reduction.h"
+#include "bindings/loss.h"
 
 namespace fastcls {
 namespace {

@@ -1,6 +1,6 @@
 #include "kernels/loss.h"
 
-#include "bindings/reduction.h"
+#include "bindings/loss.h"
 
 namespace fastcls {
 namespace {

@@ -36,7 +36,7 @@ FASTCLS_INLINE void multiply_tile(const Tiles<T>& tile, const T* a, Matrix<T> c,
   };
   each([](Vec<T>& sum, T* row, auto at) {
     sum = Vec<T>(0);
-    __builtin_prefetch(row + at.index, 1);
+    if (Vectors > 1) __builtin_prefetch(row + at.index, 1);  // narrow rows share their lines
   });
 
   const T* b = tile.b.data;
