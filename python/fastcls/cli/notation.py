@@ -62,7 +62,7 @@ _PROOFS = {
     notation: re.compile(rf"[{mark}](?:(?!\d{{3}}(?!\d))|(?<=(?<!\d)0.)|(?<=\d{{4}}.))")
     for notation, mark in _MARKS.items()
 }
-_MAY_BE_NUMBER = r"^[^a-df-zA-DF-Z]*\pN[^a-df-zA-DF-Z]*$"
+_MAY_BE_NUMBER = r"^[^a-df-zA-DF-Z]+$"
 _CURRENCY = re.compile("[$\xa3\xa5\u20a0-\u20bf]")
 _SIGNED = re.compile(r"([-+(]?) ?([\d.,](?:[\d., ']*\d|\.)?(?:[eE][-+]?\d+)?) ?(%?)([-)]?)")
 _SIGNS = {("", ""): 1, ("+", ""): 1, ("-", ""): -1, ("", "-"): -1, ("(", ")"): -1}
@@ -129,7 +129,7 @@ def _cast(strings: Strings) -> Floats | None:
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d.*)?|[12]\d{7}")
 _BARE_ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?$"
-_MAY_BE_DATE = r"(?s)^\PN{0,24}(\pN{8}\PN{0,9}|\pN{1,4}\PN{1,14}\pN.{0,50})$"
+_MAY_BE_DATE = r"\d\D+\d|\d{8}|[^\x00-\x7f]"
 _OTHER_DATE = re.compile(
     r"(?:[a-z]{3,9},? )??"  # a weekday
     r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?([-/.\u5e74 ]) ?"
@@ -159,6 +159,8 @@ def read_dates(strings: Strings, first_year: int | None = None) -> Readings:
     spelled: dict[Dates, dict[int, str]] = {Dates.DAY_FIRST: {}, Dates.MONTH_FIRST: {}}
     unsure, start = np.zeros(len(strings), bool), first_year or _UNSURE_YEARS.start
     for index, value in _candidates(pc.if_else(bare, "", strings), _MAY_BE_DATE):
+        if not 6 <= len(value) < 60:
+            continue
         value = plain(value)
         if _ISO_DATE.fullmatch(value):
             iso[index] = value.removesuffix(" UTC")
@@ -189,6 +191,8 @@ def _year_month_day(a: str, mark: str, b: str, mark2: str, c: str) -> list[tuple
 
 def _parse(texts: dict[int, str], formats: list[str], seconds: Floats) -> Floats:
     """Fill the gaps in `seconds` from `texts`, each by the first format that fits it."""
+    if not texts:
+        return seconds
     left = pd.Series(texts, dtype=object)
     for pattern in formats:
         left = left[np.isnan(seconds[left.index.to_numpy(np.intp)])]

@@ -23,14 +23,16 @@ _BATCH = 32  # long texts are alike, so the summed step of a larger batch oversh
 # The n-grams of a text take up to 48 bytes for each character. Past this they are not kept, but
 # found again for every batch.
 _MOST_KEPT_CHARACTERS = 1 << 24
+_CHUNK_TEXTS, _CHUNK_CHARACTERS = 4096, 1 << 20  # evaluated at a time, whichever is less
 _MOST_BLIND_WEIGHTS = 1 << 22  # further members are cheap only while they stay in the cache
 
 
 class _Texts:
-    chunk = 4096
-
     def __init__(self, texts: list[str], vocabulary: Vocabulary, keep: bool) -> None:
         self.texts, self.vocabulary = texts, vocabulary
+        characters = max(1, sum(map(len, texts)))
+        self.chunk = min(_CHUNK_TEXTS, 1 + _CHUNK_CHARACTERS * len(texts) // characters)
+        keep = keep and characters <= _MOST_KEPT_CHARACTERS
         self.kept = vocabulary.encode(texts) if keep else None
 
     def __len__(self) -> int:
@@ -101,7 +103,7 @@ class TextLearner(Learner):
         self.vocabulary_ = Vocabulary.of(data)
         if not len(self.vocabulary_):
             raise ValueError("the texts are empty, or have nothing in common")
-        return _Texts(data, self.vocabulary_, sum(map(len, data)) <= _MOST_KEPT_CHARACTERS)
+        return _Texts(data, self.vocabulary_, True)
 
     def _extend_encoding(self, data: list[str]) -> None:
         keys, weights = self.vocabulary_.new_in(data)
