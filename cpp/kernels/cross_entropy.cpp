@@ -1,5 +1,7 @@
 #include "kernels/cross_entropy.h"
 
+#include <cstring>
+
 #include "core/kernel.h"
 #include "kernels/gemm.h"
 #include "kernels/linear.h"
@@ -124,7 +126,7 @@ void compute(const NegativeLogLikelihood<T>& whole) {
   *whole.loss.total += parallel_sum(ceil_div(rows, block_rows), cost, [&](Index i) {
     const CrossEntropy<T> job = whole.loss;
     const Range block = block_of(rows, block_rows, i);
-    if (job.grad) fill(job.grad[block.begin], block.size() * classes, T(0));
+    if (job.grad) std::memset(job.grad[block.begin], 0, block.size() * classes * sizeof(T));
     Index matrix = block.begin / whole.first.rows, within = block.begin % whole.first.rows;
     double total = 0;
     for (Index row = block.begin; row < block.end; ++row) {

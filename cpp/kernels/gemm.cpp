@@ -166,7 +166,8 @@ void multiply_by_dots(const Gemm<T>& job) {
     if (block % 1024 == 1023) check_interrupt();
     const Range own = block_of(many.rows, kDots, block);
     for (Index i = 0; i < few.rows; ++i) {
-      const auto dots = dot_rows(few[i], many.slice(own));
+      const auto dots = own.size() > kDots / 2 ? dot_rows<kDots>(few[i], many.slice(own))
+                                               : dot_rows<kDots / 2>(few[i], many.slice(own));
       for (Index j = own.begin; j < own.end; ++j) {
         const Index col = few_rows ? j : i;
         T& out = job.c[few_rows ? i : j][col];
@@ -225,6 +226,15 @@ template <class T>
 void compute(const Gemm<T>& job) {
   if (job.c.size() == 0) return;
   if (job.packed_b) return multiply_by_tiles(job);
+  if (job.c.cols == 1 && job.c.rows > 1 && job.c.dense() && job.a.row_stride == 1 && !job.bias) {
+    // One column would use one lane, and is the same memory as one row.
+    return compute<T>(Gemm<T>{job.b.transposed(),
+                              job.a.transposed(),
+                              {job.c.data, 1, job.c.rows, job.c.rows},
+                              nullptr,
+                              job.accumulate,
+                              job.activation});
+  }
   const Index slices = slices_of_depth(job);
   if (slices > 1) return multiply_in_slices(job, slices);
   multiply(job);

@@ -113,21 +113,21 @@ void pack_panel(Strided<T> b, Matrix<T> panel) {
 
 inline constexpr Index kDots = 8;  // enough independent sums to hide the latency of an FMA
 
-// The dot products of x with up to kDots rows.
-template <class T>
+// The dot products of x with up to `Rows` rows.
+template <int Rows, class T>
 FASTCLS_FLATTEN std::array<T, kDots> dot_rows(const T* x, Matrix<const T> rows) {
-  const T* row[kDots];
-  unroll<kDots>([&](auto r) { row[r] = rows[std::min<Index>(r, rows.rows - 1)]; });
+  const T* row[Rows];
+  unroll<Rows>([&](auto r) { row[r] = rows[std::min<Index>(r, rows.rows - 1)]; });
   constexpr Index kChain = 256 * kLanes<T>;  // a longer one would drift
   std::array<T, kDots> dots{};
   for (Index k = 0; k < rows.cols; k += kChain) {
-    Vec<T> sums[kDots];
-    unroll<kDots>([&](auto r) { sums[r] = Vec<T>(0); });
+    Vec<T> sums[Rows];
+    unroll<Rows>([&](auto r) { sums[r] = Vec<T>(0); });
     for_vectors<T>({k, std::min(rows.cols, k + kChain)}, [&](auto at) {
       const Vec<T> factor = at.load(x);
-      unroll<kDots>([&](auto r) { sums[r] = fma(factor, at.load(row[r]), sums[r]); });
+      unroll<Rows>([&](auto r) { sums[r] = fma(factor, at.load(row[r]), sums[r]); });
     });
-    unroll<kDots>([&](auto r) { dots[r] += reduce_add(sums[r]); });
+    unroll<Rows>([&](auto r) { dots[r] += reduce_add(sums[r]); });
   }
   return dots;
 }

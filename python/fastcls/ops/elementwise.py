@@ -27,6 +27,14 @@ def _complement(p: Array) -> Array:
     return evaluate("subtract", memory.ONE[p.dtype], p)
 
 
+def _successor(x: Array) -> Array:
+    return evaluate("add", x, memory.ONE[x.dtype])
+
+
+def _over(x: Array, numerator: float) -> Array:
+    return evaluate("divide", np.array(numerator, x.dtype), x)
+
+
 def _scaled(own: Array, factor: float) -> Array:
     """Multiply in place an array that nothing else holds."""
     return _core.update("multiply", own, np.array(factor, own.dtype))
@@ -234,8 +242,8 @@ nan_to_num = _rule("nan_to_num", "nan_to_num", lambda x, *_: evaluate("isfinite"
 
 absolute = _rule("abs", "absolute", partial(evaluate, "sign"))
 exp = _rule("exp", "exp", lambda y: y, from_output=True)
-expm1 = _rule("expm1", "expm1", lambda y: y + 1, from_output=True)
-sqrt = _rule("sqrt", "sqrt", lambda y: 0.5 / y, from_output=True)
+expm1 = _rule("expm1", "expm1", _successor, from_output=True)
+sqrt = _rule("sqrt", "sqrt", lambda y: _over(y, 0.5), from_output=True)
 reciprocal = _rule(
     "reciprocal", "reciprocal", lambda y: _scaled(evaluate("multiply", y, y), -1), from_output=True
 )
@@ -247,9 +255,9 @@ logit = _rule(
     lambda p: evaluate("reciprocal", evaluate("multiply", p, _complement(p))),
 )
 log = _rule("log", "log", partial(evaluate, "reciprocal"))
-log2 = _rule("log2", "log2", lambda x: math.log2(math.e) / x)
-log10 = _rule("log10", "log10", lambda x: math.log10(math.e) / x)
-log1p = _rule("log1p", "log1p", lambda x: 1 / (1 + x))
+log2 = _rule("log2", "log2", lambda x: _over(x, math.log2(math.e)))
+log10 = _rule("log10", "log10", lambda x: _over(x, math.log10(math.e)))
+log1p = _rule("log1p", "log1p", lambda x: _core.update("reciprocal", _successor(x)))
 sin = _rule("sin", "sin", partial(evaluate, "cos"))
 cos = _rule("cos", "cos", lambda x: _negated(evaluate("sin", x)))
 sign = _rule("sign", "sign")

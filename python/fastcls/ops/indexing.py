@@ -101,7 +101,9 @@ def _assign(
 def _assign_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     value_shape, basic, advanced = saved
     by_x = by_value = None
-    if needs[0]:
+    if needs[0] and advanced is None and basic == (...,):
+        by_x = memory.zeros(grad.shape, grad.dtype)
+    elif needs[0]:
         by_x = memory.copy(grad)
         _put(by_x[basic], advanced, np.zeros((), grad.dtype))
     if needs[1]:

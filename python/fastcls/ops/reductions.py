@@ -20,6 +20,7 @@ _UFUNCS: dict[str, np.ufunc] = {
     "minimum": np.minimum,
 }
 _FLOAT32 = np.dtype(np.float32)
+_LEAST_REORDERED = 8192  # fewer elements are copied sooner than their axes are sorted
 _MOST_COUNTED = 2**24  # float32 holds every integer up to this
 
 
@@ -32,12 +33,23 @@ def reduce(fold: str, x: Array, axes: Sequence[int], shape: Sizes, divisor: floa
         return _reduce_integers(fold, x, tuple(axes), shape)
     if not axes:
         return _core.reduce(fold, x, x.ndim, x.ndim, shape, divisor)
+    if x.size >= _LEAST_REORDERED and not x.flags.c_contiguous:
+        x, axes = _in_memory_order(x, axes)
     while axes[-1] - axes[0] >= len(axes):  # the kernel takes adjacent axes
         old = x.shape
         axis, axes = (axes[0], axes[1:]) if old[axes[0]] > old[axes[-1]] else (axes[-1], axes[:-1])
         x = _core.reduce(fold, x, axis, axis, (*old[:axis], 1, *old[axis + 1 :]), 1)
         fold = "sum" if fold == "squares" else fold
     return _core.reduce(fold, x, axes[0], axes[-1], shape, divisor)
+
+
+def _in_memory_order(x: Array, axes: Sequence[int]) -> tuple[Array, Sequence[int]]:
+    """Undo a transpose, where that spares a copy and leaves the other axes in their order."""
+    order = sorted(range(x.ndim), key=x.strides.__getitem__, reverse=True)
+    kept = [axis for axis in order if axis not in axes]
+    if kept != sorted(kept) or not (dense := x.transpose(order)).flags.c_contiguous:
+        return x, axes
+    return dense, [place for place, axis in enumerate(order) if axis in axes]
 
 
 def _reduce_integers(fold: str, x: Array, axes: Sizes, shape: Sizes) -> Array:

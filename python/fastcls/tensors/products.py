@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcls.ops import gemm, shapes
 from fastcls.tensors.promotion import promote
-from fastcls.tensors.record import apply, apply_to, to_array
+from fastcls.tensors.record import apply, apply_to, record, to_array
 from fastcls.tensors.shapes import cat, planned
 
 if TYPE_CHECKING:
@@ -26,7 +26,9 @@ def matmul(input: Any, other: Any) -> Tensor:
     if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise ValueError(f"matmul: shapes {left} and {right} cannot be multiplied")
     if len(left) <= 3 and left[:-2] == right[:-2]:
-        return apply(gemm.matmul, (a, b))
+        parents = (a._node, b._node)
+        y, saved = gemm.matmul.forward(parents, a._array, b._array)
+        return record(gemm.matmul, parents, y, saved)
     if len(right) == 1:
         return matmul(a, b.unsqueeze(1)).squeeze(-1)
     if len(right) == 2:
