@@ -259,3 +259,13 @@ def test_a_bad_setting_is_named_and_changes_nothing(name, options, message):
     with pytest.raises(ValueError, match=message):
         new_schedule(name, options, optimizer)
     assert optimizer.state_dict() == before
+
+
+@pytest.mark.parametrize("key", ["optimizer", "step"])
+def test_a_state_cannot_replace_the_optimizer_or_a_method(key):
+    optimizer = fastcls.optim.SGD([fastcls.ones(1, requires_grad=True)])
+    schedule = fastcls.optim.lr_scheduler.StepLR(optimizer, 1)
+    with pytest.raises(ValueError, match=key):
+        schedule.load_state_dict({"last_epoch": 7, key: 0})
+    schedule.step()
+    assert schedule.last_epoch == 1

@@ -144,3 +144,11 @@ def test_a_closure_and_a_copied_optimizer():
     with fastcls.no_grad():
         assert optimizer.step(lambda: (y * y).backward() or "loss") == "loss"
     assert (x.item(), y.item()) == (1, 0.5)
+
+
+@pytest.mark.parametrize("value", [[], 0.5, fastcls.tensor(0.5)])
+def test_a_state_that_the_kernel_cannot_use_is_refused(value):
+    optimizer = fastcls.optim.Adam([fastcls.ones(2, requires_grad=True)])
+    with pytest.raises(ValueError, match="exp_avg of parameter 0"):
+        optimizer.load_state_dict({**optimizer.state_dict(), "state": {0: {"exp_avg": value}}})
+    assert not optimizer.state

@@ -98,13 +98,13 @@ class Optimizer:
 
     def _state_names(self, group: Group) -> Sequence[str]:
         """Name the tensors that the kernel keeps for each parameter, in its order."""
-        raise NotImplementedError(f"{type(self).__name__} has no step method")
+        return ()
 
     def _first_state(self, group: Group, like: Array) -> Array:
         return memory.zeros(like.shape, like.dtype)
 
     def _update(self, entries: Entries, group: Group) -> None:
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} has no step method")
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure` runs first and gives the result."""
@@ -163,9 +163,11 @@ class Optimizer:
         for stored, group in zip(saved_groups, self.param_groups, strict=True):
             groups.append({**group, **copy.deepcopy(stored), "params": group["params"]})
             self._check(groups[-1])
+            names = self._state_names(groups[-1])
             for number, parameter in zip(stored["params"], group["params"], strict=True):
                 if number in state_dict["state"]:
-                    states[parameter] = _restored(state_dict["state"][number], parameter, number)
+                    state = state_dict["state"][number]
+                    states[parameter] = _restored(state, parameter, number, names)
         for group, restored in zip(self.param_groups, groups, strict=True):
             group.update(restored)
         self.state = defaultdict(dict, states)
@@ -175,17 +177,24 @@ class Optimizer:
         return f"{type(self).__name__}({', '.join(map(str, options))})"
 
 
-def _restored(stored: dict[str, Any], parameter: Tensor, number: int) -> dict[str, Any]:
+def _restored(
+    stored: dict[str, Any], parameter: Tensor, number: int, kernel_names: Sequence[str]
+) -> dict[str, Any]:
     state = {"step": int(stored.get("step", 1))}  # PyTorch's SGD counts no steps
     for name, value in stored.items():
         if name == "step" or value is None:
             continue
         if hasattr(value, "shape"):
             value = wrap(to_new_array(value, parameter.dtype))
-            if value.ndim and value.shape != parameter.shape:
+            if (value.ndim or name in kernel_names) and value.shape != parameter.shape:
                 raise ValueError(
                     f"load_state_dict: {name} of parameter {number} has shape {value.shape}, "
                     f"but the parameter has {parameter.shape}"
                 )
+        elif name in kernel_names:
+            raise ValueError(
+                f"load_state_dict: {name} of parameter {number} is a {type(value).__name__}, "
+                "not a tensor"
+            )
         state[name] = value
     return state

@@ -89,6 +89,9 @@ class LRScheduler:
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Resume. Making a schedule can change the rates, so restore the optimizer after that."""
+        for name in state_dict:
+            if name == "optimizer" or callable(getattr(type(self), name, None)):
+                raise ValueError(f"load_state_dict: {name!r} is no part of a schedule's state")
         vars(self).update({name: copy.copy(value) for name, value in state_dict.items()})
 
 
