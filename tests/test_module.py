@@ -331,3 +331,8 @@ def test_trunc_normal():
     values = nn.init.trunc_normal_(fastcls.empty(20_000), 1, 2, 1, 50)
     assert values.min() >= 1
     assert values.mean().item() == pytest.approx(1 + 2 * 0.7979, abs=0.03)
+
+
+def test_an_embedding_can_be_made_frozen():
+    assert not fastcls.nn.Embedding(3, 2, _freeze=True).weight.requires_grad
+    assert fastcls.nn.Embedding(3, 2, _weight=fastcls.ones(3, 2)).weight.requires_grad

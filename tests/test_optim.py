@@ -152,3 +152,16 @@ def test_a_state_that_the_kernel_cannot_use_is_refused(value):
     with pytest.raises(ValueError, match="exp_avg of parameter 0"):
         optimizer.load_state_dict({**optimizer.state_dict(), "state": {0: {"exp_avg": value}}})
     assert not optimizer.state
+
+
+@pytest.mark.parametrize(
+    "name", ["SGD", "Adam", "AdamW", "RAdam", "Adamax", "Adadelta", "Adagrad", "RMSprop"]
+)
+def test_pytorchs_defaults_are_accepted_and_differentiable_is_refused(name):
+    options = getattr(torch.optim, name)([torch.ones(1)]).defaults
+    if name == "AdamW":
+        del options["decoupled_weight_decay"]
+    kind, params = getattr(fastcls.optim, name), [fastcls.ones(1, requires_grad=True)]
+    assert kind(params, **options).defaults == kind(params).defaults
+    with pytest.raises(ValueError, match=f"{name}: differentiable=True is not supported"):
+        kind(params, differentiable=True)

@@ -69,12 +69,14 @@ class Embedding(_Table):
         scale_grad_by_freq: bool = False,
         sparse: bool = False,
         _weight: Tensor | None = None,
+        _freeze: bool = False,
         device: Any = None,
         dtype: Any = None,
     ) -> None:
         refuse_options("Embedding", max_norm=max_norm, scale_grad_by_freq=scale_grad_by_freq)
         self.sparse = sparse
         self._make_table((num_embeddings, embedding_dim), padding_idx, _weight, device, dtype)
+        self.weight.requires_grad = not _freeze
 
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(input, self.weight, self.padding_idx)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fastcls import _core
 from fastcls.optim.optimizer import Entries, Group, Optimizer, Params
+from fastcls.tensors.device import refuse_options
 
 
 class Adadelta(Optimizer):
@@ -19,7 +20,10 @@ class Adadelta(Optimizer):
         foreach: bool | None = None,
         *,
         maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        refuse_options(type(self).__name__, differentiable=differentiable)
         defaults = {
             "lr": lr,
             "rho": rho,
@@ -38,7 +42,6 @@ class Adadelta(Optimizer):
         return ("square_avg", "acc_delta")
 
     def _update(self, entries: Entries, group: Group) -> None:
-
         _core.adadelta(
             entries,
             group["lr"],

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fastcls import _core
 from fastcls.ops.op import Array
 from fastcls.optim.optimizer import Entries, Group, Optimizer, Params
+from fastcls.tensors.device import refuse_options
 
 
 class Adagrad(Optimizer):
@@ -25,7 +26,9 @@ class Adagrad(Optimizer):
         *,
         maximize: bool = False,
         fused: bool | None = None,
+        differentiable: bool = False,
     ) -> None:
+        refuse_options(type(self).__name__, differentiable=differentiable)
         defaults = {
             "lr": lr,
             "lr_decay": lr_decay,

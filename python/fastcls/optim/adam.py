@@ -5,6 +5,7 @@ from typing import Any
 
 from fastcls import _core
 from fastcls.optim.optimizer import Entries, Group, Optimizer, Params
+from fastcls.tensors.device import refuse_options
 
 
 class Adam(Optimizer):
@@ -23,7 +24,10 @@ class Adam(Optimizer):
         decoupled_weight_decay: bool = False,
         foreach: bool | None = None,
         fused: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        refuse_options(type(self).__name__, differentiable=differentiable)
         defaults = {
             "lr": lr,
             "betas": betas,

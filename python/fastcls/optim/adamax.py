@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fastcls import _core
 from fastcls.optim.optimizer import Entries, Group, Optimizer, Params
+from fastcls.tensors.device import refuse_options
 
 
 class Adamax(Optimizer):
@@ -19,7 +20,10 @@ class Adamax(Optimizer):
         foreach: bool | None = None,
         *,
         maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        refuse_options(type(self).__name__, differentiable=differentiable)
         defaults = {
             "lr": lr,
             "betas": betas,

@@ -47,7 +47,7 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
 class Optimizer:
     """The base of all optimizers. `params` is tensors, or groups of them with their own options.
 
-    A step is one native call per group. `fused` and `foreach` are accepted and change nothing.
+    A step is one native call per group. `fused`, `foreach` and `capturable` change nothing.
     """
 
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fastcls import _core
 from fastcls.optim.optimizer import Entries, Group, Optimizer, Params
+from fastcls.tensors.device import refuse_options
 
 
 class RMSprop(Optimizer):
@@ -18,10 +19,12 @@ class RMSprop(Optimizer):
         weight_decay: float = 0,
         momentum: float = 0,
         centered: bool = False,
-        *,
+        capturable: bool = False,
         foreach: bool | None = None,
         maximize: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        refuse_options(type(self).__name__, differentiable=differentiable)
         defaults = {
             "lr": lr,
             "alpha": alpha,
