@@ -218,3 +218,10 @@ def test_randint_like():
 def test_refusals_name_the_cause(text, message):
     with pytest.raises((ValueError, IndexError, TypeError), match=message):
         eval(text, {"t": fastcls, "torch": torch, "x": fastcls.ones(2, 3)})
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("rows", [7, 1000, 100_003])
+def test_a_constant_column_has_no_spread(rows, dtype):
+    x = fastcls.tensor([0.1, 0.7, 1234.567], dtype=dtype).repeat(rows, 1)
+    assert x.std(0).tolist() == x.T.contiguous().var(1).tolist() == [0, 0, 0]

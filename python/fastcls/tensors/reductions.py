@@ -104,6 +104,9 @@ def _spread(
     axes, kept, count = _plan(floating(name, input), dim, True)
     # The deviations add up to 0, so no gradient passes through the mean.
     deviations = input - wrap(reductions.reduce("sum", input._array, axes, kept, count))
+    # Without the mean's own rounding error, equal values have a spread of exactly 0.
+    array = deviations._array
+    _core.update("subtract", array, reductions.reduce("sum", array, axes, kept, count))
     divisor = max(0, count - (unbiased if correction is None else correction))
     shape = kept if keepdim else _plan(input, dim, False)[1]
     return apply_to(reductions.squares, deviations, axes, shape, divisor, name == "std")
@@ -134,8 +137,8 @@ def std(
     """Return the square root of `var`."""
     result = _spread("std", input, dim, unbiased, keepdim, correction)
     array = result._array
-    if array.dtype == dtypes.float32 and np.count_nonzero(_core.evaluate("isinf", array)):
-        # The squares overflowed.
+    finite = np.count_nonzero(_core.evaluate("isfinite", array))
+    if finite < array.size and array.dtype == dtypes.float32:  # a sum may have overflowed
         return _spread("std", input.double(), dim, unbiased, keepdim, correction).float()
     return result
 
