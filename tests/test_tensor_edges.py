@@ -225,3 +225,9 @@ def test_refusals_name_the_cause(text, message):
 def test_a_constant_column_has_no_spread(rows, dtype):
     x = fastcls.tensor([0.1, 0.7, 1234.567], dtype=dtype).repeat(rows, 1)
     assert x.std(0).tolist() == x.T.contiguous().var(1).tolist() == [0, 0, 0]
+
+
+def test_a_norm_below_one_has_no_slope_at_zero():
+    x = fastcls.tensor([0.0, 4, -1], requires_grad=True)
+    x.norm(0.5).backward()
+    assert x.grad.tolist() == pytest.approx([0, 1.5, -3])

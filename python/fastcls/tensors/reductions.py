@@ -143,9 +143,9 @@ def std(
     return result
 
 
-def _root(x: Tensor, p: float) -> Tensor:
-    """Return the p-th root, with a gradient of 0 at 0."""
-    return elementwise.where(x == 0, 0.0, x) ** (1 / p)
+def _power(x: Tensor, p: float) -> Tensor:
+    """Return `x ** p`, with a gradient of 0 at 0 where it would be infinite."""
+    return (x if p >= 1 else elementwise.where(x == 0, 0.0, x)) ** p
 
 
 @reduction
@@ -162,7 +162,9 @@ def norm(input: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = Fa
         return (amax if power > 0 else amin)(size, dim, keepdim)
     if power == 0:
         return sum(size != 0, dim, keepdim, dtype=input.dtype)
-    return sum(size, dim, keepdim) if power == 1 else _root(sum(size**power, dim, keepdim), power)
+    if power == 1:
+        return sum(size, dim, keepdim)
+    return _power(sum(_power(size, power), dim, keepdim), 1 / power)
 
 
 @reduction
