@@ -80,6 +80,7 @@ def test_remainders_are_exact(dtype):
         *["x.prod(0)", "x.cumprod(1)", "x.amax(0)", "x.median()", "x.tril(-1)", "x.unique()"],
         *["x.index_add(0, y[:, 0].abs().long(), y)", "x.mode(0).values", "x.abs().mode().indices"],
         *["t.isin(x, y)", "t.isin(x, y[:, 0], invert=True)"],
+        "x.long().addcmul(x * 20, y * 20)",
     ],
 )
 def test_integers(text, dtype):
@@ -107,6 +108,7 @@ def test_ties_and_nan_along_either_axis(shape):
         *["x.prod(0)", "x.cumsum(0)", "x.amax(1)", "x.sort(0).indices", "x.nonzero()", "x[x > 0]"],
         *["x[:, [1]]", "x.flip(0)", "x.roll(1, 0)", "x.repeat_interleave(2, 0)", "x.diagonal()"],
         *["t.nn.functional.pad(x, (1, 0, 1, 1))", "x.unique()", "x.long()", "(x > 0).sum(0)"],
+        "t.stack(x.chunk(3))",
     ],
 )
 def test_empty_tensors(text):
@@ -212,6 +214,8 @@ def test_randint_like():
         ("t.linalg.norm(x, 2)", "matrix norm of order 2"),
         ("t.nn.utils.rnn.pad_sequence([x, x[:, :1]])", "only their lengths may differ"),
         ("x + torch.ones(3, requires_grad=True)", "this is a PyTorch tensor"),
+        ("t.nn.functional.pad(x, (2, -4))", "cuts off more than"),
+        ("x.transpose(0.5, 1)", "cannot be interpreted as an integer"),
         ("x & x", "not defined for dtype float32"),
     ],
 )

@@ -75,7 +75,7 @@ def lerp(input: Any, end: Any, weight: Any) -> Tensor:
 def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: float = 1) -> Tensor:
     """Return `input + value * tensor1 * tensor2`."""
     if type(value) not in NUMBERS or not to_tensor(input).is_floating_point():
-        return add(input, mul(tensor1, tensor2), alpha=value)
+        return add(input, mul(promote(input, tensor1)[1], tensor2), alpha=value)
     return _apply_to_floats(elementwise.addcmul, input, tensor1, tensor2, value)
 
 

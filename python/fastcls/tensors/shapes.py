@@ -145,7 +145,7 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Return a view with two dimensions swapped."""
-    return apply_view(shape_ops.transpose, input, int(dim0), int(dim1))
+    return apply_view(shape_ops.transpose, input, operator.index(dim0), operator.index(dim1))
 
 
 def t(input: Tensor) -> Tensor:
@@ -225,6 +225,8 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
 def _padding(old: Sizes, pad: Sizes) -> tuple[indexing.Key | None, Sizes, indexing.Key]:
     """Return what negative amounts leave of the input, the new shape, and where that part goes."""
     pairs = [(0, 0)] * (len(old) - len(pad) // 2) + [*zip(pad[-2::-2], pad[::-2], strict=True)]
+    if any(min(0, a) + min(0, b) < -size for (a, b), size in zip(pairs, old, strict=True)):
+        raise ValueError(f"pad: {pad} cuts off more than a tensor of shape {old} has")
     kept = [
         range(size)[max(0, -a) : min(0, b) or None] for (a, b), size in zip(pairs, old, strict=True)
     ]
@@ -333,7 +335,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     if chunks < 1:
         raise ValueError(f"chunk: chunks is {chunks}, but must be positive")
     input = to_tensor(input)
-    return _pieces(input, dim, max(1, -(-input.size(dim) // operator.index(chunks))))
+    return _pieces(input, dim, -(-input.size(dim) // operator.index(chunks)) or (0,) * chunks)
 
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
