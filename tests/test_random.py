@@ -97,3 +97,8 @@ def test_a_dropout_mask_depends_on_the_seed_alone():
             masks.add((F.dropout(np.ones(100_003, dtype)) == 0).numpy().tobytes())
     assert len(masks) == 1
     assert not F.dropout(fastcls.ones(100), 1.0).any()
+
+
+def test_uniform_numbers_stay_below_the_end_of_a_narrow_range():
+    fastcls.manual_seed(0)
+    assert fastcls.empty(1000).uniform_(1e6, 1e6 + 1).max().item() < 1e6 + 1

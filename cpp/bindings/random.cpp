@@ -28,8 +28,8 @@ void uniform(Array words, const Array& out, double low, double high) {
   constexpr Check check("uniform");
   check.floating("out", out, [&]<class T>(T) {
     check.shape("words", words, {out.size() * Uniform<T>::kWords});
-    const T first = static_cast<T>(low), width = static_cast<T>(high) - first;
-    launch(Uniform<T>{check.integers("words", words), in_place<T>(check, out), first, width});
+    launch(Uniform<T>{check.integers("words", words), in_place<T>(check, out), static_cast<T>(low),
+                      static_cast<T>(high)});
   });
 }
 

@@ -49,13 +49,14 @@ void compute(const Uniform<T>& job) {
   constexpr Index kSteps = Index{1} << std::numeric_limits<T>::digits;
   const Index* words = job.words.data();
   T* out = job.out.data();
-  const T low = job.low, width = job.width;
+  const T low = job.low, high = job.high;
   const Index n = std::ssize(job.out);
 #pragma omp simd
   for (Index i = 0; i < n; ++i) {
     const Index bits = Uniform<T>::kWords == 1 ? words[i] : words[2 * i] << 32 | words[2 * i + 1];
     const auto step = static_cast<std::make_signed_t<Integer>>(bits & (kSteps - 1));
-    out[i] = static_cast<T>(step) / kSteps * width + low;
+    const T value = static_cast<T>(step) / kSteps * (high - low) + low;
+    out[i] = value == high ? low : value;
   }
 }
 

@@ -17,15 +17,15 @@ struct Dropout {
   std::uint64_t seed;
 };
 
-// out = low + width * u, with u in [0, 1) from the low bits of 32 random ones, or for float64
-// of 64.
+// out = low + (high - low) * u, with u in [0, 1) from the low bits of 32 random ones, or for
+// float64 of 64. As in PyTorch, what rounds up to `high` becomes `low`.
 template <class T>
 struct Uniform {
   static constexpr Index kWords = sizeof(T) / 4;
 
   Ids words;  // 32 bits in each; kWords for an element, the high one first
   std::span<T> out;
-  T low, width;
+  T low, high;
 };
 
 // Replaces uniform fractions by normal numbers. In each block of 16, as in PyTorch, the first half
