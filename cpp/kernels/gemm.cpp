@@ -161,20 +161,20 @@ void multiply_by_dots(const Gemm<T>& job) {
   Matrix<const T> many{job.b.data, job.c.cols, k, job.b.col_stride};
   const bool few_rows = few.rows <= many.rows;
   if (!few_rows) std::swap(few, many);
-  const Nanoseconds cost = 0.4 * (vectors_in<T>(k) + 4) * static_cast<double>(few.rows * kDots);
-  parallel_each(ceil_div(many.rows, kDots), cost, [&](Index block) {
-    if (block % 1024 == 1023) check_interrupt();
-    const Range own = block_of(many.rows, kDots, block);
-    for (Index i = 0; i < few.rows; ++i) {
-      const auto dots = own.size() > kDots / 2 ? dot_rows<kDots>(few[i], many.slice(own))
-                                               : dot_rows<kDots / 2>(few[i], many.slice(own));
-      for (Index j = own.begin; j < own.end; ++j) {
-        const Index col = few_rows ? j : i;
-        T& out = job.c[few_rows ? i : j][col];
-        out = dots[j - own.begin] + (job.bias ? job.bias[col] : 0) + (job.accumulate ? out : 0);
-      }
-    }
-  });
+  const Nanoseconds cost = 0.4 * (vectors_in<T>(k) + 4) * static_cast<double>(few.rows);
+  // One row at a time: the processor fetches one stream faster than several.
+  parallel_for(many.rows, cost,
+               [=, c = job.c, bias = job.bias, add = job.accumulate](Range own)
+                   __attribute__((flatten)) {
+                     for (Index j = own.begin; j < own.end; ++j) {
+                       if (j % 8192 == 8191) check_interrupt();
+                       for (Index i = 0; i < few.rows; ++i) {
+                         const Index col = few_rows ? j : i;
+                         T& out = c[few_rows ? i : j][col];
+                         out = dot(few[i], many[j], k) + (bias ? bias[col] : 0) + (add ? out : 0);
+                       }
+                     }
+                   });
   activate(job.activation, job.c);
 }
 

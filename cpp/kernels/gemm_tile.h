@@ -111,25 +111,25 @@ void pack_panel(Strided<T> b, Matrix<T> panel) {
   }
 }
 
-inline constexpr Index kDots = 8;  // enough independent sums to hide the latency of an FMA
-
-// The dot products of x with up to `Rows` rows.
-template <int Rows, class T>
-FASTCLS_FLATTEN std::array<T, kDots> dot_rows(const T* x, Matrix<const T> rows) {
-  const T* row[Rows];
-  unroll<Rows>([&](auto r) { row[r] = rows[std::min<Index>(r, rows.rows - 1)]; });
-  constexpr Index kChain = 256 * kLanes<T>;  // a longer one would drift
-  std::array<T, kDots> dots{};
-  for (Index k = 0; k < rows.cols; k += kChain) {
-    Vec<T> sums[Rows];
-    unroll<Rows>([&](auto r) { sums[r] = Vec<T>(0); });
-    for_vectors<T>({k, std::min(rows.cols, k + kChain)}, [&](auto at) {
-      const Vec<T> factor = at.load(x);
-      unroll<Rows>([&](auto r) { sums[r] = fma(factor, at.load(row[r]), sums[r]); });
-    });
-    unroll<Rows>([&](auto r) { dots[r] += reduce_add(sums[r]); });
+template <class T>
+FASTCLS_INLINE T dot(const T* a, const T* b, Index n) {
+  constexpr Index kChains = 4, kStep = kChains * kLanes<T>;  // enough to hide an FMA's latency
+  constexpr Index kBlock = 128 * kStep;                      // a longer one would drift
+  Vec<T> total(0);
+  Index k = 0;
+  while (k + kStep <= n) {
+    std::array<Vec<T>, kChains> sums;
+    sums.fill(Vec<T>(0));
+    for (const Index end = std::min(n, k + kBlock); k + kStep <= end; k += kStep) {
+      unroll<kChains>([&](auto j) {
+        const Whole<T> at{k + j * kLanes<T>};
+        sums[j] = fma(at.load(a), at.load(b), sums[j]);
+      });
+    }
+    total += (sums[0] + sums[1]) + (sums[2] + sums[3]);
   }
-  return dots;
+  for_vectors<T>({k, n}, [&](auto at) { total = fma(at.load(a), at.load(b), total); });
+  return reduce_add(total);
 }
 
 }  // namespace fastcls::inline FASTCLS_ISA

@@ -11,7 +11,7 @@ from fastcls.tensors.aliasing import overwrite
 from fastcls.tensors.creation import as_tensor
 from fastcls.tensors.generator import default_generator
 from fastcls.tensors.promotion import apply_promoted
-from fastcls.tensors.record import apply, to_tensor
+from fastcls.tensors.record import apply, apply_to, to_tensor
 
 
 def _activate(name: str, input: Tensor, inplace: bool, a: float = 0.0, b: float = 0.0) -> Tensor:
@@ -115,7 +115,7 @@ def _softmax(input: Tensor, dim: int | None, dtype: Any, log: bool) -> Tensor:
     input = to_tensor(input) if dtype is None else as_tensor(input, dtype)
     if dim is None:  # PyTorch's choice: the class dimension of an image or of a batch
         dim = 0 if input.ndim in (0, 1, 3) else 1
-    return apply(softmax_op, (input,), int(dim), log)
+    return apply_to(softmax_op, input, int(dim), log)
 
 
 def softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:
