@@ -19,6 +19,8 @@ COMMANDS = {
     "main": f"python -m bench all --runs 3 --peers {','.join(PEERS)}",
     "avx2": "python -m bench --isa avx2",
     "sweep": "python -m bench.sweep",
+    "functions": "python -m bench.functions",
+    "modules": "python -m bench.modules",
 }
 
 
@@ -33,7 +35,7 @@ def _load(name: str, directory: Path) -> Results | None:
     return results
 
 
-def _page(main: Results, avx2: Results | None, sweep: Results | None) -> str:
+def _page(main: Results, others: dict[str, Results | None]) -> str:
     environment = Environment(
         loader=FileSystemLoader(PACKAGE),
         undefined=StrictUndefined,
@@ -42,8 +44,7 @@ def _page(main: Results, avx2: Results | None, sweep: Results | None) -> str:
     )
     return environment.get_template("performance.md.jinja").render(
         main=main,
-        avx2=avx2,
-        sweep=sweep,
+        **others,
         groups=main.groups(),
         chart=CHART,
         tables=tables,
@@ -60,13 +61,14 @@ def main() -> None:
     parser.add_argument("--docs", type=Path, default=DOCS, help="default: docs")
     arguments = parser.parse_args()
 
-    results, avx2, sweep = (_load(name, arguments.results) for name in COMMANDS)
+    others = {name: _load(name, arguments.results) for name in COMMANDS}
+    results = others.pop("main")
     if results is None or not (core := measured(results.groups().get("core", []))):
         sys.exit("the page needs a main.json with the core rows")
     machine, threads = results.machine, results.settings.threads
     chart.draw(core, f"{machine.processor}, float32, threads: {threads}", arguments.docs / CHART)
     page = arguments.docs / "performance.md"
-    page.write_text(_page(results, avx2, sweep), encoding="utf-8")
+    page.write_text(_page(results, others), encoding="utf-8")
     print(f"wrote {page} and {arguments.docs / CHART}")
 
 

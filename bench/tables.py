@@ -124,10 +124,12 @@ def _verdict(row: Row) -> str:
     return "SLOWER" if row.slower() else "faster" if row.spread()[0] > 1 else "within noise"
 
 
-def worst(rows: Sequence[Row], subject: str, count: int) -> str:
-    """The lowest speed-ups: `count` of them, or as many as are slower than PyTorch."""
+def worst(rows: Sequence[Row], subject: str, count: int, all_slower: bool = True) -> str:
+    """The lowest speed-ups: `count` of them, or with `all_slower` as many as lose to PyTorch."""
     ranked = sorted(measured(rows), key=Row.speedup)
-    shown = [row for rank, row in enumerate(ranked) if rank < count or row.slower()]
+    shown = [
+        row for rank, row in enumerate(ranked) if rank < count or (all_slower and row.slower())
+    ]
     threads = Column("Threads", lambda row: str(row.threads))
     return _table(
         shown, [threads, *_times(subject), _SPEEDUP, _SPREAD, Column("Verdict", _verdict)]
