@@ -235,3 +235,11 @@ def test_a_norm_below_one_has_no_slope_at_zero():
     x = fastcls.tensor([0.0, 4, -1], requires_grad=True)
     x.norm(0.5).backward()
     assert x.grad.tolist() == pytest.approx([0, 1.5, -3])
+
+
+@pytest.mark.parametrize("text", ["w / x", "w * x.log()", "x.log() * w"])
+def test_no_infinite_slope_gets_through_a_mask(text):
+    x, w = fastcls.tensor([0.0, 1], requires_grad=True), fastcls.ones(2, requires_grad=True)
+    fastcls.where(x > 0, eval(text, {"x": x, "w": w}), 0).sum().backward()
+    assert x.grad[0] == w.grad[0] == 0
+    assert x.grad[1].abs() == 1

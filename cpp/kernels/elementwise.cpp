@@ -78,6 +78,8 @@ TileFunction tile_function(Formula formula) {
     case Formula::multiply: return of(kCheap, std::multiplies<V>());
     case Formula::divide: return of(kCheap, std::divides<V>());
     case Formula::chain: return of(kCheap, [](V a, V b) { return select(b == T(0), V(0), a * b); });
+    case Formula::chain_divide:
+      return of(kCheap, [](V a, V b) { return select(a == T(0), V(0), a / b); });
     case Formula::maximum: return of(kCheap, Greater<T>());
     case Formula::minimum: return of(kCheap, Lesser<T>());
     case Formula::remainder:

@@ -14,6 +14,7 @@ enum class Formula : std::uint8_t {
   multiply,
   divide,
   chain,  // a * b, but 0 where b is 0 whatever a holds: a derivative times the incoming gradient
+  chain_divide,  // a / b, but 0 where a, the gradient, is 0
   maximum,
   minimum,
   remainder,

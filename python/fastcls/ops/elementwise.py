@@ -66,8 +66,8 @@ def _multiply(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
 def _multiply_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     a, b, a_shape, b_shape = saved
     return (
-        sum_to_shape(evaluate("multiply", grad, b), a_shape) if needs[0] else None,
-        sum_to_shape(evaluate("multiply", grad, a), b_shape) if needs[1] else None,
+        sum_to_shape(evaluate("chain", b, grad), a_shape) if needs[0] else None,
+        sum_to_shape(evaluate("chain", a, grad), b_shape) if needs[1] else None,
     )
 
 
@@ -87,12 +87,10 @@ def _divide(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
 
 def _divide_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     a, b, a_shape = saved
-    share = evaluate("divide", grad, b)
+    share = evaluate("chain_divide", grad, b)
     by_b = None
     if needs[1]:
-        by_b = _negated(
-            sum_to_shape(evaluate("multiply", share, evaluate("divide", a, b)), b.shape)
-        )
+        by_b = _negated(sum_to_shape(evaluate("chain", evaluate("divide", a, b), share), b.shape))
     return sum_to_shape(share, a_shape) if needs[0] else None, by_b
 
 

@@ -101,7 +101,7 @@ def _add(a: Any, b: Any, own_a: bool) -> Any:
 
 
 def propagate(root: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[Leaf, Any]:
-    """Return the gradient of every leaf under `node`. Each is the caller's to keep and change."""
+    """Return the gradient of every leaf under `root`. Each is the caller's to keep and change."""
     if isinstance(root, Leaf):
         return {root: memory.copy(grad)}
     node = root
