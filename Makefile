@@ -41,7 +41,7 @@ test: build .venv/dev
 # Python's -S keeps the editable install, and with it the ordinary build, out of the way. Left out
 # are the tests that work in other processes, which would get that build, and those that train whole
 # models, which are very slow there and reach no other kernel.
-NOT_SANITIZED := distributed docs examples process \
+NOT_SANITIZED := distributed docs examples process tools \
   cli cli_reading estimators interop_models scripts tabular_classifier text_classifiers
 sanitize: build .venv/dev
 	$(PIP) --no-build-isolation --no-deps --upgrade --target build/sanitized -Cbuild-dir=build/sanitize \

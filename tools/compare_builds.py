@@ -74,8 +74,8 @@ def _estimator_kernels() -> Results:
     yield "ngrams", [keys, table]
 
     x, weight = draw.normal(33, 3 * 17), draw.normal(3, 17, 19)
-    y = _core.grouped_linear(x, weight, draw.normal(3, 19), True)
-    yield "grouped", [y, *_core.grouped_linear_backward(y, x, weight, y, 0.1, True)]
+    y = _core.grouped_linear(x, weight, draw.normal(3, 19), True, 0.25, 7)
+    yield "grouped", [y, *_core.grouped_linear_backward(y, x, weight, y, 0.25, 0.1, True)]
 
     ids, ramps = draw.integers(5, 33, 2).astype(np.int32), draw.uniform(3, 40)
     bounds = np.array([0, 3, 21, 40])
