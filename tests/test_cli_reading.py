@@ -184,6 +184,14 @@ def test_parquet_and_xlsx(read, method):
         read(file.getvalue()[:-100])
 
 
+def test_whole_floats_in_parquet_keep_their_digits(tmp_path):
+    path = tmp_path / "data"
+    pd.DataFrame({"id": [55512345671, None, -1e15, 0.5, 1e300], "y": "a"}).to_parquet(path)
+    with open_table(str(path), FileOptions(), ["y"]) as file:
+        [ids] = file.read([0])
+    assert ids.values == ["55512345671", "", "-1000000000000000", "0.5", "1e+300"]
+
+
 def test_the_sheet_with_the_target_is_read_and_two_need_a_choice(read):
     def book(**sheets):
         file = io.BytesIO()

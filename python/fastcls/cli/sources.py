@@ -122,6 +122,10 @@ def _column_of_cells(column: Any) -> Strings:
         column = column.dictionary_decode()
     if column.type in (pa.float32(), pa.float64()):
         column = pc.if_else(pc.is_nan(column), None, column)
+        # One gap makes floats of a column of ids, which Arrow would spell 5.5512345671e+10.
+        whole = pc.and_(pc.equal(column, pc.floor(column)), pc.less(pc.abs(column), 1e16))
+        digits = pc.if_else(whole, column, None).cast(pa.int64()).cast(TEXT)
+        column = pc.coalesce(digits, column.cast(TEXT))
     elif column.type in (pa.string(), TEXT):
         column.validate(full=True)
         if pc.any(pc.match_substring(column, "\r")).as_py():
