@@ -341,6 +341,11 @@ def test_text_is_not_retyped(column, cells):
     assert list(column(cells)) == cells
 
 
+@pytest.mark.parametrize("gap", [".", "n.a."])
+def test_a_point_in_a_gap_does_not_make_numbers_of_codes(column, gap):
+    assert list(column(["007", "07", "7", gap]))[:3] == ["007", "07", "7"]
+
+
 @pytest.mark.parametrize(
     ("cells", "separator", "flag", "readings"),
     [

@@ -150,7 +150,7 @@ class Converter:
 
     def _code(self, cells: Cells, readable: NDArray[np.bool_], many: bool) -> str | None:
         """Return a value that shows a column of digits to be codes, if one does."""
-        text = joined(cells.strings)
+        text = joined(cells.strings.filter(pa.array(readable)))
         if "." in text or not (code := _CODE.search(text)):
             return None
         values = [value.strip() for value in cells.values]
