@@ -395,6 +395,21 @@ def test_blocks_join_up_and_keep_their_notation(read, tmp_path, monkeypatch):
             next(frames)
 
 
+def test_a_stray_mark_in_a_later_block_spoils_only_its_cell(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "_BLOCK_ROWS", 2)
+    path = tmp_path / "stream"
+    path.write_text("x;y\n0,5;a\n1;a\n7;a\n2.5;a\n")
+
+    def values(lenient):
+        with open_table(str(path), FileOptions(), ["x"]) as file:
+            converter, columns = Converter(file), [Column("x", "number", lenient)]
+            return pd.concat(converter.convert(columns, each)["x"] for each in file.blocks([0]))
+
+    np.testing.assert_array_equal(values(lenient=True), [0.5, 1, 7, np.nan])
+    with pytest.raises(InputError, match=r"line 5: '2\.5'"):
+        values(lenient=False)
+
+
 @pytest.mark.parametrize(
     ("name", "target"),
     [

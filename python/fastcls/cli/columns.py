@@ -145,7 +145,7 @@ class Converter:
         if len(self._missing) > 1:
             strings = pa.array(self._without_missing(cells.values), TEXT)
         if type_ == "number":
-            return read_numbers(strings)
+            return read_numbers(strings, self._notations.get(cells.name))
         return read_dates(strings, self._table.options.first_year)
 
     def _code(self, cells: Cells, readable: NDArray[np.bool_], many: bool) -> str | None:

@@ -68,11 +68,15 @@ _SIGNED = re.compile(r"([-+(]?) ?([\d.,](?:[\d., ']*\d|\.)?(?:[eE][-+]?\d+)?) ?(
 _SIGNS = {("", ""): 1, ("+", ""): 1, ("-", ""): -1, ("", "-"): -1, ("(", ")"): -1}
 
 
-def read_numbers(strings: Strings) -> Readings:
-    """Read `strings` with a decimal point and with a decimal comma."""
+def read_numbers(strings: Strings, settled: str | None = None) -> Readings:
+    """Read `strings` with a decimal point and with a decimal comma.
+
+    The reading that they disprove may be left empty, unless earlier rows have `settled` on it.
+    """
     readings = {notation: np.full(len(strings), np.nan) for notation in Decimal}
     text, unit = joined(strings), ""
-    if not _read_bare_numbers(strings, text, readings):
+    strays = settled and any(mark in text for other, mark in _MARKS.items() if other != settled)
+    if strays or not _read_bare_numbers(strings, text, readings):
         # Only one currency is dropped, since amounts in two are not on one scale.
         currencies = Counter(_CURRENCY.findall(text))
         currency = max(currencies, key=currencies.__getitem__, default="")
