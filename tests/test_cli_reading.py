@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fastcls.cli import delimited, notation, table
@@ -451,6 +451,7 @@ NUMBER_PIECES = [*"0159.,-+eE %$()x_", "123", "000", "nan", "inf", "N/A"]
 
 
 @given(st.lists(st.lists(st.sampled_from(NUMBER_PIECES), max_size=5).map("".join), max_size=3))
+@example(["3,", "5"])
 def test_the_quick_way_with_numbers_agrees_with_the_general_one(values):
     quick, general = read_numbers(values), read_numbers([*values, "é"])
     assert (quick.proven(), quick.unit) == (general.proven(), general.unit)

@@ -108,6 +108,8 @@ def _read_bare_numbers(strings: Strings, text: str, readings: dict[Decimal, Floa
     if len(marked) > 1 or "%" in text or "$" in text or not text.isascii():
         return False
     if marked == [Decimal.COMMA]:
+        if re.search(r",(?!\d)", text):  # 3. is a number, but 3, is not
+            return False
         strings = pc.replace_substring(strings, ",", ".")
     filled = np.ones(len(strings), bool)
     if (numbers := _cast(strings)) is None:  # gaps, perhaps
