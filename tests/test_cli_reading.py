@@ -439,6 +439,16 @@ def test_times_and_zones():
     assert list(notation.read_dates(pa.array(values, TEXT)).by_notation["day-first"]) == [noon] * 3
 
 
+def test_days_and_clocks_are_read_apart_and_joined():
+    values = ["1/2/50 1:05 AM", "1/2/24 1:05 AM", "1/2/24", "1/2/24 25:00", "soon, 1:05 AM", ""]
+    readings = notation.read_dates(pa.array(values, TEXT))
+    for order, day in (("day-first", "02-01"), ("month-first", "01-02")):
+        moments = [f"1950-{day}T01:05", f"2024-{day}T01:05", f"2024-{day}", *["NaT"] * 3]
+        found = readings.by_notation[order].astype("datetime64[s]")
+        np.testing.assert_array_equal(found, np.array(moments, "datetime64[s]"))
+    assert list(readings.unsure_centuries) == [True] + [False] * 5
+
+
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=4))
 def test_numbers_survive_either_notation(numbers):
     for mark, spell in (("point", repr), ("point", "{:,}".format), ("comma", european)):

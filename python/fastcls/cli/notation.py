@@ -62,7 +62,7 @@ _PROOFS = {
     notation: re.compile(rf"[{mark}](?:(?!\d{{3}}(?!\d))|(?<=(?<!\d)0.)|(?<=\d{{4}}.))")
     for notation, mark in _MARKS.items()
 }
-_MAY_BE_NUMBER = r"^[^a-df-zA-DF-Z]+$"
+_MAY_BE_NUMBER = r"^[^a-df-zA-DF-Z:/]+$"
 _CURRENCY = re.compile("[$\xa3\xa5\u20a0-\u20bf]")
 _SIGNED = re.compile(r"([-+(]?) ?([\d.,](?:[\d., ']*\d|\.)?(?:[eE][-+]?\d+)?) ?(%?)([-)]?)")
 _SIGNS = {("", ""): 1, ("+", ""): 1, ("-", ""): -1, ("", "-"): -1, ("(", ")"): -1}
@@ -135,6 +135,7 @@ def _cast(strings: Strings) -> Floats | None:
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d.*)?|[12]\d{7}")
 _BARE_ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?)?$"
+_DAY_AND_CLOCK = r"^(?P<day>[^:]{6,40}?),?[ Tt](?P<clock>\d{1,2}:\d\d.{0,30})$"
 _MAY_BE_DATE = r"\d\D+\d|\d{8}|[^\x00-\x7f]"
 _OTHER_DATE = re.compile(
     r"(?:[a-z]{3,9},? )??"  # a weekday
@@ -158,6 +159,24 @@ def read_dates(strings: Strings, first_year: int | None = None) -> Readings:
 
     A year of two digits is in the hundred years from `first_year`.
     """
+    if not (matching(strings, _DAY_AND_CLOCK) & ~matching(strings, _BARE_ISO_DATE)).any():
+        return _read_each_date(strings, first_year)
+    # Nearly every moment is distinct, but they share few days and few times of day.
+    day, clock = pc.extract_regex(strings, _DAY_AND_CLOCK).flatten()
+    days = pc.coalesce(day, strings).dictionary_encode()
+    clocks = clock.fill_null("00:00").dictionary_encode()
+    dates = _read_each_date(days.dictionary, first_year)
+    times = _read_each_date(pc.replace_substring_regex(clocks.dictionary, "^.", r"1970-01-01 \0"))
+    on, at = days.indices.to_numpy(), clocks.indices.to_numpy()
+    readings = {
+        order: midnights[on] + times.by_notation[order][at]
+        for order, midnights in dates.by_notation.items()
+    }
+    assert dates.unsure_centuries is not None
+    return Readings(readings, unsure_centuries=dates.unsure_centuries[on])
+
+
+def _read_each_date(strings: Strings, first_year: int | None = None) -> Readings:
     bare = matching(strings, _BARE_ISO_DATE)
     iso = dict(
         zip(np.flatnonzero(bare).tolist(), strings.filter(pa.array(bare)).to_pylist(), strict=True)
