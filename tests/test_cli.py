@@ -264,6 +264,17 @@ def test_metrics_are_scikit_learns(run):
     assert f"{scores['classes']['basic']['recall']:.1%}" in run("evaluate model test.csv")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_roc_auc_counts_equal_rows_as_ties(run, seed):
+    random = np.random.default_rng(seed)
+    group = random.integers(0, 2, 400)
+    y = random.random(400) < 0.1 + 0.2 * group
+    pd.DataFrame({"group": group, "y": y}).to_csv("ties.csv", index=False)
+    run("train ties.csv -t y -o new")
+    scores = json.loads(run("evaluate new ties.csv --json"))
+    assert scores["roc_auc"] == pytest.approx(metrics.roc_auc_score(y, group))
+
+
 def test_a_new_label_is_a_mistake_and_another_spelling_is_not(run):
     before = json.loads(run("evaluate model test.csv --json"))
     test = customers(200, 1)

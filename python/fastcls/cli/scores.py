@@ -66,7 +66,8 @@ class Evaluation:
             "macro_f1": float(np.nanmean(scores[2])),
         }
         if count == 2 and rows.all():
-            second = np.where(self.truth == 1, self.likelihood, 1 - self.likelihood)
+            # Not from `likelihood`: equal rows would round differently according to their label.
+            second = np.where(self.predicted == 1, self.confidence, -self.confidence)
             ranks = pd.Series(second).rank().to_numpy()[self.truth == 1]  # Mann and Whitney's U
             metrics["roc_auc"] = float((ranks.mean() - (rows[1] + 1) / 2) / rows[0])
         per_class = pd.DataFrame(dict(zip(("precision", "recall", "f1"), scores, strict=True)))
