@@ -196,6 +196,16 @@ def test_an_edited_checkpoint_is_refused(tmp_path, edit):
         run(checkpoint=tmp_path / "run")
 
 
+def test_a_checkpoint_resumes_whatever_a_callback_recorded(tmp_path):
+    def note(history):
+        history.record(norm=fastcls.ones(()), phase="warm")
+        history.setdefault("alarms", [])
+
+    run(checkpoint=tmp_path / "run", epochs=1, callbacks=[note])
+    history = run(checkpoint=tmp_path / "run", epochs=2, callbacks=[note])
+    assert history["phase"] == ["warm"] * 2 and history["norm"] == [1, 1]
+
+
 def test_another_file_is_not_overwritten_by_a_checkpoint(tmp_path):
     fastcls.save({"mine": 1}, tmp_path / "file")
     with pytest.raises(ValueError, match="not a checkpoint"):

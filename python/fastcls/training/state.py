@@ -18,6 +18,7 @@ from fastcls.training.history import History
 from fastcls.training.ranks import Distributed
 
 _FORMAT = "fastcls.fit 1"
+_RECORDED = ("step", "lr", "loss", "val_loss", "seconds")  # a callback may add anything else
 
 
 def copy_weights(model: Module) -> dict[str, Array]:
@@ -109,7 +110,8 @@ class State:
         own = each[ranks.rank % len(each)]  # the run may go on with more ranks
         if len(own["random"]) != len(self.generators):
             raise ValueError("its loader had other generators")
-        self.history, self.split_seed = History.restored(saved["history"]), index(own["split_seed"])
+        self.history, self.split_seed = History(saved["history"]), index(own["split_seed"])
+        History.restored({name: self.history[name] for name in _RECORDED if name in self.history})
         self.best_weights, loss, epochs = saved["best"]
         self.best_loss, self.epochs_since_best = float(loss), index(epochs)
         if not 0 < self.last("step") < math.inf or not math.isfinite(self.last("seconds")):
