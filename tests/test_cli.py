@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ import pytest
 from sklearn import metrics
 
 import fastcls
-from fastcls.cli import main, table
+from fastcls.cli import main, report, table
 
 COMMAND = [sys.executable, "-m", "fastcls"]
 MARKUP = ["=1+1", "<script>$x^$</script>", "[bold]\x1b[31m好评"]
@@ -273,6 +274,12 @@ def test_roc_auc_counts_equal_rows_as_ties(run, seed):
     run("train ties.csv -t y -o new")
     scores = json.loads(run("evaluate new ties.csv --json"))
     assert scores["roc_auc"] == pytest.approx(metrics.roc_auc_score(y, group))
+
+
+def test_calibration_is_the_same_in_a_file_sorted_by_label():
+    truth = np.repeat([0, 1], [210, 90])
+    rows = SimpleNamespace(truth=truth, predicted=0 * truth, confidence=np.full(300, 0.7))
+    assert report._calibration(rows)[1] == pytest.approx(0)
 
 
 def test_a_new_label_is_a_mistake_and_another_spelling_is_not(run):

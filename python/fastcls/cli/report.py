@@ -121,7 +121,9 @@ def _calibration(evaluation: Evaluation) -> tuple[str, float]:
     """Plot accuracy against confidence in groups of equal size, and return their mean distance."""
     order = np.argsort(evaluation.confidence, kind="stable")
     groups = np.array_split(order, min(10, max(1, len(order) // 30)))
-    right = evaluation.predicted == evaluation.truth
+    # Equally sure rows share their accuracy, or a file sorted by label would part right from wrong.
+    each = pd.Series(evaluation.predicted == evaluation.truth)
+    right = each.groupby(evaluation.confidence).transform("mean").to_numpy()
     confidence = np.array([evaluation.confidence[group].mean() for group in groups])
     accuracy = np.array([right[group].mean() for group in groups])
     least = max(0, min(confidence.min(), accuracy.min()) - 0.05)
