@@ -192,6 +192,11 @@ def test_whole_floats_in_parquet_keep_their_digits(tmp_path):
     assert ids.values == ["55512345671", "", "-1000000000000000", "0.5", "1e+300"]
 
 
+def test_a_parquet_file_of_no_columns_is_empty(read):
+    with pytest.raises(InputError, match="is empty"):
+        read(pd.DataFrame().to_parquet())
+
+
 def test_the_sheet_with_the_target_is_read_and_two_need_a_choice(read):
     def book(**sheets):
         file = io.BytesIO()

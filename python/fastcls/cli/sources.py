@@ -143,7 +143,7 @@ def _parquet_parts(file: IO[bytes], name: str) -> Iterator[Row | Grid]:
         names = table.schema_arrow.names
         yield 1, ["" if column.startswith("__index_level_") else column for column in names]
         line = 2
-        for batch in table.iter_batches(max(LEAST_ROWS, _BATCH_CELLS // len(names))):
+        for batch in table.iter_batches(max(LEAST_ROWS, _BATCH_CELLS // max(1, len(names)))):
             yield Grid(line, arrow_table(map(_column_of_cells, batch.columns)))
             line += len(batch)
 
