@@ -241,6 +241,16 @@ def test_a_handful_of_texts_are_texts(run):
     assert "TextClassifier" in run("train few.csv -t label -o new")
 
 
+@pytest.mark.parametrize("ending", ["", ",a", ",", ",?"])
+def test_a_comma_in_a_bare_text_does_not_cut_it_short(run, ending):
+    reviews(60, ["a", "b"]).to_csv("few.csv", index=False)
+    run("train few.csv -t label -o new")
+    texts = ["well clue0", "well clue1"] if ending else ["well, clue0", "well, clue1"]
+    with open("lines.txt", "w") as file:
+        file.writelines(f"{text}{ending}\n" for text in texts)
+    assert list(frame_of(run("predict new lines.txt --no-header --keep text"))["text"]) == texts
+
+
 def test_sequences(run):
     with open("names.csv", "w") as file:
         file.writelines(f"{i % 7},{i}ov,ru\n{i % 7},{i}ez,es\n" for i in range(100))

@@ -1,6 +1,6 @@
 """Opening a file as a table: which row is the header, and so which separator and sheet fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 
@@ -14,11 +14,16 @@ from fastcls.cli.table import MOST_COLUMNS, Table
 
 @contextmanager
 def open_table(
-    path: str, options: FileOptions, wanted: Sequence[str], layouts: Sequence[list[str]] = ()
+    path: str,
+    options: FileOptions,
+    wanted: Sequence[str],
+    layouts: Sequence[list[str]] = (),
+    is_row: Callable[[list[str]], bool] = lambda cells: True,
 ) -> Iterator[Table]:
     """Open a file whose header is the first row that has all the `wanted` names.
 
-    A file with no header takes the names of the layout that has as many columns as it has.
+    A file with no header takes the names of the layout that has as many columns as it has,
+    split so that most of its first rows pass `is_row`.
     Without `layouts` the file is one to train on: it needs two columns, which are numbered from 1.
     """
     name = "standard input" if path == "-" else path
@@ -33,7 +38,8 @@ def open_table(
     def rank_widths(head: list[Row]) -> tuple[float, ...]:
         width, share = usual_width(head)
         fits = width in map(len, layouts) if layouts else width > 1
-        return fits, share * (width > 1)
+        passes = [is_row(cells) for _, cells in head if len(cells) == width]
+        return fits and 2 * sum(passes) >= len(passes), share * (width > 1)
 
     headed = options.header is not False
     with open_source(path, name, options, rank_headers if headed else rank_widths) as source:

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fastcls.cli.columns import Column, Converter, Type
+from fastcls.cli.columns import GAP_WORDS, Column, Converter, Type
 from fastcls.cli.header import open_table
 from fastcls.cli.messages import InputError, quoted
 from fastcls.cli.options import FileOptions, Kind
+from fastcls.cli.spelling import fold
 from fastcls.cli.table import Table
 from fastcls.estimators.base import load_learner
 from fastcls.estimators.sequence import SequenceLearner
@@ -125,7 +126,15 @@ class Model:
         if options.header is None:
             options = replace(options, header=schema.header)
         layouts = [schema.names, [name for name in schema.names if name != schema.target]]
-        with open_table(path, options, names, layouts) as table:
+        labels = {"", *GAP_WORDS, *map(fold, [*self.classes, *schema.missing, *options.missing])}
+
+        def is_row(cells: list[str]) -> bool:
+            """The line `Hello, world` is one text, unless `world` can be its label."""
+            if not len(cells) == len(schema.names) == 2 or schema.target in names:
+                return True
+            return fold(cells[schema.names.index(schema.target)]) in labels
+
+        with open_table(path, options, names, layouts, is_row) as table:
             positions: dict[int, str] = {}
             for name in names:
                 if (other := positions.setdefault(table.columns.find(name), name)) != name:
