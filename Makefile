@@ -3,7 +3,8 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 CPP := $(wildcard cpp/*/*.cpp cpp/*/*.h)
-PIP := $(BIN)/python -m pip install --quiet
+# pythran, of which only the headers are used, asks for an older setuptools than PyTorch does.
+PIP := $(BIN)/python -m pip install --quiet --no-warn-conflicts
 SITE = $(shell $(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
 # The stub leaves out the strings that differ between builds.
 STUB = $(BIN)/pybind11-stubgen fastcls._core -o build/stubs >&2 && $(BIN)/ruff format \
