@@ -8,6 +8,9 @@
 
 namespace fastcls::inline FASTCLS_ISA {
 
+// Whether fma rounds once.
+inline constexpr bool kFused = XSIMD_WITH_AVX2 || XSIMD_WITH_NEON64;
+
 // The sum of coefficient(First + k) x^k for k < N. Estrin's scheme, as a tree of FMAs: with one
 // long chain of them, as in Horner's, the processor waits more than it works.
 template <int N, int First = 0, class T, class Coefficient>
@@ -42,14 +45,18 @@ struct Exponential {
     using Format = FloatFormat<T>;
     // Adding this rounds to an integer, and leaves that plus the bias in the lowest bits.
     constexpr T kRounder = Format::kIntegers * 3 / 2 + Format::kBias;
-    // ln 2 in two parts; the first is short enough for n times it to be exact.
+    // ln 2 in two parts; the first is short enough for n times it to be exact. A fused product
+    // needs
+    // only one in float32, where ln 2 happens to round with an error of 2e-9.
     constexpr T kLn2High = 355.0 / 512;
     constexpr T kLn2Low = -2.1219444005469058e-4;
 
     x = max(x, Vec<T>(-Format::kBias * std::numbers::ln2_v<T>));  // xsimd keeps a NaN on the left
     const Vec<T> rounded = fma(x, Vec<T>(std::numbers::log2e_v<T>), Vec<T>(kRounder));
     const Vec<T> n = rounded - kRounder;
-    const Vec<T> r = fnma(n, Vec<T>(kLn2Low), fnma(n, Vec<T>(kLn2High), x));
+    const Vec<T> r = kFused && sizeof(T) == 4
+                         ? fma(n, Vec<T>(-std::numbers::ln2_v<T>), x)
+                         : fnma(n, Vec<T>(kLn2Low), fnma(n, Vec<T>(kLn2High), x));
     power = xsimd::bitwise_cast<T>(xsimd::bitwise_cast<typename Format::Bits>(rounded)
                                    << Format::kMantissa);
     const auto taylor = [](int k) {  // 1 / (k + 2)!

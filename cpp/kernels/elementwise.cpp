@@ -11,7 +11,6 @@ namespace {
 // std::fmod. A fused a - q b is exact while q is, and the division may only round q one too far.
 template <class T>
 FASTCLS_INLINE Vec<T> truncated_remainder(Vec<T> a, Vec<T> b) {
-  constexpr bool kFused = XSIMD_WITH_AVX2 || XSIMD_WITH_NEON64;
   const Vec<T> size = abs(a), unit = abs(b), quotient = trunc(size / unit);
   if (kFused && none(quotient >= FloatFormat<T>::kIntegers || unit == kInfinity<T>)) {
     const Vec<T> rest = fma(-quotient, unit, size);
