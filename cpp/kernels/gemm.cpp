@@ -19,7 +19,7 @@ constexpr Index kNearStride = 1024 / sizeof(T);
 // Enough rows to pay for packing the block, and few enough for their part of c to stay in cache.
 constexpr Index kBlockRows = 128 * kTileRows;
 // Rows of a column-major a that are packed together: a whole number of cache lines.
-constexpr Index kPackedRows = 8 * kTileRows;
+constexpr Index kPackedRows = 16 * kTileRows;
 
 // From here on, a product looks now and then whether it should stop.
 constexpr Nanoseconds kLongProduct = 1e6;
