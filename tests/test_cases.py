@@ -1,5 +1,7 @@
 """Every case, against PyTorch and finite differences, on every instruction set and thread count."""
 
+import re
+
 import numpy as np
 import pytest
 import tensor_cases  # noqa: F401 (adds its cases)
@@ -26,12 +28,14 @@ import fastcls
 SMALL = [(1, 1), (2, 3), (7, 8), (15, 17), (16, 16), (17, 33), (33, 64), (5, 65)]
 LARGE = (131, 150)
 TALL, WIDE = (4500, 5), (3, 4500)
+NARROW = [(211, 1), (211, 2), (43, 4)]  # where products and cells put a row in each lane
 
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
 
 def large_sizes(case):
-    return [LARGE, *[TALL] * case.tall, *[WIDE] * case.wide]
+    narrow = NARROW if re.match("RNN|GRU|LSTM|linear|matmul", case.name) else []
+    return [LARGE, *[TALL] * case.tall, *[WIDE] * case.wide, *narrow]
 
 
 def inputs(case, size, seed=0):

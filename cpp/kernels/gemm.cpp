@@ -148,10 +148,12 @@ void multiply_by_tiles(const Gemm<T>& job) {
 // With only a few rows or columns in c, dot products along K need no packing and waste no lanes.
 template <class T>
 bool suits_dots(const Gemm<T>& job) {
-  constexpr Index kFew = 4, kDepthPerDot = 12;
-  const Index few = std::min(job.c.rows, job.c.cols);
-  return job.a.col_stride == 1 && job.b.row_stride == 1 && few <= kFew &&
-         job.a.cols >= kDepthPerDot * few;
+  constexpr Index kFew = 4;
+  // With a packed b the choice must not depend on the rows.
+  const Index few = job.packed_b ? job.c.cols : std::min(job.c.rows, job.c.cols);
+  // Where tiles stop being faster, by measurement. With few rows they would have to pack b.
+  const Index least_depth = few < job.c.cols ? 12 * few : 32 + 16 * few;
+  return job.a.col_stride == 1 && job.b.row_stride == 1 && few <= kFew && job.a.cols >= least_depth;
 }
 
 template <class T>
@@ -178,10 +180,20 @@ void multiply_by_dots(const Gemm<T>& job) {
   activate(job.activation, job.c);
 }
 
+// A c of one column would use one lane. It is the same memory as one row, which gets the same bits.
+template <class T>
+void multiply_as_row(const Gemm<T>& job) {
+  const Matrix<T> row{job.c.data, 1, job.c.rows, job.c.rows};
+  if (job.bias) fill(row.data, row.cols, *job.bias);
+  multiply_by_tiles<T>({job.b.transposed(), job.a.transposed(), row, nullptr,
+                        job.bias || job.accumulate, job.activation});
+}
+
 template <class T>
 void multiply(const Gemm<T>& job) {
   if (suits_dots(job)) return multiply_by_dots(job);
-  multiply_by_tiles(job);
+  const bool column = job.c.cols == 1 && job.c.rows >= kTileCols<T> && job.c.dense();
+  column && !(job.bias && job.accumulate) ? multiply_as_row(job) : multiply_by_tiles(job);
 }
 
 // A weight's gradient is a small c summed over a long K. Slices of K, multiplied apart and then
@@ -225,16 +237,7 @@ void multiply_in_slices(const Gemm<T>& job, Index slices) {
 template <class T>
 void compute(const Gemm<T>& job) {
   if (job.c.size() == 0) return;
-  if (job.packed_b) return multiply_by_tiles(job);
-  if (job.c.cols == 1 && job.c.rows > 1 && job.c.dense() && job.a.row_stride == 1 && !job.bias) {
-    // One column would use one lane, and is the same memory as one row.
-    return compute<T>(Gemm<T>{job.b.transposed(),
-                              job.a.transposed(),
-                              {job.c.data, 1, job.c.rows, job.c.rows},
-                              nullptr,
-                              job.accumulate,
-                              job.activation});
-  }
+  if (job.packed_b) return multiply(job);
   const Index slices = slices_of_depth(job);
   if (slices > 1) return multiply_in_slices(job, slices);
   multiply(job);

@@ -4,7 +4,9 @@
 // the one before it, in a chain too long for the processor to overlap with the next vector's.
 #pragma once
 
+#include "core/allocator.h"
 #include "core/math.h"
+#include "core/transpose.h"
 #include "kernels/recurrent.h"
 
 namespace fastcls::inline FASTCLS_ISA {
@@ -32,7 +34,7 @@ struct Step {
 };
 
 template <class T>
-void step_forward(Cell cell, const Step<T>& given, Range rows) {
+void step_rows(Cell cell, const Step<T>& given, Range rows) {
   using V = Vec<T>;
   const Step<T> s = given;  // a copy that the stores cannot alias
   const Index units = s.h.cols;
@@ -79,6 +81,36 @@ void step_forward(Cell cell, const Step<T>& given, Range rows) {
     case Cell::rnn_relu: activate({0, 1}, [](V x) { return relu(x); }); break;
   }
   advance([=](V /*before*/, Index row, auto at) { return gate(0, row, at); });
+}
+
+// A row of a few units would leave most lanes empty. Transposed, such rows are one long row.
+template <class T>
+void step_forward(Cell cell, const Step<T>& s, Range rows) {
+  constexpr Index kFewestRows = 8, kStates = 5;
+  const Index n = rows.size();
+  if (4 * s.h.cols > kLanes<T> || n < kFewestRows) return step_rows(cell, s, rows);
+
+  const Scratch<T> scratch(2 * s.gates.cols + kStates * s.h.cols, n);
+  T* spare = scratch.data();
+  const auto is_one_row = [](auto m) { return !m || (m.cols == 1 && m.dense()); };
+  const auto room = [&]<class U>(Matrix<U> m) {
+    U* data = is_one_row(m) ? m.slice(rows).data : std::exchange(spare, spare + m.cols * n);
+    return Matrix<U>{data, 1, m.cols * n, 0};
+  };
+  const auto in = [&](auto m) {
+    if (!is_one_row(m)) transpose<T>(m.slice(rows), {spare, m.cols, n, n});
+    return room(m);
+  };
+  const auto out = [&](Matrix<T> row, Matrix<T> m) {
+    if (!is_one_row(m)) transpose<T>({row.data, m.cols, n, n}, m.slice(rows));
+  };
+  const Step<T> one{in(s.gates), in(s.hidden),     in(s.h),      in(s.c),
+                    room(s.out), room(s.previous), room(s.inner)};
+  step_rows(cell, one, {0, 1});
+  if (s.previous) out(one.gates, s.gates);
+  for (const auto state :
+       {&Step<T>::h, &Step<T>::c, &Step<T>::out, &Step<T>::previous, &Step<T>::inner})
+    out(one.*state, s.*state);
 }
 
 // `grad_h` leaves with only the part of the gradient that does not pass through W_hh.

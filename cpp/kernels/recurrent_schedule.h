@@ -40,6 +40,7 @@ class Schedule {
       : starts_(layer.starts),
         steps_(std::ssize(starts_) - 1),
         batch_(batch),
+        group_(std::max(kGroup, kGroupGates / layer.weight_hh.rows)),
         per_cell_(3 * vectors_in<T>(layer.weight_hh.rows)) {
     const Index weights = layer.weight_hh.rows * (layer.weight_hh.cols + layer.weight_ih.cols);
     const bool small = weights * static_cast<Index>(sizeof(T)) <= kSmallWeightBytes;
@@ -84,7 +85,8 @@ class Schedule {
  private:
   static constexpr Index kFewSequences = 6;              // one tile of the matrix product
   static constexpr Index kSmallWeightBytes = 640 << 10;  // stays in a level-2 cache
-  static constexpr Index kGroup = 96;  // sequences whose states stay in cache between steps
+  // Sequences whose states stay in cache between steps: this many, or enough for this many gates.
+  static constexpr Index kGroup = 96, kGroupGates = 2048;
 
   Index running(Index t) const { return starts_[t + 1] - starts_[t]; }
 
@@ -101,7 +103,7 @@ class Schedule {
   template <class Start, class Step>
   void walk(int task, bool last_first, const Start& start, const Step& step) const {
     const Range share{first_sequence(task), first_sequence(task + 1)};
-    const Index groups = steps_ == 1 && !local_ ? 1 : ceil_div(share.size(), kGroup);
+    const Index groups = steps_ == 1 && !local_ ? 1 : ceil_div(share.size(), group_);
     Nanoseconds unchecked = 0;
     for (Index g = 0; g < groups; ++g) {
       const Range group = share_of(share.size(), groups, g);
@@ -120,7 +122,7 @@ class Schedule {
   }
 
   Ids starts_;
-  Index steps_, batch_;
+  Index steps_, batch_, group_;
   Nanoseconds per_cell_, per_row_;
   bool packs_, packs_inputs_, local_;
   int tasks_;
