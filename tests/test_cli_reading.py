@@ -221,9 +221,7 @@ def test_other_encodings_are_named(read, encoding):
 
 @pytest.mark.parametrize("separator", ",;\t")
 def test_no_header(read, separator):
-    text = written(
-        change={"income": european}, delimiter=separator, lineterminator=f"{separator}\n"
-    )
+    text = written(change={"income": european}, delimiter=separator).replace("\n", f"{separator}\n")
     frame = read(text.split("\n", 1)[1], target=None, header=False)
     assert list(frame.columns) == ["1", "2", "3", "4", "5", "label"]
     pd.testing.assert_frame_equal(frame.set_axis(read(CLEAN).columns, axis=1), read(CLEAN))
