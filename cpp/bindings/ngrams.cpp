@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "bindings/call.h"
+#include "core/allocator.h"
 
 namespace fastcls {
 namespace {
@@ -62,6 +63,9 @@ bool add_keys(Vocabulary& known, Array keys, Array weights) {
 }
 
 Vocabulary make_vocabulary(const Array& keys, const Array& weights) {
+  constexpr double kMostBytesPerKey = 64;
+  check.shape("weights", weights, {keys.size()});
+  check_size(kMostBytesPerKey * static_cast<double>(keys.size()));
   Vocabulary known{NgramIndex(std::min(keys.size(), kMostIds))};
   add_keys(known, keys, weights);
   return known;
