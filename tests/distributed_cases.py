@@ -14,7 +14,7 @@ from fastcls import nn, optim
 from fastcls.distributed import DistributedOptimizer, broadcast, rank, shard, world_size
 from fastcls.distributed.sharding import rows_of
 from fastcls.nn import functional as F
-from fastcls.ops.rows import Rows
+from fastcls.ops.rows import RowGradient
 from fastcls.utils.data import DataLoader, TensorDataset
 
 WORLD = MPI.COMM_WORLD
@@ -113,7 +113,7 @@ def gradients_of_any_form(folder):
             twin = nn.Parameter(table.detach().clone())
             for other, form in enumerate(own):
                 backward(twin, form, other)
-            assert type(table._leaf.grad) is Rows or type(twin._leaf.grad) is not Rows
+            assert type(table._leaf.grad) is RowGradient or type(twin._leaf.grad) is not RowGradient
             if twin.grad is None:
                 assert table.grad is None
             else:

@@ -8,7 +8,7 @@ import torch
 from harness import assert_close, threads
 
 import fastcls
-from fastcls.ops.rows import Rows
+from fastcls.ops.rows import RowGradient
 
 OPTIMIZERS = [
     ("SGD", {}),
@@ -115,7 +115,7 @@ def test_clipping_matches_pytorch_and_keeps_rows(clip):
         run.backward(0)
         run.backward(1)
     assert_close(*(clip(run.t.nn.utils, run.parameters) for run in runs), 1e-12)
-    assert isinstance(runs[0].parameters[0]._leaf.grad, Rows)
+    assert isinstance(runs[0].parameters[0]._leaf.grad, RowGradient)
     for ours, theirs in zip(*(run.parameters for run in runs), strict=True):
         assert_close(ours.grad, theirs.grad, 1e-12)
 

@@ -7,7 +7,7 @@ import typing as _typing
 import numpy as _np
 
 from fastcls import _core, autograd, linalg, nn, optim, utils
-from fastcls.accelerators import (
+from fastcls.compat import (
     accelerator,
     amp,
     autocast,

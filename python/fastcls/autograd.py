@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastcls.ops.rows import Rows
+from fastcls.ops.rows import RowGradient
 from fastcls.tensors import Tensor
 from fastcls.tensors.device import missing_name
 from fastcls.tensors.record import to_array, to_tensor, wrap
@@ -37,7 +37,7 @@ def grad(
         found = reached.get(leaf._own_leaf())
         if found is None and not allow_unused:
             raise RuntimeError(f"grad: inputs[{i}] was not used; pass allow_unused=True for None")
-        array = found.dense() if isinstance(found, Rows) else found
+        array = found.dense() if isinstance(found, RowGradient) else found
         grads.append(None if array is None else wrap(to_array(array, leaf.dtype)))
     return tuple(grads)
 

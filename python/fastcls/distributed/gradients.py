@@ -8,7 +8,7 @@ import numpy as np
 from fastcls.distributed.group import Group
 from fastcls.ops import memory
 from fastcls.ops.op import Array, quietly
-from fastcls.ops.rows import Rows
+from fastcls.ops.rows import RowGradient
 from fastcls.tensors import Tensor
 from fastcls.tensors.tape import mark_written
 
@@ -21,10 +21,10 @@ def _held(parameter: Tensor) -> Any:
 
 
 def _form(grad: Any) -> int:
-    return _NONE if grad is None else len(grad.ids) if isinstance(grad, Rows) else _DENSE
+    return _NONE if grad is None else len(grad.ids) if isinstance(grad, RowGradient) else _DENSE
 
 
-def _store(parameter: Tensor, grad: Array | Rows) -> None:
+def _store(parameter: Tensor, grad: Array | RowGradient) -> None:
     held = _held(parameter)
     if isinstance(held, Tensor):  # the user may hold it too
         held._array[...] = grad
@@ -75,7 +75,7 @@ def _average_dense(parameters: list[Tensor], group: Group) -> int:
         if grad is None:
             part[...] = 0
         else:
-            array = grad.dense() if isinstance(grad, Rows) else getattr(grad, "_array", grad)
+            array = grad.dense() if isinstance(grad, RowGradient) else getattr(grad, "_array", grad)
             np.multiply(array, 1 / group.size, out=part)
     group.add_up(flat)
     for parameter, part in zip(parameters, parts, strict=True):
@@ -102,5 +102,5 @@ def _average_rows(tables: list[Tensor], counts: Array, group: Group) -> int:
     all_values = gather(own_values, counts * [table.shape[1] for table in tables])
     for table, ids, values in zip(tables, all_ids, all_values, strict=True):
         height, width = table.shape
-        _store(table, Rows.merge(ids, values.reshape(len(ids), width), height))
+        _store(table, RowGradient.merge(ids, values.reshape(len(ids), width), height))
     return own_ids.nbytes + own_values.nbytes

@@ -14,4 +14,4 @@ def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return (_core.activate_backward(grad, kept, name, a, b),)
 
 
-activation = Op("an activation", _forward, _backward, fresh=True)
+activation = Op("an activation", _forward, _backward, owns_grads=True)

@@ -77,5 +77,5 @@ def _linear_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return (*grads, None, None)
 
 
-cross_entropy = Op("cross_entropy", _forward, _backward, fresh=True)
-linear_cross_entropy = Op("linear_cross_entropy", _linear_forward, _linear_backward, fresh=True)
+cross_entropy = Op("cross_entropy", _forward, _backward, owns_grads=True)
+linear_cross_entropy = Op("linear_cross_entropy", _linear_forward, _linear_backward, owns_grads=True)

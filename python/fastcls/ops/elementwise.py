@@ -54,7 +54,7 @@ def _sum_op(operator: str) -> Op:
         operator,
         lambda needs, a, b: (evaluate(operator, a, b), (a.shape, b.shape)),
         backward,
-        light=True,
+        saves_no_values=True,
     )
 
 
@@ -123,7 +123,7 @@ def _rule(
                 grads[i] = memory.zeros(shape, grad.dtype)
         return grads
 
-    return Op(name, forward, backward, fresh=True)
+    return Op(name, forward, backward, owns_grads=True)
 
 
 def _chain(slope: Any, grad: Array, shape: tuple[int, ...]) -> Array:
@@ -188,10 +188,10 @@ def _where_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 add = _sum_op("add")
 subtract = _sum_op("subtract")
-multiply = Op("multiply", _multiply, _multiply_backward, fresh=True)
-divide = Op("divide", _divide, _divide_backward, fresh=True)
-where = Op("where", _where, _where_backward, fresh=True)
-power = Op("pow", _power, _power_backward, fresh=True)
+multiply = Op("multiply", _multiply, _multiply_backward, owns_grads=True)
+divide = Op("divide", _divide, _divide_backward, owns_grads=True)
+where = Op("where", _where, _where_backward, owns_grads=True)
+power = Op("pow", _power, _power_backward, owns_grads=True)
 
 add_scaled = Op("add", _add_scaled, _add_scaled_backward)
 """`a + b * c`, of floats, where `c` gets no gradient."""

@@ -1,4 +1,4 @@
-"""Embedding lookups and bags. The table's gradient is `Rows`; `padding` is a row or -1.
+"""Embedding lookups and bags. The table's gradient is `RowGradient`; `padding` is a row or -1.
 
 `embedding.forward(needs, table, ids, padding)`
 `embedding_bag.forward(needs, table, ids, offsets, weights, padding, mode, include_last_offset)`
@@ -8,7 +8,7 @@ import numpy as np
 
 from fastcls import _core
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
-from fastcls.ops.rows import Rows
+from fastcls.ops.rows import RowGradient
 
 
 def padding_row(padding_idx: int | None, rows: int) -> int:
@@ -26,7 +26,7 @@ def _forward(needs: Needs, table: Array, ids: Array, padding: int) -> tuple[Arra
 
 def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     ids, height, padding = saved
-    return Rows.merge(ids, grad, height, padding), None
+    return RowGradient.merge(ids, grad, height, padding), None
 
 
 def _bag_starts(ids: Array, offsets: Array | None, include_last_offset: bool) -> Array:
@@ -70,8 +70,8 @@ def _bag_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     rows, by_weights = _core.pool_backward(
         grad, table, height, ids, starts, weights, padding, mode, bool(needs[0]), bool(needs[3])
     )
-    return None if rows is None else Rows(*rows, height), None, None, by_weights
+    return None if rows is None else RowGradient(*rows, height), None, None, by_weights
 
 
-embedding = Op("embedding", _forward, _backward, fresh=True)
-embedding_bag = Op("embedding_bag", _bag_forward, _bag_backward, fresh=True)
+embedding = Op("embedding", _forward, _backward, owns_grads=True)
+embedding_bag = Op("embedding_bag", _bag_forward, _bag_backward, owns_grads=True)

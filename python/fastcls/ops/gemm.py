@@ -33,4 +33,4 @@ def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     )
 
 
-matmul = Op("matmul", _forward, _backward, fresh=True)
+matmul = Op("matmul", _forward, _backward, owns_grads=True)

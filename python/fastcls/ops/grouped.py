@@ -29,4 +29,4 @@ def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return _core.grouped_linear_backward(grad, x, weight, y, dropout, lasso, bool(needs[0]))
 
 
-grouped_linear = Op("grouped_linear", _forward, _backward, fresh=True)
+grouped_linear = Op("grouped_linear", _forward, _backward, owns_grads=True)

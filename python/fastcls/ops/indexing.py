@@ -10,7 +10,7 @@ from fastcls import _core
 from fastcls.ops import memory
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
 from fastcls.ops.reductions import sum_to_shape
-from fastcls.ops.rows import Rows
+from fastcls.ops.rows import RowGradient
 
 Key: TypeAlias = tuple[Any, ...]
 
@@ -29,7 +29,7 @@ def _add_at(shape: tuple[int, ...], basic: Key, advanced: Key, values: Array) ->
         _core.broadcast(axis, shape)[basic][advanced] for axis in np.indices(shape, sparse=True)
     ]
     positions = np.ravel(np.ravel_multi_index(places, shape))
-    return Rows.merge(positions, values.reshape(-1, 1), size).dense().reshape(shape)
+    return RowGradient.merge(positions, values.reshape(-1, 1), size).dense().reshape(shape)
 
 
 def _index(needs: Needs, x: Array, basic: Key, advanced: Key | None) -> tuple[Array, Saved]:
@@ -62,7 +62,7 @@ def _take_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     slices = grad.reshape(outer, ids.size, inner)
     if sizes and (outer != 1 or ids.size * _SPARSE >= size):
         return (_core.add_slices(slices, ids.ravel(), size).reshape(shape),)
-    rows = Rows.merge(ids.ravel(), slices[0], size)
+    rows = RowGradient.merge(ids.ravel(), slices[0], size)
     return (rows.dense().reshape(shape) if sizes else rows,)
 
 
@@ -149,15 +149,15 @@ def _split_backward(grads: list[Array | None], saved: Saved, needs: Needs) -> Gr
     return (by_x,)
 
 
-index = Op("indexing", _index, _index_backward, fresh=True, light=True)
+index = Op("indexing", _index, _index_backward, owns_grads=True, saves_no_values=True)
 """`x[basic][advanced]`: a view by integers and slices, then any index arrays."""
-take = Op("indexing", _take, _take_backward, fresh=True)
+take = Op("indexing", _take, _take_backward, owns_grads=True)
 """`forward(needs, x, ids, first, stop)`: indexes axes `first:stop` as one. No id is negative."""
-add_slices = Op("index_add", _add_slices, _add_slices_backward, fresh=True)
+add_slices = Op("index_add", _add_slices, _add_slices_backward, owns_grads=True)
 """`forward(needs, slices, ids, axis, shape)`: zeros of `shape`, with floats added at `ids`."""
-assign_ = Op("assignment", _assign, _assign_backward, light=True)
+assign_ = Op("assignment", _assign, _assign_backward, saves_no_values=True)
 """`x[basic][advanced] = value`, written into `x`."""
-cat = Op("cat", _cat, _cat_backward, light=True)
-stack = Op("stack", _stack, _stack_backward, light=True)
-split = Op("split", _split, _split_backward, fresh=True, light=True)
+cat = Op("cat", _cat, _cat_backward, saves_no_values=True)
+stack = Op("stack", _stack, _stack_backward, saves_no_values=True)
+split = Op("split", _split, _split_backward, owns_grads=True, saves_no_values=True)
 """Views `x[key]` that cover `x` once."""

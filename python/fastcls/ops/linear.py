@@ -22,4 +22,4 @@ def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return _core.linear_backward(grad, x, weight, y, activation, needs)
 
 
-linear = Op("linear", _forward, _backward, fresh=True)
+linear = Op("linear", _forward, _backward, owns_grads=True)

@@ -35,4 +35,4 @@ def _forward(
     return loss, (by_input, by_target, None, None)
 
 
-pointwise_loss = Op("a loss", _forward, scale_gradients, fresh=True)
+pointwise_loss = Op("a loss", _forward, scale_gradients, owns_grads=True)

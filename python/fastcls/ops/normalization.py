@@ -26,4 +26,4 @@ def _backward(grads: list[Array], saved: Saved, needs: Needs) -> Grads:
     return _core.normalize_backward(grads[0], x, weight, statistics, eps, by_column, given, needs)
 
 
-normalize = Op("a normalisation layer", _forward, _backward, fresh=True)
+normalize = Op("a normalisation layer", _forward, _backward, owns_grads=True)

@@ -50,19 +50,19 @@ def _spread(x: Array, index: Array, axis: int, shape: tuple[int, ...]) -> Array:
     return memory.cast(sums, x.dtype)
 
 
-scatter_ = Op("scatter_", _scatter, _scatter_backward, fresh=True)
+scatter_ = Op("scatter_", _scatter, _scatter_backward, owns_grads=True)
 """`forward(needs, out, index, source, axis)` writes into `out`."""
 gather = Op(
     "gather",
     lambda needs, x, index, axis: (_core.gather(x, axis, index), (index, axis, x.shape)),
     lambda grad, saved, needs: (_spread(grad, *saved), None),
-    fresh=True,
+    owns_grads=True,
 )
 """`forward(needs, x, index, axis)`"""
 spread = Op(
     "scatter_add",
     lambda needs, x, index, axis, shape: (_spread(x, index, axis, shape), (axis, index)),
     lambda grad, saved, needs: (_core.gather(grad, *saved), None),
-    fresh=True,
+    owns_grads=True,
 )
 """`forward(needs, x, index, axis, shape)`: zeros of `shape`, with `x` added where `index` says."""

@@ -23,15 +23,15 @@ class Op:
     Attributes:
         name: What errors call it.
         forward: `(needs, *arrays, *options) -> (output, saved)`. The output may be a tuple.
-        backward: `(grad, saved, needs) -> one gradient per array`, each an array, `Rows` or None.
+        backward: `(grad, saved, needs) -> one gradient per array`, each an array, `RowGradient` or None.
             For a tuple of outputs `grad` is a list, with None for those that were not used.
-        fresh: No two gradients share memory with each other or with `grad`, so a caller may keep
-            and change them. They may be arrays in `saved`.
-        light: `saved` holds no values, so backward may run again without `retain_graph`.
+        owns_grads: No two gradients share memory with each other or with `grad`, so a caller may
+            keep and change them. They may be arrays in `saved`.
+        saves_no_values: `saved` holds no values, so backward may run again without `retain_graph`.
     """
 
     name: str
     forward: Callable[..., tuple[Any, Saved]]
     backward: Callable[[Any, Saved, Needs], Grads]
-    fresh: bool = False
-    light: bool = False
+    owns_grads: bool = False
+    saves_no_values: bool = False

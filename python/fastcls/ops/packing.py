@@ -60,22 +60,22 @@ pack = Op(
     "pack_padded_sequence",
     lambda needs, padded, positions: (_pack(padded, positions), (positions, padded.shape[:2])),
     lambda grad, saved, needs: (_pad(grad, saved[0], saved[1], 0),),
-    fresh=True,
-    light=True,
+    owns_grads=True,
+    saves_no_values=True,
 )
 """`forward(needs, padded, positions)`"""
 pad = Op(
     "pad_packed_sequence",
     lambda needs, packed, positions, *rest: (_pad(packed, positions, *rest), (positions,)),
     lambda grad, saved, needs: (_pack(grad, saved[0]),),
-    fresh=True,
-    light=True,
+    owns_grads=True,
+    saves_no_values=True,
 )
 """`forward(needs, packed, positions, leading, value)`"""
 stack_padded = Op(
     "pad_sequence",
     _stack_padded,
     lambda grad, saved, needs: [grad[key].reshape(s) for key, s in zip(*saved, strict=True)],
-    light=True,
+    saves_no_values=True,
 )
 """`forward(needs, *sequences, value, batch_first, left)`, in the dtype of `value`."""

@@ -7,6 +7,6 @@ dropout = Op(
     "dropout",
     lambda needs, x, p, seed: (_core.dropout(x, p, seed), (p, seed)),
     lambda grad, saved, needs: (_core.dropout(grad, *saved),),
-    fresh=True,
-    light=True,
+    owns_grads=True,
+    saves_no_values=True,
 )

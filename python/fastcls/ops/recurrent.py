@@ -38,4 +38,4 @@ def _backward(grad: Any, saved: Saved, needs: Needs) -> Grads:
     )
 
 
-recurrent = Op("a recurrent layer", _forward, _backward, fresh=True)
+recurrent = Op("a recurrent layer", _forward, _backward, owns_grads=True)

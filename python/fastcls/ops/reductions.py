@@ -164,21 +164,21 @@ def _cumprod_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return (np.where(first, at_first, evaluate("divide", later_terms(y), np.where(zeros, 1, x))),)
 
 
-total = Op("sum", _sum, _sum_backward, light=True)
+total = Op("sum", _sum, _sum_backward, saves_no_values=True)
 """`forward(needs, x, axes, shape, divisor)`"""
-squares = Op("norm", _squares, _squares_backward, fresh=True)
+squares = Op("norm", _squares, _squares_backward, owns_grads=True)
 """`forward(needs, x, axes, shape, divisor, root)`. The root has a gradient of 0 at 0."""
-product = Op("prod", _fold, _product_backward, fresh=True)
+product = Op("prod", _fold, _product_backward, owns_grads=True)
 """`forward(needs, x, "product", axes, shape)`"""
-extreme = Op("max or min", _fold, _share_among_ties, fresh=True)
+extreme = Op("max or min", _fold, _share_among_ties, owns_grads=True)
 """`forward(needs, x, "maximum" or "minimum", axes, shape)`"""
-median = Op("median", _median, _share_among_ties, fresh=True)
+median = Op("median", _median, _share_among_ties, owns_grads=True)
 """`forward(needs, x)`: the lower median of all elements."""
 cumsum = Op(
     "cumsum",
     lambda needs, x, axis: (_scan(x, axis, False), (axis,)),
     lambda grad, saved, needs: (_core.scan(grad, saved[0], False, True),),
-    fresh=True,
-    light=True,
+    owns_grads=True,
+    saves_no_values=True,
 )
-cumprod = Op("cumprod", _cumprod, _cumprod_backward, fresh=True)
+cumprod = Op("cumprod", _cumprod, _cumprod_backward, owns_grads=True)

@@ -10,7 +10,7 @@ from fastcls.ops.op import Array
 
 
 @dataclass(slots=True)
-class Rows:
+class RowGradient:
     """Row `ids[i]` of a matrix with `height` rows is `values[i]`. The ids ascend."""
 
     ids: Array
@@ -18,7 +18,7 @@ class Rows:
     height: int
 
     @classmethod
-    def merge(cls, ids: Array, values: Array, height: int, padding: int = -1) -> "Rows":
+    def merge(cls, ids: Array, values: Array, height: int, padding: int = -1) -> "RowGradient":
         """Add up `values` (..., D) by their `ids` (...), leaving out those of `padding`."""
         ids, values = _core.merge_rows(ids, values, height, padding)
         return cls(ids, values, height)
@@ -38,6 +38,6 @@ class Rows:
             matrix[self.ids] = sums
         return matrix
 
-    def __add__(self, other: "Rows") -> "Rows":
+    def __add__(self, other: "RowGradient") -> "RowGradient":
         ids = np.concatenate((self.ids, other.ids))
-        return Rows.merge(ids, np.concatenate((self.values, other.values)), self.height)
+        return RowGradient.merge(ids, np.concatenate((self.values, other.values)), self.height)

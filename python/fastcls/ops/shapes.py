@@ -60,58 +60,58 @@ reshape = Op(
     "reshape",
     lambda needs, x, shape: (reshaped(x, shape), (x.shape,)),
     lambda grad, saved, needs: (reshaped(grad, saved[0]),),
-    light=True,
+    saves_no_values=True,
 )
 permute = Op(
     "permute",
     lambda needs, x, axes: (x.transpose(axes), (axes,)),
     _permute_backward,
-    light=True,
+    saves_no_values=True,
 )
 transpose = Op(
     "transpose",
     lambda needs, x, a, b: (x.swapaxes(a, b), (a, b)),
     lambda grad, saved, needs: (grad.swapaxes(*saved),),
-    light=True,
+    saves_no_values=True,
 )
 expand = Op(
     "expand",
     lambda needs, x, shape: (_core.broadcast(x, shape), (x.shape,)),
     lambda grad, saved, needs: (sum_to_shape(grad, saved[0]),),
-    light=True,
+    saves_no_values=True,
 )
-copy = Op("copy", _copy, lambda grad, saved, needs: (memory.cast(grad, saved[0]),), light=True)
+copy = Op("copy", _copy, lambda grad, saved, needs: (memory.cast(grad, saved[0]),), saves_no_values=True)
 """A C-contiguous copy with the given dtype."""
 flip = Op(
     "flip",
     lambda needs, x, key: (memory.copy(x[key]), (key,)),
     lambda grad, saved, needs: (memory.copy(grad[saved[0]]),),
-    fresh=True,
-    light=True,
+    owns_grads=True,
+    saves_no_values=True,
 )
 """`forward(needs, x, key)`, where the key's slices reverse some axes."""
 roll = Op(
     "roll",
     lambda needs, x, shift, axis: (_roll(x, shift, axis), (-shift, axis)),
     lambda grad, saved, needs: (_roll(grad, *saved),),
-    fresh=True,
-    light=True,
+    owns_grads=True,
+    saves_no_values=True,
 )
 """`forward(needs, x, shift, axis)`"""
 diagonal = Op(
     "diagonal",
     lambda needs, x, offset: (x.diagonal(offset), (offset, x.shape)),
     lambda grad, saved, needs: (_on_diagonal(grad, *saved),),
-    fresh=True,
-    light=True,
+    owns_grads=True,
+    saves_no_values=True,
 )
 """`forward(needs, matrix, offset)`: a read-only view."""
 on_diagonal = Op(
     "diag",
     lambda needs, x, offset: (_on_diagonal(x, offset, (len(x) + abs(offset),) * 2), (offset,)),
     lambda grad, saved, needs: (grad.diagonal(saved[0]),),
-    light=True,
+    saves_no_values=True,
 )
 """`forward(needs, vector, offset)`: the square matrix that is zero off that diagonal."""
-pad = Op("pad", _pad, lambda grad, saved, needs: (grad[saved[0]],), light=True)
+pad = Op("pad", _pad, lambda grad, saved, needs: (grad[saved[0]],), saves_no_values=True)
 """`forward(needs, x, shape, inside, value)`: `value` throughout `shape`, but `x` at `inside`."""

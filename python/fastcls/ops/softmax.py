@@ -23,10 +23,10 @@ def _logsumexp_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return (_core.combine("chain", shares, grad, shares),)
 
 
-softmax = Op("softmax", _forward, _backward, fresh=True)
+softmax = Op("softmax", _forward, _backward, owns_grads=True)
 logsumexp = Op(
     "logsumexp",
     lambda needs, x, axis: (_core.logsumexp(x, axis), (x, axis)),
     _logsumexp_backward,
-    fresh=True,
+    owns_grads=True,
 )

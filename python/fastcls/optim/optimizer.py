@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcls.ops import memory
 from fastcls.ops.op import Array
-from fastcls.ops.rows import Rows
+from fastcls.ops.rows import RowGradient
 from fastcls.tensors import Tensor
 from fastcls.tensors.grad_mode import enable_grad
 from fastcls.tensors.record import to_new_array, wrap
@@ -38,8 +38,8 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
             continue
         if set_to_none:
             leaf.grad = None
-        elif type(leaf.grad) is Rows:
-            leaf.grad = Rows(leaf.grad.ids[:0], leaf.grad.values[:0], leaf.grad.height)
+        elif type(leaf.grad) is RowGradient:
+            leaf.grad = RowGradient(leaf.grad.ids[:0], leaf.grad.values[:0], leaf.grad.height)
         elif (grad := parameter.grad) is not None:
             grad.zero_()
 
@@ -120,7 +120,7 @@ class Optimizer:
                 ids = None
                 if type(grad) is not np.ndarray:
                     grad, ids = (
-                        (grad.values, grad.ids) if type(grad) is Rows else (grad._array, None)
+                        (grad.values, grad.ids) if type(grad) is RowGradient else (grad._array, None)
                     )
                 array = parameter._array
                 changed.append(array)

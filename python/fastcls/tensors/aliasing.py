@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastcls import _core, tensors
-from fastcls.ops import memory, windows
+from fastcls.ops import as_strided, memory
 from fastcls.ops.op import Array, Op
 from fastcls.tensors import dtypes, tape
 from fastcls.tensors.grad_mode import enable_grad, mode
@@ -55,7 +55,7 @@ def renew_node(view: View) -> tape.Node | tape.Leaf | None:
         and memory.same_owner(view._array, base._array)
     ):
         with enable_grad():
-            view._own_node = apply(windows.read, (base,), view._array)._node
+            view._own_node = apply(as_strided.read, (base,), view._array)._node
     return view._own_node
 
 
@@ -89,7 +89,7 @@ def _adopt(target: Tensor, result: Tensor) -> Tensor:
         return target
     if type(target) is tensors.View and memory.same_owner(target._array, target._base._array):
         base = target._base
-        base._node = apply(windows.write, (base, result))._node
+        base._node = apply(as_strided.write, (base, result))._node
     target._node = node
     return target
 

@@ -10,7 +10,7 @@ import numpy as np
 from fastcls._core import combine
 from fastcls.ops import memory
 from fastcls.ops.op import Array, Op, Saved
-from fastcls.ops.rows import Rows
+from fastcls.ops.rows import RowGradient
 
 tick = itertools.count(1).__next__
 """A clock that orders every recorded operation and every write in place."""
@@ -26,7 +26,7 @@ backward_passes = 0
 
 @final
 class Leaf:
-    """Where a tensor's gradient collects: an array, `Rows`, or the `Tensor` that `.grad` gave."""
+    """Where a tensor's gradient collects: an array, `RowGradient`, or the `Tensor` that `.grad` gave."""
 
     __slots__ = ("frozen", "grad")
 
@@ -56,7 +56,7 @@ def _spread(grad: Array, saved: Saved, needs: Any) -> tuple[list[Array | None]]:
     return (grads,)
 
 
-OUTPUT = Op("one of several outputs", lambda *_: (None, ()), _spread, light=True)
+OUTPUT = Op("one of several outputs", lambda *_: (None, ()), _spread, saves_no_values=True)
 """The node of one output of an operation that has several. It saves (position, count)."""
 
 
@@ -93,9 +93,9 @@ def _add(a: Any, b: Any, own_a: bool) -> Any:
             y if x is None else x if y is None else _add(x, y, False)
             for x, y in zip(a, b, strict=True)
         ]
-    if type(a) is Rows:
-        return a + b if type(b) is Rows else a.add_to(memory.copy(b))
-    if type(b) is Rows:
+    if type(a) is RowGradient:
+        return a + b if type(b) is RowGradient else a.add_to(memory.copy(b))
+    if type(b) is RowGradient:
         return b.add_to(a if own_a else memory.copy(a))
     return combine("add", a, b, a if own_a else None)
 
@@ -117,10 +117,10 @@ def propagate(root: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[L
             )
         if _last_write > node.time:
             _check_unchanged(node, saved)
-        grads = op.backward(grad.dense() if type(grad) is Rows else grad, saved, parents)
-        if not (retain_graph or op.light):
+        grads = op.backward(grad.dense() if type(grad) is RowGradient else grad, saved, parents)
+        if not (retain_graph or op.saves_no_values):
             node.saved = None
-        shared = retain_graph or not op.fresh
+        shared = retain_graph or not op.owns_grads
 
         following = None  # spares the heap while the graph is a chain
         i = -1
@@ -131,7 +131,7 @@ def propagate(root: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[L
             if type(parent) is Leaf:
                 if parent in reached:
                     own = _add(reached[parent], own, True)
-                elif shared and type(own) is not Rows:
+                elif shared and type(own) is not RowGradient:
                     own = memory.copy(own)
                 reached[parent] = own
             elif following is None and not waiting:
@@ -166,7 +166,7 @@ def accumulate(reached: dict[Leaf, Any]) -> None:
         held = leaf.grad
         if held is None:
             leaf.grad = grad
-        elif type(held) is np.ndarray or type(held) is Rows:
+        elif type(held) is np.ndarray or type(held) is RowGradient:
             leaf.grad = _add(held, grad, True)
         else:  # a Tensor that the user holds
             _add(held._array, grad, True)

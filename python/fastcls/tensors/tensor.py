@@ -12,7 +12,7 @@ import numpy as np
 from fastcls import tensors
 from fastcls.ops import memory
 from fastcls.ops.op import Array
-from fastcls.ops.rows import Rows
+from fastcls.ops.rows import RowGradient
 from fastcls.tensors import (
     aliasing,
     comparisons,
@@ -172,7 +172,7 @@ class Tensor:
         if leaf is None or leaf.grad is None:
             return None
         if not isinstance(leaf.grad, Tensor):
-            array = leaf.grad.dense() if isinstance(leaf.grad, Rows) else leaf.grad
+            array = leaf.grad.dense() if isinstance(leaf.grad, RowGradient) else leaf.grad
             leaf.grad = wrap(to_array(array, self._array.dtype))
         return leaf.grad
 

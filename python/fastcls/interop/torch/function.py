@@ -9,7 +9,7 @@ from torch import Tensor, from_numpy
 
 from fastcls.ops import memory
 from fastcls.ops.op import Array, Op, Saved
-from fastcls.ops.rows import Rows
+from fastcls.ops.rows import RowGradient
 
 # No public call tells a backward function whether its graph is retained.
 _keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
@@ -121,5 +121,5 @@ def _gradient_array(op: Op, grad: Tensor) -> Array:
         ) from error
 
 
-def _dense(grad: Array | Rows) -> Tensor:
-    return from_numpy(grad.dense() if isinstance(grad, Rows) else grad)
+def _dense(grad: Array | RowGradient) -> Tensor:
+    return from_numpy(grad.dense() if isinstance(grad, RowGradient) else grad)

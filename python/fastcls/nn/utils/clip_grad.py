@@ -7,7 +7,7 @@ import numpy as np
 
 from fastcls import _core
 from fastcls.ops.op import Array, quietly
-from fastcls.ops.rows import Rows
+from fastcls.ops.rows import RowGradient
 from fastcls.tensors import Tensor, dtypes
 from fastcls.tensors.record import wrap
 from fastcls.tensors.tape import mark_written
@@ -20,7 +20,7 @@ def _gradient_values(parameters: Tensor | Iterable[Tensor]) -> list[Array]:
         if type(grad) is np.ndarray:
             arrays.append(grad)
         elif grad is not None:
-            arrays.append(grad.values if type(grad) is Rows else grad._array)
+            arrays.append(grad.values if type(grad) is RowGradient else grad._array)
     return arrays
 
 

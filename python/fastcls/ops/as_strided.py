@@ -56,13 +56,13 @@ def _write_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 
 read = Op(
-    "a view", lambda needs, base, view: (view, _layouts(base, view)), _read_backward, light=True
+    "a view", lambda needs, base, view: (view, _layouts(base, view)), _read_backward, saves_no_values=True
 )
 """`forward(needs, base, view)`: the view, as a function of the base alone."""
 write = Op(
     "a write through a view",
     lambda needs, base, view: (base, _layouts(base, view)),
     _write_backward,
-    light=True,
+    saves_no_values=True,
 )
 """`forward(needs, base, view)`: the base, once the view has been given new values."""
