@@ -1,0 +1,1 @@
+"""From cells to the arrays that a model reads."""
