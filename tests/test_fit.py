@@ -11,7 +11,7 @@ from fastcls import nn, optim
 from fastcls.nn import functional as F
 from fastcls.optim import lr_scheduler
 from fastcls.training import accuracy, batches
-from fastcls.training.ranks import Alone
+from fastcls.training.ranks import SingleProcess
 from fastcls.utils.data import DataLoader, TensorDataset
 
 RNG = np.random.default_rng(0)
@@ -263,7 +263,7 @@ def test_progress(capsys):
 
 
 def test_a_second_rank_stays_quiet_and_stops_with_the_first(tmp_path, capsys):
-    class Second(optim.SGD, Alone):
+    class Second(optim.SGD, SingleProcess):
         rank, world_size, calls = 1, 2, 0
 
         def synchronize(self):

@@ -1,8 +1,9 @@
 """The training loop, `fit`, and what it takes and returns."""
 
+from fastcls.training.early_stopping import EarlyStopping
 from fastcls.training.history import History
 from fastcls.training.loop import fit
 from fastcls.training.metrics import accuracy
 from fastcls.training.ranks import Distributed
 
-__all__ = ["Distributed", "History", "accuracy", "fit"]
+__all__ = ["Distributed", "EarlyStopping", "History", "accuracy", "fit"]

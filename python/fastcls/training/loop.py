@@ -16,9 +16,10 @@ from fastcls.tensors import Tensor
 from fastcls.tensors.grad_mode import enable_grad, no_grad
 from fastcls.tensors.record import to_array
 from fastcls.training.batches import make_loaders
+from fastcls.training.early_stopping import EarlyStopping
 from fastcls.training.history import History
 from fastcls.training.progress import Progress, Setting
-from fastcls.training.ranks import Alone, Distributed
+from fastcls.training.ranks import Distributed, SingleProcess
 from fastcls.training.state import State, generators_of
 
 Measure: TypeAlias = Callable[[Any, Any], Any]
@@ -77,8 +78,9 @@ def fit(
         raise ValueError(
             f"fit: scheduler_interval is {scheduler_interval!r}, but must be 'step' or 'epoch'"
         )
-    ranks = optimizer if isinstance(optimizer, Distributed) else Alone()
-    state = State(model, optimizer, scheduler, generators_of(data))
+    ranks = optimizer if isinstance(optimizer, Distributed) else SingleProcess()
+    early_stopping = EarlyStopping(model, patience)
+    state = State(model, optimizer, scheduler, generators_of(data), early_stopping)
     if checkpoint is not None and os.path.exists(checkpoint):
         state.load(checkpoint, ranks)
     elif checkpoint is not None and not os.path.isdir(os.path.dirname(checkpoint) or "."):
@@ -92,7 +94,7 @@ def fit(
 
     bar = Progress(progress if ranks.rank == 0 else False, epochs)
     try:
-        while state.epochs_done < epochs and state.epochs_since_best < (patience or math.inf):
+        while state.epochs_done < epochs and not early_stopping.should_stop:
             figures = _train(state, training, loss, each_step, clip_norm, ranks, bar)
             ranks.broadcast(model.buffers())  # so that all validate the model that is saved
             if validation is not None:
@@ -105,7 +107,7 @@ def fit(
                     )
             history.record(**figures, seconds=perf_counter() - started)
             if patience:
-                state.keep_if_best()
+                early_stopping.update(figures["val_loss"])
             if on_plateau:
                 scheduler.step(figures.get("val_loss", figures["loss"]))
             elif scheduler is not None and each_step is None:
@@ -117,8 +119,8 @@ def fit(
         bar.finish(state.epochs_done, _latest_losses(history))
     finally:
         bar.close()
-    if patience and state.best_weights is not None:
-        model.load_state_dict(state.best_weights)
+    if patience:
+        early_stopping.restore()
     model.eval()
     return history
 

@@ -31,8 +31,8 @@ class Distributed(Protocol):
         """Return each rank's `value`, in their order. All ranks must call this."""
 
 
-class Alone:
-    """The only rank."""
+class SingleProcess:
+    """The `Distributed` protocol for a run with one process, where nothing is exchanged."""
 
     rank, world_size = 0, 1
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from numbers import Real
 from operator import index
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import fastcls
 from fastcls.nn.module import Module
@@ -19,6 +19,15 @@ from fastcls.training.ranks import Distributed
 
 _FORMAT = "fastcls.fit 1"
 _RECORDED = ("step", "lr", "loss", "val_loss", "seconds")  # a callback may add anything else
+
+
+@runtime_checkable
+class Stateful(Protocol):
+    """Anything whose state can be saved and loaded, such as a module or an optimizer."""
+
+    def state_dict(self) -> Any: ...
+
+    def load_state_dict(self, state_dict: Any, /) -> Any: ...
 
 
 def copy_weights(model: Module) -> dict[str, Array]:
@@ -39,10 +48,8 @@ class State:
     optimizer: Any
     scheduler: Any
     generators: list[Generator]
+    early_stopping: Stateful
     history: History = field(default_factory=History)
-    best_weights: dict[str, Array] | None = None
-    best_loss: float = math.inf
-    epochs_since_best: int = 0
     # Chooses the held-out rows, and leaves the main stream of random numbers where it is.
     split_seed: int = field(default_factory=lambda: default_generator.initial_seed() % 2**32 + 1)
 
@@ -53,13 +60,6 @@ class State:
     def last(self, name: str) -> float:
         return self.history.get(name, [0])[-1]
 
-    def keep_if_best(self) -> None:
-        """Judge the epoch that has just ended by its validation loss."""
-        self.epochs_since_best += 1
-        if (loss := self.last("val_loss")) < self.best_loss:
-            self.best_weights = copy_weights(self.model)
-            self.best_loss, self.epochs_since_best = loss, 0
-
     def save(self, path: str | os.PathLike[str] | None, ranks: Distributed) -> None:
         """Have rank 0 write a checkpoint, if it has a path, with every rank's random state."""
         if path is None and ranks.world_size == 1:
@@ -68,12 +68,13 @@ class State:
         first, *others = ranks.gather({"split_seed": self.split_seed, "random": positions})
         if path is None or ranks.rank:
             return
+        loss, epochs, states = self.early_stopping.state_dict().values()
         checkpoint = {
             "format": _FORMAT,
             "classes": self._classes(),
             **{name: part.state_dict() for name, part in self._parts().items()},
             "history": dict(self.history),
-            "best": (self.best_weights, self.best_loss, self.epochs_since_best),
+            "best": (states and states[0], loss, epochs),
             **first,
             "other_ranks": others,
         }
@@ -112,11 +113,13 @@ class State:
             raise ValueError("its loader had other generators")
         self.history, self.split_seed = History(saved["history"]), index(own["split_seed"])
         History.restored({name: self.history[name] for name in _RECORDED if name in self.history})
-        self.best_weights, loss, epochs = saved["best"]
-        self.best_loss, self.epochs_since_best = float(loss), index(epochs)
+        best, loss, epochs = saved["best"]
+        self.early_stopping.load_state_dict(
+            {"best_loss": loss, "epochs_since_best": epochs, "best_states": best and [best]}
+        )
         if not 0 < self.last("step") < math.inf or not math.isfinite(self.last("seconds")):
             raise ValueError("its history has no steps")
-        if self.best_weights is not None and _shapes(self.best_weights) != _shapes(saved["model"]):
+        if best is not None and _shapes(best) != _shapes(saved["model"]):
             raise ValueError("its best weights are not its model's")
         for generator, position in zip(self.generators, own["random"], strict=True):
             undo.callback(generator.set_state, generator.get_state())
