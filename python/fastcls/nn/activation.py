@@ -64,13 +64,6 @@ class Hardsigmoid(_MaybeInPlace):
         return F.hardsigmoid(input, self.inplace)
 
 
-class ReLU6(_MaybeInPlace):
-    """`clamp(x, 0, 6)`"""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return F.relu6(input, self.inplace)
-
-
 class Hardswish(_MaybeInPlace):
     """`x * hardsigmoid(x)`"""
 
@@ -160,7 +153,7 @@ class Softplus(Module):
 class Hardtanh(Module):
     """`clamp(x, min_val, max_val)`"""
 
-    _shown = ("min_val", "max_val")
+    _shown: tuple[str, ...] = ("min_val", "max_val")
 
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         self.min_val = min_val
@@ -169,6 +162,16 @@ class Hardtanh(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
+
+
+class ReLU6(Hardtanh):
+    """`clamp(x, 0, 6)`"""
+
+    _shown = ()
+    min_val, max_val = 0.0, 6.0
+
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
 
 
 class GLU(Module):

@@ -1,109 +1,119 @@
 """Modules that hold other modules, or parameters."""
 
 import operator
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, MutableSequence
 from itertools import count
+from types import MethodType
 from typing import Any, Self
 
 from fastcls.nn.activation import ReLU, Sigmoid, Tanh
 from fastcls.nn.functional.linear import activated_linear
 from fastcls.nn.linear import Linear
+from fastcls.nn.members import PARAMETER, SUBMODULE
 from fastcls.nn.module import Module
 from fastcls.nn.parameter import Parameter
 from fastcls.tensors import Tensor
 
 
 class _Container(Module):
-    """Its members are attributes, as in any module. `_names` has their order, for indexing."""
+    """A module whose items are attributes, as in any module, but can also be indexed."""
 
-    _kind: type = Module  # an attribute of this type is a member; `_put` can also make None one
-    _names: list[str]
+    _item_type: type = Module
+    _names: list[str]  # of the items, in order
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         container = super().__new__(cls)
         container.__dict__["_names"] = []
         return container
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_names": list(self._names)}  # a shallow copy needs its own
+    def _copy_registries(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        return {**super()._copy_registries(attributes), "_names": list(attributes["_names"])}
 
-    def _enrol(self, name: str, value: Any) -> None:
-        is_new = not (name in self.__dict__ and name in self._names)
-        super().__setattr__(name, value)
-        if is_new:
-            self._names.append(name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        (self._enrol if isinstance(value, self._kind) else super().__setattr__)(name, value)
+    def _set_member(self, name: str, value: Any, kind: str) -> None:
+        # Every submodule of a container of modules is an item, however it was assigned.
+        was_submodule = self._member_kinds.get(name) == SUBMODULE
+        was_item = was_submodule or (name in self.__dict__ and name in self._names)
+        super()._set_member(name, value, kind)
+        if self._item_type is Module and was_item != (kind == SUBMODULE):
+            (self._names.remove if was_item else self._names.append)(name)
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
         if name in self._names:
             self._names.remove(name)
 
-    def _checked(self, member: Any) -> Any:
-        if self._kind is Parameter and isinstance(member, Tensor):
-            return member if isinstance(member, Parameter) else Parameter(member)
-        if member is None or isinstance(member, self._kind):
-            return member
-        kind = type(member)
+    def _checked(self, item: Any) -> Any:
+        if self._item_type is Parameter and isinstance(item, Tensor):
+            return item if isinstance(item, Parameter) else Parameter(item)
+        if item is None or isinstance(item, self._item_type):
+            return item
+        kind = type(item)
         raise TypeError(
-            f"{type(self).__name__} holds fastcls.nn.{self._kind.__name__}, "
+            f"{type(self).__name__} holds fastcls.nn.{self._item_type.__name__}, "
             f"not {kind.__module__}.{kind.__name__}"
         )
 
-    def _put(self, name: str, member: Any) -> None:
-        if name == "_names":
-            raise ValueError(f"the name {name!r} is taken by the class")
-        self._register(name, self._checked(member))
-        if member is None:
-            self._enrol(name, None)
+    def _put(self, name: str, item: Any) -> None:
+        item = self._checked(item)
+        if name in self.__dict__ and name in self._names:
+            setattr(self, name, item)
+        elif self._item_type is Module:
+            self.add_module(name, item)
+        else:
+            # As in PyTorch, a None reserves no place in the order of `parameters`.
+            self._check_name(name, PARAMETER)
+            setattr(self, name, item)
+            self._names.append(name)
 
     def __len__(self) -> int:
         return len(self._names)
 
 
 class _List(_Container, MutableSequence[Any]):
-    """Members in order. Those that have no name of their own are numbered."""
+    """Items in order. Those that have no name of their own are numbered."""
 
-    def _renumber(self, members: list[Any]) -> None:
-        for name in self._names:
-            del self.__dict__[name]
-        self._names = []
-        self.extend(members)
+    def _renumber(self, items: list[Any]) -> None:
+        names, self._names = self._names, []
+        for name in names:
+            delattr(self, name)
+        self.extend(items)
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__dict__.__getitem__, self._names)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return (ModuleList if self._kind is Module else ParameterList)(list(self)[index])
+            return type(self)(list(self)[index])
         return self.__dict__[self._names[index]]
 
-    def __setitem__(self, index: Any, member: Any) -> None:
-        self._put(self._names[operator.index(index)], member)
+    def __setitem__(self, index: Any, item: Any) -> None:
+        self._put(self._names[operator.index(index)], item)
 
     def __delitem__(self, index: int | slice) -> None:
-        members = list(self)
-        del members[index]
-        self._renumber(members)
+        items = list(self)
+        del items[index]
+        self._renumber(items)
 
-    def insert(self, index: int, member: Any) -> None:
-        """Put a member before position `index`. All members are then numbered again."""
-        members = list(self)
-        members.insert(index, self._checked(member))
-        self._renumber(members)
-
-    def append(self, member: Any) -> Self:  # type: ignore[override]
-        """Add a member at the end."""
-        numbers = map(str, count(len(self)))  # a slice of a Sequential may have the first ones
-        self._put(next(name for name in numbers if name not in self.__dict__), member)
+    def insert(self, index: int, item: Any) -> Self:  # type: ignore[override]
+        """Put an item before position `index`. Unless it is the last, all are numbered again."""
+        if index >= len(self):
+            return self.append(item)
+        items = list(self)
+        items.insert(index, self._checked(item))
+        self._renumber(items)
         return self
 
-    def extend(self, members: Iterable[Any]) -> Self:  # type: ignore[override]
-        """Add members at the end."""
-        for member in list(members):
-            self.append(member)
+    def append(self, item: Any) -> Self:  # type: ignore[override]
+        """Add an item at the end."""
+        numbers = map(str, count(len(self)))  # a slice of a Sequential keeps its old numbers
+        self._put(next(name for name in numbers if name not in self.__dict__), item)
+        return self
+
+    def extend(self, items: Iterable[Any]) -> Self:  # type: ignore[override]
+        """Add items at the end."""
+        for item in list(items):
+            self.append(item)
         return self
 
 
@@ -111,16 +121,16 @@ class _Dict(_Container, MutableMapping[str, Any]):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __getitem__(self, key: str) -> Any:
-        member = self.__dict__.get(key)
-        if not (isinstance(member, self._kind) or key in self._names):
+        item = self.__dict__.get(key)
+        if not (isinstance(item, self._item_type) or key in self._names):
             raise KeyError(key)
-        return member
+        return item
 
     def __contains__(self, key: Any) -> bool:
         return key in self.__dict__ and super().__contains__(key)
 
-    def __setitem__(self, key: str, member: Any) -> None:
-        self._put(key, member)
+    def __setitem__(self, key: str, item: Any) -> None:
+        self._put(key, item)
 
     def __delitem__(self, key: str) -> None:
         self[key]
@@ -143,7 +153,7 @@ class ModuleList(_List):
 class ParameterList(_List):
     """A list whose tensors count as parameters."""
 
-    _kind = Parameter
+    _item_type = Parameter
 
     def __init__(self, values: Iterable[Tensor | None] | None = None) -> None:
         self.extend(() if values is None else values)
@@ -161,25 +171,54 @@ class ModuleDict(_Dict):
 class ParameterDict(_Dict):
     """A dictionary whose tensors count as parameters."""
 
-    _kind = Parameter
+    _item_type = Parameter
 
     def __init__(
         self, parameters: Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] | None = None
     ) -> None:
-        # PyTorch sorts a plain dict, and an optimizer's saved state follows that order.
-        self.update(sorted(parameters.items()) if type(parameters) is dict else parameters or {})
+        self.update(parameters or {})
+
+    def update(self, parameters: Any = (), /, **named: Any) -> None:
+        """Add parameters. Those of a plain `dict` are added in the order of their names."""
+        # That is PyTorch's order, and an optimizer's saved state depends on it.
+        ordered = isinstance(parameters, OrderedDict | ParameterDict)
+        if isinstance(parameters, Mapping) and not ordered:
+            parameters = sorted(parameters.items())
+        super().update(parameters, **named)
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        """Return the parameter `key`, made from `default` if there is none yet."""
+        super().setdefault(key, default)
+        return self[key]
+
+    def popitem(self) -> tuple[str, Any]:
+        """Remove the last parameter, and return it with its name."""
+        if not self._names:
+            raise KeyError("popitem: the ParameterDict is empty")
+        return self._names[-1], self.pop(self._names[-1])
 
 
-_FUSED = {ReLU: "relu", Sigmoid: "sigmoid", Tanh: "tanh"}
+# The `forward` methods that one kernel call can replace, before anyone has patched them.
+_LINEAR_FORWARD = Linear.forward
+_ACTIVATIONS = {ReLU.forward: "relu", Sigmoid.forward: "sigmoid", Tanh.forward: "tanh"}
+
+
+def _function_called(module: Module) -> Any:
+    """Return the function that `module(x)` runs, or None if that is no method of `module`."""
+    call = getattr(module, "__call__", None)  # noqa: B004
+    return call.__func__ if type(call) is MethodType and call.__self__ is module else None
 
 
 class Sequential(_List):
     """Calls its modules in order. Takes them one by one, or as a mapping from names to modules.
 
-    A `Linear` followed by `ReLU`, `Sigmoid` or `Tanh` runs as one operation.
+    A `Linear` followed by `ReLU`, `Sigmoid` or `Tanh` runs as one operation, unless either has a
+    `forward` or `__call__` of its own.
     """
 
-    _steps: list[tuple[Any, str | None]] | None = None  # a module, and the activation fused into it
+    # Each step is (module, None), or for a fused pair (the Linear, (its bound `forward`, the
+    # activation module, its bound `forward`, the activation's name)).
+    _cached_steps: list[tuple[Any, Any]] | None = None
 
     def __init__(self, *modules: Any) -> None:
         if len(modules) == 1 and isinstance(modules[0], dict):
@@ -188,37 +227,50 @@ class Sequential(_List):
         else:
             self.extend(modules)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        self.__dict__.pop("_steps", None)
-        super().__setattr__(name, value)
+    def _set_member(self, name: str, value: Any, kind: str) -> None:
+        self.__dict__.pop("_cached_steps", None)
+        super()._set_member(name, value, kind)
 
     def __delattr__(self, name: str) -> None:
-        self.__dict__.pop("_steps", None)
+        self.__dict__.pop("_cached_steps", None)
         super().__delattr__(name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_cached_steps"}
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return Sequential({name: self.__dict__[name] for name in self._names[index]})
-        return super().__getitem__(index)
+            return type(self)(OrderedDict((name, vars(self)[name]) for name in self._names[index]))
+        return self.__dict__[self._names[index]]
 
     def __add__(self, other: "Sequential") -> "Sequential":
         return Sequential(*self, *other)
 
-    def _plan(self) -> list[tuple[Any, str | None]]:
-        steps: list[tuple[Any, str | None]] = []
+    def _plan_steps(self) -> Iterable[tuple[Any, Any]]:
+        if type(self).__iter__ is not _List.__iter__:  # it may choose other modules each time
+            return ((module, None) for module in self)
+        steps: list[tuple[Any, Any]] = []
+        linear = None
         for module in self:
-            if type(module) in _FUSED and steps and steps[-1][1] == "identity":
-                steps[-1] = (steps[-1][0], _FUSED[type(module)])
+            function = _function_called(module)
+            if linear is not None and function in _ACTIVATIONS:
+                fused = (linear.__call__, module, module.__call__, _ACTIVATIONS[function])
+                steps[-1] = (linear, fused)
             else:
-                plain = type(module) is Linear and "forward" not in module.__dict__
-                steps.append((module, "identity" if plain else None))
-        self._steps = steps
+                steps.append((module, None))
+            linear = module if function is _LINEAR_FORWARD else None
+        self._cached_steps = steps
         return steps
 
     def forward(self, input: Any) -> Any:
-        for module, activation in self._steps or self._plan():
-            if activation is None:
-                input = module(input)
+        for module, fused in self._cached_steps or self._plan_steps():
+            if fused is None:
+                input = module.__call__(input)  # quicker than module(input), which goes through C
+                continue
+            forward, activation, activation_forward, name = fused
+            # Either module, or its class, may have been patched since the steps were planned.
+            if module.__call__ == forward and activation.__call__ == activation_forward:
+                input = activated_linear(input, module.weight, module.bias, name)
             else:
-                input = activated_linear(input, module.weight, module.bias, activation)
+                input = activation(module(input))
         return input

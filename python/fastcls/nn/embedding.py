@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from fastcls.nn import functional as F
 from fastcls.nn import init
+from fastcls.nn.members import FixedSetting
 from fastcls.nn.module import Module
 from fastcls.nn.parameter import Parameter
 from fastcls.ops.embedding import padding_row
@@ -14,6 +15,9 @@ from fastcls.tensors.record import to_array
 
 
 class _Table(Module):
+    max_norm = FixedSetting()
+    scale_grad_by_freq = FixedSetting()
+
     def _make_table(
         self,
         shape: tuple[int, int],
@@ -23,6 +27,7 @@ class _Table(Module):
         dtype: Any,
     ) -> None:
         self.num_embeddings, self.embedding_dim = shape
+        self.max_norm, self.scale_grad_by_freq = None, False
         self.padding_idx = None if padding_idx is None else padding_row(padding_idx, shape[0])
         self.weight = Parameter(
             empty(shape, device=device, dtype=dtype) if given is None else given
@@ -42,7 +47,7 @@ class _Table(Module):
     def from_pretrained(
         cls, embeddings: Tensor, freeze: bool = True, *args: Any, **options: Any
     ) -> Self:
-        """Make the layer over existing rows. Further arguments follow the constructor's sizes."""
+        """Make the layer over existing rows. Other arguments go to the constructor."""
         shape = to_array(embeddings).shape
         if len(shape) != 2:
             raise ValueError(f"from_pretrained: embeddings has shape {shape}, but must be 2-D")

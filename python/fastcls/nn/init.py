@@ -75,7 +75,7 @@ def trunc_normal_(
         raise ValueError(f"trunc_normal_: needs a < b and std > 0, not {a}, {b} and {std}")
     values = normal_(tensor, mean, std, generator).data.numpy()
     outside = (values < a) | (values > b)
-    if count := np.count_nonzero(outside):  # draw these again, as quantiles of the part
+    if count := np.count_nonzero(outside):  # draw these again, by the inverse CDF
         from statistics import NormalDist
 
         normal = NormalDist(mean, std)
@@ -148,7 +148,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     matrix = draws.reshape(len(draws), _fans(tensor)["fan_in"])
     wide = matrix.shape[0] < matrix.shape[1]
     q, r = np.linalg.qr(matrix.T if wide else matrix)
-    q *= gain * np.sign(np.diag(r))  # which makes every such matrix equally likely
+    q *= gain * np.sign(np.diag(r))  # these signs make every such matrix equally likely
     tensor.data.copy_((q.T if wide else q).reshape(draws.shape))
     return tensor
 

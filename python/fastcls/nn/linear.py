@@ -5,6 +5,7 @@ from typing import Any
 
 from fastcls.nn import init
 from fastcls.nn.functional.linear import activated_linear
+from fastcls.nn.members import PARAMETER
 from fastcls.nn.module import Module
 from fastcls.nn.parameter import Parameter
 from fastcls.tensors import Tensor
@@ -15,6 +16,7 @@ class Linear(Module):
     """`y = x @ weight.T + bias`, from (..., in_features) to (..., out_features)."""
 
     _shown = ("in_features", "out_features")
+    bias: Parameter | None
 
     def __init__(
         self,
@@ -27,7 +29,9 @@ class Linear(Module):
         self.in_features = in_features
         self.out_features = out_features
         self.weight = Parameter(empty(out_features, in_features, device=device, dtype=dtype))
-        self.bias = Parameter(empty(out_features, dtype=dtype)) if bias else None
+        self._set_member(
+            "bias", Parameter(empty(out_features, dtype=dtype)) if bias else None, PARAMETER
+        )
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from fastcls.nn import functional as F
 from fastcls.nn.functional.loss import reduction_from
 from fastcls.nn.linear import Linear
+from fastcls.nn.members import FixedSetting
 from fastcls.nn.module import Module
 from fastcls.ops.loss import pointwise_loss
 from fastcls.tensors import Tensor
@@ -18,7 +19,7 @@ class _Loss(Module):
     ) -> None:
         self.reduction = reduction_from(size_average, reduce, reduction)
 
-    def _keep(self, name: str, weight: Tensor | None) -> None:
+    def _register_weight(self, name: str, weight: Tensor | None) -> None:
         self.register_buffer(name, None if weight is None else to_tensor(weight))
 
 
@@ -33,7 +34,7 @@ class _WeightedLoss(_Loss):
         reduction: str = "mean",
     ) -> None:
         super().__init__(size_average, reduce, reduction)
-        self._keep("weight", weight)
+        self._register_weight("weight", weight)
 
 
 class L1Loss(_Loss):
@@ -72,7 +73,7 @@ class BCEWithLogitsLoss(_WeightedLoss):
         pos_weight: Tensor | None = None,
     ) -> None:
         super().__init__(weight, size_average, reduce, reduction)
-        self._keep("pos_weight", pos_weight)
+        self._register_weight("pos_weight", pos_weight)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         inputs = (input, target, self.weight, self.pos_weight)
@@ -146,6 +147,9 @@ class CrossEntropyLoss(_WeightedLoss):
 class LinearCrossEntropyLoss(_WeightedLoss):
     """A `Linear` layer, kept as `linear`, and cross-entropy, without the whole logits matrix."""
 
+    out_features = FixedSetting()
+    options = FixedSetting()
+
     def __init__(
         self,
         in_features: int,
@@ -164,6 +168,7 @@ class LinearCrossEntropyLoss(_WeightedLoss):
         refuse_options("LinearCrossEntropyLoss", out_features=out_features or None, options=options)
         super().__init__(weight, reduction=reduction)
         self.num_classes = num_classes
+        self.out_features, self.options = (), None
         self.ignore_index = ignore_index
         self.label_smoothing = label_smoothing
         self.linear = Linear(in_features, num_classes, bias, device, dtype)

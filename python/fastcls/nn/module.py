@@ -5,21 +5,28 @@ import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from fastcls import _core
+from fastcls.nn import state
+from fastcls.nn.members import BUFFER, BUFFERS, PARAMETER, SUBMODULE, UNSAVED_BUFFER
 from fastcls.nn.parameter import Parameter
+from fastcls.nn.state import EXTRA_STATE, IncompatibleKeys
 from fastcls.optim.optimizer import clear_gradients
 from fastcls.tensors import Tensor, dtypes
 from fastcls.tensors.creation import requested_dtype
 from fastcls.tensors.device import left_out
-from fastcls.tensors.record import to_array, to_tensor, wrap
-from fastcls.tensors.tape import mark_written
+from fastcls.tensors.grad_mode import no_grad
+from fastcls.tensors.record import to_tensor, wrap
+from fastcls.tensors.shapes import cast
+
+_BUILT_IN = frozenset({bool, int, float, str, tuple, list, Tensor})
 
 
-class IncompatibleKeys(NamedTuple):
-    missing_keys: list[str]
-    unexpected_keys: list[str]
+class _CallForward(property):
+    """The property behind `module(x)`. `Module.__call__(module, x)` calls the property itself."""
+
+    def __call__(self, module: "Module", /, *args: Any, **kwargs: Any) -> Any:
+        return module.forward(*args, **kwargs)
 
 
 class Module:
@@ -29,103 +36,166 @@ class Module:
     """
 
     training = True
-    _buffers: Mapping[str, bool] = {}  # name -> whether it is saved; replaced, never changed
+    _version = 1  # of the layout of the state; `_load_from_state_dict` finds it in `local_metadata`
 
-    # Python resolves this to `self.forward` without a frame of its own.
-    __call__: Callable[..., Any] = property(operator.attrgetter("forward"))  # type: ignore[assignment]
+    # The kind of each registered attribute, in the order of registration. A member that is set to
+    # None keeps its kind and its place. A module gets its own dict with its first member.
+    _member_kinds: dict[str, str] = MappingProxyType({})  # type: ignore[assignment]
+
+    # Python resolves this to `self.forward` in C, which saves a Python call for every layer.
+    __call__: Callable[..., Any] = _CallForward(operator.attrgetter("forward"))
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.__dict__.setdefault("_member_kinds", {})
+        super().__init__(*args, **kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output. Call the module rather than this."""
         raise NotImplementedError(f"{type(self).__name__} has no forward method")
 
+    # Registering members
+
     def __setattr__(self, name: str, value: Any) -> None:
-        if "torch.nn" in sys.modules:
-            _refuse_pytorchs(name, value)
-        held = self.__dict__.get(name)
-        if isinstance(held, Parameter) and not (value is None or isinstance(value, Parameter)):
-            raise TypeError(f"{name} is a Parameter; assign a Parameter or None, or set its .data")
-        if name in self._buffers and value is not None:
-            value = to_tensor(value)
+        kind = self._member_kinds.get(name)
+        if isinstance(value, Parameter):
+            kind = PARAMETER
+        elif isinstance(value, Module) and kind != PARAMETER:
+            kind = SUBMODULE
+        elif value is not None:
+            if type(value) not in _BUILT_IN and "torch.nn" in sys.modules:
+                _refuse_pytorch_member(name, value)
+            if kind == PARAMETER:
+                raise TypeError(
+                    f"{name} is a Parameter; assign a Parameter or None, or set its .data"
+                )
+            if kind == SUBMODULE:
+                raise TypeError(f"{name} is a submodule; assign a Module or None")
+            if kind is not None:
+                value = to_tensor(value)
+        if kind is None:
+            super().__setattr__(name, value)
+        else:
+            self._set_member(name, value, kind)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        if name in self._member_kinds:
+            del self._member_kinds[name]
+
+    def _set_member(self, name: str, value: Any, kind: str) -> None:
         super().__setattr__(name, value)
+        if name not in self.__dict__:  # a property's setter has stored it under another name
+            return
+        kinds = self.__dict__.setdefault("_member_kinds", {})
+        if (old := kinds.get(name, kind)) != kind and not (old in BUFFERS and kind in BUFFERS):
+            del kinds[name]  # it goes behind the other members of its new kind
+        kinds[name] = kind
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter. None reserves its place in the order of `parameters`."""
         if not (param is None or isinstance(param, Parameter)):
             raise TypeError(f"{name} must be a Parameter or None, not {type(param).__name__}")
-        self._register(name, param)
+        self._check_name(name, PARAMETER)
+        self._set_member(name, param, PARAMETER)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that is not learned, but is in `state_dict` if it is `persistent`."""
         if not (tensor is None or isinstance(tensor, Tensor)):
             raise TypeError(f"{name} must be a Tensor or None, not {type(tensor).__name__}")
-        self._register(name, tensor.detach() if isinstance(tensor, Parameter) else tensor)
-        self._buffers = {**self._buffers, name: persistent}
+        self._check_name(name, *BUFFERS)
+        self._set_member(name, tensor, BUFFER if persistent else UNSAVED_BUFFER)
 
     def add_module(self, name: str, module: "Module | None") -> None:
+        """Add a submodule. None reserves its place in the order of `children`."""
         if not (module is None or isinstance(module, Module)):
             raise TypeError(f"{name} must be a Module or None, not {type(module).__name__}")
-        self._register(name, module)
+        self._check_name(name, SUBMODULE)
+        self._set_member(name, module, SUBMODULE)
 
-    def _register(self, name: str, value: object) -> None:
+    def _check_name(self, name: str, *kinds: str) -> None:
+        """Refuse a name that is malformed, or in use for anything but a member of these kinds."""
         if not name or "." in name or hasattr(type(self), name):
             raise ValueError(f"the name {name!r} is empty, has a dot, or is taken by the class")
-        setattr(self, name, value)
+        if name in self.__dict__ and (kind := self._member_kinds.get(name)) not in kinds:
+            raise ValueError(f"the name {name!r} is taken by a {kind or 'plain attribute'}")
+
+    def _copy_registries(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Return a copy of `attributes` that shares the members, but not the lists of them."""
+        return {**attributes, "_member_kinds": dict(attributes.get("_member_kinds", ()))}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        own = self.__dict__
+        own.update(self._copy_registries(attributes))
+        if "_member_kinds" not in attributes:  # a pickle that lists only its buffers
+            kinds, persistent = own["_member_kinds"], own.pop("_buffers", {})
+            for name, value in attributes.items():
+                if isinstance(value, (Parameter, Module)):
+                    kinds[name] = PARAMETER if isinstance(value, Parameter) else SUBMODULE
+                elif name in persistent:
+                    kinds[name] = BUFFER if persistent[name] else UNSAVED_BUFFER
 
     # Walking the tree
 
-    def _attributes(self, kind: type) -> list[tuple[str, Any]]:
-        return [item for item in self.__dict__.items() if isinstance(item[1], kind)]
-
-    def _own_buffers(self) -> list[tuple[str, Tensor]]:
-        return [item for item in self._attributes(Tensor) if item[0] in self._buffers]
-
-    @property
-    def _modules(self) -> Mapping[str, "Module"]:
-        """The children by name, as some scripts read them."""
-        return MappingProxyType(dict(self._attributes(Module)))
-
-    def named_children(self) -> Iterator[tuple[str, "Module"]]:
-        return _distinct(self._attributes(Module))
-
-    def named_modules(
-        self, prefix: str = "", remove_duplicate: bool = True
-    ) -> Iterator[tuple[str, "Module"]]:
-        """Yield this module and all below it, each before its children."""
-        for path, module in self._parts(prefix, True, remove_duplicate):
-            yield path[:-1], module
-
-    def _walk(
-        self, name: str, seen: set[int] | None, found: list[tuple[str, "Module"]]
-    ) -> list[tuple[str, "Module"]]:
-        """Add to `found` each module, after the start of its attributes' names: "" or "a.b."."""
-        if seen is not None:
-            seen.add(id(self))
-        path = name and f"{name}."
-        found.append((path, self))
-        for key, value in self.__dict__.items():
-            if isinstance(value, Module) and not (seen and id(value) in seen):
-                value._walk(path + key, seen, found)
+    def _members(self, *kinds: str) -> list[tuple[str, Any]]:
+        """Return the names and values of this module's members of these kinds, without Nones."""
+        own, found = self.__dict__, []
+        for name, kind in self._member_kinds.items():
+            if kind in kinds and (value := own[name]) is not None:
+                found.append((name, value))
         return found
 
-    def _parts(self, prefix: str, recurse: bool, distinct: bool) -> list[tuple[str, "Module"]]:
-        return self._walk(prefix, set() if distinct else None, [])[: None if recurse else 1]
+    def _view(self, *kinds: str) -> Mapping[str, Any]:
+        names = [name for name, kind in self._member_kinds.items() if kind in kinds]
+        return MappingProxyType({name: self.__dict__[name] for name in names})
+
+    # PyTorch's private dicts, which some scripts read. Here they are read-only.
+    _parameters = property(lambda self: self._view(PARAMETER))
+    _buffers = property(lambda self: self._view(*BUFFERS))
+    _modules = property(lambda self: self._view(SUBMODULE))
+
+    def named_children(self) -> Iterator[tuple[str, "Module"]]:
+        seen = set()
+        for name, child in self._members(SUBMODULE):
+            if id(child) not in seen:
+                seen.add(id(child))
+                yield name, child
+
+    def named_modules(
+        self, memo: set["Module"] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, "Module"]]:
+        """Yield this module and all below it, each before its children, but none of `memo`."""
+        if memo is None:
+            memo = set()
+        if self in memo:
+            return
+        if remove_duplicate:
+            memo.add(self)
+        yield prefix, self
+        if SUBMODULE in self._member_kinds.values():
+            for name, child in self._members(SUBMODULE):
+                path = f"{prefix}.{name}" if prefix else name
+                yield from child.named_modules(memo, path, remove_duplicate)
+
+    def _named_tensors(
+        self, kinds: tuple[str, ...], prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
+        below = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
+        seen = set()
+        for path, module in below if recurse else [(prefix, self)]:
+            for name, tensor in module._members(*kinds):
+                if not (remove_duplicate and id(tensor) in seen):
+                    seen.add(id(tensor))
+                    yield f"{path}.{name}" if path else name, tensor
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        found = [
-            (path + name, value)
-            for path, module in self._parts(prefix, recurse, remove_duplicate)
-            for name, value in module.__dict__.items()
-            if isinstance(value, Parameter)
-        ]
-        return _distinct(found) if remove_duplicate else iter(found)
+        return self._named_tensors((PARAMETER,), prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        parts = self._parts(prefix, recurse, remove_duplicate)
-        found = [(path + name, x) for path, module in parts for name, x in module._own_buffers()]
-        return _distinct(found) if remove_duplicate else iter(found)
+        return self._named_tensors(BUFFERS, prefix, recurse, remove_duplicate)
 
     def get_submodule(self, target: str) -> "Module":
         """Return the module at a dotted path, such as "encoder.0"."""
@@ -141,29 +211,38 @@ class Module:
         return found
 
     def children(self) -> Iterator["Module"]:
-        return (module for _, module in self.named_children())
+        for _, module in self.named_children():
+            yield module
 
     def modules(self) -> Iterator["Module"]:
         return (module for _, module in self.named_modules())
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
-        """Return each parameter once, tied ones too."""
-        # Scripts call this every step, to clip or zero gradients, so it forms no names.
+        """Return each parameter once, even if it is tied."""
+        # Scripts call this every step, to clip or zero gradients. So it skips forming the names,
+        # unless a subclass has its own way to list them.
         found: dict[Parameter, None] = {}
-        self._collect(found, set() if recurse else None)
-        return iter(found)
+        plain = recurse and type(self).named_parameters is _named_parameters
+        if plain and self._collect_parameters(found, set()):
+            return iter(found)
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
-    def _collect(self, found: dict[Parameter, None], seen: set[int] | None) -> None:
-        children = []
-        for value in self.__dict__.values():
-            if isinstance(value, Parameter):
+    def _collect_parameters(self, found: dict[Parameter, None], seen: set[int]) -> bool:
+        """Add the tree's parameters to `found`. Return False if it overrides `named_modules`."""
+        own, children = self.__dict__, []
+        for name, kind in self._member_kinds.items():
+            if (value := own[name]) is None:
+                continue
+            if kind == PARAMETER:
                 found[value] = None
-            elif isinstance(value, Module):
+            elif kind == SUBMODULE:
                 children.append(value)
         for child in children:
-            if seen is not None and id(child) not in seen:
+            if id(child) not in seen:
                 seen.add(id(child))
-                child._collect(found, seen)
+                if not child._collect_parameters(found, seen):
+                    return False
+        return type(self).named_modules is _named_modules
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
@@ -182,8 +261,9 @@ class Module:
         if not isinstance(mode, bool):
             raise TypeError(f"train: mode must be True or False, not {mode!r}")
         object.__setattr__(self, "training", mode)
-        for _, child in self._attributes(Module):
-            child.train(mode)
+        if SUBMODULE in self._member_kinds.values():
+            for child in self.children():
+                child.train(mode)
         return self
 
     def eval(self) -> Self:
@@ -206,11 +286,20 @@ class Module:
             return self
         if dtype.kind != "f":
             raise TypeError(f"a module can be cast to float32 or float64, not {dtype}")
-        for tensor in (*self.parameters(), *self.buffers()):
-            if tensor.is_floating_point() and tensor.dtype != dtype:
-                grad = tensor.grad
-                tensor.data = to_array(tensor, dtype)
-                tensor.grad = grad
+        return self._apply(lambda x: cast(x, dtype) if x.is_floating_point() else x)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Convert each parameter and its gradient in place, and replace each buffer."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        with no_grad():
+            for _, parameter in self._members(PARAMETER):
+                if (converted := fn(parameter)) is not parameter:
+                    grad = parameter.grad
+                    parameter.data = converted
+                    parameter.grad = None if grad is None else fn(grad)
+        for name, buffer in self._members(*BUFFERS):
+            self.__dict__[name] = fn(buffer)
         return self
 
     def float(self) -> Self:
@@ -229,58 +318,102 @@ class Module:
     register_forward_hook = register_forward_pre_hook = left_out("a hook", "wrap the module")
     register_backward_hook = register_full_backward_hook = register_forward_hook
     register_full_backward_pre_hook = register_forward_hook
+    register_state_dict_pre_hook = left_out("a hook", "override state_dict")
+    register_state_dict_post_hook = register_state_dict_pre_hook
+    register_load_state_dict_pre_hook = left_out("a hook", "override _load_from_state_dict")
+    register_load_state_dict_post_hook = register_load_state_dict_pre_hook
     share_memory = left_out("share_memory", "train on several processes with fastcls.distributed")
 
     # State
 
-    def _saved(self) -> list[tuple[str, Tensor]]:
-        if not self._buffers:
-            return self._attributes(Parameter)
-        buffers = [item for item in self._own_buffers() if self._buffers[item[0]]]
-        return self._attributes(Parameter) + buffers
+    def get_extra_state(self) -> Any:
+        """Override this to add any data to `state_dict`, under the key `_extra_state`."""
+        raise NotImplementedError(f"{type(self).__name__} has no get_extra_state method")
 
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> OrderedDict[str, Tensor]:
-        """Return the parameters and persistent buffers by PyTorch's keys. They share memory."""
-        return OrderedDict(
-            (prefix + path + name, tensor if keep_vars else wrap(tensor._array))
-            for path, module in self._parts("", True, False)
-            for name, tensor in module._saved()
-        )
+    def set_extra_state(self, state: Any) -> None:
+        """Override this to take back, in `load_state_dict`, what `get_extra_state` returned."""
+        raise NotImplementedError(f"{type(self).__name__} has no set_extra_state method")
+
+    def _saved_tensors(self) -> dict[str, Tensor]:
+        """Return this module's own parameters, then its persistent buffers."""
+        own, parameters, buffers = self.__dict__, {}, {}
+        for name, kind in self._member_kinds.items():
+            if (value := own[name]) is None:
+                continue
+            if kind == PARAMETER:
+                parameters[name] = value
+            elif kind == BUFFER:
+                buffers[name] = value
+        return parameters | buffers if buffers else parameters
+
+    def state_dict(
+        self, destination: Any = None, prefix: str = "", keep_vars: bool = False
+    ) -> OrderedDict[str, Any]:
+        """Return the parameters, persistent buffers and extra state by PyTorch's keys.
+
+        The tensors share memory with the model. Each submodule's own `state_dict` is called, and
+        adds its entries to `destination`.
+        """
+        if destination is None:
+            destination = OrderedDict()
+        if self._version != 1 or type(self)._load_from_state_dict is not _load_from_state_dict:
+            metadata = getattr(destination, "__dict__", {}).setdefault("_metadata", {})
+            metadata[prefix[:-1]] = {"version": self._version}
+        self._save_to_state_dict(destination, prefix, keep_vars)
+        if SUBMODULE in self._member_kinds.values():
+            for name, child in self._members(SUBMODULE):
+                path = f"{prefix}{name}."
+                child.state_dict(destination=destination, prefix=path, keep_vars=keep_vars)
+        return destination
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        """Add the state of this module, without its submodules. Subclasses may override it."""
+        for name, tensor in self._saved_tensors().items():
+            destination[prefix + name] = tensor if keep_vars else wrap(tensor._array)
+        if type(self).get_extra_state is not Module.get_extra_state:
+            destination[prefix + EXTRA_STATE] = self.get_extra_state()
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
     ) -> IncompatibleKeys:
         """Copy in tensors or arrays, PyTorch's included. On an error nothing is changed."""
-        own = self.state_dict()
-        keys = IncompatibleKeys(
-            [key for key in own if key not in state_dict],
-            [key for key in state_dict if key not in own],
+        return state.load(self, state_dict, strict)
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Load the state of this module, without its submodules. Subclasses may override it."""
+        keys, extra = IncompatibleKeys([], []), prefix + EXTRA_STATE
+        state.write(state.match_tensors(self, state_dict, prefix, keys, error_msgs))
+        if type(self).set_extra_state is not Module.set_extra_state:
+            if extra in state_dict:
+                keys.unexpected_keys.remove(extra)
+                self.set_extra_state(state_dict[extra])
+            else:
+                keys.missing_keys.append(extra)
+        if strict:
+            missing_keys += keys.missing_keys
+            unexpected_keys += keys.unexpected_keys
+
+    def _loads_itself(self) -> bool:
+        """Whether loading this module's state runs code of the user's."""
+        kind = type(self)
+        return (
+            kind._load_from_state_dict is not _load_from_state_dict
+            or kind.set_extra_state is not Module.set_extra_state
+            or "_load_from_state_dict" in self.__dict__
         )
-        if strict and any(keys):
-            raise ValueError(
-                f"load_state_dict: missing keys {keys.missing_keys}, "
-                f"unexpected keys {keys.unexpected_keys}"
-            )
-        pairs = []
-        for key, tensor in own.items():
-            if key not in state_dict:
-                continue
-            target, value = tensor._array, to_array(state_dict[key], tensor.dtype)
-            if value.shape != target.shape:
-                raise ValueError(
-                    f"load_state_dict: {key} has shape {value.shape}, not {target.shape}"
-                )
-            if not target.flags.writeable:
-                raise ValueError(f"load_state_dict: {key} is read-only in the model")
-            pairs.append((target, value))
-        for target, value in pairs:
-            _core.assign(target, value)
-        mark_written([target for target, _ in pairs])
-        return keys
 
     # Printing
 
-    _shown: tuple[str, ...] = ()
+    _shown: tuple[str, ...] = ()  # the attributes that `extra_repr` prints
 
     def extra_repr(self) -> str:
         """Return the settings to print between the parentheses."""
@@ -288,25 +421,23 @@ class Module:
 
     def __repr__(self) -> str:
         settings = self.extra_repr()
-        children = [f"({name}): {child!r}" for name, child in self._attributes(Module)]
+        children = [f"({name}): {child!r}" for name, child in self._members(SUBMODULE)]
         if not children:
             return f"{type(self).__name__}({settings})"
         body = "\n".join(filter(None, [settings, *children])).replace("\n", "\n  ")
         return f"{type(self).__name__}(\n  {body}\n)"
 
 
-def _refuse_pytorchs(name: str, value: object) -> None:
-    """Such a part would be left out of `parameters` and `state_dict` without a word."""
+# The methods as defined here, by which a fast path tells whether they were overridden or patched.
+_named_modules, _named_parameters = Module.named_modules, Module.named_parameters
+_load_from_state_dict = Module._load_from_state_dict
+
+
+def _refuse_pytorch_member(name: str, value: object) -> None:
+    """Refuse a module or parameter of PyTorch's: `parameters` and `state_dict` would omit it."""
     theirs = sys.modules.get("torch.nn")
     if isinstance(value, (getattr(theirs, "Module", ()), getattr(theirs, "Parameter", ()))):
         raise TypeError(
             f"{name} is PyTorch's {type(value).__name__}, which a fastcls module cannot hold; "
             "change each import from torch, as in `from fastcls import nn`"
         )
-
-
-def _distinct(named: list[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    first: dict[int, tuple[str, Any]] = {}
-    for item in named:
-        first.setdefault(id(item[1]), item)
-    return iter(first.values())

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastcls.nn import functional as F
 from fastcls.nn import init
+from fastcls.nn.members import PARAMETER
 from fastcls.nn.module import Module
 from fastcls.nn.parameter import Parameter
 from fastcls.tensors import Tensor
@@ -15,12 +16,18 @@ from fastcls.tensors.shapes import sizes
 
 
 class _Affine(Module):
+    """A layer that may end by multiplying by `weight` and adding `bias`."""
+
+    weight: Parameter | None
+    bias: Parameter | None
+
     def _make_parameters(
         self, shape: Any, weight: bool, bias: bool, device: Any, dtype: Any
     ) -> None:
         check_device(device)
-        self.weight = Parameter(empty(shape, dtype=dtype)) if weight else None
-        self.bias = Parameter(empty(shape, dtype=dtype)) if weight and bias else None
+        for name, wanted in (("weight", weight), ("bias", weight and bias)):
+            parameter = Parameter(empty(shape, dtype=dtype)) if wanted else None
+            self._set_member(name, parameter, PARAMETER)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -112,7 +119,7 @@ class BatchNorm1d(_Affine):
         """Forget the batches seen so far."""
         starts = (self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0)
         for buffer, value in starts:
-            if buffer is not None:
+            if self.track_running_stats and buffer is not None:
                 buffer.fill_(value)
 
     def reset_parameters(self) -> None:
@@ -126,14 +133,16 @@ class BatchNorm1d(_Affine):
             raise ValueError(
                 f"BatchNorm1d: input has shape {shape}, not (N, {features}) or (N, {features}, L)"
             )
-        batches = self.num_batches_tracked
-        if batches is None or (self.training and not self.track_running_stats):
-            return F.batch_norm(input, None, None, self.weight, self.bias, True, 0.0, self.eps)
-        momentum = 1 / (batches.item() + 1) if self.momentum is None else self.momentum
-        running = (self.running_mean, self.running_var)
+        training, momentum = self.training, self.momentum
+        mean, variance, batches = self.running_mean, self.running_var, self.num_batches_tracked
+        if training and not self.track_running_stats:
+            mean = variance = batches = None
+        if momentum is None:
+            momentum = 0.0 if batches is None else 1 / (batches.item() + 1)
+        from_batch = training or (mean is None and variance is None)
         output = F.batch_norm(
-            input, *running, self.weight, self.bias, self.training, momentum, self.eps
+            input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps
         )
-        if self.training:
+        if training and batches is not None:
             batches._array[()] += 1
         return output

@@ -11,6 +11,7 @@ from typing import Any
 
 from fastcls.nn import init
 from fastcls.nn.functional.activation import check_dropout, dropout
+from fastcls.nn.members import PARAMETER, FixedSetting
 from fastcls.nn.module import Module
 from fastcls.nn.parameter import Parameter
 from fastcls.nn.utils.rnn import PackedSequence
@@ -24,7 +25,7 @@ from fastcls.tensors.shapes import cat
 _GATES = {"RNN_TANH": 1, "RNN_RELU": 1, "GRU": 3, "LSTM": 4}
 
 
-def _plain_mode(nonlinearity: str) -> str:
+def _rnn_mode(nonlinearity: str) -> str:
     if nonlinearity not in ("tanh", "relu"):
         raise ValueError(f"nonlinearity is {nonlinearity!r}, but must be 'tanh' or 'relu'")
     return f"RNN_{nonlinearity.upper()}"
@@ -49,11 +50,8 @@ class _Recurrent(Module):
         }
         for name, shape in shapes.items():
             wanted = self.bias or len(shape) == 2
-            setattr(
-                self,
-                name + suffix,
-                Parameter(empty(shape, device=device, dtype=dtype)) if wanted else None,
-            )
+            parameter = Parameter(empty(shape, device=device, dtype=dtype)) if wanted else None
+            self._set_member(name + suffix, parameter, PARAMETER)
         return [name + suffix for name in shapes]
 
     def reset_parameters(self) -> None:
@@ -139,8 +137,12 @@ class RNNCell(RNNCellBase):
         dtype: Any = None,
     ) -> None:
         self.nonlinearity = nonlinearity
-        self.mode = _plain_mode(nonlinearity)
         super().__init__(input_size, hidden_size, bias, device, dtype)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "nonlinearity":  # `forward` reads the mode
+            super().__setattr__("mode", _rnn_mode(value))
+        super().__setattr__(name, value)
 
 
 class GRUCell(RNNCellBase):
@@ -165,6 +167,12 @@ class RNNBase(_Recurrent):
 
     _shown = ("num_layers", "bias", "batch_first", "dropout", "bidirectional")
 
+    # These decide which weights exist.
+    num_layers: Any = FixedSetting()
+    bias: Any = FixedSetting()
+    bidirectional: Any = FixedSetting()
+    proj_size: Any = FixedSetting()
+
     def __init__(
         self,
         input_size: int,
@@ -186,8 +194,9 @@ class RNNBase(_Recurrent):
         self.batch_first = batch_first
         self.dropout = float(check_dropout(dropout))
         self.bidirectional = bidirectional
+        self.proj_size = 0
         suffixes = ("", "_reverse") if bidirectional else ("",)
-        self._layer_weights = []
+        self._layer_weights = []  # for each layer, a function that reads its weights from `self`
         for layer in range(num_layers):
             inputs = len(suffixes) * hidden_size if layer else input_size
             names = [
@@ -201,9 +210,8 @@ class RNNBase(_Recurrent):
     @property
     def all_weights(self) -> list[list[Parameter]]:
         """The parameters of each layer and direction."""
-        own = list(self.parameters())
-        each = 4 if self.bias else 2
-        return [own[i : i + each] for i in range(0, len(own), each)]
+        flat = [weight for weights in self._layer_weights for weight in weights(self)]
+        return [flat[i : i + (4 if self.bias else 2)] for i in range(0, len(flat), 4)]
 
     def flatten_parameters(self) -> None:
         """Do nothing: this matters only on a GPU."""
@@ -275,7 +283,7 @@ class RNN(RNNBase):
         **options: Any,
     ) -> None:
         self.nonlinearity = nonlinearity
-        self.mode = _plain_mode(nonlinearity)
+        self.mode = _rnn_mode(nonlinearity)
         super().__init__(input_size, hidden_size, num_layers, *args, **options)
 
 

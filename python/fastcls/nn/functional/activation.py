@@ -159,7 +159,7 @@ def dropout2d(
 def _drop_channels(
     name: str, input: Tensor, leading: dict[int, int], p: float, training: bool, inplace: bool
 ) -> Tensor:
-    """`leading` maps each allowed number of dimensions to how many tell channels apart."""
+    """`leading` maps each allowed `input.ndim` to the number of leading dimensions of the mask."""
     input = to_tensor(input)
     shape = input._array.shape
     if len(shape) not in leading:

@@ -37,7 +37,7 @@ def _equal_windows(name: str, input: Tensor, output_size: Length) -> Tensor:
 
 
 def _maxima(windows: Tensor) -> Tensor:
-    """The first of ties gets the whole gradient. Without one, no position has to be found."""
+    """Return the maximum of each window. Among equal values, the first gets the whole gradient."""
     return windows.max(-1)[0] if windows.requires_grad else windows.amax(-1)
 
 
