@@ -11,7 +11,9 @@ import subprocess
 import sys
 import tracemalloc
 from collections import Counter, OrderedDict
+from datetime import UTC, datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -96,6 +98,85 @@ def test_views_clashing_names_and_rarer_types_round_trip(path):
     fastcls.save(assorted(), str(path))
     assert described(fastcls.load(path)) == described(assorted())
     assert path.read_bytes() == dumps(assorted())
+
+
+def everywhere(values):
+    return [values, dict.fromkeys(values, 1), np.fromiter(values, object)]
+
+
+zones = st.sampled_from([None, UTC, ZoneInfo("Europe/Oslo")])
+moments = st.datetimes(datetime(1900, 1, 1), datetime(2100, 1, 1))
+
+
+@given(st.dates(), st.times(), st.timedeltas(), st.decimals(allow_nan=False), moments, zones)
+def test_dates_and_decimals_round_trip(day, clock, span, number, moment, zone):
+    moment = moment.replace(tzinfo=UTC, fold=0).astimezone(zone) if zone else moment.replace(fold=0)
+    obj = everywhere([day, clock.replace(fold=0), span, number, moment])
+    assert described(loads(dumps(obj))) == described(obj)
+
+
+def pandas_scalars():
+    pd = pytest.importorskip("pandas")
+    repeated_hour = pd.Timestamp("2024-10-27 01:30Z").tz_convert("Europe/Oslo")
+    return [
+        pd.Timestamp("2024-01-31 12:00:00.000001002"),
+        repeated_hour,
+        pd.Timedelta(-1500, "ns"),
+        pd.Period("2024Q1"),
+        pd.Interval(np.float64(0.5), np.inf, "left"),
+        pd.Interval(repeated_hour, repeated_hour + pd.Timedelta(days=1)),
+        pd.NaT,
+    ]
+
+
+def test_pandas_scalars_round_trip():
+    values = pandas_scalars()
+    obj = everywhere(values)
+    again = loads(dumps(obj))
+    assert again[0] == list(again[1]) == again[2].tolist() == values
+    assert [(type(v), str(v)) for v in again[0]] == [(type(v), str(v)) for v in values]
+    assert again[0][1].tzinfo == ZoneInfo("Europe/Oslo")
+
+
+def test_loading_imports_no_pandas_and_little_else(path):
+    values = pandas_scalars()
+    fastcls.save(values, path)
+    code = f"""
+import datetime, sys, fastcls
+before = set(sys.modules)
+import fastcls.serialization
+assert not {{"shutil", "decimal", "zoneinfo"}} & (set(sys.modules) - before)
+moment, zoned, span, *texts = fastcls.load({str(path)!r})
+assert moment == datetime.datetime(2024, 1, 31, 12, 0, 0, 1)
+assert zoned.isoformat() == "2024-10-27T02:30:00+01:00"
+assert span == datetime.timedelta(microseconds=-2)
+assert texts == {[str(value) for value in values[3:]]!r}
+fastcls.save(texts, {str(path)!r})
+assert "pandas" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert fastcls.load(path) == values[3:]
+
+
+@pytest.mark.parametrize(
+    "outline",
+    [
+        {"date": 3},
+        {"time": "noon"},
+        {"decimal": "ten"},
+        {"timedelta": [10**10, 0, 0]},
+        {"timestamp": ["now", None, "s"]},
+        {"timestamp": ["2024-01-01", None, "week"]},
+        {"datetime": ["2024-01-01T00:00Z", "../zone"]},
+        {"duration": [2**70, "ns"]},
+        {"period": ["", 1, "never"]},
+        {"interval": ["", 2, "a", "right"]},
+    ],
+)
+def test_a_wrong_date_or_decimal_is_refused(outline):
+    pytest.importorskip("pandas")
+    with pytest.raises(ValueError, match="cannot load"):
+        loads(container.pack(outline, {}))
 
 
 def test_a_file_of_format_1_still_opens():

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from typing import IO, Any, TypeAlias
 
-from fastcls.files import draft_of, is_replaceable
 from fastcls.serialization import container, tree
 from fastcls.tensors.device import check_device
 
@@ -16,9 +15,11 @@ File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 def save(obj: Any, f: File) -> None:
     """Write `obj` to a binary file, or to a path, whose old file stays whole if this fails.
 
-    `obj` is tensors, NumPy arrays, numbers, text, bytes and None, in any nesting of dicts, lists,
-    tuples and sets.
+    `obj` is tensors, NumPy arrays, numbers, text, bytes, dates, times, durations and None, in any
+    nesting of dicts, lists, tuples and sets.
     """
+    from fastcls.files import draft_of, is_replaceable  # late, so that loading starts sooner
+
     if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
         raise TypeError(f"save(obj, f): f must be a path or a binary file, not {type(f).__name__}")
     parts = tree.flatten(obj)

@@ -71,6 +71,10 @@ class _Flattener:
             if isinstance(value, kind):
                 ordered = value if isinstance(value, tuple) else sorted(value, key=repr)
                 return {tag: self.items(ordered, path)}
+        from fastcls.serialization import scalars  # late, as few objects need its imports
+
+        if outline := scalars.outline_of(value, lambda part: self.outline(part, path)):
+            return outline
         raise _refusal(f"a {type(value).__module__}.{type(value).__qualname__}", path, value)
 
     def items(self, values: Any, path: _Path) -> list[Any]:
@@ -95,7 +99,7 @@ class _Flattener:
 
 
 def _refusal(what: str, path: _Path, value: Any) -> TypeError:
-    advice = "use fastcls tensors, NumPy arrays, numbers, text, bytes, dicts, lists and tuples"
+    advice = "use fastcls tensors, NumPy arrays, numbers, text, bytes, dates, dicts and lists"
     if hasattr(value, "state_dict"):
         advice = "save its state_dict() instead"
     elif hasattr(value, "save") and hasattr(value, "predict"):
@@ -108,7 +112,7 @@ def rebuild(outline: Any, arrays: dict[str, Array]) -> Any:
     """Undo `flatten`. Each array is used once, so the result is no larger than the file."""
     try:
         return _rebuild(outline, arrays)
-    except (LookupError, TypeError, OverflowError, RecursionError) as error:
+    except (LookupError, TypeError, ArithmeticError, RecursionError) as error:
         raise ValueError(f"its outline does not fit its tensors ({error!r})") from None
 
 
@@ -141,4 +145,8 @@ def _rebuild(outline: Any, arrays: dict[str, Array]) -> Any:
     ((tag, items),) = outline.items()
     if tag in _MAPPINGS:
         return _MAPPINGS[tag](dict(_rebuild(items, arrays)))
-    return _COLLECTIONS[tag](_rebuild(items, arrays))
+    if tag in _COLLECTIONS:
+        return _COLLECTIONS[tag](_rebuild(items, arrays))
+    from fastcls.serialization import scalars  # late, as few files need its imports
+
+    return scalars.rebuild(outline, lambda part: _rebuild(part, {}))
