@@ -1,6 +1,6 @@
 """A table's gradient, kept as the rows that are not zero."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,13 +9,33 @@ from fastcls.ops import memory
 from fastcls.ops.op import Array
 
 
-@dataclass(slots=True)
 class RowGradient:
-    """Row `ids[i]` of a matrix with `height` rows is `values[i]`. The ids ascend."""
+    """Row `ids[i]` of a matrix with `height` rows is `values[i]`. The ids ascend.
 
-    ids: Array
-    values: Array
-    height: int
+    A sparse product's gradient starts as its `factors`, and is multiplied out when `ids` or
+    `values` is first read. Plain SGD never reads them: it steps straight from the factors.
+    """
+
+    __slots__ = ("factors", "height", "ids", "values")
+
+    def __init__(self, ids: Array, values: Array, height: int) -> None:
+        self.ids, self.values, self.height = ids, values, height
+        self.factors: tuple[Any, Array] | None = None
+
+    @classmethod
+    def product(cls, rows: Any, grad: Array, height: int) -> "RowGradient":
+        """Return the transpose of the `SparseRows` `rows` (N, height), times `grad` (N, D)."""
+        gradient = cls.__new__(cls)
+        gradient.factors, gradient.height = (rows, grad), height
+        return gradient
+
+    def __getattr__(self, name: str) -> Array:
+        # Python comes here only for a slot that is not yet set.
+        if name not in ("ids", "values") or self.factors is None:
+            raise AttributeError(name)
+        (rows, grad), self.factors = self.factors, None
+        self.ids, self.values = rows.transposed_times(grad, self.height)
+        return getattr(self, name)
 
     @classmethod
     def merge(cls, ids: Array, values: Array, height: int, padding: int = -1) -> "RowGradient":

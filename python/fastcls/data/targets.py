@@ -1,0 +1,196 @@
+"""Labels and the weights of rows, checked and turned into numbers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from fastcls.data.values import is_missing, unmasked
+from fastcls.ops.op import Array
+
+_BINARIZE = "turn lists of labels into a matrix of 0 and 1 with scikit-learn's MultiLabelBinarizer"
+
+
+@dataclass
+class Targets:
+    """The labels of some rows.
+
+    Attributes:
+        labels: Positions in `classes` (N), or for a multi-label target 0 and 1 (N, classes).
+        names: The names of the columns that the labels came from, if they had any.
+        weights: The rows' weights, scaled to a mean of 1, or None if all are equal.
+        mean_weight: Their mean before that scaling.
+    """
+
+    classes: Array
+    labels: Array
+    names: Sequence[str] = ()
+    weights: Array | None = None
+    mean_weight: float = 1.0
+
+    @property
+    def multilabel(self) -> bool:
+        return self.labels.ndim == 2
+
+    def prior(self) -> Array:
+        """Return the logits that are best without any input."""
+        weights = np.ones(len(self.labels)) if self.weights is None else self.weights
+        if not self.multilabel:
+            logits = np.log(np.bincount(self.labels, weights, len(self.classes)) + 0.5)
+            return logits - logits.mean()
+        positive = (self.labels * weights[:, None]).sum(0) + 0.5
+        return np.log(positive / (len(weights) + 1 - positive))
+
+
+def _as_array(y: Any) -> Array:
+    if y is None:
+        raise ValueError("a classifier requires y to be passed, but the target y is None")
+    if isinstance(y, str):
+        raise TypeError(f"y must be the labels, not a name; pass X.pop({y!r:.60}) for that column")
+    if hasattr(type(y), "toarray"):  # one of SciPy's sparse matrices
+        return y.toarray()
+    # NumPy would turn the numbers and the NaN beside a string into strings.
+    array = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(unmasked(y))
+    if array.ndim == 1 or (array.ndim == 2 and array.shape[1] > 1):
+        return array
+    from sklearn.utils import column_or_1d
+
+    return column_or_1d(array, warn=True)
+
+
+def _names(y: Any) -> list[str]:
+    """Return the name of a series, or the names of a frame's columns, if they are strings."""
+    names = getattr(y, "column_names", getattr(y, "columns", [getattr(y, "name", None)]))
+    return list(names) if all(isinstance(name, str) and name for name in names) else []
+
+
+def _sorted(labels: list[Any]) -> list[Any]:
+    try:
+        return sorted(labels)
+    except (
+        TypeError
+    ):  # Numbers go first. Labels with no order, such as an enum's, go by their text.
+        numbers = sorted(label for label in labels if isinstance(label, Real))
+        return numbers + sorted((own for own in labels if not isinstance(own, Real)), key=str)
+
+
+def _refuse_missing(values: list[Any], missing: set[Any]) -> None:
+    if missing:
+        gaps = np.fromiter(map(missing.__contains__, values), bool, len(values))
+        raise ValueError(
+            f"y has {gaps.sum()} missing labels (None, NaN or blank), the first in row "
+            f"{gaps.argmax()}; leave those rows out"
+        )
+
+
+def _distinct(y: Array) -> tuple[Array, Array]:
+    """Return each label's position among the sorted distinct ones, and those."""
+    if len(y) and isinstance(y[0], list | set | tuple | dict | np.ndarray):
+        raise ValueError(f"y holds collections of labels; {_BINARIZE}")
+    if y.dtype.kind in "OSU":
+        values = y.tolist()
+        distinct = list(dict.fromkeys(values))
+        _refuse_missing(values, {value for value in distinct if is_missing(value)})
+        positions = {label: i for i, label in enumerate(_sorted(distinct))}
+        labels = np.fromiter(map(positions.__getitem__, values), np.intp, len(y))
+        classes = np.fromiter(positions, y.dtype, len(positions))
+    else:
+        if (gaps := y != y).any():
+            _refuse_missing(gaps.tolist(), {True})
+        classes = np.unique(y)
+        labels = classes.searchsorted(y)
+    if classes.dtype == object and not any(isinstance(label, str) for label in classes):
+        typed = np.array(classes.tolist())
+        # Integers that no one type of NumPy's holds would be rounded to floats.
+        if typed.dtype.kind != "f" or not all(isinstance(label, Integral) for label in classes):
+            classes = typed
+    if classes.dtype.kind == "c":
+        raise ValueError("Complex data not supported, in y")
+    if classes.dtype.kind == "f" and np.isinf(classes).any():
+        raise ValueError("y contains infinity, which is no label")
+    if classes.dtype.kind == "f" and (fractions := classes[classes != np.floor(classes)]).size:
+        raise ValueError(
+            f"y is continuous, with values such as {fractions[0]:g}, but a classifier needs "
+            "classes; if these are classes, pass them as strings"
+        )
+    return labels, classes
+
+
+def read_targets(y: Any, rows: int, classes: Any = None) -> Targets:
+    """Return the targets of `rows` rows, among `classes` if those are given."""
+    names, y = _names(y), _as_array(y)
+    if len(y) != rows:
+        raise ValueError(f"X has {rows} rows, but y has {len(y)}")
+    if y.ndim == 2:
+        has_gaps = y.dtype == object and any(map(is_missing, y.flat))
+        if has_gaps or not ((y == 0) | (y == 1)).all():
+            raise ValueError(
+                f"y has shape {y.shape}, so it is multi-label, and may hold only 0 and 1; "
+                + _BINARIZE
+            )
+        if classes is not None and len(classes) != y.shape[1]:
+            raise ValueError(f"y has {y.shape[1]} columns, but there are {len(classes)} classes")
+        return Targets(np.arange(y.shape[1]), y.astype(np.float32), names)
+    labels, found = _distinct(y)
+    if classes is not None:
+        known = _distinct(_as_array(classes))[1]
+        places = {label: i for i, label in enumerate(known)}
+        positions = np.array([places.get(label, -1) for label in found])
+        if (positions < 0).any():
+            raise ValueError(f"y has {found[positions < 0].tolist()[0]!r}, which is not in classes")
+        labels, found = positions[labels], known
+    if len(found) < 2:
+        raise ValueError(f"y has only one class, {found.tolist()}, but a classifier needs two")
+    return Targets(found, labels, names)
+
+
+def weigh_rows(targets: Targets, sample_weight: Any, class_weight: Any) -> None:
+    """Set the weights of `targets`, unless all are equal."""
+    if sample_weight is None and class_weight is None:
+        return
+    rows = len(targets.labels)
+    weights = np.array(1 if sample_weight is None else sample_weight, float)
+    weights = np.full(rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows")
+    _check_weights("sample_weight", weights)
+    targets.mean_weight = _mean(weights)  # Balancing the classes does not change it.
+    if class_weight is not None:
+        weights *= _class_weights(targets, weights, class_weight)[targets.labels]
+        _check_weights("class_weight", weights)
+        if isinstance(class_weight, Mapping):
+            targets.mean_weight = _mean(weights)
+    if not targets.multilabel and np.ptp(targets.labels[weights > 0]) == 0 < np.ptp(targets.labels):
+        raise ValueError("only one class has rows whose weight is above zero")
+    if np.ptp(weights) > 0:
+        weights /= weights.max()
+        targets.weights = weights / weights.mean()
+
+
+def _mean(weights: Array) -> float:
+    return float((weights / weights.max()).mean() * weights.max())  # A plain sum may overflow.
+
+
+def _check_weights(name: str, weights: Array) -> None:
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"{name} must be finite and not negative")
+    if not weights.any():
+        raise ValueError(f"{name} gives every row a weight of zero")
+
+
+def _class_weights(targets: Targets, weights: Array, class_weight: Any) -> Array:
+    if targets.multilabel:
+        raise ValueError("class_weight does not apply to a multi-label target; use sample_weight")
+    if isinstance(class_weight, Mapping):
+        classes = targets.classes.tolist()
+        # A fold of a cross-validation may lack a class, but then it has all of the others.
+        strays = set(class_weight) - set(classes)
+        if strays and not set(classes) <= set(class_weight):
+            raise ValueError(f"class_weight has {strays.pop()!r}, which is not a class of y")
+        return np.array([class_weight.get(label, 1) for label in classes], float)
+    if class_weight != "balanced":
+        raise ValueError(f"class_weight is {class_weight!r}, but must be 'balanced' or a dict")
+    totals = np.bincount(targets.labels, weights)
+    return 1 / np.where(totals > 0, totals, 1)

@@ -1,0 +1,123 @@
+"""Building a network layer by layer, with its first weights. No global random stream is used."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastcls import optim
+from fastcls.models.recipe import LossScale
+from fastcls.nn.parameter import Parameter
+from fastcls.ops import memory
+from fastcls.ops.op import Array
+from fastcls.predictor.graph import Node, node
+from fastcls.predictor.network import Network
+
+_FLOAT32 = np.dtype(np.float32)
+_CACHE_LINE = 16  # floats
+# With more classes than this, sparse features pass through a narrower layer on their way to them.
+_MOST_DIRECT_CLASSES = 64
+_BOTTLENECK = 64
+_BOTTLENECK_RATE = 0.05
+_BIAS_RATE = 0.01  # Relative to the table's. The bias is in every row, so its steps add up.
+
+
+class NetworkBuilder:
+    """Each method that adds a layer returns the layer's name."""
+
+    def __init__(self, members: int, rng: np.random.Generator) -> None:
+        self.members, self.rng = members, rng
+        self.layers: list[Node] = []
+        self.weights: dict[str, Array] = {}
+
+    def add(self, type: str, name: str, *inputs: str, **options: Any) -> str:
+        self.layers.append(node(type, name, *inputs, **options))
+        return name
+
+    def weight(self, name: str, *shape: int, bound: float = 0) -> str:
+        """Add a weight of zeros, or of values drawn uniformly within `bound` of zero."""
+        array = self.weights[name] = memory.zeros(shape, _FLOAT32)
+        if bound:
+            self.rng.random(dtype=np.float32, out=array)
+            array -= 0.5
+            array *= 2 * bound
+        return name
+
+    def linear(self, name: str, x: str, inputs: int, outputs: int, **options: Any) -> str:
+        bound = 1 / math.sqrt(inputs)
+        weight = self.weight(f"{name}.weight", self.members, inputs, outputs, bound=bound)
+        bias = self.weight(f"{name}.bias", self.members, outputs, bound=bound)
+        return self.add("linear", name, x, weight, bias, **options)
+
+    def output(self, name: str, x: str, inputs: int, prior: Array) -> str:
+        """Add a linear layer to the classes, whose bias starts at the logits `prior`."""
+        self.linear(name, x, inputs, len(prior))
+        self.weights[f"{name}.bias"][:] = prior
+        return name
+
+    def sparse_linear(self, name: str, rows: str, features: int, outputs: int) -> str:
+        width = self.members * outputs
+        table = self.weight(f"{name}.table", features, _padded(width))
+        return self.add("sparse_linear", name, rows, table, self.weight(f"{name}.bias", width))
+
+    def sparse_output(self, name: str, rows: str, features: int, prior: Array) -> str:
+        """Add logits that are linear in sparse rows, and start at `prior`."""
+        classes, members = len(prior), self.members
+        if classes <= _MOST_DIRECT_CLASSES:
+            self.sparse_linear(name, rows, features, classes)
+            self.weights[f"{name}.bias"][:] = np.tile(prior, members)
+            return name
+        self.sparse_linear(name, rows, features, _BOTTLENECK)
+        head, bound = f"{name}.head", math.sqrt(3 / _BOTTLENECK)  # for columns of length 1
+        weight = self.weight(f"{head}.weight", members, _BOTTLENECK, classes, bound=bound)
+        bias = self.weight(f"{head}.bias", members, classes)
+        self.weights[bias][:] = prior
+        return self.add("linear", head, name, weight, bias)
+
+    def network(self) -> Network:
+        """Return the network, which ends by averaging the members' logits."""
+        if self.members > 1:
+            self.add("mean", "logits", self.layers[-1].name, members=self.members)
+        return Network(self.layers, self.weights)
+
+
+def _padded(width: int) -> int:
+    """Return the width at which no row of a table straddles more cache lines than it must."""
+    unit = min(_CACHE_LINE, 1 << (width - 1).bit_length())
+    return math.ceil(width / unit) * unit
+
+
+def sparse_output_width(classes: int) -> int:
+    """Return the weights that `sparse_output` gives each member for each feature."""
+    return classes if classes <= _MOST_DIRECT_CLASSES else _BOTTLENECK
+
+
+def compact(network: Network) -> Network:
+    """Return a copy of a network whose weights are views, such as one member of an ensemble."""
+    tables = {layer.inputs[1] for layer in network.layers if layer.type == "sparse_linear"}
+    weights = {}
+    for name, view in network.weights.items():
+        width = view.shape[-1]
+        shape = *view.shape[:-1], _padded(width) if name in tables else width
+        weights[name] = memory.zeros(shape, _FLOAT32)
+        weights[name][..., :width] = view
+    return Network(network.layers, weights)
+
+
+def sparse_output_optimizers(
+    network: Network,
+    layer: Node,
+    parameters: Mapping[str, Parameter],
+    rate: float,
+    scale: LossScale,
+) -> list[optim.Optimizer]:
+    """Return gradient descent for what `sparse_output` added, at `rate` for one row's loss."""
+    table, bias = (parameters[name] for name in layer.inputs[1:])
+    heads = [own for own in network.layers if own.type == "linear" and own.inputs[0] == layer.name]
+    rate *= scale.terms / 2 if heads else scale.terms
+    groups = [{"params": [table]}, {"params": [bias], "lr": _BIAS_RATE * rate}]
+    return [
+        optim.SGD(groups, rate),
+        *(optim.Adagrad([parameters[n] for n in h.inputs[1:]], _BOTTLENECK_RATE) for h in heads),
+    ]

@@ -1,0 +1,85 @@
+"""`SequenceClassifier`'s model: an embedding, bidirectional recurrent layers and max pooling."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastcls import optim
+from fastcls.data.reading import Reading
+from fastcls.data.sequences import FIRST_TOKEN, UNKNOWN, SequenceEncoding, Sequences, read_sequences
+from fastcls.data.targets import Targets
+from fastcls.data.texts import OneColumn
+from fastcls.models.builder import NetworkBuilder
+from fastcls.models.recipe import LossScale, Recipe, TrainingConfig, Untrained, warm_cosine
+from fastcls.models.settings import SequenceSettings
+from fastcls.nn.parameter import Parameter
+from fastcls.predictor.features import Features, named_codes
+from fastcls.predictor.model import Model
+from fastcls.training.folds import fold_count
+
+# Each cell's name in the kernels, and its number of gates.
+_CELLS = {"rnn": ("RNN_TANH", 1), "gru": ("GRU", 3), "lstm": ("LSTM", 4)}
+_WEIGHT_DECAY = 0.1
+_FEW_ROWS = 20  # In a batch smaller than this, mostly unseen tokens may be chance.
+
+
+class SequenceRecipe(Recipe[SequenceSettings]):
+    def read(self, X: Any, reading: Reading) -> OneColumn:
+        if (cell := self.settings.cell) not in _CELLS:
+            raise ValueError(f"cell is {cell!r}, but must be one of {list(_CELLS)}")
+        return read_sequences(X, reading)
+
+    def create(self, data: OneColumn, targets: Targets, rng: np.random.Generator) -> Untrained:
+        settings, builder = self.settings, NetworkBuilder(1, rng)
+        encoding = SequenceEncoding.fit(data, settings.max_length)
+        width, hidden, p = settings.embedding_size, settings.hidden_size, float(settings.dropout)
+        table = builder.weight("embedding.table", encoding.size, width, bound=1)
+        builder.weights[table][:FIRST_TOKEN] = 0
+        x = builder.add("embedding", "embedding", "rows", table)
+        x = builder.add("dropout", "embedding.dropout", x, p=p / 3)
+        cell, gates = _CELLS[settings.cell]
+        for layer in range(settings.num_layers):
+            name = f"recurrent.{layer}"
+            shapes = {"weight_ih": [width], "weight_hh": [hidden], "bias_ih": [], "bias_hh": []}
+            weights = [
+                builder.weight(f"{name}.{part}{way}", gates * hidden, *rest, bound=1 / hidden**0.5)
+                for way in ("", "_reverse")
+                for part, rest in shapes.items()
+            ]
+            x, width = builder.add("recurrent", name, x, "rows", *weights, cell=cell), 2 * hidden
+        x = builder.add("max_over_time", "pooled", x, "rows")
+        x = builder.add("dropout", "pooled.dropout", x, p=p)
+        builder.output("output", x, width, targets.prior())
+        features = Features(named_codes(encoding.encode(data)), len(data))
+        return Untrained(encoding, [], builder.network(), features)
+
+    def config(self, model: Model, features: Features) -> TrainingConfig:
+        rows, is_long = len(features), features.values["rows"].lengths.mean() > 100
+        size = 32 if rows < 2000 or is_long else 64 if rows < 8000 else 128
+        size, steps = self.length(rows, size, max(100, 80 * math.pow(rows, 0.8) / size))
+        return TrainingConfig(
+            folds=fold_count(rows),
+            held_out=1,
+            batch_size=size,
+            steps=steps,
+            checks=min(10, steps),
+            rate=self.settings.learning_rate or 0.01,
+            schedule=warm_cosine,
+            clip_norm=1.0,
+        )
+
+    def optimizers(
+        self, model: Model, parameters: Mapping[str, Parameter], rate: float, scale: LossScale
+    ) -> list[optim.Optimizer]:
+        table = model.network.layers[0].inputs[1]
+        dense = [parameter for name, parameter in parameters.items() if name != table]
+        return [
+            optim.AdamW(dense, rate, weight_decay=_WEIGHT_DECAY),
+            optim.SparseAdam([parameters[table]], rate),
+        ]
+
+    def unlearnable(self, model: Model, data: Any, codes: Sequences) -> str:
+        mostly = len(codes) >= _FEW_ROWS and np.mean(codes.ids == UNKNOWN) > 0.5
+        return "the new tokens" if mostly else ""

@@ -1,0 +1,113 @@
+"""The arguments of the three classifiers, which document them."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastcls.data.options import CellOptions, ColumnKinds
+from fastcls.training.progress import Setting
+
+_COUNTS = (
+    *("epochs", "batch_size", "members"),
+    *("embedding_size", "hidden_size", "num_layers", "max_length"),
+)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Settings:
+    """What all classifiers take. `kind` is the classifier's name, and its mark in a file."""
+
+    kind: ClassVar[str]
+
+    missing: Sequence[Any] = ()
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    class_weight: Any = None
+    random_state: Any = None
+    progress: Setting = None
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TabularSettings(Settings):
+    kind = "TabularClassifier"
+
+    numerical: Sequence[Hashable] = ()
+    categorical: Sequence[Hashable] = ()
+    ordinal: Mapping[Hashable, Sequence[Any]] | None = None
+    text: Sequence[Hashable] = ()
+    drop: Sequence[Hashable] = ()
+    decimal: str | None = None
+    dates: str | None = None
+    first_year: int | None = None
+    spellings: str | None = None
+    hidden_sizes: Sequence[int] | None = None
+    members: int | None = None
+    dropout: float | None = None
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TextSettings(Settings):
+    kind = "TextClassifier"
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SequenceSettings(Settings):
+    kind = "SequenceClassifier"
+
+    cell: str = "gru"
+    embedding_size: int = 32
+    hidden_size: int = 96
+    num_layers: int = 1
+    dropout: float = 0.3
+    max_length: int | None = 10_000
+
+
+def check_settings(settings: Settings) -> None:
+    """Raise ValueError for a number that is out of range."""
+    for name in _COUNTS:
+        value = getattr(settings, name, None)
+        if value is not None and not (isinstance(value, Integral) and int(value) > 0):
+            raise ValueError(f"{name} is {value!r}, but must be a positive integer")
+    rate, dropout = settings.learning_rate, getattr(settings, "dropout", None)
+    if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
+        raise ValueError(f"learning_rate is {rate!r}, but must be positive")
+    if dropout is not None and not (isinstance(dropout, Real) and 0 <= float(dropout) < 1):
+        raise ValueError(f"dropout is {dropout!r}, but must be at least 0 and below 1")
+    if not isinstance(seed := settings.random_state, Integral | np.random.RandomState | None):
+        raise ValueError(f"random_state is {seed!r}, but must be an integer or a RandomState")
+
+
+def cell_options(settings: Settings) -> CellOptions:
+    names = ("decimal", "dates", "first_year", "missing", "spellings")
+    return CellOptions(**{n: getattr(settings, n) for n in names if hasattr(settings, n)})
+
+
+def column_kinds(settings: TabularSettings) -> ColumnKinds:
+    names = ("numerical", "categorical", "ordinal", "text", "drop")
+    return ColumnKinds(**{name: getattr(settings, name) for name in names})
+
+
+def settings_state(settings: Settings) -> dict[str, Any]:
+    """Return the settings as data, without a function for `progress` or a `RandomState`."""
+    state = {field.name: _plain(getattr(settings, field.name)) for field in fields(settings)}
+    if not isinstance(settings.random_state, Integral):
+        state["random_state"] = None
+    if callable(settings.progress):
+        state["progress"] = None
+    return state
+
+
+def _plain(value: Any) -> Any:
+    """Return a setting with lists in place of other collections, such as a pandas index."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, str):
+        return str(value)  # which is the value of a StrEnum
+    if isinstance(value, bytes) or not hasattr(value, "__len__"):
+        return value.item() if isinstance(value, np.number | np.bool_) else value
+    return (tuple if isinstance(value, tuple) else list)(map(_plain, value))

@@ -1,0 +1,288 @@
+"""`Trainer`: a model that can learn more, and that hands out predictors while it does."""
+
+import copy
+import math
+import threading
+import warnings
+import weakref
+from collections.abc import Iterator, Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from fastcls.data.reading import Reading
+from fastcls.data.targets import Targets, read_targets, weigh_rows
+from fastcls.models.builder import compact
+from fastcls.models.module import EnsembleLoader, NetworkModule
+from fastcls.models.recipe import Recipe
+from fastcls.models.sequence import SequenceRecipe
+from fastcls.models.settings import Settings, cell_options, check_settings, settings_state
+from fastcls.models.tabular import TabularRecipe
+from fastcls.models.text import TextRecipe
+from fastcls.models.validation import OutOfFoldValidation
+from fastcls.optim.lr_scheduler import LambdaLR
+from fastcls.optim.multi import MultiOptimizer
+from fastcls.predictor import Predictor
+from fastcls.predictor.decision import Decision
+from fastcls.predictor.features import Features
+from fastcls.predictor.model import Model, Record, Source
+from fastcls.serialization import File
+from fastcls.training import History, fit
+from fastcls.training.folds import stratified_folds
+
+_RECIPES: dict[str, Any] = {
+    "TabularClassifier": TabularRecipe,
+    "TextClassifier": TextRecipe,
+    "SequenceClassifier": SequenceRecipe,
+}
+_PARTIAL_RATE = 0.3  # Relative to the peak rate. A schedule does most of its work near this.
+
+
+class Trainer:
+    """Holds a `model`, with the random stream and the optimizer with which it goes on learning."""
+
+    def __init__(self, model: Model, random_state: Any = None) -> None:
+        self._adopt(model)
+        self._rng, self._mask_seeds = _random_stream(random_state)
+        self._module: NetworkModule | None = None
+        self._optimizer: MultiOptimizer | None = None
+        self._optimizer_state: dict[str, Any] | None = None  # From a pickle, until it is needed.
+        self._lock = threading.RLock()
+        self._predictor: Predictor | None = None
+
+    def _adopt(self, model: Model) -> None:
+        self.model, self.history = model, History(model.record.history)
+        model.record = model.record._replace(history=self.history)
+
+    @classmethod
+    def fit(
+        cls,
+        settings: Settings,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        reading: Reading | None = None,
+    ) -> Self:
+        """Train a new model. Without a `reading`, doubts about the input become warnings."""
+        recipe = _recipe(settings)
+        self, features, targets = cls._untrained(recipe, X, y, sample_weight, None, reading)
+        model, rng, features = self.model, self._rng, features.cached()
+        ensemble, config = model.network, recipe.config(model, features)
+        kept = ensemble if config.kept_member is None else ensemble.member(config.kept_member)
+        self._count_rows(targets)
+
+        folds = stratified_folds(
+            targets.labels, targets.weights, config.folds, config.held_out, rng
+        )
+        validation = None
+        if folds.max() >= 0:
+            validation = OutOfFoldValidation(
+                ensemble, kept, features, targets, folds, config.checks, rng
+            )
+        epoch = math.ceil(config.steps / config.checks)
+        steps = epoch * config.checks
+        loader = EnsembleLoader(
+            features, targets, folds, ensemble.members, config.batch_size, epoch, rng
+        )
+        module = NetworkModule(ensemble, self._mask_seeds)
+        if config.lasso:
+            module.use(ensemble, config.lasso(len(loader.rows)))
+        scale = loader.loss_scale(config.steps)
+        optimizer = MultiOptimizer(recipe.optimizers(model, module.by_name, config.rate, scale))
+        history = fit(
+            module,
+            loader,
+            loss=loader.loss,
+            optimizer=optimizer,
+            epochs=config.checks,
+            scheduler=LambdaLR(optimizer, lambda step: config.schedule((step + 0.5) / steps)),
+            clip_norm=config.clip_norm,
+            callbacks=[validation] if validation else [],
+            progress=settings.progress,
+        )
+
+        self.history.update(history)
+        if validation:
+            validation.restore_best()
+            model.decision = model.decision._replace(temperature=validation.temperature)
+            model.record = model.record._replace(validation=validation.figures)
+        if kept is not ensemble:
+            model.network = compact(kept)
+        return self
+
+    @classmethod
+    def start(cls, settings: Settings, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
+        """Make a new model from the first part of the rows, and pass over them once."""
+        recipe = _recipe(settings)
+        self, features, targets = cls._untrained(recipe, X, y, sample_weight, classes, None)
+        if (member := recipe.config(self.model, features).kept_member) is not None:
+            self.model.network = compact(self.model.network.member(member))
+        self._one_pass(recipe, features, targets)
+        return self
+
+    @classmethod
+    def _untrained(
+        cls,
+        recipe: Recipe[Any],
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        classes: Any,
+        reading: Reading | None,
+    ) -> tuple[Self, Features, Targets]:
+        settings = recipe.settings
+        own_reading = reading or Reading(cell_options(settings))
+        data = recipe.read(X, own_reading)
+        targets = _weighted_targets(settings, y, len(data), sample_weight, classes)
+        rng, mask_seeds = _random_stream(settings.random_state)
+        encoding, steps, network, features = recipe.create(data, targets, rng)
+        if reading is None:
+            own_reading.warn()
+        source = Source(targets=targets.names)
+        record = Record(settings_state(settings), {}, None, 0.0, source, {})
+        decision = Decision(targets.classes, targets.multilabel)
+        self = cls(Model(settings.kind, encoding, steps, network, decision, record), 0)
+        self._rng, self._mask_seeds = rng, mask_seeds
+        return self, features, targets
+
+    def partial_fit(
+        self, settings: Settings, X: Any, y: Any, classes: Any, sample_weight: Any
+    ) -> None:
+        """Pass once over more rows. Predictors that are in use keep the weights that they have."""
+        recipe, decision = _recipe(settings), self.model.decision
+        if classes is not None and set(classes) != set(decision.classes):
+            raise ValueError(f"classes is {classes}, but was {decision.classes} at first")
+        reading = Reading(cell_options(settings))
+        data = recipe.read_more(self.model, X, reading)
+        targets = _weighted_targets(settings, y, len(data), sample_weight, decision.classes)
+        if targets.multilabel != decision.multilabel:
+            raise ValueError("y must be multi-label in every call or in none")
+        with self._lock:
+            self._stop_sharing()
+            model = self.model
+            recipe.grow(model, data)
+            codes = model.encoding.encode(data, reading)
+            if lost := recipe.unlearnable(model, data, codes):
+                warnings.warn(
+                    f"partial_fit cannot learn from {lost}, which its first call did not have; "
+                    "start with a larger part that is drawn from all of the rows",
+                    stacklevel=3,
+                )
+            else:
+                reading.warn()
+            self._one_pass(recipe, model.features(codes), targets)
+
+    def _one_pass(self, recipe: Recipe[Any], features: Features, targets: Targets) -> None:
+        model, config = self.model, recipe.config(self.model, features)
+        steps = math.ceil(len(features) / config.batch_size)
+        # Within a call, rows are drawn by their weight. Between calls, the steps follow it.
+        if (weight := self._count_rows(targets)) != 1:
+            steps = math.floor(steps * weight + self._rng.random())
+        if not steps:
+            return
+        no_folds, members = np.full(len(features), -1), model.network.members
+        loader = EnsembleLoader(
+            features, targets, no_folds, members, config.batch_size, steps, self._rng
+        )
+        module = self._module = self._module or NetworkModule(model.network, self._mask_seeds)
+        module.use(model.network)
+        fresh = MultiOptimizer(
+            recipe.optimizers(model, module.by_name, config.rate, loader.loss_scale(0))
+        )
+        rates = [_PARTIAL_RATE * group["lr"] for group in fresh.param_groups]
+        optimizer = self._optimizer = self._optimizer or fresh  # It has the earlier calls' moments.
+        if self._optimizer_state:
+            optimizer.load_state_dict(self._optimizer_state)
+            self._optimizer_state = None
+        for group, rate in zip(optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
+        latest = fit(
+            module,
+            loader,
+            loss=loader.loss,
+            optimizer=optimizer,
+            epochs=1,
+            clip_norm=config.clip_norm,
+            progress=recipe.settings.progress,
+        )
+        module.zero_grad()
+        history = self.history
+        entry = dict.fromkeys(history, math.nan) | {k: v[0] for k, v in latest.items()}
+        for name in ("step", "seconds"):
+            entry[name] += history.get(name, [0])[-1]
+        history.record(**entry)
+        model.record = model.record._replace(validation=None)
+
+    def _count_rows(self, targets: Targets) -> float:
+        """Count these rows as seen, and return their mean weight over that of all rows so far."""
+        record, new = self.model.record, len(targets.labels)
+        rows, mean = record.source.rows + new, record.mean_weight
+        mean += (targets.mean_weight - mean) * (new / rows)
+        source = record.source._replace(rows=rows)
+        self.model.record = record._replace(source=source, mean_weight=mean)
+        return targets.mean_weight / mean
+
+    # Predicting
+
+    def predictor(self) -> Predictor:
+        """Return a predictor of the model as it is now. It waits for a running `partial_fit`."""
+        if (predictor := self._predictor) is not None:
+            return predictor
+        with self._lock:
+            predictor = self._predictor = self._predictor or Predictor(self.model)
+            return predictor
+
+    def _stop_sharing(self) -> None:
+        """Copy the model if a predictor that somebody still holds has it, before it is changed."""
+        if self._predictor is None:
+            return
+        held, self._predictor = weakref.ref(self._predictor), None
+        if held() is not None:
+            self._adopt(Model.from_state(copy.deepcopy(self.model.state())))
+
+    # Saving
+
+    def save(self, path: File, settings: Settings, metadata: Mapping[str, Any]) -> None:
+        """Write the model, with these settings and metadata."""
+        with self._lock:
+            model = copy.copy(self.model)
+            changes = {"settings": settings_state(settings), "metadata": dict(metadata)}
+            model.record = model.record._replace(**changes)
+            model.save(path)
+
+    def state(self) -> dict[str, Any]:
+        """Return, for a pickle, the model's saved form and all else that training goes on from."""
+        optimizer = self._optimizer.state_dict() if self._optimizer else self._optimizer_state
+        random = self._rng, self._mask_seeds
+        return {"model": self.model.state(), "random": random, "optimizer": optimizer}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        self = cls(Model.from_state(state["model"], "the pickle"), 0)
+        self._rng, self._mask_seeds = state["random"]
+        self._optimizer_state = state["optimizer"]
+        return self
+
+
+def _recipe(settings: Settings) -> Recipe[Any]:
+    check_settings(settings)
+    return _RECIPES[settings.kind](settings)
+
+
+def _weighted_targets(
+    settings: Settings, y: Any, rows: int, sample_weight: Any, classes: Any
+) -> Targets:
+    if not rows:
+        raise ValueError("X has no rows")
+    targets = read_targets(y, rows, classes)
+    weigh_rows(targets, sample_weight, settings.class_weight)
+    return targets
+
+
+def _random_stream(random_state: Any) -> tuple[np.random.Generator, Iterator[int]]:
+    """Return a generator of a model's own, and the seeds of its dropout masks."""
+    if isinstance(random_state, Integral):
+        random_state = np.random.RandomState(int(random_state))
+    rng = np.random.default_rng((random_state or np.random).randint(2**31))
+    return rng, iter(range(rng.integers(2**61), 2**62))

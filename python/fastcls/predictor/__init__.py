@@ -1,0 +1,5 @@
+"""Saved classifiers: their form as data, and the `Predictor` that runs one."""
+
+from fastcls.predictor.predictor import Predictor
+
+__all__ = ["Predictor"]

@@ -1,0 +1,67 @@
+"""Checks that the parts of a model from a file fit together, before it is given any real row.
+
+No size in a file says how much memory to take: each follows from an array that the file holds.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastcls.data.reading import Reading
+from fastcls.predictor.features import code_sizes
+from fastcls.predictor.graph import Node, require
+
+if TYPE_CHECKING:
+    from fastcls.predictor.model import Model
+
+_LOOKUPS = ("sparse_linear", "embedding_bag", "embedding")  # Their inputs are ids and a table.
+
+
+def check_model(model: "Model") -> None:
+    """Raise unless every input gives one finite logit for each class."""
+    network, sizes = model.network, code_sizes(model.encoding)
+    for step in model.steps.nodes:
+        sizes[step.name] = _checked_size(step, sizes)
+    require(set(network.weights) <= set(network.graph.inputs), "weights, of which some are unused")
+    for array in network.weights.values():
+        require(array.dtype == np.float32 and _is_finite(array), "weights")
+    for layer in network.layers:
+        options = layer.options
+        require(0 <= options.get("p", 0) < 1, "dropout")
+        if layer.type in _LOOKUPS:
+            ids, table, *_ = layer.inputs
+            require(len(network.weights[table]) == sizes[ids], f"table {table!r:.40}")
+        elif layer.type == "expand":
+            places, hot = options["places"], options["hot"]
+            require(places.shape == (sizes[layer.inputs[1]],), "levels")
+            require(places.max() < hot <= len(places), "levels")
+            require(_is_finite(options["ramps"]), "piecewise-linear encoding")
+    # The kernels check all other shapes.
+    logits = model.logits(_blank_row(model), Reading())
+    require(logits.shape == (1, len(model.decision.classes)), "classes")
+    require(_is_finite(logits), "predictions")
+
+
+def _checked_size(step: Node, sizes: dict[str, int]) -> int:
+    """Return the number of columns or distinct ids of a step's result."""
+    options, size = step.options, sizes[step.inputs[0]]
+    if step.type == "reorder":
+        order, gains = options["order"], options["gains"]
+        require(np.array_equal(np.sort(order), np.arange(size)), "order of numbers")
+        require(gains is None or (gains.shape == (size,) and _is_finite(gains)), "gains")
+    elif step.type == "indicators":
+        scales, values = options["scales"], options["values"]
+        require(all(listed.ndim == 1 and len(listed) for listed in values), "listed values")
+        size += sum(map(len, values))
+        require(scales.shape == (size,) and _is_finite(scales), "indicators")
+    return size
+
+
+def _is_finite(array: Any) -> bool:
+    """`np.isfinite(array).all()`, without an array of the same length."""
+    return bool(np.isfinite(array.min(initial=0)) and np.isfinite(array.max(initial=0)))
+
+
+def _blank_row(model: "Model") -> Any:
+    schema = model.encoding.schema
+    return dict.fromkeys(schema.required) if model.kind == "TabularClassifier" else [None]

@@ -1,0 +1,75 @@
+"""Encoded rows under the names that steps and layers know them by."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastcls.ops.op import Array
+from fastcls.predictor.graph import Graph
+
+_CHUNK_ROWS = 512  # So that the layers of a table work within the cache.
+
+
+class Features:
+    """Named values with one entry for each of `count` rows. Indexing gives a batch.
+
+    A value is an array, or anything else that rows can be chosen from, such as `SparseRows`. Its
+    attribute `chunk`, if it has one, limits how many rows are evaluated at a time.
+    """
+
+    __slots__ = ("count", "values")
+
+    def __init__(self, values: dict[str, Any], count: int) -> None:
+        self.values, self.count = values, count
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, rows: Array) -> dict[str, Any]:
+        return {
+            name: value.take(rows, 0) if type(value) is np.ndarray else value[rows]
+            for name, value in self.values.items()
+        }
+
+    def chunks(self, rows: Array | None = None) -> Iterator[dict[str, Any]]:
+        """Yield all rows, or those listed, in batches that take little memory to evaluate."""
+        size = min(getattr(value, "chunk", _CHUNK_ROWS) for value in self.values.values())
+        for start in range(0, self.count if rows is None else len(rows), size):
+            part = slice(start, start + size)
+            yield self.slice(part) if rows is None else self[rows[part]]
+
+    def slice(self, rows: slice) -> dict[str, Any]:
+        return {name: value[rows] for name, value in self.values.items()}
+
+    def cached(self) -> "Features":
+        """Return the same features with texts encoded once, for the many passes of training."""
+        values = {n: v.cached() if hasattr(v, "cached") else v for n, v in self.values.items()}
+        return Features(values, self.count)
+
+
+def named_codes(codes: Any) -> dict[str, Any]:
+    """Name what an encoding's `encode` returned: a table's `Codes`, or texts or sequences."""
+    if not isinstance(codes, tuple):
+        return {"rows": codes}
+    numbers, ids, blocks = codes
+    return {"numbers": numbers, "ids": ids} | {f"sparse.{i}": v for i, v in enumerate(blocks)}
+
+
+def run_steps(steps: Graph, codes: Any, wanted: list[str]) -> Features:
+    """Return the `wanted` features of what an encoding's `encode` gave, which may be overwritten."""
+    values = named_codes(codes)
+    count = len(next(iter(values.values())))
+    if steps.nodes:
+        steps.run(values)
+        values = {name: values[name] for name in wanted}
+    return Features(values, count)
+
+
+def code_sizes(encoding: Any) -> dict[str, int]:
+    """Return, for each name of `named_codes`, how many columns or distinct ids it has."""
+    if hasattr(encoding, "size"):
+        return {"rows": encoding.size}
+    widths = [*map(len, encoding.vocabularies), *encoding.sparse_widths]
+    sizes = {"numbers": encoding.number_count, "ids": encoding.id_count}
+    return sizes | {f"sparse.{i}": width for i, width in enumerate(widths)}

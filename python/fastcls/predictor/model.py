@@ -1,0 +1,188 @@
+"""A classifier as data, and its saved form. docs/model-format.md describes that for readers."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls import serialization
+from fastcls.ops.op import Array
+from fastcls.predictor.checks import check_model
+from fastcls.predictor.decision import Decision
+from fastcls.predictor.features import Features, run_steps
+from fastcls.predictor.graph import Graph, Node, nodes_from_state, nodes_state, require
+from fastcls.predictor.network import Network
+from fastcls.predictor.steps import STEPS
+
+FORMAT = 2
+FORMAT_KEY = "fastcls_estimator"
+
+# For each estimator, the module and the class that encode its input. A model loads only its own.
+_ENCODINGS = {
+    "TabularClassifier": ("fastcls.data.encoding", "TableEncoding"),
+    "TextClassifier": ("fastcls.data.texts", "TextEncoding"),
+    "SequenceClassifier": ("fastcls.data.sequences", "SequenceEncoding"),
+}
+_VALIDATION_FIGURES = ("rows", "accuracy", "log_loss", "baseline_accuracy", "baseline_log_loss")
+_ALL_ROWS = slice(None)
+
+
+class Source(NamedTuple):
+    """The data that a model was trained on, so that a later file can be read in the same way.
+
+    Attributes:
+        rows: The number of rows that training has seen, if that is known.
+        targets: The names of the columns that held the labels, if they had any.
+        names: All columns of the training file in their order, or None if there was no file.
+        header: Whether that file had a row of names.
+        first_index: Whether a libsvm file counted its features from 0 or from 1.
+    """
+
+    rows: int = 0
+    targets: Sequence[str] = ()
+    names: Sequence[str] | None = None
+    header: bool = True
+    first_index: int | None = None
+
+
+class Record(NamedTuple):
+    """What is known of a model's training. Predictions need none of it.
+
+    Attributes:
+        settings: The estimator's arguments.
+        history: The lists of a `History`.
+        validation: The figures on held-out rows, if there were any.
+        mean_weight: The mean weight of the `source.rows` rows, to which `partial_fit` relates more.
+        metadata: The user's own data.
+    """
+
+    settings: dict[str, Any]
+    history: dict[str, list[float]]
+    validation: dict[str, float] | None
+    mean_weight: float
+    source: Source
+    metadata: dict[str, Any]
+
+    def state(self) -> dict[str, Any]:
+        return self._asdict() | {"history": dict(self.history), "source": self.source._asdict()}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> "Record":
+        record = cls(**{**state, "source": Source(**state["source"])})
+        for values in record.history.values():
+            require(type(values) is list and values, "history")
+            require(all(isinstance(value, Real) for value in values), "history")
+        if (figures := record.validation) is not None:
+            require(all(isinstance(figures[n], Real) for n in _VALIDATION_FIGURES), "validation")
+        source = record.source
+        require(isinstance(source.rows, int) and 0 <= source.rows < 2**63, "number of rows")
+        require(0 <= record.mean_weight < math.inf, "rows' weight")
+        names = [*source.targets, *(source.names or ())]
+        require(all(isinstance(name, str) for name in names), "training file's columns")
+        require(source.first_index in (None, 0, 1), "training file's first index")
+        require(isinstance(record.settings, dict) and isinstance(record.metadata, dict), "settings")
+        return record
+
+
+class Model:
+    """From input to labels: an encoding, feature steps, a network and a decision rule.
+
+    `kind` names the estimator that can go on training it.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        encoding: Any,
+        steps: Sequence[Node],
+        network: Network,
+        decision: Decision,
+        record: Record,
+    ) -> None:
+        self.kind, self.encoding, self.network = kind, encoding, network
+        self.decision, self.record = decision, record
+        self.steps = Graph(steps, STEPS)
+
+    def features(self, codes: Any) -> Features:
+        """Run the steps on what `encoding.encode` returned, which they may overwrite."""
+        return run_steps(self.steps, codes, self.network.features)
+
+    def logits(self, X: Any, reading: Any = None) -> Array:
+        """Return float32 logits (N, classes), before the decision rule's temperature."""
+        features = self.features(self.encoding.encode(X, reading))
+        if features.count == 1:
+            return self.network(features.slice(_ALL_ROWS))
+        logits, start = np.empty((features.count, len(self.decision.classes)), np.float32), 0
+        for batch in features.chunks():
+            part = self.network(batch)
+            logits[start : (start := start + len(part))] = part
+        return logits
+
+    # The saved form
+
+    def state(self) -> dict[str, Any]:
+        """Return the model as data, which shares its arrays."""
+        return {
+            FORMAT_KEY: FORMAT,
+            "kind": self.kind,
+            "encoding": self.encoding.state(),
+            "steps": nodes_state(self.steps.nodes),
+            "layers": nodes_state(self.network.layers),
+            "weights": dict(self.network.weights),
+            "decision": self.decision._asdict(),
+            "record": self.record.state(),
+        }
+
+    @classmethod
+    def from_state(cls, saved: Any, name: str = "the state") -> "Model":
+        """Undo `state`, of this or any earlier format. Other data raises ValueError."""
+        if not isinstance(saved, dict) or FORMAT_KEY not in saved:
+            raise ValueError(f"{name} is not a saved classifier; try fastcls.load")
+        if not isinstance(version := saved[FORMAT_KEY], int) or not 1 <= version <= FORMAT:
+            raise ValueError(f"{name} is from a later version of fastcls; upgrade")
+        if (kind := str(saved.get("kind"))) not in _ENCODINGS:
+            raise ValueError(f"{name} holds a {kind!r:.40}, not a {' or '.join(_ENCODINGS)}")
+        try:
+            with np.errstate(all="ignore"):
+                if version < FORMAT:
+                    from fastcls.predictor.migrations import migrate
+
+                    saved = migrate(saved)
+                return cls._checked(saved)
+        except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
+            raise ValueError(f"{name} is not a whole classifier ({error!r})") from None
+
+    @classmethod
+    def _checked(cls, saved: Mapping[str, Any]) -> "Model":
+        module, name = _ENCODINGS[saved["kind"]]
+        model = cls(
+            saved["kind"],
+            getattr(import_module(module), name).from_state(saved["encoding"]),
+            nodes_from_state(saved["steps"]),
+            Network(nodes_from_state(saved["layers"]), saved["weights"]),
+            Decision.from_state(saved["decision"]),
+            Record.from_state(saved["record"]),
+        )
+        check_model(model)
+        return model
+
+    def save(self, path: serialization.File) -> None:
+        """Write the model as one file of data. If that fails, an old file stays whole."""
+        for label in self.decision.classes.tolist():
+            try:
+                serialization.tree.flatten(label)
+            except TypeError:
+                raise TypeError(
+                    f"a file of data cannot hold the label {label!r:.60}; fit on strings, as with "
+                    "y.astype(str), or pickle the model"
+                ) from None
+        serialization.save(self.state(), path)
+
+    @classmethod
+    def load(cls, path: serialization.File) -> "Model":
+        name = repr(os.fspath(path)) if isinstance(path, str | os.PathLike) else "the file"
+        return cls.from_state(serialization.load(path), name)

@@ -1,0 +1,48 @@
+"""A list of layers with its weights, which runs the same way for training and for prediction."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fastcls.ops.op import Array
+from fastcls.predictor.graph import Graph, Node
+from fastcls.predictor.layers import LAYERS, PREDICTION
+
+
+class Network:
+    """A layer's inputs name weights, features or earlier layers. The last layer gives the logits.
+
+    Attributes:
+        features: The names of the inputs that each batch must supply.
+        members: The size of the ensemble, whose logits a last layer of type "mean" averages.
+    """
+
+    def __init__(self, layers: Sequence[Node], weights: Mapping[str, Array]) -> None:
+        self.graph = Graph(layers, LAYERS)
+        self.layers, self.weights = self.graph.nodes, dict(weights)
+        self.features = [name for name in self.graph.inputs if name not in self.weights]
+        self.members: int = layers[-1].options["members"] if layers[-1].type == "mean" else 1
+
+    def __call__(self, batch: dict[str, Any]) -> Array:
+        """Return the logits of a batch, without gradients or dropout."""
+        return self.graph.run(batch | self.weights, PREDICTION)
+
+    @property
+    def member_layers(self) -> list[Node]:
+        """The layers up to each member's own logits."""
+        return self.layers[:-1] if self.layers[-1].type == "mean" else self.layers
+
+    def member(self, index: int) -> "Network":
+        """Return one member of the ensemble, whose weights are views of this network's."""
+        if self.members == 1:
+            return self
+        weights = dict(self.weights)
+        for layer in self.member_layers:
+            names = [name for name in layer.inputs if name in weights]
+            if layer.type == "linear":
+                own: Any = slice(index, index + 1)
+            elif names:  # A table or its bias, in which each member has a range of columns.
+                width = weights[names[-1]].shape[-1] // self.members
+                own = ..., slice(index * width, (index + 1) * width)
+            for name in names:
+                weights[name] = weights[name][own]
+        return Network(self.member_layers, weights)

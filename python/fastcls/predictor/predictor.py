@@ -1,0 +1,69 @@
+"""`Predictor`: a saved classifier, ready to predict."""
+
+from typing import Any, Self
+
+from fastcls.data.options import CellOptions
+from fastcls.data.reading import Reading
+from fastcls.ops.op import Array
+from fastcls.predictor.model import Model
+from fastcls.serialization import File
+
+
+class Predictor:
+    """Predicts with any classifier that was saved from Python or by `fastcls train`.
+
+    It needs only the base install. It never changes, so threads can share it, and it pickles.
+
+    `X` is whatever the classifier took: for a table a dict (one row), a list of dicts or of rows,
+    an array, a sparse matrix or a data frame; otherwise a string, or a list or column of them.
+    Values are read as they were in training. If these rows write them differently, pass `decimal`,
+    `dates`, `first_year` or `missing`, as for `TableEncoder`.
+    """
+
+    __slots__ = ("__weakref__", "_model")
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    @classmethod
+    def load(cls, path: File) -> Self:
+        """Open a model file of any version. A damaged or foreign file raises ValueError."""
+        return cls(Model.load(path))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._model.state()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._model = Model.from_state(state, "the pickle")
+
+    def __repr__(self) -> str:
+        return f"<Predictor: a {self._model.kind} of {len(self.classes_):,} classes>"
+
+    @property
+    def classes_(self) -> Array:
+        """The labels, in the order of the columns of `predict_proba`."""
+        classes = self._model.decision.classes.view()
+        classes.flags.writeable = False
+        return classes
+
+    @property
+    def metadata_(self) -> dict[str, Any]:
+        """What was given to `save`."""
+        return dict(self._model.record.metadata)
+
+    def predict(self, X: Any, **options: Any) -> Array:
+        """Return the most probable labels, or for a multi-label model a matrix of 0 and 1."""
+        return self._model.decision.labels(self._logits(X, options))
+
+    def predict_proba(self, X: Any, **options: Any) -> Array:
+        """Return calibrated float32 probabilities, with a column for each of `classes_`."""
+        decision = self._model.decision
+        return decision.probabilities(decision.calibrate(self._logits(X, options)))
+
+    def _logits(self, X: Any, options: dict[str, Any]) -> Array:
+        if not options:
+            return self._model.logits(X)
+        reading = Reading(CellOptions(**options))
+        logits = self._model.logits(X, reading)
+        reading.warn()
+        return logits
