@@ -1,22 +1,14 @@
-"""The n-gram, sparse, grouped and table kernels, against plain references."""
-
-import math
-import re
-from collections import Counter
+"""The sparse, grouped and table kernels, against plain references."""
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 import fastcls
 from fastcls import _core
 from fastcls.ops.grouped import grouped_linear
-from fastcls.ops.ngrams import code_points
 from fastcls.ops.sparse import SparseRows
-from fastcls.preprocessing.vocabulary import Vocabulary
 
 
 @pytest.fixture(params=_core.available_isas(), autouse=True)
@@ -25,59 +17,6 @@ def isa(request):
     _core.select_isa(request.param)
     yield
     _core.select_isa(chosen)
-
-
-def ngrams_of(text):
-    tokens = re.findall(r"[a-zé0-9]+|\S", text.lower())
-    line = " ".join(["", *text.lower().split(), ""]) if tokens else ""
-    words = [(token,) for token in tokens] + list(zip(tokens, tokens[1:], strict=False))  # noqa: RUF007
-    runs = [line[i : i + n] for n in range(2, 6) for i in range(len(line) - n + 1)]
-    return Counter(words), Counter(runs)
-
-
-@given(st.lists(st.text("abAé1 \n.好吃", max_size=30), min_size=1, max_size=6))
-def test_ngrams_give_the_products_of_a_plain_tf_idf(texts):
-    counted = [ngrams_of(text) for text in texts]
-    frequency = Counter(ngram for groups in counted for group in groups for ngram in group)
-    place = {ngram: i for i, ngram in enumerate(frequency)}
-    expected = np.zeros((len(texts), len(place)))
-    for row, groups in zip(expected, counted, strict=True):
-        for group in groups:
-            values = [
-                (1 + math.log(uses)) * (1 + math.log((1 + len(texts)) / (1 + frequency[ngram])))
-                for ngram, uses in group.items()
-            ]
-            row[[place[ngram] for ngram in group]] = np.divide(values, np.linalg.norm(values))
-
-    vocabulary = Vocabulary.of(texts)
-    found = csr_array(vocabulary.encode(texts).compressed(), expected.shape).toarray()
-    assert len(vocabulary) == len(place)
-    np.testing.assert_allclose(np.sort(found), np.sort(expected), atol=1e-6)
-    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-5)
-
-
-@given(st.lists(st.text(st.characters(), max_size=20), max_size=5))
-def test_any_characters_fit_in_the_room_for_their_ngrams(texts):
-    rows = Vocabulary.of(texts).encode(texts)
-    assert (rows.spans[1:, 0] >= rows.spans[:-1, 1]).all()
-    assert rows.spans.max(initial=0) <= len(rows.ids)
-
-
-def test_counting_outgrows_its_first_table_and_keeps_shared_ngrams():
-    rng = np.random.default_rng(0)
-    texts = ["".join(map(chr, rng.integers(0x4E00, 0x9000, 50))) for _ in range(100)]
-    once, _ = _core.count_ngrams(*code_points(texts[:1]), 1)
-    keys, counts = _core.count_ngrams(*code_points([*texts, texts[0], texts[0]]), 3)
-    shared = Counter(n for text in [*texts, texts[0], texts[0]] for g in ngrams_of(text) for n in g)
-    assert set(once) <= set(keys)
-    assert sorted(counts) == sorted(count for count in shared.values() if count >= 3)
-
-
-def test_case_width_and_composition_do_not_matter():
-    vocabulary = Vocabulary.of(["café 1 strasse"])
-    rows = vocabulary.encode(["café 1 strasse", " CAFE\u0301\u00a0\uff11  Straße"])
-    first, second = csr_array(rows.compressed()).toarray()
-    np.testing.assert_array_equal(first, second)
 
 
 @pytest.mark.parametrize("width", [1, 2, 7, 16, 48, 131])

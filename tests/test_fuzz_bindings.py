@@ -113,6 +113,9 @@ class Arguments:
     def addresses(self):
         return (self.batch(),)
 
+    def element_types(self):
+        return ([self.batch(), (1, 2.5)],)
+
     def nonzero(self):
         return (self.batch() > 0.5,)
 
@@ -321,21 +324,18 @@ class Arguments:
     def sparse_descent(self):
         return *self.sparse_product(), self.floats(2, self.i), 0.1
 
-    def count_ngrams(self):
-        points = self.numbers.choice([32, 97, 98, 0x4E2D], 3 * self.n).astype("u4")
-        return points, np.array([0, self.n, 3 * self.n]), 1
-
     def NgramIndex(self):
-        points, bounds, least = self.count_ngrams()
-        keys, _ = _core.count_ngrams(points, bounds, least)
-        return keys, self.floats(len(keys)), points, bounds
+        texts = ["".join(self.numbers.choice(list(" ab中가\u00ad😀"), self.n)) for _ in range(3)]
+        empty = _core.NgramIndex(np.empty(0, np.int64), np.empty(0, np.float32), 2)
+        keys, _ = empty.count_new(texts, 1, 1000)
+        return keys, self.floats(len(keys)), self.pick([1, 2]), texts, 1, 10
 
 
-def index_and_weigh(keys, weights, points, bounds):
-    index = _core.NgramIndex(keys, weights)
-    index.absent(keys)
+def index_and_weigh(keys, weights, tokenizer, texts, least, most):
+    index = _core.NgramIndex(keys, weights, tokenizer)
+    index.count_new(texts, least, most)
     index.add(keys, weights)
-    return index.weigh(points, bounds)
+    return index.weigh(texts), _core.prenormalize(texts[0], tokenizer)
 
 
 # These take no array, and would change the tests that follow.
@@ -344,7 +344,7 @@ SETTINGS |= {"select_isa", "set_num_threads"}
 FUNCTIONS = {
     name: index_and_weigh if function is _core.NgramIndex else function
     for name, function in inspect.getmembers(_core, callable)
-    if not name.startswith("_") and name not in SETTINGS
+    if not name.startswith("_") and name not in SETTINGS | {"prenormalize"}  # fuzzed above
 }
 
 

@@ -15,8 +15,7 @@ import numpy as np
 
 import fastcls
 from fastcls import _core, optim
-from fastcls.ops.ngrams import folded
-from fastcls.ops.sparse import SparseRows
+from fastcls.data.vocabulary import Vocabulary
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
@@ -66,9 +65,9 @@ def _draws() -> Results:
 
 def _estimator_kernels() -> Results:
     draw = Draw(0)
-    texts = folded(["".join(draw.rng.choice(list("abcé語 "), 40)) for _ in range(50)])
-    keys = np.sort(_core.count_ngrams(*texts, 2)[0])  # saved models hold these hashes
-    rows = SparseRows(*_core.NgramIndex(keys, draw.uniform(len(keys))).weigh(*texts))
+    texts = ["".join(draw.rng.choice(list("abcé語가\u00ad\u2019 "), 40)) for _ in range(50)]
+    keys = Vocabulary.of(texts).keys  # saved models hold these hashes
+    rows = Vocabulary(keys, draw.uniform(len(keys))).encode(texts)
     table = draw.normal(len(keys), 19).astype(np.float32)
     rows.descend(table, rows.times(table), 0.1)
     yield "ngrams", [keys, table]

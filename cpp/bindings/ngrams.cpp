@@ -1,5 +1,7 @@
 #include "kernels/ngrams.h"
 
+#include <pybind11/typing.h>
+
 #include <limits>
 
 #include "bindings/call.h"
@@ -9,21 +11,93 @@ namespace fastcls {
 namespace {
 
 constexpr Check check("ngrams");
-constexpr Index kMostIds = std::numeric_limits<std::int32_t>::max();
-constexpr Index kLongestText = 1 << 26;  // keeps the positions within one text to 32 bits
+constexpr Index kMostTexts = std::numeric_limits<std::int32_t>::max();
+constexpr Index kMostKeys = 1 << 29;  // keeps the positions within one row to 32 bits
 
-Texts read_texts(Array& points, Array& bounds) {
-  if (points.type() != NPY_UINT32) check.wrong_type("points", points, "uint32");
-  points.convert(NPY_UINT32, true);
-  const Ids ends = check.indices("bounds", bounds, {"the texts have", points.size() + 1, "bounds"});
-  if (ends.empty() || std::ssize(ends) > kMostIds || !std::ranges::is_sorted(ends))
-    check.fail("bounds must rise, and number from 1 to ", kMostIds);
-  const Texts texts{points.data<std::uint32_t>(), ends};
-  for (Index i = 0; i < texts.size(); ++i) {
-    if (const Index length = texts.length({i, i + 1}); length > kLongestText)
-      check.fail("text ", i, " has ", length, " characters, past the limit of ", kLongestText);
+using Strings = py::typing::List<py::str>;
+
+// Views of the strings' own memory. The tuple keeps them alive if another thread changes the list.
+class Texts {
+ public:
+  explicit Texts(const Strings& strings) : strings_(strings) {
+    if (strings_.size() > kMostTexts) check.fail("there are over ", kMostTexts, " texts");
+    views_.reserve(strings_.size());
+    for (const py::handle item : strings_) {
+      PyObject* text = item.ptr();
+      if (!PyUnicode_Check(text)) {
+        check.fail<py::type_error>("texts[", views_.size(), "] is of type ", Py_TYPE(text)->tp_name,
+                                   ", but must be a string");
+      }
+      const Index length = PyUnicode_GetLength(text);  // on Python 3.11, also readies its data
+      if (length < 0) throw py::error_already_set();
+      views_.push_back({PyUnicode_DATA(text), length, static_cast<int>(PyUnicode_KIND(text))});
+    }
   }
-  return texts;
+
+  std::span<const Text> views() const { return views_; }
+
+ private:
+  py::tuple strings_;
+  std::vector<Text> views_;
+};
+
+// The step before NFKC. It drops invisible characters, so that those around them can compose. It
+// also narrows full-width ASCII, as NFKC would: Python's is several times quicker on a text that
+// it need not change, and most Chinese texts have no other character for it to change.
+py::str prenormalize(const py::str& text, int tokenizer) {
+  const Index length = PyUnicode_GetLength(text.ptr());
+  if (length < 0) throw py::error_already_set();
+  const void* points = PyUnicode_DATA(text.ptr());
+  const auto width = PyUnicode_KIND(text.ptr());
+  const Scratch<Py_UCS4> kept(length);
+  Index size = 0;
+  bool narrowed = false;
+  for (Index i = 0; i < length; ++i) {
+    const Py_UCS4 c = PyUnicode_READ(width, points, i);
+    const bool wide = c >= 0xFF01 && c <= 0xFF5E;
+    narrowed |= wide;
+    if (tokenizer == 1 || !is_invisible(c)) kept.data()[size++] = wide ? c - 0xFF01 + '!' : c;
+  }
+  if (size == length && !narrowed) return text;
+  PyObject* changed = PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, kept.data(), size);
+  if (!changed) throw py::error_already_set();
+  return py::reinterpret_steal<py::str>(changed);
+}
+
+// A kernel may read the index without the GIL. For that time it holds a copy of the pointer.
+struct Vocabulary {
+  std::shared_ptr<NgramIndex> index;
+};
+
+// Returns false, and adds nothing, if there is no room or a kernel is reading the index.
+bool add_keys(Vocabulary& known, Array keys, Array weights) {
+  NgramIndex& index = *known.index;
+  check.shape("weights", weights, {keys.size()});
+  if (keys.size() >= index.table.capacity()) return false;
+  // Converting may let other threads run, so it comes before the look at the index's state.
+  const Ids given = check.integers("keys", keys);
+  const auto* weight = weights.dense<float>();
+  const Index total = index.size + keys.size();
+  if (total >= index.table.capacity() || total > kMostKeys || known.index.use_count() > 1)
+    return false;
+  for (Index i = 0; i < keys.size(); ++i) {
+    const auto key = static_cast<std::uint64_t>(given[i]);
+    index.table.find(key) = {key, {index.size++, weight[i]}};
+  }
+  return true;
+}
+
+Vocabulary make_vocabulary(const Array& keys, const Array& weights, int tokenizer) {
+  constexpr double kMostBytesPerKey = 64;
+  if (tokenizer < 1 || tokenizer > kNewestTokenizer)
+    check.fail("tokenizer is ", tokenizer, ", but must be from 1 to ", kNewestTokenizer);
+  check.shape("weights", weights, {keys.size()});
+  if (keys.size() > kMostKeys) check.fail(keys.size(), " keys are past the limit of ", kMostKeys);
+  check_size(kMostBytesPerKey * static_cast<double>(keys.size()));
+  Vocabulary known{
+      std::make_shared<NgramIndex>(NgramIndex{KeyTable<Ngram>(keys.size()), tokenizer})};
+  add_keys(known, keys, weights);
+  return known;
 }
 
 template <class T>
@@ -33,70 +107,36 @@ Array to_array(const std::vector<T>& values) {
   return out;
 }
 
-std::pair<Array, Array> count_ngrams(Array points, Array bounds, Index least) {
+std::pair<Array, Array> count_ngrams(const Vocabulary& known, const Strings& strings, Index least,
+                                     Index most) {
+  if (most < 0) check.fail("most is ", most, ", but must not be negative");
+  const std::shared_ptr<const NgramIndex> index = known.index;
+  const Texts texts(strings);
   std::vector<std::uint64_t> keys;
   std::vector<Index> counts;
-  launch(CountNgrams{read_texts(points, bounds), least, &keys, &counts});
+  launch(CountNgrams{texts.views(), index.get(), least, most, &keys, &counts});
   return {to_array(keys), to_array(counts)};
 }
 
-// The ids of keys, which count from 0 in the order that they were added.
-struct Vocabulary {
-  NgramIndex index;
-  std::int32_t size = 0;
-};
-
-// Returns false, and adds nothing, if there is no room. The slots never move, since another thread
-// may be reading them.
-bool add_keys(Vocabulary& known, Array keys, Array weights) {
-  check.shape("weights", weights, {keys.size()});
-  const Index total = known.size + keys.size();
-  if (total > kMostIds) check.fail(total, " keys are past the limit of ", kMostIds);
-  if (total > known.index.capacity()) return false;
-  const Ids given = check.integers("keys", keys);
-  const auto* weight = weights.dense<float>();
-  for (Index i = 0; i < keys.size(); ++i) {
-    const auto key = static_cast<std::uint64_t>(given[i]);
-    known.index.find(key) = {key, {known.size++, weight[i]}};
-  }
-  return true;
-}
-
-Vocabulary make_vocabulary(const Array& keys, const Array& weights) {
-  constexpr double kMostBytesPerKey = 64;
-  check.shape("weights", weights, {keys.size()});
-  check_size(kMostBytesPerKey * static_cast<double>(keys.size()));
-  Vocabulary known{NgramIndex(std::min(keys.size(), kMostIds))};
-  add_keys(known, keys, weights);
-  return known;
-}
-
-Array absent_keys(const Vocabulary& known, Array keys) {
-  const Ids given = check.integers("keys", keys);
-  std::vector<Index> positions;
-  for (Index i = 0; i < std::ssize(given); ++i) {
-    if (known.index.find(static_cast<std::uint64_t>(given[i])).key == 0) positions.push_back(i);
-  }
-  return to_array(positions);
-}
-
-std::tuple<Array, Array, Array> weigh_ngrams(const Vocabulary& known, Array points, Array bounds) {
-  const Texts texts = read_texts(points, bounds);
-  const Index room = texts.most_ngrams({0, texts.size()});
+std::tuple<Array, Array, Array> weigh_ngrams(const Vocabulary& known, const Strings& strings) {
+  const std::shared_ptr<const NgramIndex> index = known.index;
+  const Texts texts(strings);
+  Index room = 0;
+  for (const Text& text : texts.views()) room += index->most_entries(text);
   Array ids = Array::empty({room}, NPY_INT32), values = Array::empty<float>({room});
-  Array spans = Array::empty<Index>({texts.size(), 2});
-  launch(WeighNgrams{texts, &known.index, ids.data<std::int32_t>(), values.data<float>(),
+  Array spans = Array::empty<Index>({std::ssize(texts.views()), 2});
+  launch(WeighNgrams{texts.views(), index.get(), ids.data<std::int32_t>(), values.data<float>(),
                      spans.out<Index>()});
   return {ids, values, spans};
 }
 
 const Bindings bindings([](py::module_& m) {
-  m.def("count_ngrams", &count_ngrams, "points"_a, "bounds"_a, "least"_a);
+  m.def("prenormalize", &prenormalize, "text"_a, "tokenizer"_a);
   py::class_<Vocabulary>(m, "NgramIndex")
-      .def(py::init(&make_vocabulary), "keys"_a, "weights"_a)
+      .def(py::init(&make_vocabulary), "keys"_a, "weights"_a, "tokenizer"_a)
       .def("add", &add_keys, "keys"_a, "weights"_a)
-      .def("absent", &absent_keys, "keys"_a)
-      .def("weigh", &weigh_ngrams, "points"_a, "bounds"_a);
+      .def("count_new", &count_ngrams, "texts"_a, "least"_a, "most"_a)
+      .def("weigh", &weigh_ngrams, "texts"_a);
 });
 
 }  // namespace

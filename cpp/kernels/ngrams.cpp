@@ -1,202 +1,241 @@
 #include "kernels/ngrams.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "core/kernel.h"
+#include "kernels/ngrams_tokenizer.h"
 
 namespace fastcls {
 namespace {
 
-using Key = std::uint64_t;
+constexpr Nanoseconds kPerCharacter = 20;
+constexpr Index kAhead = 16;  // slots of a table that are being fetched, to hide cache misses
 
-constexpr Index kLongestRun = 5;  // of characters
-constexpr Index kAhead = 16;      // keys in flight, to hide a miss of the cache
-
-enum class Kind : std::uint8_t { space, letter, alone };
-
-// Punctuation, symbols, and scripts that are written without spaces. Fixed ranges, so that a newer
-// Unicode cannot change a saved model's tokens.
-constexpr std::array<std::array<std::uint32_t, 2>, 14> kAlone{{
-    {0x00A1, 0x00BF},    // Latin-1 signs
-    {0x060C, 0x061F},    // Arabic punctuation
-    {0x06D4, 0x06D4},    // Urdu full stop
-    {0x0964, 0x0965},    // danda
-    {0x0E00, 0x109F},    // Thai, Lao, Tibetan, Myanmar
-    {0x1360, 0x1368},    // Ethiopic punctuation
-    {0x1780, 0x17FF},    // Khmer
-    {0x2010, 0x2BFF},    // punctuation, currencies, arrows, symbols
-    {0x2E00, 0xA4CF},    // Chinese, kana, Yi
-    {0xF900, 0xFAFF},    // more Chinese
-    {0xFE00, 0xFE6F},    // variation selectors, vertical and small forms
-    {0xFF00, 0xFFFF},    // full-width forms
-    {0x1F000, 0x1FBFF},  // emoji
-    {0x20000, 0x3FFFF},  // rare Chinese
-}};
-
-FASTCLS_INLINE Kind kind_of(std::uint32_t c) {
-  if ((c | 0x20) - 'a' < 26 || c - '0' < 10) return Kind::letter;
-  if (c <= ' ' || c - 0x7F <= 0xA0 - 0x7F) return Kind::space;
-  if (c < 0x7F) return Kind::alone;
-  const bool alone = std::ranges::any_of(kAlone, [=](auto r) { return r[0] <= c && c <= r[1]; });
-  return alone ? Kind::alone : Kind::letter;
+Index total_length(std::span<const Text> texts) {
+  Index length = 0;
+  for (const Text& text : texts) length += text.length;
+  return length;
 }
 
-FASTCLS_INLINE Key extend(Key hash, Key next) {
-  hash = (hash ^ next) * 0x9e3779b97f4a7c15;
-  return hash ^ hash >> 29;
-}
-
-// The keys of one text at a time: first those of tokens, then those of characters.
-class Reader {
- public:
-  Reader(const Texts& texts, Range share)
-      : texts_(texts),
-        longest_(longest(texts, share)),
-        line_(longest_ + 2),
-        keys_(6 * longest_ + kAhead) {}
-
-  void read(Index text) {
-    std::uint32_t* line = line_.data();  // the text between single spaces
-    Index length = 0;
-    line[length++] = ' ';
-    Key* out = keys_.data();
-    Key token = 0, previous = 0;
-    const auto end_token = [&] {
-      if (token == 0) return;
-      *out++ = token | 1;
-      if (previous) *out++ = extend(std::rotl(previous, 23), token) | 1;
-      previous = std::exchange(token, 0);
-    };
-    for (Index i = texts_.bounds[text]; i < texts_.bounds[text + 1]; ++i) {
-      const std::uint32_t c = texts_.points[i];
-      const Kind kind = kind_of(c);
-      if (kind != Kind::letter) end_token();
-      if (kind != Kind::space) token = extend(token ? token : kTokenSeed, c);
-      if (kind == Kind::alone) end_token();
-      if (kind != Kind::space || line[length - 1] != ' ')
-        line[length++] = kind == Kind::space ? ' ' : c;
-    }
-    end_token();
-    if (line[length - 1] != ' ') line[length++] = ' ';
-    tokens_ = out - keys_.data();
-
-    for (Index i = 0; i + 1 < length; ++i) {
-      Key run = extend(kRunSeed, line[i]);
-      for (Index j = i + 1; j < std::min(length, i + kLongestRun); ++j) {
-        run = extend(run, line[j]);
-        *out++ = run | 1;
-      }
-    }
-    all_ = out - keys_.data();
-    std::fill_n(out, kAhead, 0);
+// Calls body(i, slot) with the slot of key_of(i), for each i in [0, count).
+template <class Table, class KeyOf, class Body>
+FASTCLS_INLINE void look_up(Table& table, Index count, const KeyOf& key_of, const Body& body) {
+  for (Index i = 0; i < std::min(count, kAhead); ++i) __builtin_prefetch(table.home(key_of(i)));
+  for (Index i = 0; i < count; ++i) {
+    __builtin_prefetch(table.home(key_of(std::min(i + kAhead, count - 1))));
+    body(i, table.find(key_of(i)));
   }
+}
 
-  const Key* keys() const { return keys_.data(); }
-  Range tokens() const { return {0, tokens_}; }
-  Range characters() const { return {tokens_, all_}; }
-  Index size() const { return all_; }
-  Index most() const { return 6 * longest_; }
+// Counts the texts that have each n-gram, exactly and in bounded memory. When the table may grow no
+// more, half of its keys are put off to a further pass over the texts. Between passes, only the
+// n-grams that can still be among the most frequent are kept.
+class NgramCounter {
+ public:
+  explicit NgramCounter(const CountNgrams& job)
+      : job_(job),
+        characters_(total_length(job.texts)),
+        // Natural text has a new n-gram for every few characters at first, and fewer later.
+        table_(std::min<Index>(characters_ / 4, 1 << 20)) {}
+
+  void run() {
+    plan_tasks(kPerCharacter * static_cast<double>(characters_), 1);  // releases the GIL
+    while (!pending_.empty()) {
+      part_ = pending_.back();
+      pending_.pop_back();
+      count_part();
+      keep_most_frequent();
+    }
+    job_.keys->resize(kept_.size());
+    job_.counts->resize(kept_.size());
+    for_ranks([&](const Counted& ngram, Index rank) {
+      (*job_.keys)[rank] = ngram.key;
+      (*job_.counts)[rank] = ngram.count;
+    });
+  }
 
  private:
-  static constexpr Key kTokenSeed = 0x243f6a8885a308d3, kRunSeed = 0x13198a2e03707344;
-
-  static Index longest(const Texts& texts, Range share) {
-    Index most = 0;
-    for (Index i = share.begin; i < share.end; ++i) most = std::max(most, texts.length({i, i + 1}));
-    return most;
-  }
-
-  Texts texts_;
-  Index longest_, tokens_ = 0, all_ = 0;
-  Scratch<std::uint32_t> line_;
-  Scratch<Key> keys_;
-};
-
-void compute(const CountNgrams& job) {
   struct Seen {
     std::int32_t last_text, count;
   };
-  const Index texts = job.texts.size(), characters = job.texts.length({0, texts});
-  plan_tasks(20.0 * static_cast<double>(characters), 1);  // lets go of the GIL
-  // Natural text has a new n-gram for every few characters at first, and fewer later.
-  KeyTable<Seen> table(std::min<Index>(characters / 4, 1 << 20));
-  std::vector<Key> distinct;
-  Reader reader(job.texts, {0, texts});
-  for (std::int32_t text = 0; text < texts; ++text) {
-    if (text % 64 == 0) check_interrupt();
-    reader.read(text);
-    if (const Index most = std::ssize(distinct) + reader.size(); most > table.capacity()) {
-      KeyTable<Seen> larger(most);
-      for (const auto& slot : table.slots()) {
-        if (slot.key) larger.find(slot.key) = slot;
+  using Table = KeyTable<Seen>;
+
+  struct FirstUse {
+    Key key;
+    Index position;  // among all n-grams of all texts
+  };
+  struct Counted : FirstUse {
+    Index count;
+  };
+
+  // The keys of one pass: those whose low bits, as far as `mask` covers them, are `bits`.
+  struct Part {
+    Key mask = 1, bits = 1;
+
+    bool has(Key key) const { return (key & mask) == bits; }
+  };
+
+  void count_part() {
+    NgramReader reader(job_.index->tokenizer);
+    Index position = 0;
+    std::int32_t number = 0;  // of the text, from 1
+    const auto count_batch = [&](const Key* keys, Index count) {
+      while (std::ssize(distinct_) + count >= table_.capacity()) make_room();
+      // The places in the batch of this pass's keys, found without a branch.
+      std::array<std::int16_t, NgramReader::kMostKeys> own;
+      const Part part = part_;
+      Index size = 0;
+      for (Index i = 0; i < count; ++i) {
+        own[size] = static_cast<std::int16_t>(i);
+        size += part.has(keys[i]);
       }
-      table = std::move(larger);
-    }
-    const Key* keys = reader.keys();
-    for (Index i = 0; i < reader.size(); ++i) {
-      __builtin_prefetch(table.home(keys[i + kAhead]));
-      auto& slot = table.find(keys[i]);
-      if (slot.key == 0) distinct.push_back(slot.key = keys[i]);
-      slot.value.count += std::exchange(slot.value.last_text, text + 1) != text + 1;
+      const auto key_of = [&](Index i) { return keys[own[i]]; };
+      look_up(table_, size, key_of, [&](Index i, Table::Slot& slot) {
+        if (slot.key == 0) distinct_.push_back({slot.key = key_of(i), position + own[i]});
+        slot.value.count += std::exchange(slot.value.last_text, number) != number;
+      });
+      position += count;
+    };
+    for (const Text& text : job_.texts) {
+      ++number;
+      reader.read(text, count_batch, [] {});
     }
   }
-  for (const Key key : distinct) {
-    const Index count = table.find(key).value.count;
-    if (count < job.least) continue;
-    job.keys->push_back(key);
-    job.counts->push_back(count);
+
+  void make_room() {
+    // The limit grows with the texts, so that the number of passes is bounded.
+    const bool may_grow = table_.capacity() < std::max<Index>(1 << 21, characters_ / 6);
+    if (!may_grow) {
+      const Key next_bit = part_.mask + 1;
+      part_.mask |= next_bit;
+      pending_.push_back({part_.mask, part_.bits | next_bit});
+      std::erase_if(distinct_, [&](const FirstUse& use) { return !part_.has(use.key); });
+    }
+    std::vector<Table::Slot> staying;
+    staying.reserve(distinct_.size());
+    for (const Table::Slot& slot : table_.slots()) {
+      if (part_.has(slot.key)) staying.push_back(slot);
+    }
+    if (may_grow) {
+      table_ = Table(table_.capacity());  // which has room for twice as many
+    } else {
+      table_.clear();
+    }
+    for (const Table::Slot& slot : staying) table_.find(slot.key) = slot;
+    distinct_.reserve(table_.capacity());
   }
+
+  // Moves this pass's n-grams to `kept_`, which stays in the order of first use.
+  void keep_most_frequent() {
+    const Index before = std::ssize(kept_);
+    const auto key_of = [&](Index i) { return distinct_[i].key; };
+    look_up(table_, std::ssize(distinct_), key_of, [&](Index i, const Table::Slot& slot) {
+      if (slot.value.count >= job_.least && job_.index->table.find(slot.key).key == 0)
+        kept_.push_back({distinct_[i], slot.value.count});
+    });
+    distinct_.clear();
+    if (!pending_.empty()) table_.clear();
+    std::ranges::inplace_merge(kept_, kept_.begin() + before, {}, &Counted::position);
+    if (std::ssize(kept_) <= job_.most) return;
+    Index size = 0;
+    for_ranks([&](const Counted& ngram, Index rank) {
+      if (rank < job_.most) kept_[size++] = ngram;
+    });
+    kept_.resize(size);
+  }
+
+  // Calls body(ngram, rank) on `kept_` in order. Ranks are by falling count: a counting sort, in
+  // which all counts from 2^15 up are equal.
+  template <class Body>
+  void for_ranks(const Body& body) {
+    const Index top = std::min<Index>(std::ssize(job_.texts), 1 << 15);
+    const auto bin = [=](const Counted& ngram) { return top - std::min(ngram.count, top); };
+    std::vector<Index> next(top + 2);
+    for (const Counted& ngram : kept_) ++next[bin(ngram) + 1];
+    std::partial_sum(next.begin(), next.end(), next.begin());
+    for (const Counted& ngram : kept_) body(ngram, next[bin(ngram)]++);
+  }
+
+  const CountNgrams& job_;
+  Index characters_;
+  Table table_;
+  Part part_;
+  std::vector<Part> pending_{Part{}};
+  std::vector<FirstUse> distinct_;  // the keys in `table_`
+  std::vector<Counted> kept_;
+};
+
+void compute(const CountNgrams& job) { NgramCounter(job).run(); }
+
+// The slots of a small hash table for a row of so many entries.
+Index slots_for(Index entries) {
+  return static_cast<Index>(std::bit_ceil<std::uint64_t>(2 * entries + 1));
 }
 
-// Writes the distinct known n-grams among `keys`, and returns how many. `places` is scratch.
-Index weigh(const NgramIndex& index, const Key* keys, Index count, std::int32_t* places,
-            float* uses, std::int32_t* ids, float* values) {
-  // A small hash table finds the place of an id that this text has used before.
-  const auto mask = static_cast<std::uint32_t>(std::bit_ceil<std::uint64_t>(4 * count) - 1);
-  std::fill_n(places, mask + 1, -1);
-  std::int32_t written = 0;
-  for (Index i = 0; i < count; ++i) {
-    __builtin_prefetch(index.home(keys[i + kAhead]));
-    const auto& slot = index.find(keys[i]);
-    if (slot.key == 0) continue;
-    auto at = static_cast<std::uint32_t>(slot.key >> 8) & mask;
-    while (places[at] >= 0 && ids[places[at]] != slot.value.id) at = (at + 1) & mask;
-    if (places[at] >= 0) {
-      ++uses[places[at]];
-      continue;
-    }
-    ids[written] = slot.value.id;
-    values[written] = slot.value.weight;
-    uses[written] = 1;
-    places[at] = written++;
-  }
+// Turns the weights of one group of n-grams into its values.
+void scale_to_unit_length(float* values, const float* uses, Index count) {
   double squares = 0;
-  for (Index i = 0; i < written; ++i) {
+  for (Index i = 0; i < count; ++i) {
     if (uses[i] > 1) values[i] *= 1 + std::log(uses[i]);
     squares += values[i] * values[i];
   }
   const auto scale = static_cast<float>(squares > 0 ? 1 / std::sqrt(squares) : 0);
-  for (Index i = 0; i < written; ++i) values[i] *= scale;
+  for (Index i = 0; i < count; ++i) values[i] *= scale;
+}
+
+// Writes the row of `text` and returns its length. `places` and `uses` are scratch.
+Index weigh(const NgramIndex& index, const Text& text, NgramReader& reader, std::int32_t* places,
+            float* uses, std::int32_t* ids, float* values) {
+  // `places` is a hash table that finds where in the row an n-gram has been written.
+  const Index mask = slots_for(index.most_entries(text)) - 1;
+  std::fill_n(places, mask + 1, -1);
+  std::int32_t group = 0, written = 0;  // where the current group starts and ends in the row
+  const auto add_batch = [&](const Key* keys, Index count) {
+    const std::int32_t begin = group;
+    std::int32_t end = written;
+    const auto key_of = [=](Index i) { return keys[i]; };
+    look_up(index.table, count, key_of, [&](Index, const KeyTable<Ngram>::Slot& slot) {
+      if (slot.key == 0) return;
+      // Places in the earlier group count as empty.
+      Index at = static_cast<Index>(slot.key >> 8) & mask;
+      while (places[at] >= begin && ids[places[at]] != slot.value.id) at = (at + 1) & mask;
+      if (places[at] >= begin) {
+        ++uses[places[at]];
+        return;
+      }
+      ids[end] = slot.value.id;
+      values[end] = slot.value.weight;
+      uses[end] = 1;
+      places[at] = end++;
+    });
+    written = end;
+  };
+  reader.read(text, add_batch, [&] {
+    scale_to_unit_length(values + group, uses + group, written - group);
+    group = written;
+  });
   return written;
 }
 
 void compute(const WeighNgrams& job) {
-  const Index texts = job.texts.size();
-  const auto length = static_cast<double>(job.texts.length({0, texts}));
-  parallel_for(texts, 20 * length / static_cast<double>(std::max<Index>(1, texts)), [&](Range own) {
-    Reader reader(job.texts, own);
-    const Scratch<std::int32_t> places(8 * reader.most() + 1);
-    const Scratch<float> uses(reader.most());
-    Index end = job.texts.most_ngrams({0, own.begin});
-    for (Index text = own.begin; text < own.end; ++text) {
-      if (text % 64 == 63) check_interrupt();
-      reader.read(text);
-      job.spans[text][0] = end;
-      for (const Range group : {reader.tokens(), reader.characters()}) {
-        end += weigh(*job.index, reader.keys() + group.begin, group.size(), places.data(),
-                     uses.data(), job.ids + end, job.values + end);
-      }
-      job.spans[text][1] = end;
+  const NgramIndex& index = *job.index;
+  const Index texts = std::ssize(job.texts);
+  const double mean_length =
+      static_cast<double>(total_length(job.texts)) / static_cast<double>(std::max<Index>(1, texts));
+  parallel_for(texts, kPerCharacter * mean_length, [&](Range own) {
+    Index end = 0, longest_row = 0;
+    for (Index i = 0; i < own.begin; ++i) end += index.most_entries(job.texts[i]);
+    for (Index i = own.begin; i < own.end; ++i)
+      longest_row = std::max(longest_row, index.most_entries(job.texts[i]));
+    const Scratch<std::int32_t> places(slots_for(longest_row));
+    const Scratch<float> uses(longest_row);
+    NgramReader reader(index.tokenizer);
+    for (Index i = own.begin; i < own.end; ++i) {
+      job.spans[i][0] = end;
+      end += weigh(index, job.texts[i], reader, places.data(), uses.data(), job.ids + end,
+                   job.values + end);
+      job.spans[i][1] = end;
     }
   });
 }

@@ -1,7 +1,9 @@
 // The n-grams of texts: 1 and 2 tokens, and 2 to 5 characters. Each is known by a 64-bit hash, its
-// key. Saved models hold keys, so the hash and the rules for tokens can never change.
+// key. Saved models hold keys and the version of their tokenizer, so neither the hash nor the rules
+// of a released version can ever change: better rules get a new version.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <vector>
@@ -10,16 +12,26 @@
 
 namespace fastcls {
 
-// Text i is the code points from bounds[i] up to bounds[i + 1].
-struct Texts {
-  const std::uint32_t* points;
-  Ids bounds;
+inline constexpr int kNewestTokenizer = 2;
 
-  Index size() const { return std::ssize(bounds) - 1; }
-  Index length(Range texts) const { return bounds[texts.end] - bounds[texts.begin]; }
-  // Each character starts at most two n-grams of tokens and four of characters.
-  Index most_ngrams(Range texts) const { return 6 * length(texts); }
+// `length` code points of `width` bytes each: 1, 2 or 4. A text that is not ASCII must have been
+// through `folded` of ops/ngrams.py.
+struct Text {
+  const void* points;
+  Index length;
+  int width;
 };
+
+// Unicode 14's default ignorable code points: the soft hyphen, spaces and joiners of no width,
+// direction marks, variation selectors and the like. From version 2 on, the tokenizer drops them.
+constexpr bool is_invisible(char32_t c) {
+  if (c < 0x115F) return c == 0x00AD || c == 0x034F || c == 0x061C;
+  if (c < 0x200B) return c <= 0x1160 || c - 0x17B4 < 2 || c - 0x180B < 5;
+  if (c < 0x2070) return c <= 0x200F || c - 0x202A < 5 || c >= 0x2060;
+  if (c < 0xFE00) return c == 0x3164;
+  return c <= 0xFE0F || c == 0xFEFF || c == 0xFFA0 || c - 0xFFF0 < 9 || c - 0x1BCA0 < 4 ||
+         c - 0x1D173 < 8 || c - 0xE0000 < 0x1000;
+}
 
 // A hash table from keys, which are never 0, to values. It is at most half full.
 template <class Value>
@@ -40,6 +52,7 @@ class KeyTable {
   // The slot that has `key`, or the empty one where it belongs.
   const Slot& find(std::uint64_t key) const { return slots_[position(key)]; }
   Slot& find(std::uint64_t key) { return slots_[position(key)]; }
+  void clear() { std::ranges::fill(slots_, Slot{}); }
 
  private:
   std::size_t position(std::uint64_t key) const {
@@ -56,12 +69,26 @@ struct Ngram {
   std::int32_t id;
   float weight;
 };
-using NgramIndex = KeyTable<Ngram>;
 
-// The n-grams that at least `least` texts have, in the order of their first use, with that count.
+// A vocabulary of `size` n-grams, whose ids count from 0.
+struct NgramIndex {
+  KeyTable<Ngram> table;
+  int tokenizer;
+  std::int32_t size = 0;
+
+  // A bound on the entries in the row of `text`. A character starts at most two n-grams of tokens
+  // and four of characters, and a syllable is one more. An id comes at most once in each group.
+  Index most_entries(const Text& text) const {
+    return std::min((text.width == 1 ? 6 : 7) * text.length, Index{2} * size);
+  }
+};
+
+// The n-grams that `index` lacks and at least `least` texts have, with that count. At most `most`
+// are returned: the most frequent first, and equally frequent ones in the order of their first use.
 struct CountNgrams {
-  Texts texts;
-  Index least;
+  std::span<const Text> texts;
+  const NgramIndex* index;
+  Index least, most;
   std::vector<std::uint64_t>* keys;
   std::vector<Index>* counts;
 };
@@ -69,9 +96,9 @@ struct CountNgrams {
 // Sparse rows (see sparse.h) of the n-grams that `index` knows. A value is the n-gram's weight
 // times 1 + log(uses), and those of tokens and of characters each have length 1.
 struct WeighNgrams {
-  Texts texts;
+  std::span<const Text> texts;
   const NgramIndex* index;
-  std::int32_t* ids;  // room for texts.most_ngrams, as has `values`; only the spans are written
+  std::int32_t* ids;  // room for each text's most_entries, as has `values`; only spans are written
   float* values;
   Matrix<Index> spans;  // (texts, 2)
 };

@@ -29,7 +29,6 @@ __all__: list[str] = [
     "compiler",
     "concatenate",
     "copy",
-    "count_ngrams",
     "cross_entropy",
     "dropout",
     "empty_cache",
@@ -57,6 +56,7 @@ __all__: list[str] = [
     "pointwise_loss",
     "pool",
     "pool_backward",
+    "prenormalize",
     "put_rows",
     "radam",
     "recurrent",
@@ -83,16 +83,22 @@ __all__: list[str] = [
 
 class NgramIndex:
     def __init__(
-        self, keys: numpy.typing.NDArray[typing.Any], weights: numpy.typing.NDArray[typing.Any]
+        self,
+        keys: numpy.typing.NDArray[typing.Any],
+        weights: numpy.typing.NDArray[typing.Any],
+        tokenizer: typing.SupportsInt | typing.SupportsIndex,
     ) -> None: ...
-    def absent(
-        self, keys: numpy.typing.NDArray[typing.Any]
-    ) -> numpy.typing.NDArray[typing.Any]: ...
     def add(
         self, keys: numpy.typing.NDArray[typing.Any], weights: numpy.typing.NDArray[typing.Any]
     ) -> bool: ...
+    def count_new(
+        self,
+        texts: list[str],
+        least: typing.SupportsInt | typing.SupportsIndex,
+        most: typing.SupportsInt | typing.SupportsIndex,
+    ) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]]: ...
     def weigh(
-        self, points: numpy.typing.NDArray[typing.Any], bounds: numpy.typing.NDArray[typing.Any]
+        self, texts: list[str]
     ) -> tuple[
         numpy.typing.NDArray[typing.Any],
         numpy.typing.NDArray[typing.Any],
@@ -201,11 +207,6 @@ def concatenate(
 def copy(
     x: numpy.typing.NDArray[typing.Any], like: numpy.typing.NDArray[typing.Any]
 ) -> numpy.typing.NDArray[typing.Any]: ...
-def count_ngrams(
-    points: numpy.typing.NDArray[typing.Any],
-    bounds: numpy.typing.NDArray[typing.Any],
-    least: typing.SupportsInt | typing.SupportsIndex,
-) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]]: ...
 def cross_entropy(
     logits: numpy.typing.NDArray[typing.Any],
     target: numpy.typing.NDArray[typing.Any],
@@ -221,6 +222,7 @@ def dropout(
     p: typing.SupportsFloat | typing.SupportsIndex,
     seed: typing.SupportsInt | typing.SupportsIndex,
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def element_types(data: typing.Any) -> tuple[typing.Any, ...]: ...
 def empty_cache() -> None: ...
 def evaluate(
     function: str,
@@ -387,6 +389,7 @@ def pool_backward(
     tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]] | None,
     numpy.typing.NDArray[typing.Any] | None,
 ]: ...
+def prenormalize(text: str, tokenizer: typing.SupportsInt | typing.SupportsIndex) -> str: ...
 def put_rows(
     table: numpy.typing.NDArray[typing.Any],
     ids: numpy.typing.NDArray[typing.Any],

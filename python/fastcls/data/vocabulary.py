@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fastcls import _core
-from fastcls.ops.ngrams import folded
+from fastcls.ops.ngrams import NEWEST_TOKENIZER, folded
 from fastcls.ops.op import Array
 from fastcls.ops.sparse import SparseRows
 
 _MOST_NGRAMS = 1 << 20
 _MOST_COUNTED_CHARACTERS = 1 << 25  # A larger body of texts is sampled.
 _FEW_TEXTS = 200  # Among this many texts or fewer, an n-gram of a single text is kept too.
-# Encoded texts take up to 48 bytes a character. Past this, training encodes each batch anew.
-_MOST_CACHED_CHARACTERS = 1 << 24
-_CHUNK_TEXTS, _CHUNK_CHARACTERS = 4096, 1 << 20  # Evaluated at a time, whichever is less.
+# An entry of a row takes 8 bytes, and a character gives at most about 6 entries.
+_ENTRIES_PER_CHARACTER = 6
+_MOST_CACHED_ENTRIES = 6 << 24  # Past this, training encodes each batch anew.
+_CHUNK_ROWS, _CHUNK_ENTRIES = 4096, 6 << 20  # Evaluated at a time, whichever is less.
 
 
 class Vocabulary:
@@ -24,18 +25,23 @@ class Vocabulary:
 
     `weights` are their inverse document frequencies. `tokenizer` is the version of the rules that
     find n-grams in a text; a vocabulary keeps the one that it was made with.
+
+    Any number of threads may `encode` at once, also while one thread calls `add`.
     """
 
     def __init__(
-        self, keys: Array | None = None, weights: Array | None = None, tokenizer: int = 1
+        self,
+        keys: Array | None = None,
+        weights: Array | None = None,
+        tokenizer: int = NEWEST_TOKENIZER,
     ) -> None:
         self.keys = np.empty(0, np.int64) if keys is None else keys
         self.weights = np.empty(0, np.float32) if weights is None else weights
         self.tokenizer = tokenizer
-        self._index = _core.NgramIndex(self.keys, self.weights)
+        self._index = _core.NgramIndex(self.keys, self.weights, self.tokenizer)
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "Vocabulary":
+    def of(cls, texts: Sequence[str]) -> Self:
         """Return the vocabulary of `texts`, by the newest tokenizer."""
         return cls(*cls().new_in(texts))
 
@@ -44,14 +50,24 @@ class Vocabulary:
         return {"tokenizer": self.tokenizer, "keys": self.keys, "weights": self.weights}
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Vocabulary":
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
         """Undo `state`. Raise ValueError for data that fitting cannot have given."""
-        keys, weights = state["keys"], state["weights"]
-        if (keys.dtype, keys.ndim) != (np.int64, 1) or not ((weights > 0) & (weights < 1e3)).all():
+        tokenizer, keys, weights = (state.get(name) for name in ("tokenizer", "keys", "weights"))
+        if type(tokenizer) is not int or not 1 <= tokenizer <= NEWEST_TOKENIZER:
+            raise ValueError(
+                f"the n-gram tokenizer is {tokenizer!r:.40}, but this version of fastcls has "
+                f"1 to {NEWEST_TOKENIZER}"
+            )
+        if not (
+            isinstance(keys, np.ndarray)
+            and isinstance(weights, np.ndarray)
+            and (keys.dtype, keys.ndim, weights.dtype.kind) == (np.int64, 1, "f")
+            and ((weights > 0) & (weights < 1e3)).all()
+        ):
             raise ValueError("the n-grams' keys or weights are not ones that fit gives")
         if _are_clustered(keys):
             raise ValueError("the n-grams' keys are not hashes")
-        return cls(keys, weights, state["tokenizer"])
+        return cls(keys, weights, tokenizer)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -60,29 +76,29 @@ class Vocabulary:
         return Vocabulary, (self.keys, self.weights, self.tokenizer)
 
     def new_in(self, texts: Sequence[str]) -> tuple[Array, Array]:
-        """Return the keys and weights of the further n-grams that at least two of `texts` have."""
+        """Return the keys and weights of the n-grams of `texts` that are worth adding.
+
+        The most frequent come first, so that their rows of a table share lines of the cache.
+        """
         if len(self) >= _MOST_NGRAMS:
             return self.keys[:0], self.weights[:0]
         if (characters := sum(map(len, texts))) > _MOST_COUNTED_CHARACTERS:
             count = math.ceil(len(texts) * _MOST_COUNTED_CHARACTERS / characters)
             texts = [texts[i] for i in np.random.default_rng(0).choice(len(texts), count, False)]
-        keys, counts = _core.count_ngrams(*folded(texts), 1 if len(texts) <= _FEW_TEXTS else 2)
-        new = self._index.absent(keys)
-        # The most frequent come first, so that their rows of a table share lines of the cache.
-        rarity = -np.minimum(counts[new], 2**15).astype(np.int32)
-        new = new[rarity.astype(np.int16).argsort(kind="stable")][: _MOST_NGRAMS - len(self)]
-        weights = 1 + np.log((1 + len(texts)) / (1 + counts[new]), dtype=np.float32)
-        return keys[new], weights
+        least = 1 if len(texts) <= _FEW_TEXTS else 2
+        room = _MOST_NGRAMS - len(self)
+        keys, counts = self._index.count_new(folded(texts, self.tokenizer), least, room)
+        return keys, 1 + np.log((1 + len(texts)) / (1 + counts), dtype=np.float32)
 
     def add(self, keys: Array, weights: Array) -> None:
-        """Append what `new_in` returned. The index is made anew only when it has to double."""
+        """Append what `new_in` returned. The index is made anew if it is full or being read."""
         self.keys, self.weights = np.append(self.keys, keys), np.append(self.weights, weights)
         if not self._index.add(keys, weights):
-            self._index = _core.NgramIndex(self.keys, self.weights)
+            self._index = _core.NgramIndex(self.keys, self.weights, self.tokenizer)
 
     def encode(self, texts: Sequence[str]) -> SparseRows:
         """Return a row for each text, with a column for each n-gram."""
-        return SparseRows(*self._index.weigh(*folded(texts)))
+        return SparseRows(*self._index.weigh(folded(texts, self.tokenizer)))
 
 
 def _are_clustered(keys: Array) -> bool:
@@ -117,19 +133,33 @@ class TextRows:
         codes = self.codes[rows].tolist()
         places = {code: place for place, code in enumerate(dict.fromkeys(codes))}
         distinct = encode([texts[code] for code in places])
-        return (
-            distinct if len(places) == len(codes) else distinct[np.array([*map(places.get, codes)])]
-        )
+        if len(places) == len(codes):
+            return distinct
+        return distinct[np.array([places[code] for code in codes])]
 
     @property
     def chunk(self) -> int:
-        """How many rows to evaluate at a time, so that their n-grams take little memory."""
-        characters = sum(map(len, self.texts))
-        return min(_CHUNK_TEXTS, 1 + _CHUNK_CHARACTERS * len(self.texts) // max(1, characters))
+        """How many consecutive rows to evaluate at a time, so that they take little memory."""
+        chunk = _CHUNK_ROWS
+        if _ENTRIES_PER_CHARACTER * sum(map(len, self.texts)) <= _CHUNK_ENTRIES:
+            return chunk
+        entries = self._most_entries()
+        ends = np.append(0, entries if self.codes is None else entries[self.codes]).cumsum()
+        while chunk > 1:
+            window = min(chunk, len(self))
+            if (ends[window:] - ends[: len(ends) - window]).max() <= _CHUNK_ENTRIES:
+                break
+            chunk //= 2
+        return chunk
 
     def cached(self) -> "SparseRows | TextRows":
         """Return all rows encoded, for training, or `self` if they would take too much memory."""
-        if sum(map(len, self.texts)) > _MOST_CACHED_CHARACTERS:
+        if self._most_entries().sum() > _MOST_CACHED_ENTRIES:
             return self
         rows = self.vocabulary.encode(self.texts)
         return rows if self.codes is None else rows[self.codes]
+
+    def _most_entries(self) -> Array:
+        """Estimate from above the length of each text's row."""
+        lengths = np.fromiter(map(len, self.texts), np.int64, len(self.texts))
+        return np.minimum(_ENTRIES_PER_CHARACTER * lengths, len(self.vocabulary))
