@@ -1,0 +1,51 @@
+"""Arrow arrays from Python's and NumPy's values.
+
+`pyarrow.array` and `pyarrow.scalar` import pandas, which takes longer than reading most files. So
+does a compute function that is given a Python number. These functions build on buffers instead.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+TEXT = pa.large_string()
+
+Arrow: TypeAlias = Any  # an Arrow array, chunked array or table
+Integers: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+def bounds_of(lengths: NDArray[Any] | Sequence[int]) -> Integers:
+    """Return the N + 1 offsets at which N consecutive runs of these lengths start and stop."""
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=bounds[1:])
+    return bounds
+
+
+def arrow_integers(values: NDArray[Any], valid: Mask | None = None) -> Arrow:
+    """Return an int64 array, which is null where `valid` is False."""
+    bits = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    buffer = pa.py_buffer(np.ascontiguousarray(values, np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(values), [bits, buffer])
+
+
+def arrow_strings(texts: Sequence[str]) -> Arrow:
+    """Return an array of TEXT."""
+    encoded = [text.encode() for text in texts]
+    buffers = map(pa.py_buffer, (bounds_of(list(map(len, encoded))), b"".join(encoded)))
+    return pa.Array.from_buffers(TEXT, len(texts), [None, *buffers])
+
+
+def arrow_lists(values: Arrow, lengths: NDArray[Any]) -> Arrow:
+    """Return `values` cut into lists of these lengths."""
+    return pa.LargeListArray.from_arrays(arrow_integers(bounds_of(lengths)), values)
+
+
+def as_numpy(array: Arrow) -> NDArray[Any]:
+    """Return the numbers or booleans of an array, or of a chunked array, that has no nulls."""
+    if isinstance(array, pa.ChunkedArray):
+        array = pa.concat_arrays(array.chunks or [pa.nulls(0, array.type)])
+    return array.to_numpy(zero_copy_only=False)
