@@ -186,13 +186,23 @@ class Table:
 
 
 class Record(Table):
-    """One row that came as a dict, as a server gets it."""
+    """One row that came as a dict, as a server gets it. It is quick to make."""
 
-    sparse = None
+    named, origin, sparse, _rows, _block = True, None, None, 1, None
 
     def __init__(self, cells: Mapping[Hashable, Any]) -> None:
-        self.cells = cells
-        super().__init__(list(cells), 1, lambda at: from_objects([cells[list(cells)[at]]]))
+        self.cells, self._columns, self._factors = cells, {}, {}
+
+    @cached_property
+    def names(self) -> list[Hashable]:  # type: ignore[override]
+        return list(self.cells)
+
+    @cached_property
+    def positions(self) -> dict[Hashable, int]:  # type: ignore[override]
+        return {name: position for position, name in enumerate(self.cells)}
+
+    def _read(self, position: int) -> Values:
+        return from_objects([self.cells[self.names[position]]])
 
 
 def _library(value: Any) -> str:
@@ -227,13 +237,17 @@ def _is_list(value: Any) -> bool:
 
 def is_row(cells: Mapping[Hashable, Any]) -> bool:
     """Whether a dict is one row. If every value is a list, it is a table of columns."""
-    return not cells or not all(map(_is_list, cells.values()))
+    return not (cells and all(map(_is_list, cells.values())))
 
 
 def as_table(X: Any) -> Table:
     """Return any table that a model takes as a `Table`."""
     if isinstance(X, Table):
         return X
+    if hasattr(type(X), "tocsr"):  # before dicts, since one of SciPy's formats is a dict
+        from fastcls.data.sparse import from_scipy
+
+        return from_scipy(X)
     if isinstance(X, Mapping):
         return Record(X) if is_row(X) else Table.of_columns(list(X), list(X.values()))
     if isinstance(X, list | tuple):
@@ -241,10 +255,6 @@ def as_table(X: Any) -> Table:
     if isinstance(X, np.ndarray):
         names = X.dtype.names
         return Table.of_columns(names, [X[name] for name in names]) if names else _of_matrix(X)
-    if hasattr(type(X), "tocsr"):
-        from fastcls.data.sparse import from_scipy
-
-        return from_scipy(X)
     if (library := _library(X)) and (table := _adapter(library).read_table(X)) is not None:
         return table
     if not library and hasattr(X, "__arrow_c_stream__"):

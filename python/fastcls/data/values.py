@@ -1,6 +1,7 @@
 """The forms in which the values of one column are held, whichever library they came from."""
 
 import datetime
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -16,6 +17,15 @@ _SAMPLE = 200
 _PLAIN = frozenset((str, int, bool, type(None)))
 
 
+class Cast(NamedTuple):
+    """A column of strings that were all plain numbers or missing."""
+
+    numbers: Array
+    mark: str  # the decimal mark that some of them have, or ""
+    padded: Array | None  # if there is no mark, the rows with a leading zero
+    proven: bool = False  # a value such as 1.5 shows that the mark is not one between thousands
+
+
 class Factor:
     """Row i holds `values[codes[i]]`. The last value is None, and a code of -1 is missing.
 
@@ -24,9 +34,10 @@ class Factor:
     Attributes:
         declared: The column's type says that it is categorical.
         ordered: It also says that `values` are in order, lowest first.
+        casts: The strings are still in a library that has `cast_numbers`.
     """
 
-    declared = ordered = False
+    declared = ordered = casts = False
 
     def __init__(
         self, codes: Array, values: Iterable[Any], declared: bool = False, ordered: bool = False
@@ -69,6 +80,39 @@ class Factor:
         """Return the distinct values of a few rows from all over the column, without None."""
         codes = dict.fromkeys(self.codes[spread(len(self))].tolist())
         return [value for code in codes if (value := self.values[code]) is not None]
+
+    def some_values(self) -> list[Any]:
+        """Return a few of the values, whether they are rare or common, without None."""
+        return [v for i in spread(self.size).tolist() if (v := self.values[i]) is not None]
+
+    def cast_numbers(self, gaps: list[str], with_commas: bool) -> Cast | None:
+        """Read all rows at once as plain numbers or `gaps`, or return None."""
+        return None
+
+    def cast_moments(self, gaps: list[str], zoned: bool) -> tuple[Array, Array | None] | None:
+        """Read all rows at once as ISO 8601 or `gaps`, giving clock times and offsets, or None."""
+        absent = {None, *gaps}
+        texts = ["NaT" if value in absent else text_of(value) for value in self.values]
+        # NumPy would also take "today" and "2024".
+        naive = r"(?:(?:NaT|\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]{0,13})?)\n)*+"
+        if not zoned and re.fullmatch(naive, "\n".join([*texts, ""])):
+            with suppress(ValueError):
+                return np.array(texts, "M8[s]")[self.codes], None
+        return None
+
+    def split(self, pattern: str) -> tuple["Factor", "Factor"]:
+        """Cut each value's text in two: groups 1 and 3 of `pattern`, and its group 2.
+
+        A text that does not match is all in the first part.
+        """
+        match, outer, inner = re.compile(pattern).match, [], []
+        for text in map(text_of, self.values):
+            found = match(text := text.strip())
+            outer.append(found[1] + (found[3] or "") if found else text)
+            inner.append(found[2] if found else "")
+        first, second = Factor.of(outer), Factor.of(inner)
+        first.codes, second.codes = first.codes[self.codes], second.codes[self.codes]
+        return first, second
 
     def take(self, rows: Array) -> "Factor":
         """Return some rows, without the values that only the others had."""
@@ -147,13 +191,23 @@ def plain_value(value: Any) -> Any:
     if name in ("NAType", "NaTType"):
         return None
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-        return value
+        # As keys, two clock times of one moment would be one.
+        return text_of(value) if getattr(value, "tzinfo", None) else value
     if name == "Decimal":
         whole = value.is_finite() and value.adjusted() < 40 and value == int(value)
         return int(value) if whole else plain_value(float(value))
     if name == "Period":
         return value.start_time
     return float(value) if name == "Fraction" else str(value)
+
+
+def is_missing(value: Any) -> bool:
+    """Whether `value` is None, NaN, NaT, `pd.NA` or a blank string."""
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return (
+        not (hasattr(value, "__len__") or isinstance(value, complex)) and plain_value(value) is None
+    )
 
 
 def _plain_time(value: Any) -> Any:
@@ -187,13 +241,19 @@ def text_of(value: Any) -> str:
 
 
 def from_objects(items: Sequence[Any]) -> Values:
-    """Return Python's objects as an array if they are numbers or vectors, and else as a factor."""
+    """Return Python's objects as a factor, unless they are numbers, vectors or in one zone."""
     types = set(map(type, items))
     if types & {int, float} and types <= {int, float, type(None)}:
         with suppress(OverflowError):
             numbers = np.array(items, float)
             if float in types or not (abs(numbers) >= LARGEST_EXACT).any():
                 return numbers
+    elif types and all(issubclass(own, datetime.datetime | type(None)) for own in types):
+        moments = [item for item in items if item is not None and item == item]
+        zones = {id(moment.tzinfo): moment.tzinfo for moment in moments}
+        if len(zones) == 1 and (zone := zones.popitem()[1]):
+            seconds = [np.nan if i is None or i != i else i.timestamp() // 1 for i in items]
+            return Zoned(np.array(seconds).astype("M8[s]"), zone)
     elif types and types <= {list, tuple, np.ndarray}:
         with suppress(ValueError):  # they differ in length
             first = np.asarray(items[0])
@@ -245,7 +305,7 @@ def as_factor(values: Values) -> Factor:
             value if isinstance(value, str) else value.replace(tzinfo=datetime.UTC).astimezone(zone)
             for value in utc.values[:-1]
         ]
-        return Factor(utc.codes, local)
+        return Factor(utc.codes, map(text_of, local))
     if values.ndim > 1:
         return Factor.of(values.tolist())
     distinct, codes = np.unique(values, return_inverse=True)

@@ -1,5 +1,6 @@
 """Arrow's arrays and tables. Strings stay in Arrow for as long as Python need not see them."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from fastcls.data.table import Table
 from fastcls.data.values import (
     LARGEST_EXACT,
+    Cast,
     Factor,
     Values,
     Zoned,
@@ -21,10 +23,14 @@ from fastcls.data.values import (
 from fastcls.ops.op import Array
 
 _types = pa.types
+_CAST_ROWS = 1 << 16
+_MOSTLY_DISTINCT = 199  # values in a sample
 
 
 class ArrowStrings(Factor):
     """Strings whose distinct values are found, and made Python's, only if they are asked for."""
+
+    casts = True
 
     def __init__(self, strings: Any) -> None:
         self._strings = strings if isinstance(strings, pa.ChunkedArray) else _chunked(strings)
@@ -60,10 +66,93 @@ class ArrowStrings(Factor):
             start += len(chunk)
         return [value for value in dict.fromkeys(found) if value is not None]
 
+    def some_values(self) -> list[Any]:
+        rows = spread(self.size)
+        return self._encoded.dictionary.take(rows[rows < self.size - 1]).to_pylist()
+
+    def cast_numbers(self, gaps: list[str], with_commas: bool) -> Cast | None:
+        strings, found = self._strings, _bytes_among(self._strings, b" .,")
+        if b"," in found:
+            # 3. is a number, but 3, is not.
+            if b"." in found or not with_commas or pc.any(pc.ends_with(strings, ",")).as_py():
+                return None
+            strings = pc.replace_substring(strings, ",", ".")
+        if b" " in found:
+            strings = pc.ascii_trim(strings, " ")
+        if (cast := _cast(strings, gaps, [pa.float64()])) is None:
+            return None
+        numbers, mark = np.require(_numpy(cast), requirements="W"), found.strip().decode()
+        if mark == "." and "." in "".join(gaps):  # it may be only that of "n.a."
+            mark = _bytes_among(strings.filter(cast.is_valid()), b".").decode()
+        if mark:
+            return Cast(numbers, mark, None)
+        padded = pc.and_(pc.starts_with(strings, "0"), pc.greater(pc.binary_length(strings), 1))
+        return Cast(numbers, mark, _numpy(padded.fill_null(False)))
+
+    def cast_moments(self, gaps: list[str], zoned: bool) -> tuple[Array, Array | None] | None:
+        kinds = [pa.timestamp(unit, "UTC" if zoned else None) for unit in ("us", "ns")]
+        if (cast := _cast(self._strings, gaps, kinds)) is None:
+            return None
+        moments = _numpy(cast)
+        if not zoned:
+            return moments, None
+        if pc.all(pc.ends_with(self._strings, "Z")).as_py():
+            return moments, np.zeros(len(moments))
+        ends = ArrowStrings(pc.utf8_slice_codeunits(self._strings, -6))
+        offsets = np.array([_offset(end or "") for end in ends.values])[ends.codes]
+        return moments + offsets.astype("m8[s]"), np.where(np.isnat(moments), np.nan, offsets)
+
+    def split(self, pattern: str) -> tuple[Factor, Factor]:
+        if len(self.sample()) < _MOSTLY_DISTINCT:
+            return super().split(pattern)
+        strings = pc.ascii_trim_whitespace(self._strings)
+        first, second, third = pc.extract_regex(strings, pattern).flatten()
+        outer = pc.binary_join_element_wise(first, third, pa.scalar("", strings.type))
+        return ArrowStrings(pc.coalesce(outer, strings)), ArrowStrings(second)
+
     def take(self, rows: Array) -> Factor:
         if len(rows) and rows[0] >= 0 and (np.diff(rows) == 1).all():
             return ArrowStrings(self._strings.slice(rows[0], len(rows)))
         return ArrowStrings(self._strings.take(np.where(rows < 0, rows + len(self), rows)))
+
+
+def _bytes_among(strings: Any, wanted: bytes) -> bytes:
+    """Return those of the `wanted` bytes that occur in any of the strings."""
+    found: set[int] = set()
+    width = np.int64 if _types.is_large_string(strings.type) else np.int32
+    for chunk in filter(len, strings.chunks):
+        _, bounds, data = chunk.buffers()
+        start, end = np.frombuffer(bounds, width)[[chunk.offset, chunk.offset + len(chunk)]]
+        if end > start:
+            found.update(filter(data[int(start) : int(end)].to_pybytes().__contains__, wanted))
+    return bytes(sorted(found))
+
+
+def _cast(strings: Any, gaps: list[str], kinds: list[Any]) -> Any:
+    """Return the strings as the first of `kinds` that all have, with nulls for `gaps`, or None."""
+    parts, words = [], pa.array(gaps, strings.type)
+    has_gaps = False
+    # A failure is slow, since each bad value gets a message. So a part is cast at a time.
+    for start in range(0, len(strings), _CAST_ROWS):
+        part = strings.slice(start, _CAST_ROWS)
+        while True:
+            own = pc.if_else(pc.is_in(part, words), None, part) if has_gaps else part
+            try:
+                own[:100].cast(kinds[0])
+                parts += own.cast(kinds[0]).chunks
+                break
+            except pa.ArrowInvalid:
+                if has_gaps:
+                    return _cast(strings, gaps, kinds[1:]) if kinds[1:] else None
+                has_gaps = True
+    return pa.chunked_array(parts, kinds[0])
+
+
+def _offset(end: str) -> int:
+    """Return the seconds of the offset with which a timestamp ends."""
+    if not (match := re.search(r"([-+])(\d\d):?(\d\d)?$", end)):
+        return 0
+    return int(match[1] + "1") * (int(match[2]) * 3600 + int(match[3] or 0) * 60)
 
 
 def _chunked(array: Any) -> Any:

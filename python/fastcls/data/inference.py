@@ -1,0 +1,283 @@
+"""One look at the training data, which decides how each column is read."""
+
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastcls.data import dates, rules, scaling, sparse
+from fastcls.data.column import UNUSED, Column
+from fastcls.data.levels import UNSEEN, Levels, count_levels, typed_levels
+from fastcls.data.messages import InputError, listed, option, printable, quoted
+from fastcls.data.numbers import DURATION
+from fastcls.data.options import ColumnKinds, Decimal, as_sequence
+from fastcls.data.reader import TableReader, number_groups
+from fastcls.data.reading import Reading
+from fastcls.data.schema import Schema, name_hint
+from fastcls.data.spelling import exact, fold
+from fastcls.data.table import Table, as_table
+from fastcls.data.values import LARGEST_EXACT, SparseColumn, plain_value, text_of
+from fastcls.ops.op import Array
+
+# The words that `pandas.read_csv` turns into NaN wherever they stand.
+_PANDAS_GAPS = ("#N/A", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null")
+_SCALED_KINDS = ("numerical", "date", "time", "vector")
+
+Given = dict[Hashable, tuple[str, Any]]
+"""The kind of each column that the user names, and its order if it is ordinal."""
+
+
+class ParsedTable:
+    """The training data with its schema, and what was parsed and measured on the way to it.
+
+    Attributes:
+        statistics: For each column that gives numbers, the rows of their medians, spreads and
+            counts of missing values.
+    """
+
+    def __init__(self, reader: TableReader, statistics: dict[Hashable, Array]) -> None:
+        self.schema, self.table = reader.schema, reader.table
+        self.reader, self.statistics = reader, statistics
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def scaling(self, scale: bool) -> tuple[Array, Array]:
+        """Return each number's filling, shift and spread as three rows, and if it has gaps."""
+        columns = [column for group in number_groups(self.schema.columns, 1) for column in group]
+        parts = [self.statistics[column.name] for column in columns]
+        median, spread, gaps = np.hstack([np.empty((3, 0)), *parts])
+        scaled = np.repeat(
+            np.array([scale and column.kind in _SCALED_KINDS for column in columns], bool),
+            np.array([column.number_count for column in columns], int),
+        )
+        median = np.nan_to_num(median)
+        return np.array(
+            (median, np.where(scaled, median, 0), np.where(scaled, spread, 1))
+        ), gaps > 0
+
+    def with_min_count(self, min_count: int | None) -> list[Column]:
+        """Return copies of the columns, in which levels of fewer rows than this are rare."""
+        columns = list(map(dataclasses.replace, self.schema.columns))
+        for column in columns:
+            if min_count and column.kind == "categorical":
+                column.detail = ""
+                _find_levels(self.reader, column, min_count)
+        return columns
+
+
+def infer_schema(X: Any, kinds: ColumnKinds, reading: Reading | None = None) -> ParsedTable:
+    """Decide the kind of each column that the user did not name, and how its cells are written."""
+    own = reading or Reading()
+    table = _with_sparse_as_columns(as_table(X), kinds)
+    if not len(table) or not table.names:
+        raise InputError(
+            f"{table.source} has {len(table)} rows and {len(table.names)} feature(s) "
+            f"(shape={(len(table), len(table.names))}) while a minimum of 1 is required of each."
+        )
+    own.rows += len(table)
+    given = _look_up(table, kinds)
+    reader = TableReader(Schema([], table.named, own.options), table, own, learn=True)
+    columns = [_decide(reader, name, given) for name in table.names]
+    reader.schema = Schema(columns, table.named, own.options)
+    for column in columns:
+        _complete(reader, column, given)
+    statistics: dict[Hashable, Array] = {}
+    for group in list(number_groups(columns, len(table))):
+        _measure(reader, group, given, statistics)
+    for column in columns:
+        if column.kind == "categorical":
+            _find_levels(reader, column, None)
+            respelled = reader.counts[column.name][2]
+            if respelled.any():
+                cells = reader.cells(column.name)
+                cells.note(respelled[cells.factor.codes], "merged with a commoner spelling")
+    reader.schema = Schema(columns, table.named, own.options)
+    _doubt_identifiers(reader)
+    if reading is None:
+        own.warn()
+    return ParsedTable(reader, statistics)
+
+
+def _with_sparse_as_columns(table: Table, kinds: ColumnKinds) -> Table:
+    if (column := table.sparse) is None:
+        return table
+    width = sparse.width_of(column)
+    if sparse.is_nearly_dense(column, width):
+        return sparse.as_columns(table, column, width)
+    for kind, keys in kinds._asdict().items():
+        if as_sequence(keys):
+            raise InputError(
+                f"{table.source} is a sparse matrix of {width:,} columns, which are all read as "
+                f"numbers; {option(kind)} does not apply to it"
+            )
+    return Table([0], len(table), lambda _: column, named=False, origin=table.origin)
+
+
+def _look_up(table: Table, kinds: ColumnKinds) -> Given:
+    if not isinstance(orders := kinds.ordinal or {}, Mapping):
+        raise TypeError("ordinal must be a dict such as {'size': ['small', 'medium', 'large']}")
+    spelled: dict[str, list[Hashable]] = {}
+    given: Given = {}
+    for kind in ("numerical", "categorical", "text", "ordinal", "dropped"):
+        for key in as_sequence(getattr(kinds, "drop" if kind == "dropped" else kind)):
+            name = _find_column(table, key, spelled)
+            if (other := given.get(name, (kind,))[0]) != kind:
+                raise InputError(f"column {quoted(name)} is given as {other} and as {kind}")
+            given[name] = kind, orders.get(key)
+    return given
+
+
+def _find_column(table: Table, key: Hashable, spelled: dict[str, list[Hashable]]) -> Hashable:
+    if key in table.positions:
+        return table.names[table.positions[key]]
+    if isinstance(key, int | np.integer) and -len(table.names) <= key < len(table.names):
+        return table.names[key]
+    for name in () if spelled else table.names:
+        spelled.setdefault(fold(str(name)), []).append(name)
+    if len(alike := spelled.get(fold(str(key)), [])) == 1:
+        return alike[0]
+    raise InputError(f"{table.source} has no column {quoted(key)}{name_hint(key, table.names)}")
+
+
+def _decide(reader: TableReader, name: Hashable, given: Given) -> Column:
+    if name in given:
+        return Column(name, given[name][0], lenient=given[name][0] == "numerical")
+    if reader.table.has_plain_numbers(name):
+        return Column(name, "numerical")
+    return rules.infer_kind(reader, name)
+
+
+def _complete(reader: TableReader, column: Column, given: Given) -> None:
+    """Make the decisions that follow from a column's kind."""
+    name = column.name
+    if column.kind == "ordinal":
+        _find_order(reader, column, given.get(name, (None, None))[1])
+    elif column.kind == "sparse":
+        values = reader.table.column(name)
+        assert isinstance(values, SparseColumn)
+        column.size = max(1, sparse.width_of(values))
+        column.detail = f"{column.size:,} columns"
+        if column.size > sparse.WIDEST:
+            raise InputError(
+                f"{reader.table.source} has {column.detail}; the limit is {sparse.WIDEST:,}"
+            )
+    elif column.kind == "numerical" and name not in given and rules.has_date_name(name):
+        numbers = reader.numbers([column])[:, 0]
+        if not column.unit and rules.are_dates(name, numbers):
+            column.kind, column.notation, column.thousands = "date", None, False
+            reader.parsed[name] = dates.from_numbers(numbers)
+            reader.reading.settled.pop(name, None)
+
+
+def _find_levels(reader: TableReader, column: Column, min_count: int | None) -> None:
+    if column.name not in reader.counts:
+        cells = reader.cells(column.name)
+        reader.counts[column.name] = count_levels(cells, reader.schema.level_key)
+    counts, gaps, _ = reader.counts[column.name]
+    least = min_count or (1 if len(counts) <= rules.FEW_LEVELS else 2)
+    typed = zip(typed_levels(list(counts)), counts.values(), strict=True)
+    levels = sorted(level for level, count in typed if count >= least)
+    rare = len(counts) - len(levels)
+    found = f"{len(counts)} levels" + (f", {rare} rare" if rare else "")
+    column.detail = _describe(found, gaps, column.detail)
+    column.levels, column.has_other = levels + [None] * bool(gaps), rare > 0
+    words = [word for word in _PANDAS_GAPS if counts.get(word, 0) >= least]
+    column.missing_level = words[0] if len(words) == 1 and not gaps else None
+
+
+def _find_order(reader: TableReader, column: Column, order: Sequence[Any] | None) -> None:
+    cells = reader.cells(column.name)
+    if order is None:
+        order = [value for value in cells.factor.values if not cells.missing.has(value)]
+    texts = [exact(text_of(plain_value(level))) for level in as_sequence(order)]
+    if isinstance(order, str | set) or len(set(texts)) < len(texts) or not texts or "" in texts:
+        raise InputError(
+            f"the order of {quoted(column.name)} must be a list of distinct levels, not "
+            + printable(f"{order!r:.200}")
+        )
+    column.levels = typed_levels(texts)
+    words = [word for word in _PANDAS_GAPS if word in texts]
+    places = Levels(column, reader.schema.level_key).places(cells)[cells.factor.codes]
+    if UNSEEN in places:
+        raise cells.error(places == UNSEEN, f"is not in its order: {listed(column.levels, 20)}")
+    gaps = int((places < 0).sum())
+    column.missing_level = words[0] if len(words) == 1 and not gaps else None
+    column.detail = _describe(" < ".join(texts), gaps)
+
+
+def _describe(found: str, gaps: int, *remarks: str | None) -> str:
+    return ", ".join(filter(None, (found, f"{gaps} missing" if gaps else "", *remarks)))
+
+
+def _measure(
+    reader: TableReader, group: list[Column], given: Given, statistics: dict[Hashable, Array]
+) -> None:
+    """Describe columns of numbers, and find those that are of no use."""
+    matrix = reader.numbers(group)
+    found = scaling.measure(matrix)
+    summary, step = np.array((found.median, found.spread, found.gaps)), group[0].number_count
+    ranges = (part[::step].tolist() for part in (found.least, found.most, found.gaps))
+    for i, (column, least, most, gaps) in enumerate(zip(group, *ranges, strict=True)):
+        name, inferred = column.name, column.name not in given
+        statistics[name] = summary[:, i * step : (i + 1) * step]
+        if column.kind == "vector":
+            column.detail = _describe(f"{step:,} numbers", int(found.gaps.min()))
+        elif gaps == len(matrix) and inferred:
+            column.kind, column.levels, column.detail = "empty", [], ""
+        elif (
+            gaps == len(matrix)
+            and column.lenient
+            and reader.cells(name).strays(matrix[:, i] != 0).any()
+        ):
+            raise InputError(f"{option('numerical', name)}: column {quoted(name)} has no number")
+        elif inferred and least == most and not gaps:
+            column.kind, column.levels, column.detail = "constant", [], ""
+        elif column.kind == "ordinal" or gaps == len(matrix):
+            continue
+        elif column.kind != "numerical" or not inferred:
+            column.detail = _describe_range(column, least, most, gaps)
+        elif max(most, -least) >= LARGEST_EXACT and reader.table.has_plain_numbers(name):
+            own = rules.infer_kind(reader, name)  # Integers so large are codes.
+            is_number = own.kind == "numerical"
+            column.kind = own.kind
+            column.detail = _describe_range(column, least, most, gaps) if is_number else own.detail
+        elif not column.unit and rules.is_row_number(name, matrix[:, i]):
+            column.kind, column.detail = "identifier", "all values differ"
+        else:
+            column.detail = _describe_range(column, least, most, gaps)
+        if column.kind in UNUSED:
+            reader.parsed.pop(name, None)
+            column.missing_level = None
+
+
+def _describe_range(column: Column, least: float, most: float, gaps: int) -> str:
+    if column.kind == "date":
+        first, last = (str(np.datetime64(int(days // 1), "D")) for days in (least, most))
+        return _describe(f"{first} to {last}", gaps, (column.notation or "").replace("-", " "))
+    if column.kind == "time":
+        first, last = (
+            "{:02}:{:02}".format(*divmod(round(h * 3600) // 60, 60)) for h in (least, most)
+        )
+        return _describe(f"{first} to {last}", gaps)
+    unit = "" if column.unit in ("", "%", DURATION) else f"in {column.unit}"
+    comma = "decimal comma" if column.notation == Decimal.COMMA else ""
+    return _describe(f"{least:g} to {most:g}", gaps, unit, comma)
+
+
+def _doubt_identifiers(reader: TableReader) -> None:
+    """Strings that were dropped for their values alone may be measures in an unknown notation."""
+    names = [
+        column.name
+        for column in reader.schema.columns
+        if column.kind == "identifier"
+        and not rules.is_identifier_name(column.name)
+        and not reader.table.factor(column.name).declared
+    ]
+    if names:
+        cures = ", ".join(option(kind) for kind in ("numerical", "categorical", "text"))
+        reader.reading.doubts.append(
+            f"fastcls reads {listed(names)} as an identifier, which is not used. Convert strings "
+            f"that are numbers or dates, or list each such column in {cures} or {option('drop')}"
+        )

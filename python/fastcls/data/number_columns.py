@@ -1,0 +1,210 @@
+"""A column of strings, or of strings and typed values together, read as numbers."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from fastcls.data.column import Column
+from fastcls.data.messages import option, quoted
+from fastcls.data.numbers import (
+    TRUTHS,
+    UNREAD,
+    Written,
+    has_thousands,
+    is_padded,
+    is_sign,
+    multiplier,
+    parse_number,
+    usual_unit,
+)
+from fastcls.data.options import Decimal
+from fastcls.data.reading import Cells, Missing
+from fastcls.data.spelling import fold
+from fastcls.data.values import Cast, text_of
+from fastcls.ops.op import Array, quietly
+
+_POINT, _COMMA = Decimal.POINT.value, Decimal.COMMA.value
+_MARKS = {".": _POINT, ",": _COMMA}
+_USUAL_GAPS = ("", "NA", "N/A", "NaN", "null", "NULL", "?", "-", "#N/A")
+
+Prefer = Callable[[str], str | None]
+"""From the notation whose decimal mark an ambiguous value has, to the notation to read it in."""
+
+
+@lru_cache(64)
+def _missing_numbers(missing: Missing) -> Array:
+    words = [word for word in missing.declared if not is_padded(word)]
+    numbers = [number for number in map(parse_number, words) if not (number.unit or number.letter)]
+    found = np.array([n.point if n.point == n.point else n.comma for n in numbers], float)
+    with np.errstate(over="ignore"):  # a column of float32 holds them rounded
+        return np.concatenate((found, found.astype(np.float32)))
+
+
+def blank_missing(numbers: Array, missing: Missing) -> Array:
+    """Write NaN over the numbers that the user declared missing, and return the array."""
+    if missing.declared:
+        numbers[np.isin(numbers, _missing_numbers(missing))] = np.nan
+    return numbers
+
+
+def not_a(cells: Cells, strays: Array, what: str, cures: str = "") -> ValueError:
+    """Return the error for a value that does not belong in its column."""
+    cure = option("missing", text_of(cells.first(strays)))
+    return cells.error(strays, f"is not a {what}; correct it, or pass {cure}{cures}")
+
+
+class WrittenNumbers:
+    """The readings of a column under both decimal marks, of which `read` chooses one."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+
+    @cached_property
+    def cast(self) -> Cast | None:
+        """All rows from one call into their library, if they are plain numbers or missing."""
+        cells = self.cells
+        if not cells.factor.casts:
+            return None
+        gaps = {*_USUAL_GAPS, *cells.missing.declared}
+        numbers = []
+        for value in cells.sample:
+            if (number := parse_number(value)) is UNREAD or number[:2] != number[:2]:
+                if not cells.missing.has_or_means(value):
+                    return None
+                gaps.add(value.strip())
+            elif any(number[2:]):
+                return None
+            else:
+                numbers.append(number)
+        proofs = {_proof(np.array(number[:2])[:, None]) for number in numbers} - {None}
+        if len(proofs) > 1:
+            return None
+        cast = cells.factor.cast_numbers(list(gaps), any("," in text for text in cells.sample))
+        if cast is None or np.isinf(blank_missing(cast.numbers, cells.missing)).any():
+            return None
+        return cast._replace(proven=bool(proofs))
+
+    @cached_property
+    def parsed(self) -> list[Written]:
+        """Each distinct value."""
+        values, missing = self.cells.factor.values, self.cells.missing
+        if missing.declared:
+            values = [None if missing.has(value) else value for value in values]
+        return list(map(parse_number, values))
+
+    @cached_property
+    def both(self) -> Array:
+        """(2, distinct values): the numbers with a decimal point, and with a decimal comma."""
+        return np.array([[n[0] for n in self.parsed], [n[1] for n in self.parsed]])
+
+    def proof(self) -> str | None:
+        """Return the notation that explains more values than the other."""
+        if self.cast:
+            return _MARKS[self.cast.mark] if self.cast.proven else None
+        return _proof(self.both)
+
+    def read(self, column: Column, prefer: Prefer, learn: bool) -> Array:
+        """Return a new array of each row's number. With `learn`, `column` gets the decisions."""
+        cells, reading = self.cells, self.cells.reading
+        notation = reading.settled.get(cells.name) or self.proof()
+        if cast := self.cast:
+            own = _MARKS.get(cast.mark)
+            if not own or (notation or prefer(own)) == own:
+                if own:
+                    reading.settled[cells.name] = own
+                if learn and own == _COMMA:
+                    column.notation = own
+                self._note_bare(column, cast.numbers, cast.numbers == cast.numbers)
+                return cast.numbers
+        point, comma = self.both
+        notation = notation or _proof(self.both) or self._choose(abs(point - comma) > 0, prefer)
+        if notation:
+            reading.settled[cells.name] = notation
+        numbers = comma if notation == _COMMA else point
+        if learn:
+            self._learn(column, notation, numbers)
+        return self._finish(column, numbers, learn)
+
+    def _choose(self, ambiguous: Array, prefer: Prefer) -> str | None:
+        if not ambiguous.any():
+            return None
+        # A value is smaller where its mark is the decimal one.
+        own = np.where(abs(self.both[0]) < abs(self.both[1]), _POINT, _COMMA)
+        choices = {prefer(str(notation)) for notation in set(own[ambiguous])}
+        if len(choices) == 1 and None not in choices:
+            return choices.pop()
+        raise self.cells.error(
+            ambiguous[self.cells.factor.codes],
+            "may have a decimal mark or a thousands separator; pass "
+            f"{option('decimal', _POINT)} or {option('decimal', _COMMA)}",
+        )
+
+    def _learn(self, column: Column, notation: str | None, numbers: Array) -> None:
+        column.unit, column.scaled = usual_unit(self.parsed)
+        if notation:
+            texts = (text for text in self.cells.factor.values if isinstance(text, str))
+            other = "," if notation == _POINT else "."
+            column.thousands = any(other in t and has_thousands(t, notation) for t in texts)
+            if column.thousands or notation == _COMMA:
+                column.notation = notation
+
+    @quietly
+    def _finish(self, column: Column, numbers: Array, learn: bool) -> Array:
+        """Put the distinct `numbers` on the column's scale, and deal with all other values."""
+        cells, codes = self.cells, self.cells.factor.codes
+        factors, bare = np.ones(len(numbers)), numbers == numbers
+        foreign = np.zeros(len(numbers), bool)
+        for i, number in enumerate(self.parsed):
+            if number.unit or number.letter:
+                factors[i], bare[i] = multiplier(number, column.unit, column.scaled), False
+                if factors[i] != factors[i] and not learn and is_sign(number.unit):
+                    foreign[i] = not column.unit or is_sign(column.unit)
+        factors[foreign] = 1
+        if learn and len(column.unit) == 1 and any(n.letter for n in self.parsed):
+            factors[bare & (numbers != 0)] = np.nan  # 5m beside 800 may be metres or millions
+        other_units = (factors != factors) & (numbers == numbers)
+        numbers = blank_missing(numbers * factors, cells.missing)
+        strays = np.zeros(len(numbers), bool)
+        for i in np.flatnonzero((self.both != self.both).any(0) | other_units).tolist():
+            value = cells.factor.values[i]
+            if numbers[i] != numbers[i] and not cells.missing.has_or_means(value):
+                numbers[i] = TRUTHS.get(fold(text_of(value)), np.nan)
+                strays[i] = numbers[i] != numbers[i]
+        if strays.any() and not column.lenient:
+            marked = strays[codes]
+            if other_units[codes[marked.argmax()]]:
+                raise cells.error(marked, in_another_unit(column.unit, cells, learn))
+            raise not_a(cells, marked, "number")
+        if strays.any():
+            cells.note(strays[codes], "with no number, read as missing", 0)
+        if foreign.any():
+            cells.note(foreign[codes], _unit_note(column), 0)
+        numbers = numbers[codes]
+        if column.unit:
+            self._note_bare(column, numbers, bare[codes] & (numbers == numbers))
+        return numbers
+
+    def _note_bare(self, column: Column, numbers: Array, bare: Array) -> None:
+        """A number with no unit is taken to be in the column's, but 12 beside 12% is suspect."""
+        if column.unit == "%":
+            self.cells.note(bare & (abs(numbers) > 1), _unit_note(column), 0)
+
+
+def _unit_note(column: Column) -> str:
+    return f"in another unit than in training ({quoted(column.unit) if column.unit else 'no sign'})"
+
+
+def in_another_unit(unit: str, cells: Cells, learn: bool) -> str:
+    """Say what is wrong with 12 lb beside 12 kg."""
+    own = f"is not in {quoted(unit)}" if unit else "has a unit"
+    if not learn:
+        return f"{own}, unlike the numbers in training; convert it"
+    return (
+        f"{own}, unlike most of its column; convert it, or pass {option('categorical', cells.name)}"
+    )
+
+
+def _proof(both: Array) -> str | None:
+    point, comma = (both == both).sum(1).tolist()
+    return _POINT if point > comma else _COMMA if comma > point else None

@@ -1,0 +1,237 @@
+"""Numbers as people write them, each read with a decimal point and with a decimal comma.
+
+5,25 has only one reading, and so proves what the 1,234 beside it means.
+"""
+
+import datetime
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from math import inf, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls.data.spelling import plain
+from fastcls.ops.op import Array
+
+DURATION = "duration"  # the unit of values such as "2 days 01:30:00", which count in seconds
+TRUTHS = {"true": 1, "false": 0}
+_LONGEST = 100  # characters
+_SIGNS = {("", ""): 1, ("+", ""): 1, ("-", ""): -1, ("", "-"): -1, ("(", ")"): -1, ("", "+"): 1}
+_SCALES = {
+    word: 10.0**power
+    for power, words in {
+        3: "k thousand",
+        4: "\u4e07",
+        5: "lakh",
+        6: "m mn mio mln million",
+        7: "crore",
+        8: "\u4ebf \u5104",
+        9: "b bn mrd billion",
+        12: "t tn trillion",
+    }.items()
+    for word in words.split()
+}
+_CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|RMB|INR|BRL|MXN|SEK|NOK|DKK|PLN|RUB|ZAR|AED|KRW"
+_CURRENCY = rf"[A-Z]{{0,3}}\$|[\xa3\xa5\u0e3f\u20a0-\u20c0]|{_CODES}|Rs\.?|Rp\.?|kr\.?|z\u0142"
+_ARABIC_MARKS = str.maketrans("\u066a\u066b\u066c", "%.,")
+
+
+class Written(NamedTuple):
+    """A number under each decimal mark, which is NaN where that mark cannot explain it."""
+
+    point: float
+    comma: float
+    unit: str = ""
+    letter: str = ""  # a lone suffix such as k or m, which is a multiplier or else a unit
+    spaced: bool = False  # a space sets the unit or the letter off
+    worded: bool = False  # it could as well be the name of a category, as "<5" or "36 months" can
+
+
+UNREAD = Written(nan, nan)
+
+
+class _Patterns:
+    """They are compiled when the first string needs them."""
+
+    def __init__(self) -> None:
+        self.whole = re.compile(
+            rf"(?P<bound>[<>]=?|[\u2264\u2265~\u2248])? ?(?P<open>[-+(])? ?"
+            rf"(?P<currency>{_CURRENCY}|%)? ?(?P<inner>[-+(])? ?"
+            r"(?P<digits>[\d.,](?:[\d., ']*\d|\.)?(?:[eE][-+]?\d+)?)(?:(?<=\d)[.,]-)?"
+            r"(?P<shut>[)+])?(?P<space> ?)(?P<suffix>[^-+()\d ,.:;_][^-+()\d,:;_]{0,19}?)? ?"
+            r"(?P<close>[-+)])?"
+        )
+        self.point, self.comma = self._digits(r"\.", ","), self._digits(",", r"\.")
+        self.currency = re.compile(_CURRENCY)
+        self.unit = re.compile(rf"(?:{_CURRENCY}|[%\u2030\xb0\"']|[^\W\d_])(?:[\w/.%\xb0]| \w)*")
+        self.clock = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d{1,3}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+        self.period = re.compile(r"(-?)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+\.?\d*)S)?)")
+
+    @staticmethod
+    def _digits(decimal: str, thousands: str) -> re.Pattern[str]:
+        # Groups of two are the Indian way: 1,23,456.
+        triples = rf"(?!0)\d{{1,3}}(?:[{thousands} ']\d{{3}})+"
+        pairs = rf"(?!0)\d\d?(?:{thousands}\d\d)+{thousands}\d{{3}}" if thousands == "," else "(?!)"
+        fraction = rf"{decimal}\d*" if thousands == "," else rf"{decimal}\d+"
+        return re.compile(
+            rf"(?:(?:\d+|{triples}|{pairs})(?:{fraction})?|{decimal}\d+)(?:[eE][-+]?\d+)?"
+        )
+
+
+_patterns = cache(_Patterns)
+_WITH_POINT, _WITH_COMMA = str.maketrans("", "", ", '"), str.maketrans(",", ".", ". '")
+
+
+def simple_number(text: str) -> float | None:
+    """Return a number such as -12 or 3.25, which can be read in only one way."""
+    whole, point, fraction = text.removeprefix("-").partition(".")
+    if not whole.isdecimal() or len(text) > _LONGEST:
+        return None
+    if point and not (
+        fraction.isdecimal() and (len(fraction) != 3 or len(whole) > 3 or whole[0] == "0")
+    ):
+        return None
+    return float(text)
+
+
+def is_padded(text: str) -> bool:
+    """Whether `text` is digits with a leading zero, as a code such as 007 is."""
+    return len(text) > 1 and text[0] == "0" and text.isdecimal()
+
+
+def is_sign(unit: str) -> bool:
+    """Whether a unit is a currency or the percent sign."""
+    return unit == "%" or _patterns().currency.fullmatch(unit) is not None
+
+
+def parse_number(value: Any) -> Written:
+    """Read a plain value. A typed number is the same under both marks."""
+    if isinstance(value, str):
+        if (number := simple_number(value)) is not None:
+            return Written(number, nan if "." in value else number)
+        return _parse_text(value) if len(value) <= _LONGEST else UNREAD
+    if isinstance(value, datetime.timedelta):
+        return Written(value.total_seconds(), value.total_seconds(), DURATION)
+    if isinstance(value, datetime.time):  # as a spreadsheet stores a duration below one day
+        return _parse_duration(value.isoformat())
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        number = float(value) if abs(value) < 1.79e308 or isinstance(value, float) else inf
+        return Written(number, number)
+    return UNREAD
+
+
+def _parse_text(text: str) -> Written:
+    text = text.strip() if text.isascii() and text.isprintable() else plain(text)
+    patterns = _patterns()
+    if not (match := patterns.whole.fullmatch(" ".join(text.translate(_ARABIC_MARKS).split()))):
+        if text.lower().lstrip("+-") in ("inf", "infinity"):
+            return Written(inf, inf)
+        return _parse_duration(text)
+    bound, opening, unit, inner, digits, shut, space, suffix, close = match.groups("")
+    if not (factor := float(_SIGNS.get((opening + inner, shut + close), 0))):
+        return UNREAD
+    letter, worded = "", bool(bound) or "+" in (shut, close)
+    if suffix in ("st", "nd", "rd", "th"):
+        worded = True
+    elif suffix:
+        first, _, rest = suffix.partition(" ")
+        if (
+            word := first.lower().removesuffix(".").removesuffix("s" * (len(first) > 3))
+        ) in _SCALES:
+            if not (rest or unit) and len(word) == 1:
+                letter, suffix = first.removesuffix("."), ""
+            elif len(word) > 1 or is_sign(rest or unit):
+                factor, suffix = factor * _SCALES[word], rest
+        elif suffix[0].lower() in "kmb" and is_sign(suffix[1:]):  # as in 30k with a euro sign
+            factor, suffix = factor * _SCALES[suffix[0].lower()], suffix[1:]
+        if suffix and (not patterns.unit.fullmatch(suffix) or not suffix[0].isprintable()):
+            return UNREAD
+        if suffix and (suffix[0].isnumeric() and not suffix[0].isalpha()):  # a power or a fraction
+            return UNREAD
+        worded = worded or not is_sign(unit or suffix)
+        unit += _usual_spelling(suffix)
+    point, comma = (
+        factor * float(digits.translate(marks)) if pattern.fullmatch(digits) else nan
+        for pattern, marks in ((patterns.point, _WITH_POINT), (patterns.comma, _WITH_COMMA))
+    )
+    if unit == "%":
+        point, comma = point / 100, comma / 100
+    elif unit in ("$", "\xa3") and "," in digits and point == point:
+        comma = nan  # no price in dollars or pounds has three decimals after a comma
+    return Written(point, comma, unit, letter, bool(space), worded)
+
+
+@lru_cache(256)
+def _usual_spelling(unit: str) -> str:
+    """Return what kg and KG share, or year and years. mW and MW stay apart."""
+    if is_sign(unit):
+        return unit
+    unit = unit.removesuffix(".")
+    unit = (unit[0] if len(unit) < 4 and unit[:1] == "M" else unit[:1].lower()) + unit[1:].lower()
+    return unit.removesuffix("s") if len(unit) > 2 and unit[-2].isalpha() else unit
+
+
+def _parse_duration(text: str) -> Written:
+    """Read a duration as Python, pandas or ISO 8601 writes it."""
+    patterns, sign = _patterns(), ""
+    if match := patterns.clock.fullmatch(text):
+        parts = match.groups()
+    elif (match := patterns.period.fullmatch(text)) and text[-1] != "T":
+        sign, parts = match[1], match.groups()[1:]
+    else:
+        return UNREAD
+    lengths = 86400, 3600, 60, 1
+    seconds = sum(float(part or 0) * length for part, length in zip(parts, lengths, strict=True))
+    seconds = -seconds if sign else seconds
+    return Written(seconds, seconds, DURATION)
+
+
+def usual_unit(numbers: Iterable[Written]) -> tuple[str, bool]:
+    """Return the commonest unit, and whether lone letters are multipliers.
+
+    The m of 12m and the K of 300 K are units, if no other suffix and no currency is beside them.
+    """
+    numbers = [number for number in numbers if number.unit or number.letter]
+    units = Counter(number.unit for number in numbers if number.unit)
+    letters = {(number.letter, number.spaced) for number in numbers if number.letter}
+    if units:
+        [(unit, _)] = units.most_common(1)
+        return unit, bool(letters) and unit != "%" and is_sign(unit)
+    if len({letter for letter, _ in letters}) == 1 and all(map(_may_be_unit, *zip(*letters))):  # noqa: B905
+        return letters.pop()[0], False
+    return "", bool(letters)
+
+
+def _may_be_unit(letter: str, spaced: bool) -> bool:
+    return letter == "m" or (spaced and letter.isascii() and letter != "k")
+
+
+def multiplier(number: Written, unit: str, scaled: bool) -> float:
+    """Return what puts a number on the scale of a column, or NaN if its unit is another."""
+    if number.letter and number.letter != unit:
+        is_money = unit != "%" and is_sign(unit)
+        if scaled or is_money or not (unit or _may_be_unit(number.letter, number.spaced)):
+            return _SCALES[number.letter.lower()]
+        return nan
+    return 1 if number.unit in ("", unit or DURATION) else nan
+
+
+def has_thousands(text: str, notation: str) -> bool:
+    """Whether a number that `notation` explains has its other mark between thousands."""
+    return re.search(r"\d,\d" if notation == "point" else r"\d\.\d", text) is not None
+
+
+def parse_vector(value: Any) -> Array | None:
+    """Read a list of numbers, or a string such as "[0.5, 1]" or "[0.5 1]"."""
+    if isinstance(value, str) and (text := value.strip())[:1] + text[-1:] == "[]":
+        items = text[1:-1].replace(",", " ").split()
+        value = tuple(None if item in ("None", "null") else item for item in items)
+    elif not isinstance(value, tuple) or any(isinstance(item, str) for item in value):
+        return None
+    try:
+        return np.array(value, float).ravel() if value else None
+    except (TypeError, ValueError, OverflowError):
+        return None
