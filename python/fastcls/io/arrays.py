@@ -1,7 +1,7 @@
-"""Arrow arrays from Python's and NumPy's values.
+"""Between Arrow's arrays and those of Python and NumPy.
 
-`pyarrow.array` and `pyarrow.scalar` import pandas, which takes longer than reading most files. So
-does a compute function that is given a Python number. These functions build on buffers instead.
+`pyarrow.array`, `pyarrow.scalar` and `to_numpy` import pandas, which takes longer than reading most
+files. So does a compute function that is given a Python number. These functions share buffers.
 """
 
 from collections.abc import Sequence
@@ -45,7 +45,12 @@ def arrow_lists(values: Arrow, lengths: NDArray[Any]) -> Arrow:
 
 
 def as_numpy(array: Arrow) -> NDArray[Any]:
-    """Return the numbers or booleans of an array, or of a chunked array, that has no nulls."""
+    """Return the signed numbers or booleans of an array or a chunked array that has no nulls."""
     if isinstance(array, pa.ChunkedArray):
         array = pa.concat_arrays(array.chunks or [pa.nulls(0, array.type)])
-    return array.to_numpy(zero_copy_only=False)
+    data, stop = array.buffers()[1] or b"", array.offset + len(array)
+    if array.type == pa.bool_():
+        bits = np.unpackbits(np.frombuffer(data, np.uint8), count=stop, bitorder="little")
+        return bits.view(bool)[array.offset :]
+    kind = "f" if pa.types.is_floating(array.type) else "i"
+    return np.frombuffer(data, f"{kind}{array.type.byte_width}", stop)[array.offset :]

@@ -54,7 +54,7 @@ class TextFolder(TableFile):
                 f"{self.name} is a folder, but has no subfolder of texts for each class"
             )
         classes = {file.partition(os.sep)[0].lower() for file in self._files}
-        if {"train", "test"} <= classes and all(file.count(os.sep) > 1 for file in self._files[:9]):
+        if {"train", "test"} <= classes and any(file.count(os.sep) > 1 for file in self._files):
             inner = quoted(os.path.join(self._root, "train"))
             raise InputError(f"{self.name} holds train and test, not classes; name {inner}")
 
