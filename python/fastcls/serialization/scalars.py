@@ -23,6 +23,17 @@ class PandasText(str):
 
     outline: dict[str, Any]
 
+    def __eq__(self, other: object) -> bool:
+        """Two periods may have the same text, and must still be two keys of a dict."""
+        if isinstance(other, PandasText):
+            return self.outline == other.outline
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
 
 def outline_of(value: Any, nested: Callable[[Any], Any]) -> dict[str, Any] | None:
     """Return the outline of `value`, or None for another type. `nested` outlines a part of it."""
