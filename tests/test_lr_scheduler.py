@@ -269,3 +269,12 @@ def test_a_state_cannot_replace_the_optimizer_or_a_method(key):
         schedule.load_state_dict({"last_epoch": 7, key: 0})
     schedule.step()
     assert schedule.last_epoch == 1
+
+
+def test_a_state_without_the_derived_settings_loads():
+    waves = lr_scheduler.CosineAnnealingWarmRestarts(new_optimizer(), 4)
+    waves.load_state_dict({"T_0": 2, "T_mult": 2, "last_epoch": 7})
+    assert (waves.T_cur, waves.T_i) == (1, 8)
+    plateau = lr_scheduler.ReduceLROnPlateau(new_optimizer())
+    plateau.load_state_dict({"min_lr": 0.5})
+    assert plateau.min_lrs == [0.5, 0.5]

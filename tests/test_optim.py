@@ -165,3 +165,97 @@ def test_pytorchs_defaults_are_accepted_and_differentiable_is_refused(name):
     assert kind(params, **options).defaults == kind(params).defaults
     with pytest.raises(ValueError, match=f"{name}: differentiable=True is not supported"):
         kind(params, differentiable=True)
+
+
+@every_optimizer
+@pytest.mark.parametrize("steps_before", [0, 2])
+def test_loading_a_state_dict_from_before_later_steps_matches_pytorch(name, options, steps_before):
+    results = []
+    for t in (fastcls, torch):
+        run = Run(t, name, options)
+        run.train(range(steps_before))
+        saved = run.optimizer.state_dict()
+        for _ in range(2):
+            run.train(range(2))
+            # On the second load, PyTorch's SparseAdam would mix an old count with new moments.
+            if not (t is torch and run.sparse and steps_before):
+                run.optimizer.load_state_dict(saved)
+        results.append(run.train(range(2)))
+    for a, b in zip(*results, strict=True):
+        assert_close(a, b, 1e-13)
+
+
+@every_optimizer
+def test_a_snapshot_can_be_loaded_again_and_again(name, options):
+    run, results = Run(fastcls, name, options), []
+    run.train(range(2))
+    weights, snapshot = copy.deepcopy((run.parameters, run.optimizer.state_dict()))
+    for _ in range(2):
+        run.optimizer.load_state_dict(snapshot)
+        for parameter, weight in zip(run.parameters, weights, strict=True):
+            parameter.data.copy_(weight.detach())
+        results.append(copy.deepcopy(run.train(range(2))))
+    assert all(map(np.array_equal, *results))
+
+
+LATER_CHANGES = {
+    "a group that the caller holds": """
+group = {"params": [p]}; o = t.optim.SGD([group], 0.1); group["lr"] = 0.3
+""",
+    "a momentum buffer that is dropped": """
+o = t.optim.SGD([p], 0.1, 0.9, 0.5); step(); del o.state[p]["momentum_buffer"]
+""",
+    "a momentum buffer of None": """
+o = t.optim.SGD([p], 0.1, 0.9, 0.5)
+o.load_state_dict({**o.state_dict(), "state": {0: {"momentum_buffer": None}}})
+""",
+    "an empty state": """
+o = t.optim.Adam([p], 0.1); o.load_state_dict({**o.state_dict(), "state": {0: {}}})
+""",
+    "the options of Adam in AdamW": """
+o = t.optim.AdamW([p]); o.load_state_dict(t.optim.Adam([p], 0.1, weight_decay=0.5).state_dict())
+""",
+    "the keys that a schedule added": """
+o = t.optim.SGD([p], 0.1); saved = o.state_dict(); t.optim.lr_scheduler.OneCycleLR(o, 1, 9)
+o.load_state_dict(saved); t.optim.lr_scheduler.LambdaLR(o, lambda i: 1)
+""",
+    "the state of a subclass": """
+class Own(t.optim.Optimizer):
+    def step(self):
+        state = self.state[p]
+        state.setdefault("past", []).append(p.grad.clone())
+        self.state["calls"] = self.state.get("calls", 0) + 1
+        p.data -= sum(state["past"]) * len(state) * self.state["calls"] / 100
+o = Own([p], {}); step(); o.load_state_dict(deepcopy(o.state_dict()))
+""",
+    "the length of a cosine wave": """
+o = t.optim.SGD([p], 0.1); s = t.optim.lr_scheduler.CosineAnnealingWarmRestarts(o, 2)
+for i in range(6): step(); s.step(); s.T_mult = 3 if i > 2 else 1
+""",
+    "the floor of a plateau schedule": """
+o = t.optim.SGD([p], 0.1); s = t.optim.lr_scheduler.ReduceLROnPlateau(o, patience=0)
+s.min_lrs = [0.05]; s.step(1); s.step(1)
+""",
+    "a list in a schedule's state": """
+class Own(t.optim.lr_scheduler.LRScheduler):
+    def get_lr(self):
+        vars(self).setdefault("seen", []).append(0)
+        return [0.1 / len(self.seen)]
+o = t.optim.SGD([p]); s = Own(o); saved = s.state_dict(); step(); s.step()
+s.load_state_dict(saved); s.step()
+""",
+}
+
+
+@pytest.mark.parametrize("text", LATER_CHANGES.values(), ids=LATER_CHANGES)
+def test_steps_after_a_change_match_pytorch(text):
+    start = (
+        "p = t.nn.Parameter(t.ones(2, dtype=t.float64))\n"
+        "def step(): p.grad = p.detach() * 2; o.step()"
+    )
+    results = []
+    for t in (fastcls, torch):
+        names = {"t": t, "deepcopy": copy.deepcopy}
+        exec(f"{start}{text}step(); step()", names)
+        results.append(names["p"].detach())
+    assert_close(*results, 1e-13)

@@ -38,6 +38,8 @@ class Adagrad(Optimizer):
             "maximize": maximize,
         }
         super().__init__(params, defaults)
+        # As in PyTorch, even a `state_dict` from before the first step shares each state.
+        self.state.update({p: {} for group in self.param_groups for p in group["params"]})
 
     def _state_names(self, group: Group) -> Sequence[str]:
         return ("sum",)

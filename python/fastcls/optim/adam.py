@@ -75,6 +75,11 @@ class AdamW(Adam):
             params, lr, betas, eps, weight_decay, amsgrad, decoupled_weight_decay=True, **options
         )
 
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        super().__setstate__(attributes)
+        for group in self.param_groups:  # the loaded options may be those of an Adam
+            group["decoupled_weight_decay"] = True
+
 
 class SparseAdam(Optimizer):
     """`Adam` for embeddings that updates only the rows that were used, and their moments.

@@ -1,4 +1,4 @@
-"""What all optimizers share: parameter groups, state, and gathering a step for its kernel."""
+"""What all optimizers share: parameter groups, state, and the arguments of a step's kernel."""
 
 import copy
 from collections import defaultdict
@@ -32,6 +32,7 @@ _NOT_NEGATIVE = (
 
 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
+    """Drop the gradients or zero them. An embedding's row gradient is zeroed by emptying it."""
     for parameter in parameters:
         leaf = parameter._leaf
         if leaf is None:
@@ -57,17 +58,20 @@ class Optimizer:
         if not groups:
             raise ValueError("the optimizer got no parameters")
         self.defaults = defaults
-        self.state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
+        self.state: defaultdict[Any, dict[str, Any]] = defaultdict(dict)
         self.param_groups: list[Group] = []
         for group in groups if isinstance(groups[0], dict) else [{"params": groups}]:
             self.add_param_group(group)
 
     def add_param_group(self, param_group: Group) -> None:
-        """Add parameters, with options that override the defaults."""
+        """Add parameters, with options that override the defaults.
+
+        As in PyTorch, `param_group` itself becomes the group, and the defaults are added to it.
+        """
         given = param_group["params"]
         if isinstance(given, set):
             raise TypeError("params must be in a fixed order, which a set does not have")
-        items = [given] if isinstance(given, Tensor) else given
+        items = [given] if isinstance(given, Tensor) else list(given)
         params = [item[1] if isinstance(item, tuple) else item for item in items]
         seen = {id(p) for group in self.param_groups for p in group["params"]}
         for i, parameter in enumerate(params):
@@ -81,9 +85,13 @@ class Optimizer:
             seen.add(id(parameter))
         group = {**self.defaults, **param_group, "params": params}
         self._check(group)
-        self.param_groups.append(group)
+        if items and all(isinstance(item, tuple) for item in items):
+            group["param_names"] = [name for name, _ in items]
+        param_group.update(group)
+        self.param_groups.append(param_group)
 
     def _check(self, group: Group) -> None:
+        """Refuse options that are out of range."""
         name = type(self).__name__
         for option in _NOT_NEGATIVE:
             if not group.get(option, 0) >= 0:
@@ -101,10 +109,25 @@ class Optimizer:
         return ()
 
     def _first_state(self, group: Group, like: Array) -> Array:
+        """Return the value that each of those tensors starts with, for the parameter `like`."""
         return memory.zeros(like.shape, like.dtype)
 
+    def _complete_state(self, state: dict[str, Any], group: Group, like: Array) -> None:
+        """Add to a parameter's state whatever the kernel needs and it lacks."""
+        names = self._state_names(group)
+        # PyTorch's SGD counts no steps. It is past its first one if it has a momentum buffer.
+        state["step"] = 0 if state.get(names[0]) is None else state.get("step", 1)
+        for name in names:
+            if state.get(name) is None:
+                state[name] = wrap(self._first_state(group, like))
+
     def _update(self, entries: Entries, group: Group) -> None:
+        """Run the kernel on one group's parameters."""
         raise NotImplementedError(f"{type(self).__name__} has no step method")
+
+    def _step_from_factors(self, table: Array, rows: Any, grad: Array, group: Group) -> bool:
+        """Update `table`, whose gradient is `rows.T @ grad`, if that needs no such product."""
+        return False
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure` runs first and gives the result."""
@@ -118,21 +141,26 @@ class Optimizer:
                 if leaf is None or (grad := leaf.grad) is None:
                     continue
                 ids = None
-                if type(grad) is not np.ndarray:
-                    grad, ids = (
-                        (grad.values, grad.ids) if type(grad) is RowGradient else (grad._array, None)
-                    )
                 array = parameter._array
                 changed.append(array)
+                if type(grad) is RowGradient:
+                    if grad.factors and self._step_from_factors(array, *grad.factors, group):
+                        continue
+                    ids, grad = grad.ids, grad.values
+                elif type(grad) is not np.ndarray:
+                    grad = grad._array
                 if not names:
                     entries.append((array, grad, ids, 1))
                     continue
                 state = self.state[parameter]
-                entry = [array, grad, ids, state.setdefault("step", 0) + 1]
-                for name in names:
-                    if name not in state:
-                        state[name] = wrap(self._first_state(group, array))
-                    entry.append(state[name]._array)
+                try:
+                    entry = [array, grad, ids, state["step"] + 1]
+                    for name in names:
+                        entry.append(state[name]._array)
+                except (KeyError, AttributeError):  # the state is new, or a part of it is None
+                    self._complete_state(state, group, array)
+                    entry = [array, grad, ids, state["step"] + 1]
+                    entry += [state[name]._array for name in names]
                 entries.append(tuple(entry))
                 states.append(state)
             self._update(entries, group)
@@ -142,11 +170,19 @@ class Optimizer:
         return loss
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the state and the options in PyTorch's layout, with parameters as numbers."""
+        """Return the state and the options in PyTorch's layout, with parameters as numbers.
+
+        As in PyTorch, each parameter's state is shared, so later steps change it, step count
+        included. `copy.deepcopy` makes a snapshot of it.
+        """
         params = [p for group in self.param_groups for p in group["params"]]
         numbers = {parameter: i for i, parameter in enumerate(params)}
         return {
-            "state": {numbers[p]: dict(self.state[p]) for p in params if self.state.get(p)},
+            "state": {
+                numbers.get(key, key): state
+                for key, state in self.state.items()
+                if key in numbers or not isinstance(key, Tensor)
+            },
             "param_groups": [
                 {**group, "params": [numbers[p] for p in group["params"]]}
                 for group in self.param_groups
@@ -159,42 +195,59 @@ class Optimizer:
         saved, own = ([len(g["params"]) for g in gs] for gs in (saved_groups, self.param_groups))
         if saved != own:
             raise ValueError(f"load_state_dict: the groups have {saved} parameters, not {own}")
-        groups, states = [], {}
+        groups, states, unclaimed = [], {}, dict(state_dict["state"])
         for stored, group in zip(saved_groups, self.param_groups, strict=True):
-            groups.append({**group, **copy.deepcopy(stored), "params": group["params"]})
+            # An option that was not saved keeps its value. What a schedule added since is dropped.
+            kept = {k: v for k, v in group.items() if k in self.defaults or k == "param_names"}
+            groups.append({**kept, **copy.deepcopy(stored), "params": group["params"]})
             self._check(groups[-1])
             names = self._state_names(groups[-1])
             for number, parameter in zip(stored["params"], group["params"], strict=True):
-                if number in state_dict["state"]:
-                    state = state_dict["state"][number]
-                    states[parameter] = _restored(state, parameter, number, names)
+                if (state := unclaimed.pop(number, None)) is None:
+                    continue
+                if state is not self.state.get(parameter):
+                    state = _copy_state(state, parameter.dtype)
+                _check_state(state, parameter, number, names)
+                states[parameter] = state
+        states.update(copy.deepcopy(unclaimed))  # what a subclass keeps under keys of its own
         for group, restored in zip(self.param_groups, groups, strict=True):
+            group.clear()
             group.update(restored)
-        self.state = defaultdict(dict, states)
+        self.__setstate__({"state": defaultdict(dict, states), "param_groups": self.param_groups})
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        """Take over attributes, at the end of `load_state_dict` and when unpickled or copied."""
+        vars(self).update(attributes)
 
     def __repr__(self) -> str:
         options = [{k: v for k, v in group.items() if k != "params"} for group in self.param_groups]
         return f"{type(self).__name__}({', '.join(map(str, options))})"
 
 
-def _restored(
-    stored: dict[str, Any], parameter: Tensor, number: int, kernel_names: Sequence[str]
-) -> dict[str, Any]:
-    state = {"step": int(stored.get("step", 1))}  # PyTorch's SGD counts no steps
-    for name, value in stored.items():
-        if name == "step" or value is None:
+def _copy_state(value: Any, dtype: Any) -> Any:
+    """Copy a parameter's state at every depth. Its tensors get `dtype`, except a step count."""
+    if isinstance(value, dict):
+        return {k: _copy_state(v, None if k == "step" else dtype) for k, v in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_copy_state(item, dtype) for item in value)
+    if hasattr(value, "shape") and not isinstance(value, np.generic):
+        return wrap(to_new_array(value, dtype))
+    return copy.deepcopy(value)
+
+
+def _check_state(
+    state: dict[str, Any], parameter: Tensor, number: int, kernel_names: Sequence[str]
+) -> None:
+    """Refuse tensors that the kernel cannot use, and make its step count an int."""
+    for name in kernel_names:
+        if (value := state.get(name)) is None:
             continue
-        if hasattr(value, "shape"):
-            value = wrap(to_new_array(value, parameter.dtype))
-            if (value.ndim or name in kernel_names) and value.shape != parameter.shape:
-                raise ValueError(
-                    f"load_state_dict: {name} of parameter {number} has shape {value.shape}, "
-                    f"but the parameter has {parameter.shape}"
-                )
-        elif name in kernel_names:
+        where = f"load_state_dict: {name} of parameter {number}"
+        if not isinstance(value, Tensor):
+            raise ValueError(f"{where} is a {type(value).__name__}, not a tensor")
+        if value._array.shape != parameter._array.shape:
             raise ValueError(
-                f"load_state_dict: {name} of parameter {number} is a {type(value).__name__}, "
-                "not a tensor"
+                f"{where} has shape {value.shape}, but the parameter has {parameter.shape}"
             )
-        state[name] = value
-    return state
+    if kernel_names and "step" in state:
+        state["step"] = int(state["step"])

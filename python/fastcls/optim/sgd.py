@@ -1,8 +1,10 @@
 """Stochastic gradient descent."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from fastcls import _core
+from fastcls.ops.op import Array
 from fastcls.optim.optimizer import Entries, Group, Optimizer, Params
 from fastcls.tensors.device import refuse_options
 
@@ -45,6 +47,12 @@ class SGD(Optimizer):
 
     def _state_names(self, group: Group) -> Sequence[str]:
         return ("momentum_buffer",) if group["momentum"] else ()
+
+    def _step_from_factors(self, table: Array, rows: Any, grad: Array, group: Group) -> bool:
+        if group["momentum"] or group["weight_decay"] or group["maximize"]:
+            return False
+        rows.descend(table, grad, group["lr"])
+        return True
 
     def _update(self, entries: Entries, group: Group) -> None:
         _core.sgd(

@@ -1,6 +1,5 @@
 """What all schedules share."""
 
-import copy
 import math
 from types import FunctionType, MethodType
 from typing import Any
@@ -27,7 +26,7 @@ class LRScheduler:
         self._begin(last_epoch)
 
     def _begin(self, last_epoch: int = -1) -> None:
-        self.last_epoch, self._step_count = last_epoch, 0  # older subclasses read the count
+        self.last_epoch, self._step_count = last_epoch, 0  # some subclasses read the count
         self._is_initial = True
         self.step()
         self._is_initial = False
@@ -84,15 +83,18 @@ class LRScheduler:
         self._set_rates(self.get_lr() if epoch is None else self._rates_from_start())
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the settings and the position. The rates themselves are the optimizer's state."""
-        return {name: copy.copy(value) for name, value in vars(self).items() if name != "optimizer"}
+        """Return the settings and the position. The rates themselves are the optimizer's state.
+
+        As in PyTorch, the values are not copied. The built-in schedules change none in place.
+        """
+        return {name: value for name, value in vars(self).items() if name != "optimizer"}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Resume. Making a schedule can change the rates, so restore the optimizer after that."""
+        """Resume. Load the optimizer's state after making the schedule, which sets its rates."""
         for name in state_dict:
             if name == "optimizer" or callable(getattr(type(self), name, None)):
                 raise ValueError(f"load_state_dict: {name!r} is no part of a schedule's state")
-        vars(self).update({name: copy.copy(value) for name, value in state_dict.items()})
+        vars(self).update(state_dict)
 
 
 def function_state(function: Any) -> dict[str, Any] | None:
@@ -102,13 +104,16 @@ def function_state(function: Any) -> dict[str, Any] | None:
 
 
 def restore_function(function: Any, state: dict[str, Any] | None) -> None:
+    """Undo `function_state`."""
     if state:
         vars(function).update(state)
 
 
 def line(start: float, end: float, done: float) -> float:
+    """Go from `start` to `end` in a straight line, as `done` goes from 0 to 1."""
     return start * (1 - done) + end * done
 
 
 def cosine(start: float, end: float, done: float) -> float:
+    """Go from `start` to `end` along half a cosine wave, as `done` goes from 0 to 1."""
     return end + (start - end) * (1 + math.cos(math.pi * done)) / 2

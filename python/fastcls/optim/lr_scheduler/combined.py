@@ -26,7 +26,7 @@ class _Combined(LRScheduler):
         self.last_epoch = 0
 
     def _rewind(self) -> None:
-        """Undo what the parts did to the rates when they were made."""
+        """Go back to the initial rates, which the constructors of the schedules have changed."""
         self.last_epoch = 0
         self._set_rates([group["initial_lr"] for group in self.optimizer.param_groups])
 

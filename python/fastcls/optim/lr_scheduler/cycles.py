@@ -1,5 +1,6 @@
 """Schedules under which the rate rises and falls."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -79,7 +80,8 @@ class OneCycleLR(_WithMomentum):
         )
         self._choose_momentum(cycle_momentum)
         self.total_steps, self.anneal_strategy = total_steps, anneal_strategy
-        # The corners of the schedule: a step, and the group's keys for its rate and momentum.
+        # Where each phase starts or ends: the step, and the keys in a parameter group of the rate
+        # and the momentum at that step.
         top = pct_start * total_steps - 1
         self._corners = [
             (0, "initial_lr", "max_momentum"),
@@ -162,7 +164,18 @@ class CyclicLR(_WithMomentum):
         super().__init__(optimizer, last_epoch)
         self.base_lrs = lows
 
+    @property
+    def total_size(self) -> int:
+        """The steps in a cycle. To change it, set `step_size_up` and `step_size_down`."""
+        return self.step_size_up + self.step_size_down
+
+    @property
+    def step_ratio(self) -> float:
+        """The share of a cycle in which the rate rises."""
+        return self.step_size_up / self.total_size
+
     def _height(self, cycle: float) -> float:
+        """Return the share of the way from `base_lr` to `max_lr` that this cycle's peak goes."""
         if self.scale_fn is not None:
             return self.scale_fn(cycle + 1 if self.scale_mode == "cycle" else self.last_epoch)
         if self.mode == "exp_range":
@@ -210,10 +223,30 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         self.T_0, self.T_mult, self.eta_min = T_0, T_mult, eta_min
         super().__init__(optimizer, last_epoch)
 
-    def get_lr(self) -> list[float]:
-        at, length = self.last_epoch, self.T_0
+    def _locate(self, epoch: float) -> None:
+        """Set `T_i`, the length of the wave that holds `epoch`, and `T_cur`, the position in it."""
+        at, length = epoch, self.T_0
         if self.T_mult == 1:
             at %= length
         while at >= length:
             at, length = at - length, length * self.T_mult
-        return [cosine(base, self.eta_min, at / length) for base in self.base_lrs]
+        self.T_cur, self.T_i = at, length
+
+    def step(self, epoch: float | None = None) -> None:
+        if epoch is not None or self._is_initial:
+            self._locate(self.last_epoch + 1 if epoch is None else epoch)
+        else:
+            self.T_cur += 1
+            if self.T_cur >= self.T_i:
+                self.T_cur, self.T_i = self.T_cur % self.T_i, self.T_i * self.T_mult
+        self.last_epoch = self.last_epoch + 1 if epoch is None else math.floor(epoch)
+        self._step_count += 1
+        self._set_rates(self.get_lr())
+
+    def get_lr(self) -> list[float]:
+        return [cosine(base, self.eta_min, self.T_cur / self.T_i) for base in self.base_lrs]
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        if "T_cur" not in state_dict:  # some files hold only the step
+            self._locate(self.last_epoch)

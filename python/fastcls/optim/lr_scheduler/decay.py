@@ -1,4 +1,4 @@
-"""Schedules that take the rate one way. Most scale the rate that they find, so they combine."""
+"""Schedules without cycles. Most multiply the current rate, so several can be chained."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -135,7 +135,7 @@ class ConstantLR(LRScheduler):
 
 
 class PolynomialLR(LRScheduler):
-    """Lower the rate to 0 in `total_iters` steps, as the share of them that is left to `power`."""
+    """Scale the first rate by `(1 - step / total_iters) ** power`, down to 0."""
 
     def __init__(
         self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1
@@ -205,7 +205,7 @@ class CosineAnnealingLR(LRScheduler):
             return self._rates()
         step, floor = self.last_epoch, self.eta_min
         before, now = (cosine(1, 0, at / self.T_max) for at in (step - 1, step))
-        if before == 0:  # the wave rises again, from where there is nothing to scale
+        if before == 0:  # at the bottom of the wave, no factor could raise the rate again
             pairs = zip(self._rates(), self.base_lrs, strict=True)
             return [rate + (base - floor) * now for rate, base in pairs]
         return [floor + (rate - floor) * now / before for rate in self._rates()]

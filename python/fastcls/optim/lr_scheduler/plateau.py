@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 from fastcls.optim.lr_scheduler.base import LRScheduler
 from fastcls.optim.optimizer import Optimizer
@@ -29,12 +29,21 @@ class ReduceLROnPlateau(LRScheduler):
         self._require(
             threshold_mode in ("rel", "abs"), "threshold_mode", threshold_mode, "'rel' or 'abs'"
         )
-        self._per_group("min_lr", min_lr)
+        self._set_min_lr(min_lr)
         self.mode, self.factor, self.patience = mode, factor, patience
         self.threshold, self.threshold_mode = threshold, threshold_mode
-        self.cooldown, self.min_lr, self.eps = cooldown, min_lr, eps
+        self.cooldown, self.eps = cooldown, eps
         self.best = math.inf if mode == "min" else -math.inf
         self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
+
+    def _set_min_lr(self, min_lr: Any) -> None:
+        self.min_lrs = self._per_group("min_lr", min_lr)
+        self.default_min_lr = None if isinstance(min_lr, list | tuple) else min_lr
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if "min_lr" in state_dict:  # some files hold the constructor's argument
+            self._set_min_lr(state_dict["min_lr"])
+        super().load_state_dict({k: v for k, v in state_dict.items() if k != "min_lr"})
 
     def _improves(self, value: float) -> bool:
         relative = self.threshold_mode == "rel" and math.isfinite(self.best)
@@ -53,7 +62,9 @@ class ReduceLROnPlateau(LRScheduler):
             self.num_bad_epochs = 0
         if self.num_bad_epochs > self.patience:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-            for i, floor in enumerate(self._per_group("min_lr", self.min_lr)):
+            if len(self.min_lrs) != len(rates) and self.default_min_lr is not None:
+                self._set_min_lr(self.default_min_lr)  # the optimizer has gained a group
+            for i, floor in enumerate(self._per_group("min_lrs", self.min_lrs)):
                 lower = max(rates[i] * self.factor, floor)
                 if rates[i] - lower > self.eps:
                     rates[i] = lower
