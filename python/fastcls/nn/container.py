@@ -4,12 +4,11 @@ import operator
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, MutableSequence
 from itertools import count
-from types import MethodType
 from typing import Any, Self
 
-from fastcls.nn.activation import ReLU, Sigmoid, Tanh
+from fastcls.nn import members
 from fastcls.nn.functional.linear import activated_linear
-from fastcls.nn.linear import Linear
+from fastcls.nn.fusion import UNPATCHED_CALL, Plan, make_plan
 from fastcls.nn.members import PARAMETER, SUBMODULE
 from fastcls.nn.module import Module
 from fastcls.nn.parameter import Parameter
@@ -198,27 +197,14 @@ class ParameterDict(_Dict):
         return self._names[-1], self.pop(self._names[-1])
 
 
-# The `forward` methods that one kernel call can replace, before anyone has patched them.
-_LINEAR_FORWARD = Linear.forward
-_ACTIVATIONS = {ReLU.forward: "relu", Sigmoid.forward: "sigmoid", Tanh.forward: "tanh"}
-
-
-def _function_called(module: Module) -> Any:
-    """Return the function that `module(x)` runs, or None if that is no method of `module`."""
-    call = getattr(module, "__call__", None)  # noqa: B004
-    return call.__func__ if type(call) is MethodType and call.__self__ is module else None
-
-
 class Sequential(_List):
     """Calls its modules in order. Takes them one by one, or as a mapping from names to modules.
 
-    A `Linear` followed by `ReLU`, `Sigmoid` or `Tanh` runs as one operation, unless either has a
-    `forward` or `__call__` of its own.
+    A `Linear` followed by `ReLU`, `Sigmoid` or `Tanh` runs as one operation, unless either is of
+    a subclass, or has a patched `forward` or `__call__`.
     """
 
-    # Each step is (module, None), or for a fused pair (the Linear, (its bound `forward`, the
-    # activation module, its bound `forward`, the activation's name)).
-    _cached_steps: list[tuple[Any, Any]] | None = None
+    _cached_plan: Plan | None = None
 
     def __init__(self, *modules: Any) -> None:
         if len(modules) == 1 and isinstance(modules[0], dict):
@@ -228,15 +214,15 @@ class Sequential(_List):
             self.extend(modules)
 
     def _set_member(self, name: str, value: Any, kind: str) -> None:
-        self.__dict__.pop("_cached_steps", None)
+        self.__dict__.pop("_cached_plan", None)
         super()._set_member(name, value, kind)
 
     def __delattr__(self, name: str) -> None:
-        self.__dict__.pop("_cached_steps", None)
+        self.__dict__.pop("_cached_plan", None)
         super().__delattr__(name)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_cached_steps"}
+        return {name: value for name, value in vars(self).items() if name != "_cached_plan"}
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
@@ -246,31 +232,24 @@ class Sequential(_List):
     def __add__(self, other: "Sequential") -> "Sequential":
         return Sequential(*self, *other)
 
-    def _plan_steps(self) -> Iterable[tuple[Any, Any]]:
+    def _new_plan(self) -> Plan:
         if type(self).__iter__ is not _List.__iter__:  # it may choose other modules each time
-            return ((module, None) for module in self)
-        steps: list[tuple[Any, Any]] = []
-        linear = None
-        for module in self:
-            function = _function_called(module)
-            if linear is not None and function in _ACTIVATIONS:
-                fused = (linear.__call__, module, module.__call__, _ACTIVATIONS[function])
-                steps[-1] = (linear, fused)
-            else:
-                steps.append((module, None))
-            linear = module if function is _LINEAR_FORWARD else None
-        self._cached_steps = steps
-        return steps
+            return members.replacements, [], (([module], None, None, None) for module in self)
+        plan = self._cached_plan = make_plan(self)
+        return plan
 
     def forward(self, input: Any) -> Any:
-        for module, fused in self._cached_steps or self._plan_steps():
-            if fused is None:
-                input = module.__call__(input)  # quicker than module(input), which goes through C
-                continue
-            forward, activation, activation_forward, name = fused
-            # Either module, or its class, may have been patched since the steps were planned.
-            if module.__call__ == forward and activation.__call__ == activation_forward:
-                input = activated_linear(input, module.weight, module.bias, name)
+        replacements, classes, steps = self._cached_plan or self._new_plan()
+        if replacements != members.replacements:
+            _, classes, steps = self._new_plan()
+        for kind, forward in classes:
+            if kind.forward is not forward or kind.__call__ is not UNPATCHED_CALL:
+                steps = self._new_plan()[2]
+                break
+        for modules, linear, activation, name in steps:
+            if name is None or "forward" in linear or "forward" in activation:
+                for module in modules:
+                    input = module.__call__(input)  # module(input) would take a detour through C
             else:
-                input = activation(module(input))
+                input = activated_linear(input, linear["weight"], linear["bias"], name)
         return input

@@ -27,7 +27,7 @@ class _Table(Module):
         dtype: Any,
     ) -> None:
         self.num_embeddings, self.embedding_dim = shape
-        self.max_norm, self.scale_grad_by_freq = None, False
+        vars(self).update(max_norm=None, scale_grad_by_freq=False)
         self.padding_idx = None if padding_idx is None else padding_row(padding_idx, shape[0])
         self.weight = Parameter(
             empty(shape, device=device, dtype=dtype) if given is None else given
@@ -51,7 +51,7 @@ class _Table(Module):
         shape = to_array(embeddings).shape
         if len(shape) != 2:
             raise ValueError(f"from_pretrained: embeddings has shape {shape}, but must be 2-D")
-        return cls(*shape, *args, _weight=embeddings, **options).requires_grad_(not freeze)  # type: ignore[call-arg]
+        return cls(*shape, *args, _weight=embeddings, **options).requires_grad_(not freeze)
 
     def extra_repr(self) -> str:
         padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"

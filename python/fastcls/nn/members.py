@@ -8,6 +8,9 @@ BUFFER = "buffer"
 UNSAVED_BUFFER = "non-persistent buffer"
 BUFFERS = (BUFFER, UNSAVED_BUFFER)
 
+replacements = 0
+"""How often any module has been given another `__class__` or `__dict__`. Caches watch this."""
+
 
 class FixedSetting:
     """An attribute that the constructor sets, and that refuses any other value afterwards.
@@ -20,7 +23,7 @@ class FixedSetting:
         self.name = name
 
     def __set__(self, module: object, value: Any) -> None:
-        if (held := vars(module).setdefault(self.name, value)) != value:
+        if (held := module.__dict__.setdefault(self.name, value)) != value:
             raise ValueError(
                 f"{type(module).__name__}: {self.name} is {held!r}, and fastcls does not support "
                 f"changing it to {value!r}"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, Self
 
-from fastcls.nn import state
+from fastcls.nn import members, state
 from fastcls.nn.members import BUFFER, BUFFERS, PARAMETER, SUBMODULE, UNSAVED_BUFFER
 from fastcls.nn.parameter import Parameter
 from fastcls.nn.state import EXTRA_STATE, IncompatibleKeys
@@ -19,7 +19,8 @@ from fastcls.tensors.grad_mode import no_grad
 from fastcls.tensors.record import to_tensor, wrap
 from fastcls.tensors.shapes import cast
 
-_BUILT_IN = frozenset({bool, int, float, str, tuple, list, Tensor})
+# Values that `__setattr__` stores without a closer look, unless their name is registered.
+_PLAIN_TYPES = frozenset({type(None), bool, int, float, str, tuple, list, Tensor})
 
 
 class _CallForward(property):
@@ -57,12 +58,16 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         kind = self._member_kinds.get(name)
-        if isinstance(value, Parameter):
+        if kind is None and type(value) in _PLAIN_TYPES:
+            pass
+        elif isinstance(value, Parameter):
             kind = PARAMETER
         elif isinstance(value, Module) and kind != PARAMETER:
             kind = SUBMODULE
+        elif name in ("__class__", "__dict__"):
+            members.replacements += 1
         elif value is not None:
-            if type(value) not in _BUILT_IN and "torch.nn" in sys.modules:
+            if "torch.nn" in sys.modules:
                 _refuse_pytorch_member(name, value)
             if kind == PARAMETER:
                 raise TypeError(
@@ -86,8 +91,8 @@ class Module:
         super().__setattr__(name, value)
         if name not in self.__dict__:  # a property's setter has stored it under another name
             return
-        kinds = self.__dict__.setdefault("_member_kinds", {})
-        if (old := kinds.get(name, kind)) != kind and not (old in BUFFERS and kind in BUFFERS):
+        kinds = self._member_kinds or self.__dict__.setdefault("_member_kinds", {})
+        if name in kinds and (old := kinds[name]) != kind and {old, kind} != set(BUFFERS):
             del kinds[name]  # it goes behind the other members of its new kind
         kinds[name] = kind
 
@@ -221,25 +226,24 @@ class Module:
         """Return each parameter once, even if it is tied."""
         # Scripts call this every step, to clip or zero gradients. So it skips forming the names,
         # unless a subclass has its own way to list them.
-        found: dict[Parameter, None] = {}
+        found: dict[Any, None] = {}
         plain = recurse and type(self).named_parameters is _named_parameters
-        if plain and self._collect_parameters(found, set()):
+        if plain and self._collect_parameters(found, {None, self}):
+            found.pop(None, None)
             return iter(found)
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
-    def _collect_parameters(self, found: dict[Parameter, None], seen: set[int]) -> bool:
+    def _collect_parameters(self, found: dict[Any, None], seen: set[Any]) -> bool:
         """Add the tree's parameters to `found`. Return False if it overrides `named_modules`."""
         own, children = self.__dict__, []
         for name, kind in self._member_kinds.items():
-            if (value := own[name]) is None:
-                continue
             if kind == PARAMETER:
-                found[value] = None
+                found[own[name]] = None
             elif kind == SUBMODULE:
-                children.append(value)
+                children.append(own[name])
         for child in children:
-            if id(child) not in seen:
-                seen.add(id(child))
+            if child not in seen:
+                seen.add(child)
                 if not child._collect_parameters(found, seen):
                     return False
         return type(self).named_modules is _named_modules
@@ -356,9 +360,9 @@ class Module:
         """
         if destination is None:
             destination = OrderedDict()
-        if self._version != 1 or type(self)._load_from_state_dict is not _load_from_state_dict:
-            metadata = getattr(destination, "__dict__", {}).setdefault("_metadata", {})
-            metadata[prefix[:-1]] = {"version": self._version}
+            destination._metadata = {}
+        if hasattr(destination, "_metadata"):
+            destination._metadata[prefix[:-1]] = {"version": self._version}
         self._save_to_state_dict(destination, prefix, keep_vars)
         if SUBMODULE in self._member_kinds.values():
             for name, child in self._members(SUBMODULE):

@@ -88,6 +88,7 @@ class BatchNorm1d(_Affine):
     Evaluation uses running statistics. A `momentum` of None makes them a plain average.
     """
 
+    _version = 2  # as in PyTorch
     _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
     running_mean: Tensor | None
     running_var: Tensor | None

@@ -45,7 +45,9 @@ def match_tensors(
             keys.missing_keys.append(key)
             continue
         target = tensor._array
-        value = to_array(state[key], target.dtype)
+        value = state[key]
+        ready = type(value) is Tensor and value._array.dtype is target.dtype
+        value = value._array if ready else to_array(value, target.dtype)
         if value.shape != target.shape:
             errors.append(f"{key} has shape {value.shape}, not {target.shape}")
         elif not target.flags.writeable:
@@ -100,9 +102,10 @@ def _tree(root: Module) -> list[Module]:
     """Return `root` and each module below it once, whatever their `named_modules` may hide."""
     modules, seen = [root], {id(root)}
     for module in modules:
-        for name, kind in module._member_kinds.items():
-            child = module.__dict__[name]
-            if kind == SUBMODULE and child is not None and id(child) not in seen:
+        if SUBMODULE not in module._member_kinds.values():
+            continue
+        for _, child in module._members(SUBMODULE):
+            if id(child) not in seen:
                 seen.add(id(child))
                 modules.append(child)
     return modules

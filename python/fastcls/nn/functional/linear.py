@@ -1,5 +1,6 @@
 """The linear map."""
 
+from fastcls import _core
 from fastcls.ops.linear import linear as linear_op
 from fastcls.tensors import Tensor
 from fastcls.tensors.record import apply, record
@@ -11,10 +12,15 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def activated_linear(input: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Tensor:
+    """`linear`, then "identity", "relu", "sigmoid" or "tanh", in one kernel call."""
     try:
         x, w, b = input._array, weight._array, None if bias is None else bias._array
     except AttributeError:  # not tensors yet
         return apply(linear_op, (input, weight, bias), activation)
     parents = (input._node, weight._node, None if bias is None else bias._node)
-    y, saved = linear_op.forward(parents, x, w, b, activation)
+    if parents[0] is not None and parents[1] is None:  # a frozen layer, which saves less
+        y, saved = linear_op.forward(parents, x, w, b, activation)
+    else:  # what `linear_op.forward` does, without a call that costs a small layer a tenth
+        y = _core.linear(x, w, b, activation)
+        saved = (x, w, None if activation == "identity" else y, activation)
     return record(linear_op, parents, y, saved)
