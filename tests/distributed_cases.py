@@ -1,5 +1,6 @@
 """What test_distributed.py starts: `mpiexec -n N python distributed_cases.py DIR CASE`."""
 
+import pickle
 import sys
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from mpi4py import MPI
 
 import fastcls
 from fastcls import nn, optim
-from fastcls.distributed import DistributedOptimizer, broadcast, rank, shard, world_size
+from fastcls.distributed import DistributedOptimizer, broadcast, group, rank, shard, world_size
 from fastcls.distributed.sharding import rows_of
 from fastcls.nn import functional as F
 from fastcls.ops.rows import RowGradient
+from fastcls.training import accuracy
 from fastcls.utils.data import DataLoader, TensorDataset
 
 WORLD = MPI.COMM_WORLD
@@ -209,10 +211,10 @@ def own_communicator(folder):
 
 def shards(folder):
     @seeded
-    @given(st.integers(1, 9), st.integers(0, 50), st.booleans(), st.booleans())
-    def check(ranks, extra, even, in_blocks):
+    @given(st.integers(1, 9), st.integers(0, 50), st.booleans())
+    def check(ranks, extra, even):
         rows = np.arange(ranks + extra)
-        parts = [rows[rows_of(r, ranks, len(rows), even, in_blocks)] for r in range(ranks)]
+        parts = [rows[rows_of(r, ranks, len(rows), even)] for r in range(ranks)]
         assert set(np.concatenate(parts)) == set(rows)
         assert np.ptp([len(part) for part in parts]) <= (0 if even else 1)
         assert sum(map(len, parts)) - len(rows) < (ranks if even else 1)
@@ -225,11 +227,97 @@ def shards(folder):
     np.save(folder / f"{rank}.npy", x)
     mapped, beside = shard(np.load(folder / f"{rank}.npy", mmap_mode="r"), x)
     assert mapped.filename and mapped.tolist() == beside.tolist()
+    assert (mapped * 2).tolist() == (beside * 2).tolist() and mapped[1] == beside[1]
     for wrong in [(x, x[1:]), (x[:1],), ()]:
         with pytest.raises(ValueError, match="shard: the arguments have"):
             shard(*wrong)
     with pytest.raises(TypeError, match="argument 0 is a tuple"):
         shard((x, x))
+
+
+def fair_shards(folder):
+    for name, y in {"sorted": np.arange(3000) // 1000, "periodic": np.arange(3000) % 3}.items():
+        np.save(path := folder / f"{name}{rank}.npy", y)
+        for source in (np.load(path, mmap_mode="r"), y, y.tolist()):
+            np.testing.assert_allclose(np.bincount(shard(source), minlength=3), 1000 / 3, rtol=0.15)
+
+    y = np.arange(1200) // 600
+    x = np.random.default_rng(0).normal(size=(1200, 4)).astype(np.float32) + 2 * y[:, None]
+    np.save(path := folder / f"x{rank}.npy", x)
+    model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Linear(8, 2))
+    optimizer = DistributedOptimizer(optim.Adam(model.parameters(), 0.02))
+    train(model, optimizer, shard(np.load(path, mmap_mode="r"), y), 19, shuffle=True)  # 1 row over
+    assert accuracy(model(x).detach(), y) > 0.95
+
+
+def whole_set_figures(folder):
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(90, 4)).astype(np.float32), np.repeat([0, -100, 1], [60, 10, 20])
+    own = slice(*[0, 3, 70, 90][rank : rank + 2])  # the ranks differ in rows, batches and classes
+    model, weight = nn.Linear(4, 2), fastcls.tensor([1.0, 15.0])
+    functions = {
+        "accuracy": accuracy,
+        "median": lambda output, target: np.median(output.numpy()),
+        "sum": nn.CrossEntropyLoss(reduction="sum"),
+        "lambda": lambda output, target: F.cross_entropy(output, target, weight),
+    }
+    loss, optimizer = nn.CrossEntropyLoss(weight), optim.SGD(model.parameters(), 0)
+    options = {"loss": loss, "metrics": functions, "validation": (x[own], y[own]), "epochs": 1}
+    history = train(model, DistributedOptimizer(optimizer), shard(x, y), **options)
+    output = model(x).detach()
+    for name, function in {**functions, "loss": loss}.items():
+        assert history[f"val_{name}"] == [pytest.approx(float(function(output, y)), rel=1e-5)]
+    assert history["loss"] == pytest.approx(history["val_loss"], rel=1e-5)
+    assert_same_on_all_ranks([values for name, values in history.items() if name != "seconds"])
+
+
+class SmallMessages:
+    """A communicator that refuses large messages, as MPI 3 does those of over 2 GiB."""
+
+    LIMIT = 512
+
+    def __init__(self, comm):
+        self.comm = comm
+
+    def __getattr__(self, name):
+        def call(*arguments):
+            for value in arguments:
+                value = value[0] if isinstance(value, tuple) else value
+                size = value.nbytes if hasattr(value, "dtype") else 0
+                assert (len(pickle.dumps(value)) if name.islower() else size) <= self.LIMIT, name
+            return getattr(self.comm, name)(*arguments)
+
+        return call
+
+
+def large_messages(folder):
+    def run():
+        inner = optim.Adam((model := network(seed=rank)).parameters(), 0.01)
+        model(dataset(4)[0]).sum().backward()
+        inner.step()
+        optimizer = DistributedOptimizer(inner)
+        train(model, optimizer, shard(*dataset(64)))
+        return flat(model), optimizer.gather(np.arange(1000 * rank))
+
+    expected = run()
+    group._MAX_MESSAGE_BYTES = SmallMessages.LIMIT
+    world = group.Group.of(None)
+    world.comm = SmallMessages(world.comm)
+    np.testing.assert_equal(run(), expected)
+
+
+def other_number_of_ranks(folder):
+    def run(rows, epochs, comm):
+        optimizer = DistributedOptimizer(optim.SGD((model := Network()).parameters(), 0.1), comm)
+        data = shard(*dataset(rows), comm=comm)
+        return train(model, optimizer, data, epochs=epochs, checkpoint=folder / "run")
+
+    if rank == 0:
+        run(61, 1, MPI.COMM_SELF)
+    WORLD.Barrier()
+    with pytest.raises(ValueError, match="other data: 61 rows of data, not 90"):
+        run(90, 2, WORLD)
+    assert run(61, 2, WORLD)["step"] == [8, 12]
 
 
 def stop_together(folder):

@@ -1,10 +1,8 @@
 import copy
-import runpy
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
+from fitting import X, Y, network, run, same_weights
 
 import fastcls
 from fastcls import nn, optim
@@ -13,26 +11,6 @@ from fastcls.optim import lr_scheduler
 from fastcls.training import accuracy, batches
 from fastcls.training.ranks import SingleProcess
 from fastcls.utils.data import DataLoader, TensorDataset
-
-RNG = np.random.default_rng(0)
-X = RNG.normal(size=(200, 5)).astype(np.float32)
-Y = (X[:, 0] + X[:, 1] + RNG.normal(size=200) > 0).astype(np.int64)
-
-
-def network(dropout=0.0):
-    fastcls.manual_seed(1)
-    return nn.Sequential(nn.Linear(5, 32), nn.ReLU(), nn.Dropout(dropout), nn.Linear(32, 2))
-
-
-def run(model=None, data=(X, Y), lr=0.01, **options):
-    model = model or network()
-    options = {"loss": F.cross_entropy, "epochs": 3, **options}
-    options.setdefault("optimizer", optim.Adam(model.parameters(), lr))
-    return fastcls.fit(model, data, **options)
-
-
-def same_weights(a, b):
-    return all(map(fastcls.equal, a.parameters(), b.parameters()))
 
 
 def test_equals_a_hand_written_loop():
@@ -116,103 +94,6 @@ def test_a_held_out_share_is_random_and_never_trained_on():
     assert min(seen[False]) < 50 < 150 < max(seen[False])
 
 
-@pytest.mark.parametrize("plateau", [False, True])
-def test_resumes_exactly(tmp_path, plateau):
-    def train(seed, **options):
-        model = network(0.3)
-        fastcls.manual_seed(seed)
-        optimizer = optim.Adam(model.parameters(), 0.05)
-        if plateau:
-            scheduler = lr_scheduler.ReduceLROnPlateau(optimizer, patience=0)
-        else:
-            scheduler = lr_scheduler.OneCycleLR(optimizer, 0.1, total_steps=30)
-        options |= {"scheduler": scheduler, "validation": 0.2, "patience": 9, "epochs": 8}
-        history = run(model, optimizer=optimizer, **options)
-        del history["seconds"]
-        return model, history
-
-    expected, whole = train(5)
-    train(5, checkpoint=tmp_path / "run", callbacks=[lambda history: len(history["loss"]) == 5])
-    model, resumed = train(6, checkpoint=tmp_path / "run")
-    assert resumed == whole
-    assert len(set(whole["lr"])) > 1
-    assert same_weights(model, expected)
-
-
-def test_resumes_a_loader_that_has_its_own_generator(tmp_path):
-    def train(**options):
-        rows = TensorDataset(fastcls.tensor(X), fastcls.tensor(Y))
-        loader = DataLoader(rows, 32, shuffle=True, generator=fastcls.Generator().manual_seed(3))
-        return run(data=loader, **options)["loss"]
-
-    train(epochs=1, checkpoint=tmp_path / "run")
-    assert train(checkpoint=tmp_path / "run") == train()
-
-
-def test_a_checkpoint_of_the_first_format_still_resumes(tmp_path):
-    saved = Path(__file__).parent / "saved"
-    train, checkpoint = runpy.run_path(saved / "make.py")["run"], tmp_path / "run"
-    shutil.copy(saved / "checkpoint.safetensors", checkpoint)
-    earlier = fastcls.load(checkpoint)["history"]
-    _, history = train(checkpoint, epochs=4)
-    assert history["seconds"][:2] == earlier["seconds"]  # so these two were not run again
-    assert history["loss"] == pytest.approx([0.448167, 0.308868, 0.274996, 0.467590], abs=1e-4)
-
-
-def test_the_checkpoint_of_another_run_is_refused_and_changes_nothing(tmp_path):
-    run(checkpoint=tmp_path / "run", epochs=1)
-    for model, kind, cause in (
-        (network(), optim.SGD, "it has Adam and no scheduler, not SGD and no scheduler"),
-        (
-            nn.Sequential(*network()[:3], nn.Identity(), nn.Linear(32, 2)),
-            optim.Adam,
-            "missing keys",
-        ),
-    ):
-        before, optimizer = copy.deepcopy(model), kind(model.parameters(), 0.5)
-        random = fastcls.get_rng_state()
-        with pytest.raises(ValueError, match=f"does not suit this run .*{cause}"):
-            run(model, optimizer=optimizer, checkpoint=tmp_path / "run")
-        assert same_weights(model, before) and fastcls.equal(random, fastcls.get_rng_state())
-        assert optimizer.param_groups[0]["lr"] == 0.5 and not optimizer.state
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        {"history": {"step": 3}},
-        {"history": {}},
-        {"best": ({"0.weight": X}, 0.5, 0)},
-        {"split_seed": 0.5},
-        {"optimizer": {"state": {}, "param_groups": [{"params": [0, 1, 2, 3], "maximize": []}]}},
-        {"model": None},
-    ],
-    ids=lambda edit: next(iter(edit)),
-)
-def test_an_edited_checkpoint_is_refused(tmp_path, edit):
-    run(checkpoint=tmp_path / "run", epochs=1)
-    fastcls.save(fastcls.load(tmp_path / "run") | edit, tmp_path / "run")
-    with pytest.raises(ValueError, match="does not suit this run"):
-        run(checkpoint=tmp_path / "run")
-
-
-def test_a_checkpoint_resumes_whatever_a_callback_recorded(tmp_path):
-    def note(history):
-        history.record(norm=fastcls.ones(()), phase="warm")
-        history.setdefault("alarms", [])
-
-    run(checkpoint=tmp_path / "run", epochs=1, callbacks=[note])
-    history = run(checkpoint=tmp_path / "run", epochs=2, callbacks=[note])
-    assert history["phase"] == ["warm"] * 2 and history["norm"] == [1, 1]
-
-
-def test_another_file_is_not_overwritten_by_a_checkpoint(tmp_path):
-    fastcls.save({"mine": 1}, tmp_path / "file")
-    with pytest.raises(ValueError, match="not a checkpoint"):
-        run(checkpoint=tmp_path / "file")
-    assert fastcls.load(tmp_path / "file") == {"mine": 1}
-
-
 def test_a_schedule_can_step_by_epoch():
     model = network()
     optimizer = optim.SGD(model.parameters(), 1.0)
@@ -241,6 +122,7 @@ def test_a_nan_loss_names_the_step_and_the_cause_and_spares_the_weights():
         ({"data": [(X, Y)], "validation": 0.1}, "cannot be held out"),
         ({"validation": 1.0}, "between 0 and 1"),
         ({"patience": 2}, "needs validation"),
+        ({"loss": nn.CrossEntropyLoss(reduction="none")}, "tensor of one number"),
         ({"epochs": 0}, "epochs is 0"),
         ({"batch_size": 2.5}, "batch_size is 2.5"),
         ({"checkpoint": "no/such/folder/run"}, "does not exist"),

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, Any
+from zlib import crc32
 
 
 @contextmanager
@@ -31,7 +32,9 @@ def is_replaceable(path: str | os.PathLike[str]) -> bool:
 def draft_of(path: str | os.PathLike[str]) -> Iterator[str]:
     """Name a file to write or to replace, which then replaces `path` as in `atomic_write`.
 
-    A symbolic link is followed, a file keeps its permissions, and a read-only one is refused.
+    The draft has a folder to itself, which also takes any temporary file that its writer makes
+    beside it. A symbolic link is followed, a file keeps its permissions, and a read-only one is
+    refused.
     """
     try:
         old = os.stat(path)
@@ -42,8 +45,10 @@ def draft_of(path: str | os.PathLike[str]) -> Iterator[str]:
 
     target = os.path.realpath(path)
     folder = os.path.dirname(target)
-    draft = os.path.join(folder, f".fastcls-{os.urandom(8).hex()}.tmp")
+    draft_folder = os.path.join(folder, f"{_draft_prefix(target)}{os.urandom(8).hex()}.tmp")
+    draft = os.path.join(draft_folder, "draft")
     try:
+        os.mkdir(draft_folder)
         os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666))
         mode = os.stat(draft).st_mode
         yield draft
@@ -54,13 +59,28 @@ def draft_of(path: str | os.PathLike[str]) -> Iterator[str]:
                 _copy_access(target, old, draft)
             os.fsync(file.fileno())
         os.replace(draft, target)
-    except BaseException as error:
-        with suppress(OSError):
-            os.unlink(draft)
-        if isinstance(error, OSError) and error.filename == draft:
+    except OSError as error:
+        if error.filename in (draft, draft_folder):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
+    finally:
+        shutil.rmtree(draft_folder, ignore_errors=True)
     _sync_folder(folder)
+
+
+def remove_drafts(path: str | os.PathLike[str]) -> None:
+    """Delete the drafts of `path` that killed processes left. Nobody may be writing to it now."""
+    target = os.path.realpath(path)
+    folder, prefix = os.path.dirname(target), _draft_prefix(target)
+    with suppress(OSError):  # a folder may allow writing but not listing
+        for name in os.listdir(folder):
+            if name.startswith(prefix) and name.endswith(".tmp"):
+                shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
+
+
+def _draft_prefix(target: str) -> str:
+    """Tell a file's drafts from others' by a checksum, since its name may be too long to extend."""
+    return f".fastcls-{crc32(os.fsencode(os.path.basename(target))):08x}-"
 
 
 def _copy_access(source: str, old: os.stat_result, draft: str) -> None:

@@ -16,7 +16,7 @@ from fastcls.tensors.tape import mark_written
 _NONE, _DENSE = -1, -2
 
 
-def _held(parameter: Tensor) -> Any:
+def _gradient_of(parameter: Tensor) -> Any:
     return None if parameter._leaf is None else parameter._leaf.grad
 
 
@@ -25,7 +25,7 @@ def _form(grad: Any) -> int:
 
 
 def _store(parameter: Tensor, grad: Array | RowGradient) -> None:
-    held = _held(parameter)
+    held = _gradient_of(parameter)
     if isinstance(held, Tensor):  # the user may hold it too
         held._array[...] = grad
         mark_written((held._array,))
@@ -40,7 +40,7 @@ def average_gradients(parameters: Sequence[Tensor], group: Group) -> int:
     A missing gradient counts as zero, and stays missing if no rank has one. Rows stay rows unless
     some rank's gradient is dense.
     """
-    forms = group.stack(np.array([_form(_held(p)) for p in parameters], np.int64))
+    forms = group.all_gather(np.array([_form(_gradient_of(p)) for p in parameters], np.int64))
     dense = (forms == _DENSE).any(axis=0).tolist()
     present = (forms != _NONE).any(axis=0).tolist()
     batches: dict[tuple[bool, Any], list[int]] = {}
@@ -71,13 +71,13 @@ def _average_dense(parameters: list[Tensor], group: Group) -> int:
     flat = memory.empty((sum(sizes),), parameters[0].dtype)
     parts = [part.reshape(p.shape) for part, p in zip(_split(flat, sizes), parameters, strict=True)]
     for parameter, part in zip(parameters, parts, strict=True):
-        grad = _held(parameter)
+        grad = _gradient_of(parameter)
         if grad is None:
             part[...] = 0
         else:
             array = grad.dense() if isinstance(grad, RowGradient) else getattr(grad, "_array", grad)
             np.multiply(array, 1 / group.size, out=part)
-    group.add_up(flat)
+    group.all_reduce(flat)
     for parameter, part in zip(parameters, parts, strict=True):
         _store(parameter, part)
     return flat.nbytes
@@ -85,7 +85,7 @@ def _average_dense(parameters: list[Tensor], group: Group) -> int:
 
 def _average_rows(tables: list[Tensor], counts: Array, group: Group) -> int:
     """Two all-gathers, of ids and of values. Rank r has `counts[r, t]` rows of table t."""
-    own = [grad for table in tables if (grad := _held(table)) is not None]
+    own = [grad for table in tables if (grad := _gradient_of(table)) is not None]
     own_ids = np.concatenate([np.empty(0, np.int64), *(rows.ids for rows in own)])
     dtype = tables[0].dtype
     own_values = np.concatenate(
@@ -95,7 +95,7 @@ def _average_rows(tables: list[Tensor], counts: Array, group: Group) -> int:
 
     def gather(array: Array, sizes: Array) -> list[Array]:
         """Return, for each table, the parts from all ranks in their order."""
-        parts = _split(group.join(array, sizes.sum(axis=1).tolist()), sizes.ravel().tolist())
+        parts = _split(group.concatenate(array, sizes.sum(axis=1).tolist()), sizes.ravel().tolist())
         return [np.concatenate(parts[t :: len(tables)]) for t in range(len(tables))]
 
     all_ids = gather(own_ids, counts)

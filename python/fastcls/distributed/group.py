@@ -3,7 +3,10 @@
 import atexit
 import enum
 import os
+import pickle
 import time
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,11 +17,13 @@ from fastcls.ops.op import Array
 
 _KEY = MPI.Comm.Create_keyval()  # under which a communicator holds its Group
 _EXIT_POLL_SECONDS = 0.002
+# Before version 4, MPI counts in 32-bit integers, so larger arrays travel in pieces.
+_MAX_MESSAGE_BYTES = 1 << 30
 _groups: list["Group"] = []
 
 
 class Purpose(enum.Enum):
-    """Why a rank has come to a meeting, in the words that an error uses."""
+    """The collective operation that a rank is starting, in the words that an error uses."""
 
     START = "is making a DistributedOptimizer"
     BROADCAST = "is in broadcast"
@@ -36,7 +41,7 @@ class Group:
     """A private copy of a communicator.
 
     MPI pairs collective calls by their order alone, so ranks that disagree would hang or mix up
-    their data. Every exchange therefore opens with `meet`, which has one size for all purposes.
+    their data. Every exchange therefore opens with `meet`, a barrier that compares their purposes.
     """
 
     def __init__(self, comm: MPI.Intracomm) -> None:
@@ -77,21 +82,45 @@ class Group:
                 return values
         raise RuntimeError(self._failure)
 
-    def add_up(self, array: Array) -> None:
-        """Replace `array` with its sum over the ranks."""
-        _wait(self.comm.Iallreduce(MPI.IN_PLACE, array))
+    def all_reduce(self, array: Array) -> None:
+        """Replace a C-contiguous `array` with its sum over the ranks."""
+        for piece in _pieces(array):
+            _wait(self.comm.Iallreduce(MPI.IN_PLACE, piece))
 
-    def stack(self, array: Array) -> Array:
-        """Return every rank's `array`, all of one shape, along a new first axis."""
+    def broadcast(self, array: Array, root: int = 0) -> None:
+        """Overwrite a C-contiguous `array` with that of rank `root`."""
+        for piece in _pieces(array):
+            _wait(self.comm.Ibcast(piece, root))
+
+    def all_gather(self, array: Array) -> Array:
+        """Return every rank's small `array`, all of one shape, along a new first axis."""
         stacked = np.empty((self.size, *array.shape), array.dtype)
         _wait(self.comm.Iallgather(array, stacked))
         return stacked
 
-    def join(self, array: Array, sizes: list[int]) -> Array:
+    def concatenate(self, array: Array, sizes: list[int]) -> Array:
         """Return every rank's 1-D `array`, of these `sizes`, end to end."""
         joined = memory.empty((sum(sizes),), array.dtype)
-        _wait(self.comm.Iallgatherv(array, (joined, sizes)))
+        if joined.nbytes <= _MAX_MESSAGE_BYTES:
+            _wait(self.comm.Iallgatherv(array, (joined, sizes)))
+            return joined
+        for rank, (start, end) in enumerate(pairwise(accumulate(sizes, initial=0))):
+            if rank == self.rank:
+                joined[start:end] = array
+            self.broadcast(joined[start:end], rank)
         return joined
+
+    def all_gather_objects(self, value: Any) -> list[Any]:
+        """Return a copy of every rank's `value`, which must pickle."""
+        own = np.frombuffer(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), np.uint8)
+        sizes = self.all_gather(np.array([own.size], np.int64)).ravel().tolist()
+        joined, bounds = self.concatenate(own, sizes), pairwise(accumulate(sizes, initial=0))
+        return [pickle.loads(joined[start:end].data) for start, end in bounds]
+
+
+def _pieces(array: Array) -> Iterator[Array]:
+    flat, step = array.reshape(-1), _MAX_MESSAGE_BYTES // array.itemsize
+    return (flat[start : start + step] for start in range(0, flat.size, step))
 
 
 def communicator(comm: MPI.Intracomm | None) -> MPI.Intracomm:
@@ -111,7 +140,7 @@ def _wait(request: MPI.Request) -> None:
 
 @atexit.register
 def _leave() -> None:
-    """Attend one last meeting of each group, so that a rank that expects more gets an error."""
+    """Tell each group that this rank is exiting, so that a rank that waits for it gets an error."""
     if not MPI.Is_finalized():
         requests = [group._arrive(Purpose.EXIT, 0) for group in _groups if not group._failure]
         while not MPI.Request.Testall(requests):

@@ -1,4 +1,4 @@
-"""What a process does once, to be a good member of a job."""
+"""Setting up a rank: its share of the cores, and ending the job if it fails."""
 
 import os
 import sys

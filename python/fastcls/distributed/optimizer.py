@@ -25,7 +25,9 @@ def broadcast(tensors: Module | Iterable[Tensor], comm: MPI.Intracomm | None = N
 def _broadcast(tensors: Iterable[Tensor], group: Group) -> None:
     arrays = [tensor._array for tensor in tensors]
     group.meet(Purpose.BROADCAST)
-    layouts = group.comm.allgather([f"{array.dtype} of shape {array.shape}" for array in arrays])
+    layouts = group.all_gather_objects(
+        [f"{array.dtype} of shape {array.shape}" for array in arrays]
+    )
     for rank, layout in enumerate(layouts):
         for i, (first, own) in enumerate(zip_longest(layouts[0], layout, fillvalue="missing")):
             if own != first:
@@ -35,7 +37,7 @@ def _broadcast(tensors: Iterable[Tensor], group: Group) -> None:
                 )
     for array in arrays:
         buffer = np.require(array, requirements=("C", "W"))
-        group.comm.Bcast(buffer)
+        group.broadcast(buffer)
         if group.rank and buffer is not array:
             array[...] = buffer
     tape.mark_written(arrays)
@@ -65,11 +67,12 @@ class DistributedOptimizer(Optimizer):
         self._group = group = Group.of(comm)
         self.rank, self.world_size = group.rank, group.size
         self.gradient_bytes = 0
-        self._averaged_after: int | None = None  # which backward pass, until the next step
+        # The count of backward passes when gradients were last averaged; None after a step.
+        self._averaged_after: int | None = None
 
         group.meet(Purpose.START)
         _broadcast(self._parameters(), group)
-        state = group.comm.bcast(None if self.rank else optimizer.state_dict())
+        state = group.all_gather_objects(None if self.rank else optimizer.state_dict())[0]
         if self.rank:
             optimizer.load_state_dict(state)
 
@@ -109,7 +112,7 @@ class DistributedOptimizer(Optimizer):
     def gather(self, value: Any) -> list[Any]:
         """Return each rank's `value`, which must pickle, in the ranks' order."""
         self._group.meet(Purpose.GATHER)
-        return self._group.comm.allgather(value)
+        return self._group.all_gather_objects(value)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients, or set them to zero."""

@@ -1,7 +1,6 @@
 """Dividing data among ranks."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,16 @@ from mpi4py import MPI
 from fastcls.distributed.group import communicator
 from fastcls.ops.op import Array
 from fastcls.tensors import Tensor
+from fastcls.tensors.generator import Generator
 from fastcls.utils.data import Dataset, Subset
+from fastcls.utils.data.mapped import MappedRows
 
 
 def shard(*data: Any, even: bool = True, comm: MPI.Intracomm | None = None) -> Any:
     """Return this rank's rows of each argument: a tuple of them, or the only one.
 
-    Rank r of N gets rows r, r + N, and so on. If an argument is a memory map, each rank gets one
-    block of rows instead, which stays on disk.
+    Of every N consecutive rows, each of the N ranks gets one at random, by a fixed seed. So each
+    has a fair sample of rows that are sorted or that alternate. A memory map stays on disk.
 
     Args:
         data: Arrays, tensors, lists or `Dataset`s of one length, the same on every rank.
@@ -26,7 +27,7 @@ def shard(*data: Any, even: bool = True, comm: MPI.Intracomm | None = None) -> A
         comm: An mpi4py communicator; by default that of all ranks.
     """
     for i, item in enumerate(data):
-        if not isinstance(item, np.ndarray | Tensor | list | Dataset):
+        if not isinstance(item, np.ndarray | MappedRows | Tensor | list | Dataset):
             raise TypeError(
                 f"shard: argument {i} is a {type(item).__name__}, but must be an array, a tensor, "
                 "a list or a Dataset, as in shard(x, y)"
@@ -38,25 +39,27 @@ def shard(*data: Any, even: bool = True, comm: MPI.Intracomm | None = None) -> A
             f"shard: the arguments have {lengths} rows, but need the same number, and at least "
             f"one for each of the {comm.size} ranks"
         )
-    in_blocks = any(isinstance(item, np.memmap) for item in data)
-    rows = rows_of(comm.rank, comm.size, lengths[0], even, in_blocks)
-    parts = tuple(_take(item, rows) for item in data)
+    parts = data
+    if comm.size > 1:
+        rows = rows_of(comm.rank, comm.size, lengths[0], even)
+        parts = tuple(_take(item, rows) for item in data)
     return parts if len(parts) > 1 else parts[0]
 
 
-def rows_of(rank: int, ranks: int, count: int, even: bool, in_blocks: bool) -> slice | Array:
+def rows_of(rank: int, ranks: int, count: int, even: bool) -> Array:
     """Return the rows of one rank, out of `count`."""
-    most = math.ceil(count / ranks)
-    if in_blocks:
-        start = rank * count // ranks
-        return slice(start, start + most if even else (rank + 1) * count // ranks)
-    if even and len(range(rank, count, ranks)) < most:
-        return np.arange(rank, most * ranks, ranks) % count
-    return slice(rank, count, ranks)
+    rounds = math.ceil(count / ranks)
+    shifts = Generator().manual_seed(0).integers(rounds, 0, ranks)
+    rows = np.arange(rounds) * ranks + (rank + shifts) % ranks
+    return rows % count if even else rows[rows < count]
 
 
-def _take(item: Any, rows: slice | Array) -> Any:
+def _take(item: Any, rows: Array) -> Any:
+    if isinstance(item, MappedRows):
+        return MappedRows(item.source, item.rows[rows])
+    if isinstance(item, np.memmap):
+        return MappedRows(item, rows)
     if isinstance(item, np.ndarray | Tensor):
         return item[rows]
-    numbers: Sequence[int] = range(len(item))[rows] if isinstance(rows, slice) else rows.tolist()
+    numbers = rows.tolist()
     return [item[i] for i in numbers] if isinstance(item, list) else Subset(item, numbers)

@@ -3,7 +3,7 @@
 from fastcls.training.early_stopping import EarlyStopping
 from fastcls.training.history import History
 from fastcls.training.loop import fit
-from fastcls.training.metrics import accuracy
+from fastcls.training.metrics import RowMean, accuracy
 from fastcls.training.ranks import Distributed
 
-__all__ = ["Distributed", "EarlyStopping", "History", "accuracy", "fit"]
+__all__ = ["Distributed", "EarlyStopping", "History", "RowMean", "accuracy", "fit"]

@@ -15,7 +15,7 @@ class History(dict[str, list[float]]):
 
     @classmethod
     def restored(cls, lists: Any) -> Self:
-        """Check lists from a file."""
+        """Return the history that a file holds, after checking that it is lists of numbers."""
         if not all(
             type(own) is list and own and all(isinstance(v, Real) for v in own)
             for own in lists.values()
@@ -27,6 +27,15 @@ class History(dict[str, list[float]]):
         """Add one entry to each of the named lists."""
         for name, value in values.items():
             self.setdefault(name, []).append(value)
+
+    def last(self, name: str) -> float:
+        """Return the latest entry of a list, or 0 before the first epoch."""
+        return self.get(name, [0])[-1]
+
+    @property
+    def epochs(self) -> int:
+        """The number of epochs that have run."""
+        return len(self.get("step", ()))
 
     @property
     def best_epoch(self) -> int | None:

@@ -17,7 +17,7 @@ Index = TypeVar("Index", covariant=True)
 
 _RUN = 1 << 12  # indices made at a time, so that the first batch does not wait for all
 _SHARED_RUN = 32  # as many as PyTorch draws at a time from a generator that others may share
-_idle: list[Generator] = []  # making one takes longer than a small epoch
+_idle: list[Generator] = []  # kept for reuse: making one takes longer than a small epoch
 
 
 def draw_seed(generator: Generator | None = None) -> int:
@@ -181,7 +181,8 @@ class BatchSampler(Sampler[list[Any]]):
         return whole + (rest > 0 and not self.drop_last)
 
 
-_OWN_ORDERS = (_ArraySampler.__iter__, SequentialSampler.__iter__)  # a subclass may have another
+# The `__iter__` methods that give the indices of `_runs`. A subclass that overrides them may not.
+_OWN_ORDERS = (_ArraySampler.__iter__, SequentialSampler.__iter__)
 
 
 def index_batches(batch_sampler: Any) -> Iterable[Any]:

@@ -1,0 +1,122 @@
+"""The loss and the metrics over a whole validation set, whatever its order, batches and ranks."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from fastcls.nn import LinearCrossEntropyLoss, Module
+from fastcls.tensors.grad_mode import no_grad
+from fastcls.training import predictions
+from fastcls.training.metrics import Metric, accuracy, count_correct
+from fastcls.training.predictions import Chunk, Layout, Predictions, append_batch
+from fastcls.training.ranks import Distributed
+from fastcls.training.reduction import (
+    RunningMean,
+    function_and_options,
+    ignore_index_of,
+    running_loss,
+)
+
+_CHUNK_BYTES = 1 << 23  # a rank passes on its outputs when it has this many
+
+
+class _Streamed:
+    """A function that is evaluated on each batch."""
+
+    def __init__(self, function: Metric, running: RunningMean) -> None:
+        self.function, self.running = function, running
+
+    def update(self, output: Any, target: Any) -> None:
+        self.running.add(float(self.function(output, target)), output, target)
+
+
+class _StreamedAccuracy(_Streamed):
+    """`accuracy`, with the loss's `ignore_index`, and its last layer if it has one."""
+
+    def __init__(self, function: Metric, loss: Metric) -> None:
+        super().__init__(function, RunningMean())
+        options = function_and_options(function)[1]
+        self._ignore_index = options.get("ignore_index", ignore_index_of(loss))
+        self._head = loss.linear if isinstance(loss, LinearCrossEntropyLoss) else None
+
+    def update(self, output: Any, target: Any) -> None:
+        if self._head is not None:
+            output, target = self._head(output).flatten(0, -2), target.reshape(-1)
+        correct, decisions = count_correct(output, target, self._ignore_index)
+        self.running.total += correct
+        self.running.weight += decisions
+
+
+def validate(
+    model: Module,
+    batches: Iterable[Any],
+    loss: Metric,
+    metrics: Mapping[str, Metric],
+    ranks: Distributed,
+) -> dict[str, float]:
+    """Return "val_loss", and "val_" with the name of each metric, the same on every rank.
+
+    fastcls's own losses and `accuracy` are added up batch by batch. Any other function, such as
+    an F1 score, may not be a mean at all, so it is called on the outputs of all rows.
+    """
+    functions = {f"val_{name}": function for name, function in {**metrics, "loss": loss}.items()}
+    streamed: dict[str, _Streamed] = {}
+    opaque: dict[str, _Streamed] = {}  # updated only by batches that cannot be kept as arrays
+    for name, function in functions.items():
+        if function_and_options(function)[0] is accuracy:
+            streamed[name] = _StreamedAccuracy(function, loss)
+        elif running := running_loss(function):
+            streamed[name] = _Streamed(function, running)
+        else:
+            opaque[name] = _Streamed(function, RunningMean())
+    rows = 0
+
+    def run_model() -> Iterator[dict[Layout, Chunk]]:
+        nonlocal rows
+        chunks: dict[Layout, Chunk] = {}
+        held = 0
+        for *inputs, target in batches:
+            output = model(*inputs)
+            rows += len(target)
+            for figure in streamed.values():
+                figure.update(output, target)
+            if not opaque:
+                continue
+            if (size := append_batch(chunks, output, target)) is None:
+                for figure in opaque.values():
+                    figure.update(output, target)
+            elif (held := held + size) >= _CHUNK_BYTES:
+                yield chunks
+                chunks, held = {}, 0
+        yield chunks
+
+    model.eval()
+    with no_grad(), tempfile.SpooledTemporaryFile(predictions.MEMORY_BYTES) as file:
+        kept, own = Predictions(file), run_model()
+        while any(gathered := ranks.gather(next(own, {}))):  # ranks may differ in their rows
+            for chunks in gathered:
+                kept.extend(chunks)
+        if not ranks.average(rows):
+            raise ValueError("fit: validation gave no rows")
+        values = kept.evaluate([figure.function for figure in opaque.values()])
+
+    if ranks.rank == 0:  # every rank has the kept rows, but they must count once
+        for figure, value in zip(opaque.values(), values, strict=True):
+            figure.running.total += value * kept.rows
+            figure.running.weight += kept.rows
+    figures = streamed | opaque
+    return {name: figures[name].running.result(ranks) for name in functions}
+
+
+@contextmanager
+def evaluating(modules: Iterable[Module]) -> Iterator[None]:
+    """Put `modules` in evaluation mode, and afterwards give each submodule its mode back."""
+    modes = [(part, part.training) for module in modules for part in module.modules()]
+    for part, _ in modes:
+        part.training = False
+    try:
+        yield
+    finally:
+        for part, mode in modes:
+            part.training = mode
