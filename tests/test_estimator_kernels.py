@@ -8,7 +8,8 @@ from scipy.sparse import csr_array
 import fastcls
 from fastcls import _core
 from fastcls.ops.grouped import grouped_linear
-from fastcls.ops.sparse import SparseRows
+from fastcls.ops.sparse import SparseRows, sparse_linear
+from fastcls.tensors.record import apply
 
 
 @pytest.fixture(params=_core.available_isas(), autouse=True)
@@ -71,3 +72,29 @@ def test_expand_table():
     np.testing.assert_allclose(result, expected, atol=1e-6)
     with pytest.raises(IndexError, match="no place"):
         _core.expand_table(numbers, ids + 4, places, 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("SGD", {}), ("SGD", {"momentum": 0.9}), ("Adagrad", {}), ("Adam", {})]
+)
+@pytest.mark.parametrize("batches", [1, 2])
+def test_ordinary_optimizers_train_a_sparse_linear_map_as_pytorch_does(name, options, batches):
+    rng = np.random.default_rng(0)
+    ids, values = rng.integers(50, size=60, dtype=np.int32), rng.random(60, np.float32)
+    rows = SparseRows(ids, values, np.sort(rng.integers(61, size=(9, 2))))
+    matrix = torch.tensor(csr_array(rows.compressed(), (9, 50)).astype(float).toarray())
+    first = rng.random((50, 4), np.float32), rng.random(3, np.float32)  # one column is padding
+    ours = [fastcls.tensor(array, requires_grad=True) for array in first]
+    theirs = [torch.tensor(array, dtype=torch.float64, requires_grad=True) for array in first]
+    for library, parameters, forward in (
+        (fastcls, ours, lambda: apply(sparse_linear, ours, rows)),
+        (torch, theirs, lambda: (matrix @ theirs[0])[:, :3] + theirs[1]),
+    ):
+        optimizer = getattr(library.optim, name)(parameters, 0.01, **options)
+        for _ in range(3):
+            optimizer.zero_grad()
+            for _ in range(batches):
+                forward().square().mean().backward()
+            optimizer.step()
+    for own, reference in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(own.detach(), reference.detach(), 1e-5, 1e-6)

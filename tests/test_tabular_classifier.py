@@ -6,8 +6,8 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fastcls import TabularClassifier
-from fastcls.estimators import effects, features
-from fastcls.estimators.targets import Targets
+from fastcls.data.targets import Targets
+from fastcls.models import effects, table_features
 
 
 def expected_failures(estimator):
@@ -117,7 +117,9 @@ def test_the_variance_of_effects_is_recovered_and_a_trend_is_none():
 
 def test_ramps_are_centred():
     numbers = np.random.default_rng(0).poisson(20, 1000).astype(np.float32)
-    starts, slopes, means = features._ramps(*np.unique(numbers, return_counts=True), 8)
+    starts, slopes, means = table_features.piecewise_linear(
+        *np.unique(numbers, return_counts=True), 8
+    )
     np.testing.assert_allclose(np.clip((numbers[:, None] - starts) * slopes, 0, 0.5).mean(0), means)
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from fastcls import SequenceClassifier, TextClassifier
-from fastcls.estimators import text
+from fastcls.data import vocabulary
 
 TEXTS = ["很好吃", "太难吃了", "Very TASTY", "quite awful", None, "बहुत अच्छा"] * 5
 LABELS = [1, 0, 1, 0, 0, 1] * 5
@@ -42,7 +42,7 @@ def test_any_column_of_strings_in_any_script(model):
 
 def test_ngrams_that_are_found_again_for_each_batch_give_the_same_model(monkeypatch):
     expected = TextClassifier(random_state=0).fit(TEXTS, LABELS).predict_proba(TEXTS)
-    monkeypatch.setattr(text, "_MOST_KEPT_CHARACTERS", 0)
+    monkeypatch.setattr(vocabulary, "_MOST_CACHED_CHARACTERS", 0)
     model = TextClassifier(random_state=0).fit(TEXTS, LABELS)
     np.testing.assert_array_equal(model.predict_proba(TEXTS), expected)
 

@@ -38,6 +38,12 @@ def _base() -> None:
     fastcls.save(trained.state_dict(), "weights")
     loaded.load_state_dict(fastcls.load("weights"))
     assert (loaded(fastcls.from_numpy(X)).argmax(1).numpy() == Y).mean() > 0.9
+    for path in (EXAMPLES.parent / "tests" / "saved").glob("*.fastcls"):
+        predictor = fastcls.Predictor.load(path)
+        expected = predictor.metadata_
+        np.testing.assert_allclose(
+            predictor.predict_proba(expected["rows"]), expected["probabilities"], atol=1e-5
+        )
 
 
 def _estimators() -> None:

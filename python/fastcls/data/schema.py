@@ -13,7 +13,7 @@ from fastcls.data.levels import Levels
 from fastcls.data.messages import InputError, quoted
 from fastcls.data.options import CellOptions, Dates, Decimal, Spellings
 from fastcls.data.reading import NO_OPTIONS, Reading, missing_values
-from fastcls.data.spelling import PLAIN_PUNCTUATION, exact, fold, nearest, plain, tidy
+from fastcls.data.spelling import PLAIN_PUNCTUATION, exact, fold, nearest, tidy, visible
 from fastcls.data.table import Record, Table, as_table, is_row
 from fastcls.data.values import Factor, text_of
 from fastcls.ops.op import Array
@@ -65,11 +65,6 @@ class Schema:
     def width(self) -> int:
         """The number of columns in the training data, where those of a sparse matrix each count."""
         return self._only.size if self._only.kind == "sparse" else len(self.columns)
-
-    @property
-    def is_verbatim(self) -> bool:
-        """Whether `strings` returns each string as it is."""
-        return self.cleaning == AS_GIVEN and not self.options.missing
 
     @cached_property
     def has_commas(self) -> bool:
@@ -230,14 +225,18 @@ class Schema:
         else:
             factor: Factor = table.factor(column.name)
             texts, codes = list(map(text_of, factor.values)), factor.codes
-        missing = missing_values((*self.options.missing, *(reading or self).options.missing))
-        if missing.declared:
+        return self.clean(texts, column, reading), codes
+
+    def clean(self, texts: list[str], column: Column, reading: Reading | None) -> list[str]:
+        """Empty the strings that are declared missing, and remove what nobody can see in them."""
+        if declared := (*self.options.missing, *(reading or self).options.missing):
+            missing = missing_values(declared)
             texts = ["" if missing.has(text) else text for text in texts]
-        if self.cleaning == AS_GIVEN:
-            return texts, codes
         if self.cleaning == FORMAT_1_COMMANDS:
-            return [_clean_as_format_1(text, column.kind) for text in texts], codes
-        return list(map(plain if column.kind == "text" else tidy, texts)), codes
+            return [_clean_as_format_1(text, column.kind) for text in texts]
+        if self.cleaning == AS_GIVEN or column.kind == "text":  # The tokenizer cleans a text.
+            return texts
+        return [visible(text).strip() for text in texts]
 
 
 def _clean_as_format_1(text: str, kind: str) -> str:

@@ -21,11 +21,18 @@ _SHAPES = str.maketrans({"\u0131": "i"} | dict.fromkeys("\u200c\u200d\ufe0e\ufe0
 _MOST_COMPARED = 2000  # names that a mistyped one is compared with
 
 
+def visible(text: str) -> str:
+    """Remove invisible characters, and the differences in how accents are stored."""
+    if text.isascii():
+        return text.replace("\0", "")
+    return unicodedata.normalize("NFC", re.sub(_INVISIBLE, "", text))
+
+
 def tidy(text: str) -> str:
     """Remove the differences that nobody can see: stray spaces, and how accents are stored."""
     if text.isascii() and text.isprintable() and "  " not in text:
         return text.strip()
-    return " ".join(unicodedata.normalize("NFC", re.sub(_INVISIBLE, "", text)).split())
+    return " ".join(visible(text).split())
 
 
 def plain(text: str) -> str:
@@ -47,7 +54,7 @@ def exact(text: str) -> str:
 
 def fold(text: str) -> str:
     """Return what all spellings of `text` share, whatever their letter case or final period."""
-    text = exact(plain(text)).casefold()
+    text = exact(text if text.isascii() else plain(text)).casefold()
     if not text.isascii():
         text = text.replace("i\u0307", "i").translate(_SHAPES)
     return text.removesuffix(".") or text

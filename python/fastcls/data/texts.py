@@ -55,7 +55,7 @@ def find_column(X: Any, what: str, schema: Schema | None) -> Table | list[Any]:
 
 
 def new_schema(X: Any, column: Table | list[Any], kind: str, reading: Reading) -> Schema:
-    """Return the schema of a `column` that `find_column` found in X, with its name if it has one."""
+    """Return the schema of the `column` that `find_column` found in X, with any name it has."""
     name = column.names[0] if isinstance(column, Table) else getattr(X, "name", None)
     return Schema.of_one_column(
         name if isinstance(name, str) and name else None, kind, reading.options
@@ -64,12 +64,10 @@ def new_schema(X: Any, column: Table | list[Any], kind: str, reading: Reading) -
 
 def read_strings(column: Table | list[str], schema: Schema, reading: Reading | None) -> list[str]:
     """Return one string for each row, which is empty where the value is missing."""
-    if not isinstance(column, Table):
-        if schema.is_verbatim and not (reading and reading.options.missing):
-            return column
-        column = Table.of_columns([0], [column])
     own = schema.columns[0]
-    return schema.strings(column.select(column.names, [own.name]), own, reading or Reading())
+    if isinstance(column, Table):
+        return schema.strings(column.select(column.names, [own.name]), own, reading)
+    return schema.clean(column, own, reading)
 
 
 def read_texts(X: Any, reading: Reading | None, schema: Schema | None = None) -> OneColumn:

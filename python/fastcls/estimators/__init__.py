@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from fastcls.extras import on_first_use
 
-__all__ = ["SequenceClassifier", "TabularClassifier", "TextClassifier", "load"]
+__all__ = ["SequenceClassifier", "TabularClassifier", "TextClassifier", "load", "load_pickle"]
 
 if TYPE_CHECKING:
     from fastcls.estimators.classifiers import (
@@ -13,5 +13,7 @@ if TYPE_CHECKING:
         TextClassifier,
         load,
     )
+    from fastcls.estimators.pickles import load_pickle
 else:
-    __getattr__ = on_first_use(__name__, "estimators", dict.fromkeys(__all__, "classifiers"))
+    _MODULES = dict.fromkeys(__all__, "classifiers") | {"load_pickle": "pickles"}
+    __getattr__ = on_first_use(__name__, "estimators", _MODULES)

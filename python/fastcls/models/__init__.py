@@ -1,1 +1,1 @@
-"""The networks of the three classifiers, and how each is trained. Nothing here needs scikit-learn."""
+"""The networks of the three classifiers, and how each is trained. They need no scikit-learn."""

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fastcls.data.scaling import sample_rows
 from fastcls.data.targets import Targets
 from fastcls.ops.op import Array
-from fastcls.data.scaling import sample_rows
 
 _SIGMAS = 5  # So strict a test passes no smooth column by chance, even among thousands.
 _MOST_CLASSES = 16  # Rarer classes than the most frequent ones are counted together.

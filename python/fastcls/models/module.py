@@ -33,7 +33,7 @@ class NetworkModule(nn.Module):
         self.use(network)
 
     def use(self, network: Network, lasso: float = 0) -> None:
-        """Go on with the present weights of `network`, and a group lasso on its first linear map."""
+        """Take the present weights of `network`, and put a group lasso on its first linear map."""
         for name, parameter in self.by_name.items():
             parameter._array = network.weights[name]
         layers = list(network.member_layers)

@@ -119,7 +119,7 @@ def _indicator_scales(variance: float, shares: Array) -> Array:
     """Return the heights of the indicators of values that have these `shares` of the rows.
 
     The square of a height sets how fast that value's logit is learned, and so acts as its prior
-    variance. A value that one batch has many times is held back, or its summed step would overshoot.
+    variance. A value that a batch has many times is held back, or its summed step overshoots.
     """
     rate = _RATE_PER_VARIANCE * min(max(variance, 0.003), 10)
     return np.sqrt(rate / (1 + rate * _HALF_BATCH * shares))

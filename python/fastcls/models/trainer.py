@@ -47,7 +47,7 @@ class Trainer:
         self._rng, self._mask_seeds = _random_stream(random_state)
         self._module: NetworkModule | None = None
         self._optimizer: MultiOptimizer | None = None
-        self._optimizer_state: dict[str, Any] | None = None  # From a pickle, until it is needed.
+        self._moments: dict[str, Any] = {}  # From a pickle, until there is an optimizer for them.
         self._lock = threading.RLock()
         self._predictor: Predictor | None = None
 
@@ -192,9 +192,11 @@ class Trainer:
         )
         rates = [_PARTIAL_RATE * group["lr"] for group in fresh.param_groups]
         optimizer = self._optimizer = self._optimizer or fresh  # It has the earlier calls' moments.
-        if self._optimizer_state:
-            optimizer.load_state_dict(self._optimizer_state)
-            self._optimizer_state = None
+        if self._moments:
+            for name, states, parameter in self._optimizer_slots():
+                if name in self._moments:
+                    states[parameter] = copy.deepcopy(self._moments[name])
+            self._moments = {}
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] = rate
         latest = fit(
@@ -253,16 +255,27 @@ class Trainer:
 
     def state(self) -> dict[str, Any]:
         """Return, for a pickle, the model's saved form and all else that training goes on from."""
-        optimizer = self._optimizer.state_dict() if self._optimizer else self._optimizer_state
+        moments = {name: states[p] for name, states, p in self._optimizer_slots() if p in states}
         random = self._rng, self._mask_seeds
-        return {"model": self.model.state(), "random": random, "optimizer": optimizer}
+        return {"model": self.model.state(), "random": random, "moments": self._moments | moments}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         self = cls(Model.from_state(state["model"], "the pickle"), 0)
         self._rng, self._mask_seeds = state["random"]
-        self._optimizer_state = state["optimizer"]
+        self._moments = state["moments"]
         return self
+
+    def _optimizer_slots(self) -> Iterator[tuple[str, dict[Any, Any], Any]]:
+        """Yield each weight's name, the `state` of the optimizer that trains it, and its key there.
+
+        A pickle holds those states by name, so it does not depend on how optimizers are grouped.
+        """
+        if self._module and self._optimizer:
+            names = {parameter: name for name, parameter in self._module.by_name.items()}
+            for each in self._optimizer.optimizers:
+                for group in each.param_groups:
+                    yield from ((names[p], each.state, p) for p in group["params"])
 
 
 def _recipe(settings: Settings) -> Recipe[Any]:

@@ -55,8 +55,10 @@ class OutOfFoldValidation:
         self.figures = {"rows": len(rows)} | {f"baseline_{k}": v for k, v in baseline.items()}
 
     def _score(self, logits: Array) -> dict[str, float]:
-        scored = logits, self._labels, self._weights
-        return {"log_loss": log_loss(*scored), "accuracy": accuracy(*scored)}
+        return {
+            "log_loss": log_loss(logits, self._labels, self._weights),
+            "accuracy": accuracy(logits, self._labels, weights=self._weights),
+        }
 
     def __call__(self, history: History) -> bool:
         """Score the ensemble, and return whether it has overfitted past recovery."""

@@ -57,7 +57,7 @@ def named_codes(codes: Any) -> dict[str, Any]:
 
 
 def run_steps(steps: Graph, codes: Any, wanted: list[str]) -> Features:
-    """Return the `wanted` features of what an encoding's `encode` gave, which may be overwritten."""
+    """Return the `wanted` features of an encoding's `codes`, which the steps may overwrite."""
     values = named_codes(codes)
     count = len(next(iter(values.values())))
     if steps.nodes:

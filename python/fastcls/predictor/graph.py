@@ -49,7 +49,7 @@ class Graph:
             self._calls.append((name, partial(functions[type_], **options), getter))
 
     def run(self, values: dict[str, Any], *context: Any) -> Any:
-        """Add each node's result to `values`, and return the last. Functions get `context` first."""
+        """Add each node's result to `values`, and return the last. Each call gets `context`."""
         result = None
         for name, function, arguments in self._calls:
             result = values[name] = function(*context, *arguments(values))
