@@ -214,6 +214,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        TableEncoder.__init__(self)  # An argument that is newer than the pickle gets its default.
         super().__setstate__({k: v for k, v in state.items() if k != "_encoding"})
         if "_encoding" in state:
             self.load_state(state["_encoding"])
