@@ -295,6 +295,9 @@ def pickles():
     ]:
         dump(name, model)
         record(name, model, new)
+    more = pickle.loads((FOLDER / "pickled_partial.pickle").read_bytes())
+    record("pickled_partial_then_more", more.partial_fit(pd.DataFrame(rows), y[:6]), rows)
+    expected["pickled_partial_then_more"]["labels"] = y[:6].tolist()
     dump("pickled_unfitted", [tabular(**options), TextClassifier(epochs=3), TableEncoder(drop=[0])])
 
     encoder = TableEncoder(**options, sparse_output=False).fit(frame)
@@ -311,6 +314,7 @@ def pickles():
     grown = TextClassifier(random_state=0).fit(TEXTS, MOODS).partial_fit(["vile"], ["down"])
     record("joblib_text", grown, [*NEW_TEXTS, "vile"])
     both = {"table": table, "again": table, "text": grown, "array": np.arange(3)}
+    both["objects"] = np.fromiter([grown], object)
     joblib.dump(both, FOLDER / "plain.joblib")
     joblib.dump(both, FOLDER / "compressed.joblib", compress=3)
 
