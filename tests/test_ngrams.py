@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 import pickle
 import re
 import subprocess
@@ -335,6 +336,7 @@ LETTERS = "abcdefghijklmnopqrstuvwxyz    "
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of resident memory in /proc")
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer holds on to freed memory")
 @pytest.mark.parametrize(
     ("alphabet", "texts", "job", "megabytes"),
     [

@@ -126,23 +126,28 @@ class NgramCounter {
     distinct_.reserve(table_.capacity());
   }
 
-  // Moves this pass's n-grams to `kept_`, which stays in the order of first use.
+  // Merges this pass's n-grams into `kept_`, which stays in the order of first use.
   void keep_most_frequent() {
-    const Index before = std::ssize(kept_);
+    const std::vector<Counted> earlier = std::exchange(kept_, {});
+    kept_.reserve(earlier.size() + distinct_.size());
+    auto next = earlier.begin();
     const auto key_of = [&](Index i) { return distinct_[i].key; };
     look_up(table_, std::ssize(distinct_), key_of, [&](Index i, const Table::Slot& slot) {
-      if (slot.value.count >= job_.least && job_.index->table.find(slot.key).key == 0)
-        kept_.push_back({distinct_[i], slot.value.count});
+      if (slot.value.count < job_.least || job_.index->table.find(slot.key).key != 0) return;
+      while (next != earlier.end() && next->position < distinct_[i].position)
+        kept_.push_back(*next++);
+      kept_.push_back({distinct_[i], slot.value.count});
     });
+    kept_.insert(kept_.end(), next, earlier.end());
     distinct_.clear();
     if (!pending_.empty()) table_.clear();
-    std::ranges::inplace_merge(kept_, kept_.begin() + before, {}, &Counted::position);
     if (std::ssize(kept_) <= job_.most) return;
     Index size = 0;
     for_ranks([&](const Counted& ngram, Index rank) {
       if (rank < job_.most) kept_[size++] = ngram;
     });
     kept_.resize(size);
+    kept_.shrink_to_fit();
   }
 
   // Calls body(ngram, rank) on `kept_` in order. Ranks are by falling count: a counting sort, in
