@@ -179,7 +179,7 @@ def test_other_files_are_refused(tmp_path):
     whole = fastcls.load(SAVED / "text.fastcls")
     for contents, message in (
         ({"weight": 1}, "not a saved classifier"),
-        (whole | {"fastcls_estimator": 2}, "later version"),
+        (whole | {"fastcls_estimator": 99}, "later version"),
         (whole | {"kind": "Other"}, "holds a 'Other', not a TabularClassifier or"),
     ):
         fastcls.save(contents, tmp_path / "file")
@@ -287,9 +287,8 @@ def test_tokens_of_another_form_are_refused(X, unseen, other):
         model.predict([other])
 
 
-@pytest.mark.parametrize("form", ["31/01/{}", "31/01/{} 10:30", "{}"])
-def test_strings_that_may_be_misread_get_a_warning(form):
-    X = {"when": [form.format(1800 + i) for i in range(len(SIGNS))], "sign": SIGNS}
+def test_strings_that_are_dropped_for_their_values_alone_get_a_warning():
+    X = {"when": [f"x{i}y" for i in range(len(SIGNS))], "sign": SIGNS}
     with pytest.warns(UserWarning, match="reads 'when' as") as caught:
         TabularClassifier(epochs=1).fit(X, SIGNS)
     assert caught[0].filename == __file__

@@ -9,6 +9,7 @@ import pytest
 
 import fastcls
 from fastcls.estimators import TextClassifier, load
+from fastcls.predictor.model import Model
 
 SAVED = Path(__file__).parent / "saved"
 ODD = [None, True, -1, 0, 1, 3, 10**9, 2**70, 0.5, np.nan, "", "text", [], [10**9], {}, np.zeros(2)]
@@ -24,11 +25,11 @@ def places(node, path=()):
 
 
 def spoiled(value, rng):
-    if isinstance(value, fastcls.Tensor):
-        return rng.choice([value[:1], value * np.nan, value * 0, None])
     if isinstance(value, np.ndarray) and value.dtype.kind in "if" and rng.random() < 0.8:
         twice = np.concatenate([value, value])
-        return rng.choice([value[:-1], value[::-1], value[None], twice, -value, value + 2**30])
+        return rng.choice(
+            [value[:-1], value[::-1], value[None], twice, -value, value + 2**30, value * np.nan]
+        )
     if isinstance(value, list) and rng.random() < 0.5:
         return rng.choice([value[:-1], value[::-1], value * 2])
     return rng.choice(ODD)
@@ -42,15 +43,19 @@ def save_with(whole, path, change, file):
     fastcls.save(contents, file)
 
 
+def in_format_2(kind):
+    return Model.load(SAVED / f"{kind}.fastcls").state()
+
+
 @pytest.mark.parametrize("kind", ["tabular", "text", "sequence"])
 def test_a_spoiled_model_predicts_or_raises_value_error(kind, tmp_path):
-    whole, rng, file = fastcls.load(SAVED / f"{kind}.fastcls"), random.Random(0), tmp_path / "model"
+    whole, rng, file = in_format_2(kind), random.Random(0), tmp_path / "model"
     refused, paths = 0, list(places(whole))
-    for path in rng.choices(paths, k=120):
+    for path in rng.choices(paths, k=200):
         save_with(whole, path, lambda value: spoiled(value, rng), file)
         try:
             model = load(file)
-            probabilities = model.predict_proba(whole["metadata"]["rows"])
+            probabilities = model.predict_proba(whole["record"]["metadata"]["rows"])
         except ValueError:
             refused += 1
         except TypeError as error:  # a whole model, but no longer one of characters
@@ -58,36 +63,46 @@ def test_a_spoiled_model_predicts_or_raises_value_error(kind, tmp_path):
         else:
             assert probabilities.shape[1] == len(model.classes_), path
             assert np.isfinite(probabilities).all(), path
-    assert 0 < refused < 120
+    assert 0 < refused < 200
+
+
+def find(whole, part, type_):
+    return part, [node["type"] for node in whole[part]].index(type_), "options"
 
 
 @pytest.mark.parametrize(
     ("kind", "path", "value"),
     [
-        ("sequence", ("design", "num_layers"), 10**9),
-        ("sequence", ("design", "hidden_size"), 10**6),
-        ("tabular", ("design", "hidden"), [10**6, 10**6]),
-        ("tabular", ("encoding", "features", "places"), np.array([0, 1, 2**30, -1])),
-        ("text", ("temperature",), -1),
-        ("text", ("classes",), np.arange(50)),
-        ("text", ("validation",), {}),
-        ("text", ("history", "step"), b"x"),
-        ("tabular", ("encoding", "encoder", "columns", 0, "detail"), 1),
-        ("tabular", ("encoding", "features", "number_order"), np.zeros(8, np.int64)),
-        ("text", ("encoding",), {"keys": np.array([1]), "weights": np.ones(1, np.float32)}),
+        ("sequence", ("encoding", "tokens"), ["a"]),
+        ("sequence", ("encoding", "max_length"), 0),
+        ("tabular", (("layers", "expand"), "hot"), 10**9),
+        ("tabular", (("layers", "expand"), "places"), np.array([0, 1, 2**30, -1])),
+        ("tabular", (("layers", "mean"), "members"), 3),
+        ("tabular", (("steps", "reorder"), "order"), np.zeros(8, np.int64)),
+        ("tabular", (("steps", "indicators"), "scales"), np.ones(3, np.float32)),
+        ("tabular", ("encoding", "schema", "columns", 0, "detail"), 1),
+        ("text", ("decision", "temperature"), -1),
+        ("text", ("decision", "classes"), np.arange(50)),
+        ("text", ("record", "validation"), {}),
+        ("text", ("record", "history", "step"), b"x"),
+        ("text", ("record", "settings", "epochs"), -1),
+        ("text", ("layers", 0, "inputs"), ["rows"]),
     ],
 )
 def test_parts_that_do_not_fit_are_refused_by_load(kind, path, value, tmp_path):
-    save_with(fastcls.load(SAVED / f"{kind}.fastcls"), path, lambda _: value, tmp_path / "edited")
+    whole = in_format_2(kind)
+    path = (*find(whole, *path[0]), path[1]) if isinstance(path[0], tuple) else path
+    save_with(whole, path, lambda _: value, tmp_path / "edited")
     with pytest.raises(ValueError, match="edited' is not a whole classifier"):
         load(tmp_path / "edited")
 
 
 def test_keys_that_would_crowd_the_index_are_refused(tmp_path):
     crowd = {"keys": np.arange(1, 2**13, 2), "weights": np.ones(2**12, np.float32)}
-    save_with(fastcls.load(SAVED / "text.fastcls"), ["encoding"], lambda _: crowd, tmp_path / "m")
+    path = "encoding", "vocabulary"
+    save_with(in_format_2("text"), path, lambda own: own | crowd, tmp_path / "model")
     with pytest.raises(ValueError, match="not hashes"):
-        load(tmp_path / "m")
+        load(tmp_path / "model")
 
 
 def test_odd_texts_give_probabilities_that_do_not_depend_on_their_batch():

@@ -78,7 +78,7 @@ def test_a_pickle_names_no_private_class(fitted):
     for public in (model.partial_fit(X, Y), model.predictor()):
         names = [text for _, text, _ in pickletools.genops(pickle.dumps(public, 2))]
         ours = {name for name in names if isinstance(name, str) and name.startswith("fastcls.")}
-        assert {name.split()[1] for name in ours} <= {type(public).__name__, "Tensor"}, ours
+        assert {name.split()[1] for name in ours} == {type(public).__name__}, ours
 
 
 def test_a_pickle_goes_on_training_as_the_original_does(fitted):

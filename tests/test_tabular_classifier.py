@@ -11,11 +11,8 @@ from fastcls.models import effects, table_features
 
 
 def expected_failures(estimator):
-    return {
-        "check_sample_weight_equivalence_on_dense_data": (
-            "a weight and a repeated row give the same objective, but other batches and folds"
-        ),
-    }
+    reason = "a weight and a repeated row give the same objective, but other batches and folds"
+    return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
 
 
 @parametrize_with_checks(

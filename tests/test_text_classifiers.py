@@ -42,7 +42,7 @@ def test_any_column_of_strings_in_any_script(model):
 
 def test_ngrams_that_are_found_again_for_each_batch_give_the_same_model(monkeypatch):
     expected = TextClassifier(random_state=0).fit(TEXTS, LABELS).predict_proba(TEXTS)
-    monkeypatch.setattr(vocabulary, "_MOST_CACHED_CHARACTERS", 0)
+    monkeypatch.setattr(vocabulary, "_MOST_CACHED_ENTRIES", 0)
     model = TextClassifier(random_state=0).fit(TEXTS, LABELS)
     np.testing.assert_array_equal(model.predict_proba(TEXTS), expected)
 

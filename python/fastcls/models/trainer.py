@@ -28,6 +28,8 @@ from fastcls.predictor.decision import Decision
 from fastcls.predictor.features import Features
 from fastcls.predictor.model import Model, Record, Source
 from fastcls.serialization import File
+from fastcls.tensors import Tensor
+from fastcls.tensors.record import wrap
 from fastcls.training import History, fit
 from fastcls.training.folds import stratified_folds
 
@@ -256,14 +258,15 @@ class Trainer:
     def state(self) -> dict[str, Any]:
         """Return, for a pickle, the model's saved form and all else that training goes on from."""
         moments = {name: states[p] for name, states, p in self._optimizer_slots() if p in states}
+        moments = _map_moments(self._moments | moments, Tensor, Tensor.numpy)
         random = self._rng, self._mask_seeds
-        return {"model": self.model.state(), "random": random, "moments": self._moments | moments}
+        return {"model": self.model.state(), "random": random, "moments": moments}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
         self = cls(Model.from_state(state["model"], "the pickle"), 0)
         self._rng, self._mask_seeds = state["random"]
-        self._moments = state["moments"]
+        self._moments = _map_moments(state["moments"], np.ndarray, wrap)
         return self
 
     def _optimizer_slots(self) -> Iterator[tuple[str, dict[Any, Any], Any]]:
@@ -276,6 +279,14 @@ class Trainer:
             for each in self._optimizer.optimizers:
                 for group in each.param_groups:
                     yield from ((names[p], each.state, p) for p in group["params"])
+
+
+def _map_moments(moments: Any, kind: type, convert: Any) -> dict[str, dict[str, Any]]:
+    """Convert the optimizers' tensors to arrays or back, so that a pickle holds only arrays."""
+    return {
+        name: {key: convert(v) if isinstance(v, kind) else v for key, v in state.items()}
+        for name, state in moments.items()
+    }
 
 
 def _recipe(settings: Settings) -> Recipe[Any]:
