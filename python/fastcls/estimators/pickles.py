@@ -7,7 +7,6 @@ attributes. From them, what `save` wrote in format 1 is put together, and migrat
 import os
 import pickle
 from collections.abc import Iterator
-from contextlib import ExitStack
 from typing import IO, Any
 
 from joblib.numpy_pickle import NumpyArrayWrapper, NumpyUnpickler
@@ -51,10 +50,10 @@ def load_pickle(path: File) -> Any:
     `path` is a path or a binary file. Classifiers and encoders may be anywhere in the object, as in
     a pipeline or a search. Like any pickle, the file can run code: open only files that you trust.
     """
-    with ExitStack() as stack:
-        is_path = isinstance(path, str | os.PathLike)
-        file = stack.enter_context(open(path, "rb")) if is_path else path
-        decompressed, _ = stack.enter_context(_validate_fileobject_and_memmap(file, "", None))
+    if isinstance(path, str | os.PathLike):
+        with open(path, "rb") as file:
+            return load_pickle(file)
+    with _validate_fileobject_and_memmap(path, "", None) as (decompressed, _):
         return _Unpickler(decompressed).load()
 
 
@@ -100,7 +99,7 @@ class _Unpickler(NumpyUnpickler):  # type: ignore[misc]
             self.stack[-1]["_encoding"] = _encoder_state(state)
         elif isinstance(instance, Classifier) and "_network_design" in state:
             self.stack[-1] = _without(_CLASSIFIER_ATTRIBUTES, state)
-            vars(instance).update(self.stack[-1])
+            instance.__setstate__(self.stack[-1])  # so that its settings can be read
             self.stack[-1]["_trainer"] = self._trainer(instance, state)
         super().load_build()
 

@@ -12,7 +12,7 @@ import numpy as np
 from fastcls.serialization import tree
 
 _TAG = "fastcls value"
-_BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
+_INTERVALS = {"right": "({}, {}]", "left": "[{}, {})", "both": "[{}, {}]", "neither": "({}, {})"}
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 _NUMPY_UNITS = {"M": "M", "D": "D", "min": "m", "s": "s", "ms": "ms", "us": "us", "ns": "ns"}
 
@@ -53,8 +53,7 @@ def _outline_and_text(value: Any) -> tuple[Any, str]:
             return {"period": [text, int(ordinal), frequency]}, text
         case ("interval", *ends, closed):
             (left, left_text), (right, right_text) = map(_outline_and_text, ends)
-            opening, closing = _BRACKETS[closed]
-            text = f"{opening}{left_text}, {right_text}{closing}"
+            text = _INTERVALS[closed].format(left_text, right_text)
             return {"interval": [text, left, right, closed]}, text
     raise ValueError(f"it has a value of the unknown type {value[1]!r:.40}")
 
@@ -83,7 +82,7 @@ def _period_text(ordinal: int, frequency: str) -> str:
             last = np.datetime64(7 * ordinal - 4 + _WEEKDAYS.index(anchor), "D")
             return f"{last - 6}/{last}"
         case "B":
-            return str(np.busday_offset("1970-01-01", ordinal))
+            return str(np.busday_offset(np.datetime64(0, "D"), ordinal))
         case "h":
             return _period_text(60 * ordinal, "min")
-    return str(np.datetime64(ordinal, _NUMPY_UNITS[unit])).replace("T", " ")
+    return str(np.array(ordinal, f"datetime64[{_NUMPY_UNITS[unit]}]")).replace("T", " ")
