@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import fastcls
-from fastcls.runtime import usable_cores
+from fastcls.machine import usable_cores
 
 TESTS = Path(__file__).parent
 MPIEXEC = shutil.which("mpiexec", path=Path(sys.executable).parent)

@@ -1,6 +1,5 @@
 """Setting up a rank: its share of the cores, and ending the job if it fails."""
 
-import os
 import sys
 import time
 from types import TracebackType
@@ -9,6 +8,7 @@ from mpi4py import MPI
 
 from fastcls import runtime
 from fastcls.distributed.group import Group
+from fastcls.machine import usable_cores, usable_cpus
 
 # An abort also discards the output that mpiexec has yet to forward: without this pause, the
 # traceback was lost in one run of four.
@@ -44,9 +44,9 @@ def _abort_on_exception(world: MPI.Intracomm) -> None:
 
 
 def _share_cores(world: MPI.Intracomm) -> None:
-    own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
+    own = usable_cpus()
     machine = world.Split_type(MPI.COMM_TYPE_SHARED)
     sharers = sum(1 for cores in machine.allgather(own) if cores & own)
     machine.Free()
-    share = max(1, runtime.usable_cores() // sharers)
+    share = max(1, usable_cores() // sharers)
     runtime.set_num_threads(min(runtime.get_num_threads(), share))

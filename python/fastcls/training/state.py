@@ -9,8 +9,6 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from fastcls.nn.module import Module
-from fastcls.ops import memory
-from fastcls.ops.op import Array
 from fastcls.tensors import Tensor
 from fastcls.tensors.generator import Generator, default_generator
 from fastcls.training.batches import ArrayBatches
@@ -26,11 +24,6 @@ class Stateful(Protocol):
     def state_dict(self) -> Any: ...
 
     def load_state_dict(self, state_dict: Any, /) -> Any: ...
-
-
-def copy_weights(model: Module) -> dict[str, Array]:
-    """Return a `state_dict` that later steps do not change."""
-    return {key: memory.copy(tensor._array) for key, tensor in model.state_dict().items()}
 
 
 class Weights:
