@@ -347,3 +347,27 @@ def test_a_last_offset_short_of_the_end_is_as_in_pytorch():
         adapter.embedding_bag(*arguments, include_last_offset=True),
         F.embedding_bag(*arguments, include_last_offset=True),
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["Linear(3, 3), x", "Embedding(3, 3), ids", "EmbeddingBag(3, 3), ids[None]"],
+        *[f"{name}{end}(3, 3), x" for name in ("RNN", "GRU", "LSTM") for end in ("", "Cell")],
+        *[f"{name}Loss(), x, x" for name in ("MSE", "L1", "BCE", "BCEWithLogits")],
+        *["CrossEntropyLoss(), x, ids", "LinearCrossEntropyLoss(3, 3), x, ids"],
+    ],
+)
+def test_a_forward_that_is_patched_on_pytorchs_class_runs(text, monkeypatch):
+    module, *inputs = eval(f"nn.{text}", {"nn": nn, "x": torch.rand(3, 3), "ids": torch.arange(3)})
+    kind = type(module)
+    adapter.accelerate(module)
+    monkeypatch.setattr(kind, "forward", lambda self, *inputs: "patched")
+    assert module(*inputs) == "patched"
+
+
+def test_a_changed_layer_count_is_left_to_pytorch():
+    layer = adapter.accelerate(nn.GRU(3, 3, 2))
+    layer.num_layers = 1  # the kernel would take the second layer for a reverse direction
+    with pytest.raises(RuntimeError):
+        layer(torch.rand(2, 2, 3))

@@ -75,7 +75,7 @@ class Kernel(torch.autograd.Function):
             if tensor is None:
                 tensor = from_numpy(array)
                 if (viewed := known.get(id(memory.owner(array)))) is not None:
-                    kept.append(viewed)  # only its own tensor counts the edits
+                    kept.append(viewed)  # PyTorch sees edits in place only on the original tensor
             kept.append(tensor)
             return _Slot(len(kept) - 1)
 

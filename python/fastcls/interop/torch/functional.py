@@ -45,7 +45,7 @@ def kernel_loss(
     weight: Tensor | None = None,
     pos_weight: Tensor | None = None,
 ) -> Tensor | None:
-    """Return the element-wise loss called `name`, or None if it is PyTorch's to compute."""
+    """Return the element-wise loss called `name`, or None if the kernel cannot take the inputs."""
     if not (
         size(input) >= THRESHOLDS[name]
         and suitable(input, target, weight, pos_weight)
@@ -150,7 +150,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1, *, dtype: torch.dtype = int64
 
 
 def _lookup_suits(ids: Tensor, table: Tensor, *floats: Tensor | None) -> bool:
-    """The gain is in the dense gradient: PyTorch's lookup alone is as fast as the kernel's."""
+    """Whether to use the kernel. It is faster than PyTorch only at the table's gradient."""
     return (
         suitable(table, *floats)
         and table.requires_grad

@@ -8,12 +8,15 @@ from fastcls.interop.torch.functional import (
     kernel_loss,
     linear_cross_entropy,
 )
+from fastcls.interop.torch.routing import unpatched
 
 
 class CrossEntropyLoss(nn.CrossEntropyLoss):
     """`torch.nn.CrossEntropyLoss` on the kernels."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        if not unpatched(nn.CrossEntropyLoss):
+            return super().forward(input, target)
         return cross_entropy(
             input,
             target,
@@ -28,6 +31,8 @@ class BCEWithLogitsLoss(nn.BCEWithLogitsLoss):
     """`torch.nn.BCEWithLogitsLoss` on the kernels."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        if not unpatched(nn.BCEWithLogitsLoss):
+            return super().forward(input, target)
         return binary_cross_entropy_with_logits(
             input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
         )
@@ -37,6 +42,8 @@ class BCELoss(nn.BCELoss):
     """`torch.nn.BCELoss` on the kernels."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        if not unpatched(nn.BCELoss):
+            return super().forward(input, target)
         weight, reduction = self.weight, self.reduction
         loss = kernel_loss("binary_cross_entropy", input, target, reduction, weight)
         if loss is None:
@@ -48,6 +55,8 @@ class MSELoss(nn.MSELoss):
     """`torch.nn.MSELoss` on the kernels."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        if not unpatched(nn.MSELoss):
+            return super().forward(input, target)
         loss = kernel_loss("mse_loss", input, target, self.reduction)
         return super().forward(input, target) if loss is None else loss
 
@@ -56,6 +65,8 @@ class L1Loss(nn.L1Loss):
     """`torch.nn.L1Loss` on the kernels."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        if not unpatched(nn.L1Loss):
+            return super().forward(input, target)
         loss = kernel_loss("l1_loss", input, target, self.reduction)
         return super().forward(input, target) if loss is None else loss
 
@@ -68,7 +79,8 @@ if hasattr(nn, "LinearCrossEntropyLoss"):  # only recent versions of PyTorch hav
         """`torch.nn.LinearCrossEntropyLoss` on the kernels."""
 
         def forward(self, input: Tensor, target: Tensor) -> Tensor:
-            if self.out_features or self.options is not None:
+            unsupported = self.out_features or self.options is not None
+            if unsupported or not unpatched(nn.LinearCrossEntropyLoss):
                 return super().forward(input, target)
             return linear_cross_entropy(
                 input,

@@ -3,11 +3,10 @@
 from typing import TypeVar
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from fastcls.interop.torch import functional, losses, recurrent
 from fastcls.interop.torch.function import apply
-from fastcls.interop.torch.routing import THRESHOLDS, size, suitable
+from fastcls.interop.torch.routing import THRESHOLDS, size, suitable, unpatched
 from fastcls.ops.linear import linear
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -17,18 +16,19 @@ class Linear(nn.Linear):
     """`torch.nn.Linear` on the kernels."""
 
     def forward(self, input: Tensor) -> Tensor:
-        weight, bias = self.weight, self.bias
-        if size(input) * self.out_features >= THRESHOLDS["linear"] and suitable(
-            input, weight, bias
-        ):
-            return apply(linear, (input, weight, bias), "identity")
-        return F.linear(input, weight, bias)
+        if size(input) * self.out_features >= THRESHOLDS["linear"] and unpatched(nn.Linear):
+            inputs = (input, self.weight, self.bias)
+            if suitable(*inputs):
+                return apply(linear, inputs, "identity")
+        return nn.Linear.forward(self, input)
 
 
 class Embedding(nn.Embedding):
     """`torch.nn.Embedding` on the kernels."""
 
     def forward(self, input: Tensor) -> Tensor:
+        if not unpatched(nn.Embedding):
+            return super().forward(input)
         return functional.embedding(
             input,
             self.weight,
@@ -46,6 +46,8 @@ class EmbeddingBag(nn.EmbeddingBag):
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
+        if not unpatched(nn.EmbeddingBag):
+            return super().forward(input, offsets, per_sample_weights)
         return functional.embedding_bag(
             input,
             self.weight,

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from fastcls.interop.torch.function import apply
-from fastcls.interop.torch.routing import THRESHOLDS, size, suitable
+from fastcls.interop.torch.routing import THRESHOLDS, size, suitable, unpatched
 from fastcls.ops.recurrent import recurrent
 
 
@@ -18,7 +18,7 @@ def _pair(hx: Any) -> tuple[Any, ...]:
 
 
 def _step(cell: nn.RNNCellBase, mode: str, x: Tensor, h: Any = None, c: Any = None) -> Any:
-    """Return the cell's next state, or None if it is PyTorch's to compute."""
+    """Return the cell's next state, or None if the kernel cannot take these inputs."""
     inputs = (x, h, c, cell.weight_ih, cell.weight_hh, cell.bias_ih, cell.bias_hh)
     return apply(recurrent, inputs, mode, None) if suitable(*inputs) and x.dim() == 2 else None
 
@@ -28,7 +28,8 @@ class RNNCell(nn.RNNCell):
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         inputs, hidden = self.input_size, self.hidden_size
-        if size(input) * hidden * (inputs + hidden) >= THRESHOLDS["linear"] * inputs:
+        large = size(input) * hidden * (inputs + hidden) >= THRESHOLDS["linear"] * inputs
+        if large and self.nonlinearity in ("tanh", "relu") and unpatched(nn.RNNCell):
             state = _step(self, f"RNN_{self.nonlinearity.upper()}", input, hx)
             if state is not None:
                 return state
@@ -39,7 +40,7 @@ class GRUCell(nn.GRUCell):
     """`torch.nn.GRUCell` on the kernels."""
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
-        state = _step(self, "GRU", input, hx)
+        state = _step(self, "GRU", input, hx) if unpatched(nn.GRUCell) else None
         return super().forward(input, hx) if state is None else state
 
 
@@ -49,20 +50,26 @@ class LSTMCell(nn.LSTMCell):
     def forward(
         self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None
     ) -> tuple[Tensor, Tensor]:
+        if not unpatched(nn.LSTMCell):
+            return super().forward(input, hx)
         first = () if hx is None else _pair(hx)
         return _step(self, "LSTM", input, *first) or super().forward(input, hx)
 
 
 class _Layers(nn.RNNBase):
+    _pytorch_class: type[nn.RNNBase]
+
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         packed = isinstance(input, PackedSequence)
         x = input.data if packed else input
-        if size(x) < 1 or self.proj_size:
+        if size(x) < 1 or self.proj_size or not unpatched(self._pytorch_class):
             return super().forward(input, hx)
         lstm = self.mode == "LSTM"
         first = () if hx is None else _pair(hx) if lstm else (hx,)
         weights: list[Tensor] = [weight for direction in self.all_weights for weight in direction]
-        if not suitable(x, *first, *weights):
+        # Another count means that one of these settings was changed after construction.
+        count = self.num_layers * (2 if self.bidirectional else 1) * (4 if self.bias else 2)
+        if len(weights) != count or not suitable(x, *first, *weights):
             return super().forward(input, hx)
 
         output: Any
@@ -122,10 +129,16 @@ class _Layers(nn.RNNBase):
 class RNN(_Layers, nn.RNN):
     """`torch.nn.RNN` on the kernels."""
 
+    _pytorch_class = nn.RNN
+
 
 class GRU(_Layers, nn.GRU):
     """`torch.nn.GRU` on the kernels."""
 
+    _pytorch_class = nn.GRU
+
 
 class LSTM(_Layers, nn.LSTM):
     """`torch.nn.LSTM` on the kernels."""
+
+    _pytorch_class = nn.LSTM

@@ -28,9 +28,19 @@ _FLOATS = (torch.float32, torch.float64)
 _is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
 _unpack_dual: Callable[[Tensor], Any] = forward_ad.unpack_dual
 
+# The `forward` of each class of `torch.nn`, unless it was replaced before this import. A wrapper
+# can copy the name and the module of a function, but not its globals.
+_FORWARDS = {
+    kind: kind.forward
+    for kind in vars(torch.nn).values()
+    if isinstance(kind, type)
+    and issubclass(kind, torch.nn.Module)
+    and getattr(kind.forward, "__globals__", {}).get("__name__") == kind.__module__
+}
+
 
 def size(tensor: object) -> int:
-    """Return the number of elements, or -1 of anything that stands in for a tensor."""
+    """Return the number of elements, or -1 while tracing and for anything but a plain tensor."""
     return tensor.numel() if type(tensor) in _PLAIN and not _is_tracing() else -1  # type: ignore[attr-defined]
 
 
@@ -47,7 +57,7 @@ def readable(tensor: Tensor | None, *dtypes: torch.dtype) -> bool:
 
 
 def eager() -> bool:
-    """Whether PyTorch runs operations as they are called, with no need to look inside them."""
+    """Whether PyTorch is in plain eager mode: no compiler, tracer, autocast or transform."""
     return not (
         torch.compiler.is_compiling()
         or _is_tracing()
@@ -63,6 +73,11 @@ def suitable(first: Tensor, *others: Tensor | None) -> bool:
     if not (eager() and type(first) in _PLAIN and (dtype := first.dtype) in _FLOATS):
         return False
     return all(readable(tensor, dtype) for tensor in (first, *others))
+
+
+def unpatched(kind: type[torch.nn.Module]) -> bool:
+    """Whether `kind.forward` is still PyTorch's own. A kernel would skip any replacement."""
+    return kind.forward is _FORWARDS.get(kind)
 
 
 def constant(*tensors: Tensor | None) -> bool:
