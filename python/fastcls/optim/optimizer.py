@@ -177,12 +177,10 @@ class Optimizer:
         """
         params = [p for group in self.param_groups for p in group["params"]]
         numbers = {parameter: i for i, parameter in enumerate(params)}
+        states = {i: self.state[p] for i, p in enumerate(params) if p in self.state}
+        own = {key: value for key, value in self.state.items() if not isinstance(key, Tensor)}
         return {
-            "state": {
-                numbers.get(key, key): state
-                for key, state in self.state.items()
-                if key in numbers or not isinstance(key, Tensor)
-            },
+            "state": states | own,
             "param_groups": [
                 {**group, "params": [numbers[p] for p in group["params"]]}
                 for group in self.param_groups
@@ -198,8 +196,9 @@ class Optimizer:
         groups, states, unclaimed = [], {}, dict(state_dict["state"])
         for stored, group in zip(saved_groups, self.param_groups, strict=True):
             # An option that was not saved keeps its value. What a schedule added since is dropped.
-            kept = {k: v for k, v in group.items() if k in self.defaults or k == "param_names"}
-            groups.append({**kept, **copy.deepcopy(stored), "params": group["params"]})
+            kept = {k: group[k] for k in (*self.defaults, "param_names") if k in group}
+            unsaved = {k: value for k, value in kept.items() if k not in stored}
+            groups.append({**copy.deepcopy(stored), **unsaved, "params": group["params"]})
             self._check(groups[-1])
             names = self._state_names(groups[-1])
             for number, parameter in zip(stored["params"], group["params"], strict=True):
