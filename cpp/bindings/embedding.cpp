@@ -11,10 +11,10 @@ constexpr Check check("embedding_bag");
 Bags read_bags(Index rows, Array& input, Array& starts, const MaybeArray& weights, Index padding,
                Name mode) {
   static constexpr auto kModes = std::to_array<std::string_view>({"sum", "mean", "max"});
-  const auto pooling = check.choice<Pooling>("mode", mode, kModes);
+  const auto bag_mode = check.choice<BagMode>("mode", mode, kModes);
   check.ndim("offsets", starts, 1);
   check.shape("per_sample_weights", weights, input.shape());
-  if (weights && pooling != Pooling::sum)
+  if (weights && bag_mode != BagMode::sum)
     check.fail("per_sample_weights need mode 'sum', not '", mode, "'");
   const Ids ids = check.indices("input", input, {"the table has", rows, "rows"});
   const Ids offsets = check.integers("offsets", starts);
@@ -28,7 +28,7 @@ Bags read_bags(Index rows, Array& input, Array& starts, const MaybeArray& weight
                  ", the number of ids");
     }
   }
-  return {ids, offsets, padding, pooling};
+  return {ids, offsets, padding, bag_mode};
 }
 
 // Returns the distinct ids in ascending order, and the summed row of each.
@@ -65,7 +65,7 @@ Array pool(Array table, Array input, Array offsets, MaybeArray weights, Index pa
   const Bags bags = read_bags(table.dim(0), input, offsets, weights, padding, mode);
   return check.floating("weight", table, [&]<class T>(T) {
     Array out = Array::empty<T>({offsets.size(), table.cols()});
-    launch(Pool<T>{table.matrix<T>(), bags, dense<T>(weights), out.out<T>()});
+    launch(EmbeddingBag<T>{table.matrix<T>(), bags, dense<T>(weights), out.out<T>()});
     return out;
   });
 }
@@ -75,20 +75,20 @@ std::pair<std::optional<std::pair<Array, Array>>, MaybeArray> pool_backward(
     Array grad, MaybeArray table, Index rows, Array input, Array offsets, MaybeArray weights,
     Index padding, Name mode, bool need_table, bool need_weights) {
   const Bags bags = read_bags(rows, input, offsets, weights, padding, mode);
-  const bool maximum = bags.pooling == Pooling::max;
+  const bool maximum = bags.mode == BagMode::max;
   check.shape("the gradient", grad, {offsets.size(), grad.cols()});
   check.shape("weight", table, {rows, grad.cols()});
   if (!table && (maximum || need_weights)) check.fail("this gradient needs the table");
   return check.floating("the gradient", table ? *table : grad, [&]<class T>(T) {
     const Index n = input.size();
     const MaybeArray sources = Array::empty_if<Index>(!maximum, {n});
-    const MaybeArray mean_weights = Array::empty_if<T>(bags.pooling == Pooling::mean, {n});
+    const MaybeArray mean_weights = Array::empty_if<T>(bags.mode == BagMode::mean, {n});
     const MaybeArray spread = Array::empty_if<T>(maximum, {n, grad.cols()});
     const MaybeArray grad_weights = Array::empty_if<T>(need_weights, input.shape());
     const Matrix<const T> grads = grad.matrix<T>();
-    launch(PoolBackward<T>{table ? table->matrix<T>() : Matrix<const T>{}, bags, grads,
-                           data<Index>(sources), data<T>(mean_weights), out<T>(spread),
-                           data<T>(grad_weights)});
+    launch(EmbeddingBagBackward<T>{table ? table->matrix<T>() : Matrix<const T>{}, bags, grads,
+                                   data<Index>(sources), data<T>(mean_weights), out<T>(spread),
+                                   data<T>(grad_weights)});
     std::optional<std::pair<Array, Array>> merged;
     if (need_table) {
       merged =

@@ -80,7 +80,7 @@ FASTCLS_INLINE Vec<T> bag_maximum(Matrix<const T> table, const Bags& bags, Range
 }
 
 template <class T>
-void compute(const Pool<T>& job) {
+void compute(const EmbeddingBag<T>& job) {
   constexpr Index kChunk = 128;  // rows added in one chain
   const Index width = job.table.cols;
   const auto term = [table = job.table, ids = job.bags.ids.data(), padding = job.bags.padding,
@@ -90,11 +90,11 @@ void compute(const Pool<T>& job) {
   for_bags(job.bags, 1 + 0.5 * vectors_in<T>(width), [&](Index b) {
     const Range bag = job.bags[b];
     const Index count = members(job.bags, bag);
-    const T scale = job.bags.pooling == Pooling::mean ? T(1) / count : 1;
+    const T scale = job.bags.mode == BagMode::mean ? T(1) / count : 1;
     T* out = job.out[b];
     if (count == 0) {
       fill(out, width, T(0));
-    } else if (job.bags.pooling == Pooling::max) {
+    } else if (job.bags.mode == BagMode::max) {
       for_vectors<T>(width,
                      [&](auto at) { at.store(out, bag_maximum(job.table, job.bags, bag, at)); });
     } else if (bag.size() <= 2 * kChunk) {
@@ -110,7 +110,7 @@ void compute(const Pool<T>& job) {
 }
 
 template <class T>
-void compute(const PoolBackward<T>& job) {
+void compute(const EmbeddingBagBackward<T>& job) {
   const Bags& bags = job.bags;
   const Index width = job.grad.cols;
   for_bags(bags, job.spread || job.grad_weights ? 1 + vectors_in<T>(width) : 0.3, [&](Index b) {
@@ -202,8 +202,8 @@ void compute(const MergeRows<T>& job) {
 
 }  // namespace
 
-FASTCLS_FLOAT_KERNEL(Pool)
-FASTCLS_FLOAT_KERNEL(PoolBackward)
+FASTCLS_FLOAT_KERNEL(EmbeddingBag)
+FASTCLS_FLOAT_KERNEL(EmbeddingBagBackward)
 FASTCLS_FLOAT_KERNEL(MergeRows)
 
 }  // namespace fastcls

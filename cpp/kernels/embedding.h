@@ -8,13 +8,13 @@
 
 namespace fastcls {
 
-enum class Pooling : std::uint8_t { sum, mean, max };
+enum class BagMode : std::uint8_t { sum, mean, max };
 
 // Bag b holds ids[offsets[b]] up to the next offset, or the end, less any that equal `padding`.
 struct Bags {
   Ids ids, offsets;
   Index padding;
-  Pooling pooling;
+  BagMode mode;
 
   Range operator[](Index bag) const {
     return {offsets[bag], bag + 1 < std::ssize(offsets) ? offsets[bag + 1] : std::ssize(ids)};
@@ -23,7 +23,7 @@ struct Bags {
 
 // table (V, D), weights (one per id, or null) -> out (B, D). An empty bag gives zeros.
 template <class T>
-struct Pool {
+struct EmbeddingBag {
   Matrix<const T> table;
   Bags bags;
   const T* weights;
@@ -60,7 +60,7 @@ struct MergeRows {
 // position's bag and (for mean) its weight; for max, which position won, a row of `spread` each.
 // Also the gradient of the weights of a sum. Outputs that are not needed are absent.
 template <class T>
-struct PoolBackward {
+struct EmbeddingBagBackward {
   Matrix<const T> table;
   Bags bags;
   Matrix<const T> grad;
