@@ -108,6 +108,39 @@ def test_ctrl_c_stops_a_long_call_and_leaves_the_model_usable(call):
     assert run(script) == "True"
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "x @ x",
+        "torch.zeros(1, 1).expand(9000, 90_000) @ torch.zeros(1, 1).expand(90_000, 9000)",
+        "torch.nn.GRU(1, 500)(torch.zeros(20_000, 1, 1))",
+        "torch._core.copy(np.zeros((900, 900), np.float16), np.zeros(1))",
+    ],
+    ids=["as a call ends", "polling among threads", "polling between steps", "inside NumPy"],
+)
+def test_python_exits_cleanly_while_daemon_threads_are_in_calls(call):
+    script = f"""
+    import sys, threading, time
+    import numpy as np
+    import fastcls as torch
+
+    def serve(x):
+        while True:
+            {call}
+
+    class SlowExit:  # gives the threads time to ask for the GIL while the interpreter exits
+        def __del__(self, sleep=time.sleep, write=sys.stdout.write):
+            sleep(0.5)
+            write("finalized")
+
+    sys.modules["slow_exit"] = SlowExit()
+    for _ in range(2):
+        threading.Thread(target=serve, args=[torch.ones(500, 500)], daemon=True).start()
+    time.sleep(0.3)
+    """
+    assert run(script, PYTHONUNBUFFERED="1") == "finalized"
+
+
 def test_memory_is_flat_over_many_steps_of_varying_shapes():
     script = """
     import resource
@@ -140,4 +173,13 @@ def test_the_instruction_set_and_threads_follow_the_environment():
 
 def test_import_loads_no_optional_package():
     loaded = run("import sys, fastcls; print(*sys.modules)").split()
-    assert not {"torch", "pandas", "sklearn", "tqdm", "safetensors", "numpy.random"} & set(loaded)
+    optional = {
+        "torch",
+        "pandas",
+        "sklearn",
+        "threadpoolctl",
+        "tqdm",
+        "safetensors",
+        "numpy.random",
+    }
+    assert not optional & set(loaded)

@@ -12,6 +12,13 @@ namespace {
 // Below this NumPy's own cache of small blocks is quicker, and alignment hardly matters.
 constexpr double kLeastCachedBytes = 4096;
 
+// Not inlined, because GCC then keeps the running product in memory, which slows every small call.
+[[gnu::noinline]] double bytes_in(const Shape& shape, Index item_bytes) {
+  auto bytes = static_cast<double>(item_bytes);
+  for (int axis = 0; axis < shape.ndim(); ++axis) bytes *= static_cast<double>(shape.data()[axis]);
+  return bytes;
+}
+
 // The one stride that steps through all axes but the last, if there is one.
 std::optional<Index> row_bytes(const Array& array) {
   std::optional<Index> stride;
@@ -73,17 +80,16 @@ Shape Shape::plus(Index size) const {
   return longer;
 }
 
-Array steal(PyObject* array) {
-  if (!array) throw py::error_already_set();
-  return Array(py::reinterpret_steal<py::object>(array));
+py::object owned(PyObject* object) {
+  if (!object) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(object);
 }
 
 Array Array::empty(const Shape& shape, int type) {
   const auto descr =
       py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type)));
   auto* const dtype = reinterpret_cast<PyArray_Descr*>(descr.ptr());
-  auto bytes = static_cast<double>(PyDataType_ELSIZE(dtype));
-  for (int axis = 0; axis < shape.ndim(); ++axis) bytes *= static_cast<double>(shape.data()[axis]);
+  const double bytes = bytes_in(shape, PyDataType_ELSIZE(dtype));
   const auto wrap = [&](void* memory) {
     descr.inc_ref();
     return steal(PyArray_NewFromDescr(&PyArray_Type, dtype, shape.ndim(), shape.data(), nullptr,
@@ -123,7 +129,7 @@ void Array::assign(const Array& values) const {
     direct ? cast_elements(*this, values) : assign(values.copy(type()));
   } else if (apart && values.is(type()) && item_bytes() <= 8 && broadcasts_to(values, *this)) {
     copy_elements(*this, values);
-  } else if (PyArray_CopyInto(get(), values.get()) < 0) {
+  } else if (park_at_exit([&] { return PyArray_CopyInto(get(), values.get()); }) < 0) {
     throw py::error_already_set();
   }
 }

@@ -195,8 +195,9 @@ Matrix<T> out(const MaybeArray& array) {
   return array ? array->out<T>() : Matrix<T>{};
 }
 
-// Takes a new reference from NumPy, or raises the error that it set.
-Array steal(PyObject* array);
+// Takes a new reference from Python, or raises the error that it set.
+py::object owned(PyObject* object);
+inline Array steal(PyObject* array) { return Array(owned(array)); }
 
 }  // namespace fastcls
 

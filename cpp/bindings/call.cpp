@@ -3,6 +3,14 @@
 #include "kernels/indexing.h"
 
 namespace fastcls {
+namespace {
+
+// Python's str(object).
+std::string printed(const py::object& object) {
+  return py::str(owned(park_at_exit([&] { return PyObject_Str(object.ptr()); })));
+}
+
+}  // namespace
 
 std::ostream& operator<<(std::ostream& stream, const Shape& shape) {
   stream << '(';
@@ -58,8 +66,7 @@ void Check::probability(const char* name, double value) const {
 }
 
 void Check::wrong_type(const char* name, const Array& array, const char* allowed) const {
-  const std::string dtype = py::str(array.object().attr("dtype"));
-  fail<py::type_error>(name, " has dtype ", dtype, ", but must be ", allowed);
+  fail<py::type_error>(name, " has dtype ", describe_dtype(array), ", but must be ", allowed);
 }
 
 void Check::unknown(const char* what, std::string_view name,
@@ -74,6 +81,7 @@ Ids Check::integers(const char* name, Array& array) const {
   if (!PyTypeNum_ISINTEGER(array.type()) && array.size() > 0)
     wrong_type(name, array, "an integer type");
   if (!PyTypeNum_ISUNSIGNED(array.type()) || array.item_bytes() < 8) return array.span<Index>();
+  // A uint64 past the range of int64 turns negative in the cast. The message shows the original.
   const Array original = array;
   const Ids ids = array.span<Index>();
   const auto wrapped = std::ranges::find_if(ids, [](Index id) { return id < 0; });
@@ -86,7 +94,7 @@ Ids Check::indices(const char* name, Array& array, Limit limit,
                    std::optional<Index> ignored) const {
   const Ids ids = integers(name, array);
   const auto bad = [&](Index id) { return (id < 0 || id >= limit.size) && id != ignored; };
-  constexpr std::size_t kFew = 64;  // checked here sooner than a kernel starts
+  constexpr std::size_t kFew = 64;  // up to here, a plain loop is faster than launching a kernel
   if (ids.size() > kFew && std::cmp_less(greatest_id(ids, ignored.value_or(0)), limit.size))
     return ids;
   const auto found = std::ranges::find_if(ids, bad);
@@ -97,8 +105,12 @@ Ids Check::indices(const char* name, Array& array, Limit limit,
                         " ", limit.size, " ", limit.unit, allowed);
 }
 
+std::string describe_dtype(const Array& array) { return printed(array.object().attr("dtype")); }
+
 std::string describe_element(const char* name, const Array& array, Index position) {
-  const std::string value = py::str(array.object().attr("take")(position));
+  const py::object take = array.object().attr("take"), index = py::int_(position);
+  const std::string value =
+      printed(owned(park_at_exit([&] { return PyObject_CallOneArg(take.ptr(), index.ptr()); })));
   std::string where;
   for (int axis = array.ndim() - 1; axis >= 0; position /= array.dim(axis--)) {
     where.insert(0, (axis ? ", " : "[") + std::to_string(position % array.dim(axis)));
@@ -110,17 +122,6 @@ std::uint64_t greatest_id(Ids ids, Index ignored) {
   std::uint64_t greatest = 0;
   launch(GreatestId{ids, ignored, &greatest});
   return greatest;
-}
-
-void PythonCaller::expect_long_work() {
-  if (!released_) released_ = PyEval_SaveThread();
-}
-
-bool PythonCaller::wants_to_stop() {
-  if (released_) PyEval_RestoreThread(released_);
-  const bool raised = PyErr_CheckSignals() != 0;
-  if (released_) released_ = PyEval_SaveThread();
-  return raised;
 }
 
 }  // namespace fastcls

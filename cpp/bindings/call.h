@@ -5,14 +5,17 @@
 #include <string_view>
 
 #include "bindings/array.h"
+#include "bindings/gil.h"
 #include "core/dispatch.h"
 #include "core/parallel.h"
+#include "kernels/subnormals.h"
 
 namespace fastcls {
 
 using namespace py::literals;
 
-// `const Bindings bindings([](py::module_& m) { m.def(...); });` adds functions to the module.
+// `const Bindings bindings([](py::module_& m) { m.def(...); });` adds functions to the module. Such
+// objects link themselves into a list when the library loads, and module.cpp walks it at import.
 struct Bindings {
   using Define = void (*)(py::module_&);
 
@@ -23,7 +26,7 @@ struct Bindings {
   const Bindings* next;
 };
 
-// A string argument. pybind11's own view of one allocates on every call, to keep it alive.
+// A string argument. Unlike pybind11's conversion to std::string_view, it allocates nothing.
 struct Name : std::string_view {};
 
 // For each input of an operation, whether its gradient is wanted.
@@ -65,21 +68,22 @@ class Check {
   // Replaces the array by a view of this shape.
   void broadcast(const char* name, Array& array, const Shape& shape) const;
   void writable(const char* name, const Array& array) const;
-  // `dim` counted from the front.
+  // The axis that `dim` names, where a negative `dim` counts from the last axis.
   int axis(int dim, const Array& array) const;
+  // The shape with these sizes, none of which may be negative.
   Shape sizes(const std::vector<npy_intp>& dims) const;
   void probability(const char* name, double value) const;
 
-  // The array as int64, which it must be convertible to without loss.
+  // The elements as int64. Fails for a float array, and for a uint64 value that does not fit.
   Ids integers(const char* name, Array& array) const;
 
-  // What an index may name: "the table has" 10 "rows".
+  // The bound on an index, and the words for it in a message: {"the table has", 10, "rows"}.
   struct Limit {
     const char* owner;
     Index size;
     const char* unit;
   };
-  // The same, with each in [0, limit.size) or equal to `ignored`.
+  // Like `integers`, but each must also be in [0, limit.size) or equal to `ignored`.
   Ids indices(const char* name, Array& array, Limit limit, std::optional<Index> ignored = {}) const;
 
   // The position of `name` among `names`, as an enumerator.
@@ -108,33 +112,24 @@ class Check {
   std::string_view operation_;
 };
 
+// The array's dtype as NumPy prints it.
+std::string describe_dtype(const Array& array);
+
 // "name[i, j] is value", for the element at a position in C order.
 std::string describe_element(const char* name, const Array& array, Index position);
 
-// See GreatestId.
+// The greatest id that is not `ignored`. Ids are compared as unsigned numbers, so a negative one is
+// greater than any valid one, and one comparison checks both bounds.
 std::uint64_t greatest_id(Ids ids, Index ignored = 0);
 
-// Keeps the GIL for short work, and lets signals such as Ctrl-C through during long work.
-class PythonCaller final : public Caller {
- public:
-  PythonCaller() = default;
-  ~PythonCaller() override {
-    if (released_) PyEval_RestoreThread(released_);
-  }
-  void expect_long_work() override;
-  bool wants_to_stop() override;
-
- private:
-  PyThreadState* released_ = nullptr;
-};
-
+// Runs a kernel from Python.
 template <class Job>
 void launch(const Job& job) {
   try {
-    PythonCaller caller;
+    PythonCaller caller(flush_for(job));
     run(job);
   } catch (const Interrupted&) {
-    throw py::error_already_set();  // what the signal's handler raised
+    throw py::error_already_set();  // the exception that the signal's handler raised
   }
 }
 

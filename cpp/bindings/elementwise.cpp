@@ -112,8 +112,7 @@ Array evaluate_by_numpy(Name name, Operands operands, const MaybeArray& out) {
       launch(ForeignLoop{function->functions[loop], function->data[loop], count, cost, walk});
     });
   }
-  check.fail<py::type_error>("not defined for dtype ",
-                             std::string(py::str(operands[0].object().attr("dtype"))));
+  check.fail<py::type_error>("not defined for dtype ", describe_dtype(operands[0]));
 }
 
 // A Formula, or else the NumPy function of that name, in the dtype of `out` or the first operand.

@@ -3,6 +3,11 @@
 #include "bindings/call.h"
 #include "core/allocator.h"
 
+// threadpoolctl recognises a library by a symbol that it exports. See fastcls/threadpools.py.
+extern "C" [[gnu::visibility("default")]] int fastcls_get_num_threads() {
+  return fastcls::thread_count();
+}
+
 PYBIND11_MODULE(_core, m) {
   using namespace fastcls;
   if (_import_array() < 0) throw py::error_already_set();
@@ -25,6 +30,9 @@ PYBIND11_MODULE(_core, m) {
       },
       "count"_a);
   m.def("empty_cache", &empty_cache);
+  // For fastcls.runtime, which fits the settings to the machine at import.
+  m.def("_bound_cpus", &bound_cpus);
+  m.def("_set_memory_limit", &set_memory_limit, "bytes"_a);
 
   for (const Bindings* family = Bindings::first; family; family = family->next) family->define(m);
 }

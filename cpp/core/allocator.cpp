@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +11,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
+#include <fstream>
+#include <limits>
 #include <mutex>
 
 namespace fastcls {
@@ -17,16 +20,20 @@ namespace {
 
 constexpr std::size_t kLine = 64;
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
-// Room for the temporaries of a large training step, and few enough entries to search in order.
 #ifdef FASTCLS_SANITIZE
 constexpr bool kCaching = false;  // exact sizes and real frees, for the sanitizer to see
 #else
 constexpr bool kCaching = true;
 #endif
+// Room for the temporaries of a large training step, and few enough entries for a linear search.
 constexpr std::size_t kCachedBytes = std::size_t{512} << 20;
 constexpr std::size_t kCachedBlocks = 512;
+// NumPy and Python cannot empty the cache when their own allocations fail. So where memory is
+// limited, the cache takes no more than this share of it.
+constexpr double kCachedShare = 1.0 / 8;
 
-// A copy of this sits in the cache line before the buffer that it describes.
+// Memory from the system. While it is in use, its first cache line holds this struct and the buffer
+// follows, so `release` can find the size.
 struct Block {
   std::byte* start;
   std::size_t bytes;
@@ -34,12 +41,14 @@ struct Block {
   bool mapped() const { return kCaching && bytes >= kHugePage / 2; }
 };
 
-// Four classes per doubling: at most a fifth of a block is unused.
+// Rounds a size up to one of four steps between powers of two, so that similar requests reuse each
+// other's blocks. At most a fifth of a block is unused.
 std::size_t size_class(std::size_t bytes) {
   const std::size_t step = std::bit_floor(bytes) / 4;
   return (bytes + step - 1) / step * step;
 }
 
+// A new block from the system. Its start is null if the system refuses.
 Block obtain(std::size_t bytes) {
   Block block{nullptr, bytes};
   void* start = nullptr;
@@ -47,7 +56,7 @@ Block obtain(std::size_t bytes) {
     if (posix_memalign(&start, kLine, bytes) == 0) block.start = static_cast<std::byte*>(start);
     return block;
   }
-  // Map a huge page too many and trim both ends, so that the block starts on a huge page.
+  // Map an extra huge page and trim both ends, so that the block starts on a huge page.
   std::size_t space = bytes + kHugePage;
   void* raw = mmap(nullptr, space, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (raw == MAP_FAILED) return block;
@@ -69,6 +78,28 @@ void discard(Block block) {
   }
 }
 
+double physical_memory() {
+  static const double bytes =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  return bytes;
+}
+
+// How many more bytes the process may map under `ulimit -v` and `ulimit -d`: infinity with neither.
+double address_space_left() {
+  double left = std::numeric_limits<double>::infinity();
+  // Each limit, and the field of /proc/self/statm that counts the pages it applies to.
+  for (const auto& [resource, field] : {std::pair(RLIMIT_AS, 0), std::pair(RLIMIT_DATA, 5)}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) continue;
+    std::ifstream statm("/proc/self/statm");
+    Index pages = 0;  // stays 0 on a system without that file
+    for (int i = 0; i <= field; ++i) statm >> pages;
+    left = std::min(left, static_cast<double>(limit.rlim_cur) -
+                              static_cast<double>(pages * sysconf(_SC_PAGESIZE)));
+  }
+  return left;
+}
+
 class Cache {
  public:
   // Never destroyed: arrays can outlive the static destructors.
@@ -81,22 +112,42 @@ class Cache {
     return *cache;
   }
 
-  // The most recently freed block of this size, which is the likeliest to be in a CPU cache.
+  // The most recently freed block of this size, which is the likeliest to be in a CPU cache. Its
+  // start is null if there is none.
   Block take(std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
     const auto found = std::ranges::find(blocks_, bytes, &Block::bytes);
-    if (found == blocks_.end()) return {nullptr, bytes};
+    if (found == blocks_.end()) {
+      // Limits and free space change as the program runs. Reading them takes system calls, which
+      // cost little beside touching a megabyte of new memory.
+      missed_bytes_ += bytes;
+      if (missed_bytes_ >= kHugePage / 2) fit_to_limits();
+      return {nullptr, bytes};
+    }
     const Block block = *found;
     blocks_.erase(found);
     bytes_ -= bytes;
     return block;
   }
 
-  void put(Block block) {
+  // Returns whether the cache kept the block.
+  bool put(Block block) noexcept {
     const std::scoped_lock lock(mutex_);
-    blocks_.push_front(block);
+    if (block.bytes > capacity_) return false;
+    try {
+      blocks_.push_front(block);
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
     bytes_ += block.bytes;
-    while (bytes_ > kCachedBytes || blocks_.size() > kCachedBlocks) drop_oldest();
+    trim();
+    return true;
+  }
+
+  void set_memory_limit(double bytes) {
+    const std::scoped_lock lock(mutex_);
+    memory_limit_ = std::min(physical_memory(), bytes);
+    fit_to_limits();
   }
 
   void clear() {
@@ -105,6 +156,17 @@ class Cache {
   }
 
  private:
+  void fit_to_limits() {
+    missed_bytes_ = 0;
+    const double room = std::min(memory_limit_, address_space_left() + static_cast<double>(bytes_));
+    capacity_ = static_cast<std::size_t>(std::clamp<double>(kCachedShare * room, 0, kCachedBytes));
+    trim();
+  }
+
+  void trim() {
+    while (bytes_ > capacity_ || blocks_.size() > kCachedBlocks) drop_oldest();
+  }
+
   void drop_oldest() {
     bytes_ -= blocks_.back().bytes;
     discard(blocks_.back());
@@ -113,16 +175,13 @@ class Cache {
 
   std::mutex mutex_;
   std::deque<Block> blocks_;  // newest first
-  std::size_t bytes_ = 0;
+  std::size_t bytes_ = 0, capacity_ = kCachedBytes;
+  std::size_t missed_bytes_ = 0;  // asked for and not found since the limits were last read
+  double memory_limit_ = physical_memory();
 };
 
-double physical_memory() {
-  static const double bytes =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  return bytes;
-}
-
-// Large enough for a packed block of a matrix product beside a recurrent layer's weights.
+// One thread's 2 MB of scratch memory: enough for a packed block of a matrix product together with
+// a recurrent layer's packed weights. `push` returns null for a request that does not fit.
 class ScratchStack {
  public:
   ScratchStack() = default;
@@ -173,6 +232,12 @@ void* allocate(std::size_t bytes) {
   const std::size_t size = kCaching ? size_class(bytes + kLine) : bytes + kLine;
   Block block = Cache::instance().take(size);
   if (!block.start) block = obtain(size);
+  if (!block.start) {
+    empty_cache();
+    constexpr Index kLargestPage = 64 << 10;  // the request alone may fit where its class does not
+    const auto whole_pages = round_up(static_cast<Index>(bytes + kLine), kLargestPage);
+    block = obtain(std::min<std::size_t>(size, whole_pages));
+  }
   if (!block.start) throw OutOfMemory(static_cast<double>(bytes));
   new (block.start) Block(block);
   return block.start + kLine;
@@ -180,13 +245,11 @@ void* allocate(std::size_t bytes) {
 
 void release(void* buffer) noexcept {
   const Block block = *reinterpret_cast<Block*>(static_cast<std::byte*>(buffer) - kLine);
-  if (kCaching && block.bytes <= kCachedBytes) {
-    Cache::instance().put(block);
-  } else {
-    discard(block);
-  }
+  if (!kCaching || !Cache::instance().put(block)) discard(block);
 }
 
 void empty_cache() { Cache::instance().clear(); }
+
+void set_memory_limit(double bytes) { Cache::instance().set_memory_limit(bytes); }
 
 }  // namespace fastcls

@@ -21,18 +21,23 @@ class OutOfMemory : public std::bad_alloc {
   std::string message_;
 };
 
-// Throws OutOfMemory for more bytes than the machine has. A double cannot overflow on the way.
+// Throws OutOfMemory for more bytes than the machine has. The size is a double so that a product of
+// dimensions cannot overflow before it is checked.
 void check_size(double bytes);
 
-// Uninitialised memory on a cache-line boundary.
+// Uninitialised memory on a cache-line boundary. If the system refuses, empties the cache and tries
+// once more before it throws OutOfMemory.
 void* allocate(std::size_t bytes);
 void release(void* buffer) noexcept;
 
 // Returns every cached buffer to the system.
 void empty_cache();
 
-// Memory that is given back in the reverse order. Most comes from a stack that belongs to the
-// thread: that takes no lock, and the lines are still in the thread's own cache.
+// Tells the cache that the process may use only this much memory, as in a container.
+void set_memory_limit(double bytes);
+
+// Temporary memory, which must be freed in the reverse order of allocation. Small requests come
+// from a stack that belongs to the thread, so they take no lock and reuse warm cache lines.
 class ScratchBytes {
  public:
   explicit ScratchBytes(double bytes);

@@ -74,7 +74,7 @@ class Elements {
   Nanoseconds cost_ = 0;
 };
 
-// Reads a matrix as the term of a sum.
+// The term for `sum_columns` that simply reads a matrix.
 template <class T>
 struct Read {
   Matrix<const T> matrix;
@@ -85,7 +85,8 @@ struct Read {
 // out[c] = the sum over rows of term(row, at) in column c, added as a tree.
 template <class T, class Term>
 void sum_columns(Index rows, Index cols, Nanoseconds per_vector, const Term& term, T* out) {
-  // A chunk of rows is added in a register, a group of chunks in memory, and groups recursively.
+  // kChunk rows are added in a register, and the chunks of kGroup rows in `running`. A recursive
+  // call adds up the groups. One task covers one group and kSpan columns.
   constexpr Index kChunk = 8, kGroup = 256, kSpan = 256;
   const Index groups = std::max<Index>(1, ceil_div(rows, kGroup));
   const Index spans = ceil_div(cols, kSpan);
@@ -116,10 +117,10 @@ void sum_columns(Index rows, Index cols, Nanoseconds per_vector, const Term& ter
 
 template <class T>
 void sum_columns(Matrix<const T> matrix, T* out) {
-  // Short rows would leave most lanes empty, so a vector's worth of them counts as one long row.
+  // Short rows would leave most lanes empty, so every kLanes of them are first treated as one row.
   if (matrix.dense() && 2 * matrix.cols <= kLanes<T> && matrix.rows >= 8 * kLanes<T>) {
     const Index cols = matrix.cols, wide = cols * kLanes<T>, long_rows = matrix.rows / kLanes<T>;
-    std::array<T, kLanes<T> * kLanes<T>> rows;  // their sum, and the short rows that are left
+    std::array<T, kLanes<T> * kLanes<T>> rows;  // the long rows' sum, then the leftover rows
     sum_columns<T>(long_rows, wide, 0.6, Read<T>{{matrix.data, long_rows, wide, wide}},
                    rows.data());
     const Index left = matrix.rows % kLanes<T>;

@@ -1,5 +1,5 @@
 // Elementary functions on vectors, accurate to a few units in the last place. NaN gives NaN.
-// Kernels only ever need exp of a number that is not positive, which saves the overflow handling.
+// Kernels only need exp(x) for x <= 0, so nothing here handles overflow.
 #pragma once
 
 #include <numbers>
@@ -8,11 +8,11 @@
 
 namespace fastcls::inline FASTCLS_ISA {
 
-// Whether fma rounds once.
+// Whether fma is one instruction that rounds once, and not a product followed by a sum.
 inline constexpr bool kFused = XSIMD_WITH_AVX2 || XSIMD_WITH_NEON64;
 
-// The sum of coefficient(First + k) x^k for k < N. Estrin's scheme, as a tree of FMAs: with one
-// long chain of them, as in Horner's, the processor waits more than it works.
+// The sum of coefficient(First + k) x^k for k < N, by Estrin's scheme. Its FMAs form a tree and can
+// run side by side, whereas each one in Horner's scheme waits for the one before.
 template <int N, int First = 0, class T, class Coefficient>
 FASTCLS_INLINE Vec<T> polynomial(Vec<T> x, Coefficient coefficient) {
   if constexpr (N == 1) {
@@ -32,7 +32,8 @@ struct FloatFormat {
   using Bits = xsimd::as_unsigned_integer_t<T>;
   static constexpr int kMantissa = std::numeric_limits<T>::digits - 1;
   static constexpr int kBias = std::numeric_limits<T>::max_exponent - 1;
-  // From here up to twice this, the lowest bits of a number are the integer that was added.
+  // 2^kMantissa. Floats from here to twice this are 1 apart, so the mantissa of kIntegers + n holds
+  // the integer n. That converts between floats and integers with one addition.
   static constexpr T kIntegers = Bits{1} << kMantissa;
 };
 
@@ -43,15 +44,15 @@ struct Exponential {
 
   FASTCLS_INLINE explicit Exponential(Vec<T> x) {
     using Format = FloatFormat<T>;
-    // Adding this rounds to an integer, and leaves that plus the bias in the lowest bits.
+    // Adding this rounds a number to an integer n, and leaves n + kBias in the lowest bits. Shifted
+    // into the exponent field, those bits are the float 2^n.
     constexpr T kRounder = Format::kIntegers * 3 / 2 + Format::kBias;
-    // ln 2 in two parts; the first is short enough for n times it to be exact. A fused product
-    // needs
-    // only one in float32, where ln 2 happens to round with an error of 2e-9.
+    // ln 2 in two parts, the first with so few digits that n times it is exact. With FMA, float32
+    // needs no split, because its ln 2 happens to be within 2e-9 of the true value.
     constexpr T kLn2High = 355.0 / 512;
     constexpr T kLn2Low = -2.1219444005469058e-4;
 
-    x = max(x, Vec<T>(-Format::kBias * std::numbers::ln2_v<T>));  // xsimd keeps a NaN on the left
+    x = max(x, Vec<T>(-Format::kBias * std::numbers::ln2_v<T>));  // a NaN first argument stays
     const Vec<T> rounded = fma(x, Vec<T>(std::numbers::log2e_v<T>), Vec<T>(kRounder));
     const Vec<T> n = rounded - kRounder;
     const Vec<T> r = kFused && sizeof(T) == 4
@@ -105,7 +106,8 @@ FASTCLS_INLINE Vec<T> log1p_nonnegative(Vec<T> x) {
              log_ratio((x - (power - T(1))) / (x + (power + T(1)))));
 }
 
-// The logistic function and its relatives, from one exponential. None of them cancels.
+// The logistic function and its relatives, all from decay = exp(-|x|). None subtracts nearly equal
+// numbers, so tiny results keep their precision.
 template <class T>
 struct Logistic {
   Vec<T> x, decay;
@@ -143,7 +145,8 @@ struct Normal {
   FASTCLS_INLINE Vec<T> density() const {
     return bell * (std::numbers::inv_sqrtpi_v<T> / std::numbers::sqrt2_v<T>);
   }
-  // The tail beyond |x| is bell / (|x| + 4) times a smooth function of (|x| - 4) / (|x| + 4).
+  // The cumulative distribution function. With bell = exp(-x^2 / 2),
+  // the tail beyond |x| is bell / (|x| + 4) times a smooth function of (|x| - 4) / (|x| + 4).
   FASTCLS_INLINE Vec<T> below() const {
     const Vec<T> inverse = T(1) / (abs(x) + T(4));
     const Vec<T> smooth = polynomial<sizeof(T) == 4 ? kFloat.size() : kDouble.size()>(
@@ -154,7 +157,8 @@ struct Normal {
   }
 
  private:
-  // That function as mpmath.chebyfit gives it for |x| up to 13.3 and 38, where the bell underflows.
+  // The coefficients of that smooth function, from mpmath.chebyfit. They hold until `bell`
+  // underflows: for |x| up to 13.3 in float32, and 38 in float64.
   static constexpr std::array kFloat{
       0.7552851486754437,     -0.6078971766982542,   0.3871356964086041,
       -0.1865095598450673,    0.06042646540006865,   -0.007603281403919748,

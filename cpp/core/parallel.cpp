@@ -7,17 +7,15 @@
 #include <chrono>
 #include <utility>
 
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
+#include "core/float_flags.h"
 
 namespace fastcls {
 namespace {
 
-// A parallel region costs 0.5 us among cores that share a cache, and 2.5 us among those that do
-// not.
+// The least work that is worth a thread. Starting and ending a parallel region costs 0.5 us among
+// cores that share a cache, and 2.5 us among those that do not.
 constexpr Nanoseconds kLeastPerTask = 2'500;
-// Taking the interpreter's lock back from a busy thread can cost milliseconds.
+// Shorter work keeps the GIL, because taking it back from a busy thread can cost milliseconds.
 constexpr Nanoseconds kLongWork = 500'000;
 constexpr Nanoseconds kPollInterval = 50e6;
 
@@ -35,23 +33,11 @@ Nanoseconds now() {
   return std::chrono::duration<double, std::nano>(time).count();
 }
 
-#ifdef __x86_64__
-constexpr std::uint64_t kFlushToZero = _MM_FLUSH_ZERO_ON;
-std::uint64_t float_flags() { return _mm_getcsr(); }
-void set_float_flags(std::uint64_t flags) { _mm_setcsr(static_cast<unsigned>(flags)); }
-#else
-constexpr std::uint64_t kFlushToZero = 1U << 24;  // FPCR.FZ
-std::uint64_t float_flags() {
-  std::uint64_t flags = 0;
-  asm volatile("mrs %0, fpcr" : "=r"(flags));
-  return flags;
-}
-void set_float_flags(std::uint64_t flags) { asm volatile("msr fpcr, %0" : : "r"(flags)); }
-#endif
-
-// OpenMP's threads spin while they wait. When another program holds a core, every region then
-// lasts a scheduler time slice. This keeps an account of the time that regions save and lose, and
-// sends work to one thread for a while when it runs into debt.
+// Falls back to one thread while other programs hold the cores. OpenMP's threads wait for each
+// other, so if one of them has no core, every parallel region lasts a scheduler time slice.
+//
+// A region that runs well adds the time it saved to a credit, and a stalled one subtracts the time
+// it lost. When the credit turns negative the team rests, for twice as long if it fails again.
 class Backoff {
  public:
   bool resting() {
@@ -60,8 +46,9 @@ class Backoff {
     return rest_until_ != 0;
   }
 
-  // A region took `wall`, where one thread would have taken about `serial`. If this thread was the
-  // one held up, `serial` is too large, so only so much is believed to have been saved.
+  // A region took `wall`, where one thread would have taken about `serial`. That estimate comes
+  // from the calling thread's share, and is too large if that thread was the one held up. So the
+  // saving is taken from `wall` instead, and capped.
   void record(Nanoseconds wall, Nanoseconds serial) {
     const bool stalled = wall > 2 * serial + kStall;
     credit_ =
@@ -85,7 +72,8 @@ class Backoff {
 };
 thread_local Backoff backoff;
 
-// A child process has none of its parent's threads, and libgomp would wait for them for ever.
+// Ends OpenMP's threads before a fork. The child would have none of them, and libgomp would wait
+// for them for ever. The next parallel region starts new ones.
 [[maybe_unused]] const int fork_handler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 
@@ -97,14 +85,31 @@ void set_thread_count(int count) {
   backoff = {};
 }
 
-FlushSubnormals::FlushSubnormals() : other_flags_(float_flags()) {
-  set_float_flags(other_flags_ | kFlushToZero);
+std::vector<int> bound_cpus() {
+  std::vector<int> cpus;
+  const omp_proc_bind_t policy = omp_get_proc_bind();
+  if (policy == omp_proc_bind_false) return cpus;
+  // The policy "primary" puts every thread on the first place. OpenMP 5.1 renamed its constant.
+  constexpr int kPrimary = 2;
+  const int places = omp_get_num_places();
+  for (int place = 0; place < (policy == kPrimary ? std::min(1, places) : places); ++place) {
+    const std::size_t first = cpus.size();
+    cpus.resize(first + omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, cpus.data() + first);
+  }
+  return cpus;
 }
-FlushSubnormals::~FlushSubnormals() { set_float_flags(other_flags_); }
-void FlushSubnormals::toggle() { set_float_flags(std::exchange(other_flags_, float_flags())); }
 
-Caller::Caller() : outer_(std::exchange(state.caller, this)) {}
-Caller::~Caller() { state.caller = outer_; }
+Caller::Caller(Flush flush) : outer_(std::exchange(state.caller, this)) {
+  if (flush == Flush::nothing) return;
+  program_flags_ = float_flags();
+  set_float_flags(*program_flags_ | flags_for(flush));
+}
+
+Caller::~Caller() {
+  if (program_flags_) set_float_flags(*program_flags_);
+  state.caller = outer_;
+}
 
 void check_interrupt() {
   Caller& caller = *state.caller;
@@ -113,9 +118,9 @@ void check_interrupt() {
     if (caller.next_poll_ == 0) caller.next_poll_ = time + kPollInterval;
     if (time >= caller.next_poll_) {
       caller.next_poll_ = time + kPollInterval;
-      caller.flush_.toggle();
+      // A signal handler is the program's own code, so it runs with the program's flags.
+      const ScopedFloatFlags flags(caller.program_flags_.value_or(float_flags()));
       caller.stopped_ = caller.wants_to_stop();
-      caller.flush_.toggle();
     }
   }
   if (caller.stopped_) throw Interrupted();
@@ -130,17 +135,18 @@ int plan_tasks(Nanoseconds cost, Index pieces) {
 
 void run_team(int tasks, void (*call)(const void*, int), const void* body) {
   Caller* const caller = state.caller;
+  const FloatFlags caller_flags = float_flags();  // every thread must round and flush alike
   std::exception_ptr error;
   Nanoseconds own_time = 0;
   const Nanoseconds start = now();
-  // Always the whole team: libgomp ends the threads that a smaller team leaves out.
+  // Starts every thread even for fewer tasks. libgomp ends the threads that a smaller team leaves
+  // out, and the next large region would have to create them again.
 #pragma omp parallel num_threads(std::max<int>(tasks, threads)) \
-    firstprivate(tasks, call, body, caller)
-
+    firstprivate(tasks, call, body, caller, caller_flags)
   {
     const int thread = omp_get_thread_num();
     const Nanoseconds own_start = thread == 0 ? now() : 0;
-    const FlushSubnormals flush;
+    const ScopedFloatFlags flags(caller_flags);
     const ThreadState outside = std::exchange(state, {caller, true, thread != 0});
     for (int task = thread; task < tasks; task += omp_get_num_threads()) {
       try {

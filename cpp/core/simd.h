@@ -32,7 +32,7 @@ inline constexpr int kVectorRegisters = XSIMD_WITH_AVX512F || XSIMD_WITH_NEON64 
 // Whether reading part of a vector costs no more than reading a whole one.
 inline constexpr bool kMaskedLoads = XSIMD_WITH_AVX2;
 
-// Vectors in `n` elements, as a double for estimates of cost.
+// How many vectors cover `n` elements. A double, since it goes into estimates of cost.
 template <class T>
 double vectors_in(Index n) {
   return static_cast<double>(ceil_div(n, kLanes<T>));
@@ -53,7 +53,9 @@ FASTCLS_INLINE Vec<T> lane_numbers() {
   return Vec<T>::load_unaligned(kNumbers.data());
 }
 
-// A whole vector at `index` of whichever array it is applied to.
+// A position in a loop, usually named `at`: the whole vector that starts at element `index`.
+// at.load(p) and at.store(p, v) apply it to any array p. at.keep(v, fill) replaces the lanes that
+// are past the end of the loop, of which a Whole has none.
 template <class T>
 struct Whole {
   Index index;
@@ -157,15 +159,15 @@ FASTCLS_INLINE void copy(const T* from, Index n, T* to) {
   for_vectors<T>(n, [=](auto at) { at.store(to, at.load(from)); });
 }
 
-// Asks for the cache lines of `bytes` bytes, or for as many as start the processor's own prefetch.
+// Prefetches the first 512 of these bytes at most. The processor's own prefetcher then takes over.
 FASTCLS_INLINE void prefetch(const void* start, Index bytes) {
   for (Index i = 0; i < std::min<Index>(bytes, 512); i += 64) {
     __builtin_prefetch(static_cast<const char*>(start) + i);
   }
 }
 
-// Asks to own the lines of elements that are about to be written. Taking a line from another core
-// is slow, and stores wait for it one after another.
+// Prefetches elements that are about to be written. Taking a cache line from another core is slow:
+// stores would wait for each line in turn, whereas prefetches overlap.
 template <class T>
 FASTCLS_INLINE void prefetch_for_writing(T* start, Index count) {
   constexpr Index kLine = 64 / sizeof(T), kMost = 32 * kLine;

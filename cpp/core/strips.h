@@ -1,7 +1,8 @@
 // Row-wise reductions (softmax, layer norm) written once for long and short rows.
 //
-// A kernel sees a strip: either one long row, with vectors along it, or a vector's worth of rows,
-// laid out so that each lane is a row. In both, a value per row is a Vec.
+// A kernel is written for a "strip", the rows that it handles at once. That is either one long row,
+// with vectors along it, or kLanes rows with one in each lane. Either way, a per-row value such as
+// the maximum is a Vec: for a long row, every lane holds the same value.
 #pragma once
 
 #include "core/loops.h"
@@ -14,6 +15,7 @@ inline constexpr Index kShortRow = 96;
 // With fewer rows than this, most lanes would be empty.
 inline constexpr Index kFewestShortRows = 4;
 
+// A strip of one row, read where it is. Its comments describe the interface of every strip.
 template <class T>
 struct LongRow {
   static constexpr Index kRows = 1;
@@ -27,7 +29,7 @@ struct LongRow {
   T* output(Matrix<T> m, Buffer& /*buffer*/) const { return m[rows.begin]; }
   void commit(Matrix<T> /*m*/, Buffer& /*buffer*/) const {}
 
-  // Along each row.
+  // Loops along each row: body(at) for every position, and the sum or maximum of term(at).
   FASTCLS_INLINE void each(auto body) const { for_vectors<T>(cols, body); }
   FASTCLS_INLINE Vec<T> sum(auto term) const { return total(sum_vectors<T>({0, cols}, term)); }
   // Finishes a sum that the kernel kept lane by lane.
@@ -44,7 +46,7 @@ struct LongRow {
     return Vec<T>(reduce_max(max(max(most[0], most[1]), max(most[2], most[3]))));
   }
 
-  // Values per column: read from an array, or the column's number.
+  // For the columns at `at`: their entries in an array with one per column, and their numbers.
   FASTCLS_INLINE Vec<T> per_column(const T* values, auto at) const { return at.load(values); }
   FASTCLS_INLINE Vec<T> column(auto at) const {
     return lane_numbers<T>() + static_cast<T>(at.index);
@@ -52,12 +54,13 @@ struct LongRow {
 
   FASTCLS_INLINE Vec<T> first_column(const T* x) const { return Vec<T>(*x); }
 
-  // Values per row: from an array, to an array, and with zeros in the lanes of no row.
+  // Loads and stores the strip's entries in an array with one per row. `once_per_row` leaves each
+  // row's value in one lane and zeroes the rest, so that adding the lanes counts each row once.
   FASTCLS_INLINE Vec<T> per_row(const T* values) const { return Vec<T>(values[rows.begin]); }
   FASTCLS_INLINE void store_rows(T* to, Vec<T> values) const { to[rows.begin] = values.first(); }
   FASTCLS_INLINE Vec<T> once_per_row(Vec<T> values) const { return Partial<T>{0, 1}.keep(values); }
 
-  // One column in each row, or none in a row whose label is `skip`.
+  // The column that each row's label names. A row whose label is `skip` is marked as skipped.
   struct Choice {
     Index column;
     xsimd::batch_bool<T> skipped;
@@ -77,7 +80,7 @@ struct LongRow {
   }
 };
 
-// LongRow describes the members.
+// A strip of up to kLanes short rows, transposed into a buffer so that each lane holds one row.
 template <class T>
 struct ShortRows {
   static constexpr Index kRows = kLanes<T>;
@@ -161,14 +164,14 @@ struct ShortRows {
   Partial<T> present() const { return {rows.begin, rows.size()}; }
 };
 
-// Rows along the middle axis of a dense (outer, cols, inner) array. Adjacent ones already lie as
-// ShortRows would put them, so they are read where they are.
+// A strip of rows that run along the middle axis of a dense (outer, cols, inner) array. Such rows
+// are interleaved in memory, so one load gives one element of each, with no transpose.
 template <class T>
 struct InterleavedRows {
   static constexpr Index kRows = kLanes<T>;
   struct Buffer {};
 
-  Range rows;  // within one outer position
+  Range rows;  // all with the same index on the outer axis
   Index cols, inner;
 
   const T* input(Matrix<const T> m, Buffer& /*buffer*/) const { return m.data + offset(); }
@@ -177,7 +180,7 @@ struct InterleavedRows {
 
   FASTCLS_INLINE void each(auto body) const { each_of({0, cols}, body); }
   FASTCLS_INLINE Vec<T> sum(auto term) const {
-    constexpr Index kChain = 256;  // a longer one would drift
+    constexpr Index kChain = 256;  // terms added in a row; more would lose precision
     Vec<T> total(0);
     for (Index first = 0; first < cols; first += kChain) {
       Vec<T> sum(0);
@@ -220,7 +223,7 @@ using BufferOf = typename Strip::Buffer;
 // Calls body(strip) for strips that cover the rows, and adds up the value per row that it returns.
 template <class T, class Body>
 double sum_strips(Index rows, Index cols, Nanoseconds per_vector, const Body& body) {
-  constexpr Index kBlock = 2048;  // elements whose sum is one term
+  constexpr Index kBlock = 2048;  // elements in each term of the parallel sum
   constexpr Nanoseconds kPerStrip = 30;
   const auto cover = [&]<class Strip>(std::type_identity<Strip>) {
     const Index strip_size = std::max<Index>(1, cols) * Strip::kRows;
@@ -250,7 +253,8 @@ void for_strips(Index rows, Index cols, Nanoseconds per_vector, const Body& body
   });
 }
 
-// The same along the middle axis of (rows / inner, cols, inner), which is dense unless inner is 1.
+// for_strips along the middle axis of an array of shape (rows / inner, cols, inner). The array must
+// be dense, unless inner is 1.
 template <class T, class Body>
 void for_strips(Index rows, Index cols, Index inner, Nanoseconds per_vector, const Body& body) {
   if (inner == 1) return for_strips<T>(rows, cols, per_vector, body);

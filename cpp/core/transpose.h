@@ -29,7 +29,7 @@ struct AlternateBlocks {
 
 template <class T>
 FASTCLS_INLINE void transpose(Square<T>& square) {
-#if XSIMD_WITH_AVX512F  // where xsimd's own goes through memory
+#if XSIMD_WITH_AVX512F  // xsimd's AVX-512 transpose goes through memory, which is slower
   using Lane = xsimd::as_unsigned_integer_t<T>;
   constexpr unsigned kSize = kLanes<T> / 4;
   unroll<std::countr_zero(kSize)>([&](auto) __attribute__((always_inline)) {  // within blocks
@@ -66,7 +66,7 @@ void transpose_square(Matrix<const T> from, T* to, Index to_stride, Index width)
       if (c < cols) out.store(to + c * to_stride, square[c]);
     });
   };
-  // With a size that is a constant, that side has no tests.
+  // A full side is passed as a constant, so that the compiler removes its bounds tests and masks.
   const Partial<T> in{0, from.cols}, out{0, width};
   if (from.rows == kLanes<T> && from.cols == kLanes<T>) {
     move(Whole<T>{0}, Whole<T>{0}, kLanes<T>, kLanes<T>);
@@ -92,7 +92,7 @@ template <class T>
   }
 }
 
-// to = from', where `to` may have up to a vector's worth of extra columns, which become zero.
+// Writes the transpose of `from` to `to`, which may have up to kLanes extra columns. They become 0.
 template <class T>
 FASTCLS_FLATTEN void transpose(Matrix<const T> from, Matrix<T> to) {
   if (from.rows > kLanes<T> || from.cols > kLanes<T>)

@@ -70,7 +70,7 @@ struct Strided {
   Strided columns(Range c) const { return transposed().slice(c).transposed(); }
 };
 
-// `pointer + by`, except that an absent array stays absent.
+// `pointer + by`, except that a null pointer (an absent array) stays null.
 template <class T>
 T* advance(T* pointer, Index by) {
   return pointer ? pointer + by : nullptr;

@@ -32,6 +32,10 @@ struct Activation {
   // the forward pass, the slope itself.
   bool slope_from_output() const { return kind <= relu; }
   bool keeps_slope() const { return kind >= gelu; }
+
+  bool uses_exp() const {
+    return kind == sigmoid || kind == tanh || kind == elu || kind == softplus || kind >= gelu;
+  }
 };
 
 // y = f(x) and, if it is wanted and the activation keeps it, slope = f'(x).

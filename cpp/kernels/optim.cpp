@@ -7,6 +7,13 @@
 namespace fastcls {
 namespace {
 
+// An optimizer's `eps`, raised to the least normal number if it is subnormal. It would otherwise be
+// flushed to zero, and a zero gradient would give 0 / 0.
+template <class T>
+T epsilon(double eps) {
+  return eps > 0 ? std::max<double>(eps, std::numeric_limits<T>::min()) : eps;
+}
+
 // Each `formula` returns (parameter, gradient, at) -> new parameter, and updates the state.
 
 template <class T>
@@ -35,7 +42,7 @@ auto formula(const Adam& adam, const Rule& rule, const Slot<T>& slot) {
   // Both bias corrections are folded into the step size and epsilon.
   const double root = std::sqrt(1 - std::pow(adam.beta2, slot.step));
   const T size = rule.lr * root / (1 - std::pow(adam.beta1, slot.step));
-  const T eps = adam.lazy ? adam.eps : adam.eps * root;
+  const T eps = epsilon<T>(adam.lazy ? adam.eps : adam.eps * root);
   const T shrink = adam.decoupled_decay ? 1 - rule.lr * rule.weight_decay : 1;
   const T beta1 = adam.beta1, share1 = 1 - adam.beta1, beta2 = adam.beta2, share2 = 1 - adam.beta2;
   return [=, state = slot.state](Vec<T> p, Vec<T> g, auto at) {
@@ -56,7 +63,7 @@ auto formula(const RAdam& radam, const Rule& rule, const Slot<T>& slot) {
       adaptive ? (rho - 4) * (rho - 2) * most / ((most - 4) * (most - 2) * rho) * (1 - forgotten)
                : 1;
   const T size = rule.lr * std::sqrt(rectifier) / (1 - std::pow(radam.beta1, slot.step));
-  const T eps = radam.eps, shrink = 1 - rule.lr * radam.decoupled_decay;
+  const T eps = epsilon<T>(radam.eps), shrink = 1 - rule.lr * radam.decoupled_decay;
   const T beta1 = radam.beta1, share1 = 1 - radam.beta1;
   const T beta2 = radam.beta2, share2 = 1 - radam.beta2;
   return [=, state = slot.state](Vec<T> p, Vec<T> g, auto at) {
@@ -68,7 +75,7 @@ auto formula(const RAdam& radam, const Rule& rule, const Slot<T>& slot) {
 
 template <class T>
 auto formula(const Adamax& adamax, const Rule& rule, const Slot<T>& slot) {
-  const T size = rule.lr / (1 - std::pow(adamax.beta1, slot.step)), eps = adamax.eps;
+  const T size = rule.lr / (1 - std::pow(adamax.beta1, slot.step)), eps = epsilon<T>(adamax.eps);
   const T beta1 = adamax.beta1, share1 = 1 - adamax.beta1, beta2 = adamax.beta2;
   return [=, state = slot.state](Vec<T> p, Vec<T> g, auto at) {
     const Vec<T> peak = max(at.load(state[1]) * beta2, abs(g) + eps);
@@ -79,7 +86,8 @@ auto formula(const Adamax& adamax, const Rule& rule, const Slot<T>& slot) {
 
 template <class T>
 auto formula(const Adadelta& adadelta, const Rule& rule, const Slot<T>& slot) {
-  const T lr = rule.lr, rho = adadelta.rho, share = 1 - adadelta.rho, eps = adadelta.eps;
+  const T lr = rule.lr, rho = adadelta.rho, share = 1 - adadelta.rho,
+          eps = epsilon<T>(adadelta.eps);
   return [=, state = slot.state](Vec<T> p, Vec<T> g, auto at) {
     const Vec<T> square = average(state[0], g * g, rho, share, at);
     const Vec<T> delta = g * sqrt((at.load(state[1]) + eps) / (square + eps));
@@ -90,7 +98,7 @@ auto formula(const Adadelta& adadelta, const Rule& rule, const Slot<T>& slot) {
 
 template <class T>
 auto formula(const Adagrad& adagrad, const Rule& rule, const Slot<T>& slot) {
-  const T size = rule.lr / (1 + (slot.step - 1) * adagrad.lr_decay), eps = adagrad.eps;
+  const T size = rule.lr / (1 + (slot.step - 1) * adagrad.lr_decay), eps = epsilon<T>(adagrad.eps);
   return [=, sums = slot.state[0]](Vec<T> p, Vec<T> g, auto at) {
     const Vec<T> sum = fma(g, g, at.load(sums));
     at.store(sums, sum);
@@ -100,7 +108,7 @@ auto formula(const Adagrad& adagrad, const Rule& rule, const Slot<T>& slot) {
 
 template <class T>
 auto formula(const RmsProp& rms, const Rule& rule, const Slot<T>& slot) {
-  const T lr = rule.lr, alpha = rms.alpha, share = 1 - rms.alpha, eps = rms.eps,
+  const T lr = rule.lr, alpha = rms.alpha, share = 1 - rms.alpha, eps = epsilon<T>(rms.eps),
           momentum = rms.momentum;
   T* buffer = rms.momentum > 0 ? slot.state[1] : nullptr;
   T* means = rms.centered ? slot.state[buffer ? 2 : 1] : nullptr;

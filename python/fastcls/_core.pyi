@@ -31,6 +31,7 @@ __all__: list[str] = [
     "copy",
     "cross_entropy",
     "dropout",
+    "element_types",
     "empty_cache",
     "evaluate",
     "expand_table",
@@ -105,6 +106,8 @@ class NgramIndex:
         numpy.typing.NDArray[typing.Any],
     ]: ...
 
+def _bound_cpus() -> list[int]: ...
+def _set_memory_limit(bytes: typing.SupportsFloat | typing.SupportsIndex) -> None: ...
 def activate(
     x: numpy.typing.NDArray[typing.Any],
     name: str,

@@ -1,13 +1,11 @@
-"""Threads and the instruction set. Importing this module chooses both."""
+"""Threads, the buffer cache and the instruction set. Importing this module sets up all three."""
 
-import math
 import os
-from contextlib import suppress
 from typing import Any
 
 from fastcls import _core
-
-_MOST_THREADS = 1024
+from fastcls.machine import memory_limit, usable_cores
+from fastcls.threadpools import MAX_THREADS, register_with_threadpoolctl
 
 
 def set_num_threads(count: int) -> None:
@@ -42,27 +40,15 @@ def show_config() -> None:
         print(f"{name}: {', '.join(value) if isinstance(value, list) else value}")
 
 
-def usable_cores() -> int:
-    """Return the cores that this process may run on, within its cgroup's quota."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    for files in (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")):
-        with suppress(OSError, ValueError):  # no such cgroup version, or a quota of "max"
-            quota, period = [int(word) for name in files for word in _read_cgroup(name)]
-            if quota > 0:
-                cores = min(cores, math.ceil(quota / period))
-    return cores
-
-
-def _read_cgroup(name: str) -> list[str]:
-    with open(f"/sys/fs/cgroup/{name}", encoding="ascii") as file:
-        return file.read().split()
+def _count_in(variable: str) -> int:
+    """Return the first number in an OpenMP variable, or 0 if it holds none."""
+    first = os.environ.get(variable, "").split(",")[0].strip()
+    return int(first) if first.isdecimal() else 0
 
 
 def _default_threads() -> int:
-    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(_MOST_THREADS, (int(asked) if asked.isdecimal() else 0) or usable_cores())
+    wanted = _count_in("OMP_NUM_THREADS") or usable_cores()
+    return min(wanted, _count_in("OMP_THREAD_LIMIT") or wanted, MAX_THREADS)
 
 
 def _select_isa() -> None:
@@ -74,3 +60,5 @@ def _select_isa() -> None:
 
 _select_isa()
 set_num_threads(_default_threads())
+_core._set_memory_limit(memory_limit())
+register_with_threadpoolctl()
