@@ -3,7 +3,8 @@
 #
 # auditwheel would bundle libgomp under a name of its own. Beside PyTorch's that makes two pools of
 # threads, each spinning on the cores that the other needs. So it is bundled here under its usual
-# name, and whichever copy is loaded first serves both.
+# name, and whichever copy is loaded first serves both. Its licence, LICENSE.libgomp, is in every
+# wheel already.
 set -euo pipefail
 wheel=$1 folder=$2
 work=$(mktemp -d)
