@@ -85,16 +85,9 @@ def read(tmp_path):
     return reader(tmp_path)
 
 
-def cut_into_chunks(patch, characters):
-    """Make every chunk but the first short."""
-    first = streams.Text.__init__
-
-    def start(self, *arguments):
-        patch.setattr(streams, "CHUNK_CHARACTERS", characters[0])
-        first(self, *arguments)
-        patch.setattr(streams, "CHUNK_CHARACTERS", characters[1])
-
-    patch.setattr(streams.Text, "__init__", start)
+def cut_into_chunks(patch, first, later):
+    patch.setattr(streams, "FIRST_CHUNK_BYTES", first)
+    patch.setattr(streams, "CHUNK_BYTES", later)
     patch.setattr(delimited, "LEAST_ROWS", 1)
 
 
@@ -102,7 +95,7 @@ def cut_into_chunks(patch, characters):
 @pytest.mark.parametrize("chunks", [False, True], ids=["whole", "chunks"])
 def test_a_resaved_file_reads_as_the_clean_one(read, form, chunks, monkeypatch):
     if chunks:
-        cut_into_chunks(monkeypatch, (2000, 700))
+        cut_into_chunks(monkeypatch, 2000, 700)
     assert read(RESAVED[form], ["plan"]).columns == COLUMNS
     assert read(RESAVED[form], ["City", "age"], [NAMES]).columns == COLUMNS
 
@@ -320,15 +313,15 @@ def test_rows_are_cut_where_pythons_csv_cuts_them(text):
 @settings(max_examples=200)
 @given(
     rows=st.lists(st.lists(st.sampled_from(CELLS), min_size=1, max_size=3), max_size=8),
-    characters=st.integers(1, 30),
+    size=st.integers(1, 30),
 )
-def test_chunks_of_any_size_read_as_pythons_csv_reads_the_whole(tmp_path, rows, characters):
+def test_chunks_of_any_size_read_as_pythons_csv_reads_the_whole(tmp_path, rows, size):
     text = "\n".join(["x,plan", "1,2", *map(",".join, rows), "3,4\n"])
     expected, fault = by_pythons_csv(text)
     kept = [(line, cells) for line, cells in expected[1:] if len(cells) == 2]
     kept = [(line, cells) for line, cells in kept if "".join(cells).strip()]
     with pytest.MonkeyPatch.context() as patch:
-        cut_into_chunks(patch, (9, characters))
+        cut_into_chunks(patch, 11, size)
         patch.setattr(delimited, "TAIL_ROWS", 2)
         try:
             found = reader(tmp_path)(text, ["plan"], skip_ragged=True)

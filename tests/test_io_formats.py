@@ -24,7 +24,8 @@ FEATURES = [["label", "features"], ["features"]]
 @pytest.fixture(params=[None, 40], ids=["whole", "chunks"])
 def read(tmp_path, request, monkeypatch):
     if request.param:
-        monkeypatch.setattr(streams, "CHUNK_CHARACTERS", request.param)
+        monkeypatch.setattr(streams, "FIRST_CHUNK_BYTES", request.param)
+        monkeypatch.setattr(streams, "CHUNK_BYTES", request.param)
         monkeypatch.setattr(table_file, "BLOCK_ROWS", 2)
     return reader(tmp_path)
 

@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -182,7 +183,7 @@ class ArffFile(TableFile):
         codes = {level: code for code, level in enumerate(attribute.levels)}
         convert: Any = {"numeric": float, "nominal": codes.__getitem__}.get(attribute.kind, str)
         if pattern := attribute.date_format:
-            convert = lambda cell: datetime.datetime.strptime(cell, pattern)  # noqa: E731
+            convert = partial(_moment, pattern)
         values: dict[str | None, Any] = dict.fromkeys(cells)
         for cell in values:
             try:
@@ -207,6 +208,12 @@ def _unquoted(token: str) -> str:
     if len(token) < 2 or token[0] not in "'\"":
         return token
     return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), token[1:-1])
+
+
+def _moment(pattern: str, text: str) -> datetime.datetime:
+    if "%z" in pattern:
+        text = re.sub("(UTC|GMT)$", "Z", text)
+    return datetime.datetime.strptime(text, pattern)
 
 
 def _strptime_format(java: str) -> str | None:

@@ -39,6 +39,21 @@ def arrow_strings(texts: Sequence[str]) -> Arrow:
     return pa.Array.from_buffers(TEXT, len(texts), [None, *buffers])
 
 
+def arrow_text(data: bytes) -> Arrow:
+    """Return an array of one TEXT, whose bytes are not checked."""
+    buffers = map(pa.py_buffer, (bounds_of([len(data)]), data))
+    return pa.Array.from_buffers(TEXT, 1, [None, *buffers])
+
+
+def is_utf8(data: bytes) -> bool:
+    """Whether `data` is valid UTF-8. Arrow tells that sooner than decoding would."""
+    try:
+        arrow_text(data).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def arrow_lists(values: Arrow, lengths: NDArray[Any]) -> Arrow:
     """Return `values` cut into lists of these lengths."""
     return pa.LargeListArray.from_arrays(arrow_integers(bounds_of(lengths)), values)

@@ -1,7 +1,10 @@
 """Delimited text: CSV and its kin."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +22,11 @@ from fastcls.io.table_file import LEAST_ROWS, Piece, Request, TableFile
 
 LONGEST_CELL = 10_000_000
 
-_TAIL_BYTES = 1 << 18  # a footer is no longer than this, with the blank rows below it
+_MOST_THREADS = 4  # one thread cuts the rows, and cannot keep more than these busy
+_TAIL_BYTES = 1 << 16  # a footer is no longer than this, with the blank rows below it
 _RULE = re.compile(r"[-=+:\s]*(---|===)[-=+:\s]*")  # drawn under a header, as in Markdown
+
+_Result = TypeVar("_Result")
 
 
 class LeftOut:
@@ -79,8 +85,10 @@ class DelimitedFile(TableFile):
         return unnamed(self.names, self._head, self._above)
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
-        for rows in self._rows():
-            lines, columns = self._parse(rows)
+        # A file to predict may be a slow pipe, whose first rows should not wait for later ones.
+        threads = min(_MOST_THREADS, pa.cpu_count()) if self.request.training else 1
+        for lines, columns, odd in _mapped(self._parse, self._rows(), threads):
+            self._leave_out_odd(odd)
             if len(lines):
                 keep = self._find_data(lines, columns)
                 if max(positions, default=0) >= self._width:  # only the header has these cells
@@ -158,22 +166,24 @@ class DelimitedFile(TableFile):
                     f"if it is one cell, or {option('no_quotes')} if they are rows",
                 )
 
-    def _parse(self, rows: Rows) -> tuple[Integers, list[Arrow]]:
-        """Return the lines and the columns of the rows that have the usual number of cells."""
-        if self._width > 1 and not (is_filled := rows.lengths() > 1).all():
-            rows = rows.select(is_filled)
+    def _parse(self, rows: Rows) -> tuple[Integers, list[Arrow], Rows]:
+        """Return the lines and columns of the rows with the usual number of cells, and the rest."""
+        lines = rows.lines if self._width == 1 else rows.lines[rows.lengths() > 1]
         try:
-            return rows.lines, rows.columns(self._width) if len(rows) else []
+            return lines, rows.columns(self._width) if len(lines) else [], rows.between(0, 0)
         except pa.ArrowInvalid:
-            regular = rows.widths() == self._width
-        odd, rows = rows.select(~regular), rows.select(regular)
+            is_usual = rows.widths() == self._width
+        odd, rows = rows.select(~is_usual & (rows.lengths() > 1)), rows.select(is_usual)
+        return rows.lines, rows.columns(self._width) if len(rows) else [], odd
+
+    def _leave_out_odd(self, odd: Rows) -> None:
+        """A row with another number of cells is ragged, unless it is blank or the header again."""
         for start in range(0, len(odd), LEAST_ROWS):
             for line, cells in odd.between(start, min(len(odd), start + LEAST_ROWS)).listed():
                 if cells == self._header.cells:
                     self._repeats.add([line])
                 elif not is_blank(cells):
                     self._leave_out_ragged([line], len(cells), self._width)
-        return rows.lines, rows.columns(self._width) if len(rows) else []
 
     def _find_data(self, lines: Integers, columns: list[Arrow]) -> Mask:
         """Mark the rows that are not blank, the header again, or filled past the last name."""
@@ -219,6 +229,26 @@ def is_one_text_a_line(start: bytes, request: Request) -> bool:
     fits = width in widths if dialect.separator == "\t" else width == max(widths)
     passes = [request.is_row(cells) for _, cells in head if len(cells) == width]
     return not (width > 1 and fits and share * sum(passes) > len(passes) / 2)
+
+
+def _mapped(
+    function: Callable[[Rows], _Result], chunks: Iterator[Rows], threads: int
+) -> Iterator[_Result]:
+    """Yield `function` of each chunk in order, while other threads work on the next few."""
+    if threads == 1:
+        yield from map(function, chunks)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[_Result]] = deque()
+        try:
+            for rows in chunks:
+                pending.append(pool.submit(function, rows))
+                if len(pending) > threads:
+                    yield pending.popleft().result()
+        except InputError:  # a fault on an earlier line is reported first
+            yield from (future.result() for future in pending)
+            raise
+        yield from (future.result() for future in pending)
 
 
 def _has_row_names(header: Header, below: list[Row]) -> bool:

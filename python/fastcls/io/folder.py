@@ -9,11 +9,12 @@ from fastcls.data.messages import InputError, counted, listed, quoted
 from fastcls.io.arrays import arrow_strings
 from fastcls.io.options import Format
 from fastcls.io.streams import (
-    CHUNK_CHARACTERS,
+    CHUNK_BYTES,
     LONGEST_LINE,
+    check_text,
+    cleaned,
     decoding,
     is_litter,
-    visible,
     without_surrogates,
 )
 from fastcls.io.table_file import BLOCK_ROWS, Piece, Request, TableFile
@@ -63,7 +64,7 @@ class TextFolder(TableFile):
         for stop, file in enumerate(self._files, 1):
             texts.append(self._text(file) if 1 in positions else "")
             size += len(texts[-1])
-            if size > CHUNK_CHARACTERS or len(texts) == BLOCK_ROWS or stop == len(self._files):
+            if size > CHUNK_BYTES or len(texts) == BLOCK_ROWS or stop == len(self._files):
                 paths = list(map(without_surrogates, self._files[first:stop]))
                 labels = [path.partition(os.sep)[0] if os.sep in path else "" for path in paths]
                 columns = [arrow_strings((labels, texts, paths)[at]) for at in positions]
@@ -76,7 +77,8 @@ class TextFolder(TableFile):
             text = opened.read(LONGEST_LINE + 1)
             if len(text) > LONGEST_LINE:
                 raise InputError(f"{path} is past the limit of {LONGEST_LINE:,} characters")
-            return visible(text).removesuffix("\n")
+            check_text(data := text.encode())
+            return cleaned(data).decode().removesuffix("\n")
 
 
 def _files(root: str) -> list[str]:

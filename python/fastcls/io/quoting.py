@@ -17,6 +17,7 @@ from fastcls.io.arrays import TEXT, Arrow, Integers, Mask, arrow_lists, bounds_o
 Bytes: TypeAlias = NDArray[np.uint8]  # ends in a line feed, so position -1 is before a line too
 
 _LINE_FEED, _SPACE = ord("\n"), ord(" ")
+_BLOCK_BYTES = 1 << 16  # for each column
 
 
 class Dialect(NamedTuple):
@@ -64,7 +65,10 @@ class Rows:
 
         An empty line is a row only where `width` is 1.
         """
-        return _parse(self.data, self.dialect, width)
+        # Arrow's quick scan of long cells starts with the second block, but every block costs time
+        # for each column.
+        block = max(_BLOCK_BYTES * width, int(self.lengths().max()))
+        return _parse(self.data, self.dialect, width, block)
 
     def cells(self) -> Arrow:
         """Parse rows of any widths into a list of cells each."""
@@ -72,7 +76,7 @@ class Rows:
             return pa.nulls(0, pa.large_list(TEXT))
         one_a_line = self.data.copy()
         one_a_line[self._separators()] = _LINE_FEED
-        [cells] = _parse(one_a_line, self.dialect, 1)
+        [cells] = _parse(one_a_line, self.dialect, 1, len(self.data))
         return arrow_lists(pa.concat_arrays(cells.chunks), self.widths())
 
     def listed(self) -> list[tuple[int, list[str]]]:
@@ -118,11 +122,13 @@ def cut_rows(text: bytes, dialect: Dialect, first_line: int = 1) -> Cut:
     return Cut(rows, data[bounds[-1] :].tobytes(), int(lines[-1]), stray_line)
 
 
-def _parse(data: Bytes, dialect: Dialect, width: int) -> list[Arrow]:
+def _parse(data: Bytes, dialect: Dialect, width: int, block: int) -> list[Arrow]:
     names = list(map(str, range(width)))
     return pyarrow.csv.read_csv(
         pa.BufferReader(pa.py_buffer(data)),
-        pyarrow.csv.ReadOptions(column_names=names, block_size=len(data) + 1, use_threads=False),
+        pyarrow.csv.ReadOptions(
+            column_names=names, block_size=min(block, len(data)) + 1, use_threads=False
+        ),
         pyarrow.csv.ParseOptions(
             delimiter=dialect.separator,
             quote_char=dialect.quote or False,
@@ -177,7 +183,8 @@ def _padding(data: Bytes, quotes: Integers, dialect: Dialect) -> Integers:
     """Return the positions of the spaces that belong to no cell and separate none."""
     space = data == _SPACE
     may_precede = ~space if dialect.separator == " " else dialect.is_edge(data)
-    starts = np.flatnonzero(space & np.roll(may_precede, 1))
+    space[1:] &= may_precede[:-1]
+    starts = np.flatnonzero(space)
     if len(quotes):
         starts = starts[_outside(quotes, starts)]
     stops = _past_spaces(data, starts + 1, 1)
@@ -191,12 +198,13 @@ def _past_spaces(
     data: Bytes, positions: Integers, step: int, dialect: Dialect | None = None
 ) -> Integers:
     """Move each position by `step` until it is not on a space, unless spaces are separators."""
-    moving = data.take(positions) == _SPACE
-    if (dialect and dialect.separator == " ") or not moving.any():
+    if dialect and dialect.separator == " ":
+        return positions
+    positions = positions + step * (data.take(positions) == _SPACE)  # most runs are of one
+    if not (moving := data.take(positions) == _SPACE).any():
         return positions
     space = data == _SPACE
     stops = np.flatnonzero(~space & np.roll(space, step))
     stops = np.append(-1, stops)
-    moved = positions.copy()
-    moved[moving] = stops[stops.searchsorted(positions[moving]) - (step < 0)]
-    return moved
+    positions[moving] = stops[stops.searchsorted(positions[moving]) - (step < 0)]
+    return positions

@@ -1,6 +1,7 @@
 """From a path to bytes, through any compression, and from bytes to lines of text."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -15,10 +16,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from fastcls.data.messages import InputError, listed, option, quoted
-from fastcls.io.arrays import Arrow, Integers, arrow_strings
+from fastcls.io.arrays import Arrow, Integers, arrow_text, is_utf8
 
 LONGEST_LINE = 20_000_000
-CHUNK_CHARACTERS = 1 << 22
+# Chunks are searched several times, which is quickest while they fit the processor's cache.
+FIRST_CHUNK_BYTES, CHUNK_BYTES = 1 << 20, 1 << 21
 # A compressed file is refused once it has grown both past this size and by this factor.
 MOST_UNPACKED_BYTES, MOST_EXPANSION = 100_000_000, 500
 
@@ -83,10 +85,11 @@ class Stream(io.RawIOBase):
         return True
 
     def read(self, size: int = -1) -> bytes:
+        """Return `size` bytes, or fewer only at the end."""
         if size < 0:
             return b"".join(iter(lambda: self.read(1 << 20), b""))
         data, self._unread = self._unread[:size], self._unread[size:]
-        return data or self._read(size)
+        return data + self._read(size - len(data)) if len(data) < size else data
 
     def random_access(self) -> IO[bytes]:
         """Return the bytes as a file that can seek. Those of a pipe are read into memory."""
@@ -153,14 +156,21 @@ def decoding(name: str, encoding: str) -> Iterator[None]:
         ) from None
 
 
-def visible(text: str) -> str:
-    """Drop byte order marks and the NULs that pad cells. Raise UnicodeError if it is not text."""
-    start = text[:_MAGIC_BYTES]
-    controls = len(re.findall("[\x01-\x08\x0e-\x19]", start))
-    # UTF-16 of ASCII text is valid UTF-8, in which every other character is NUL.
-    if start.count("\0") * 3 > len(start) or controls * 10 > len(start) + 100:
+def check_text(start: bytes) -> None:
+    """Raise UnicodeError if the first bytes of a file, though valid UTF-8, are not text."""
+    start = start[:_MAGIC_BYTES]
+    controls = len(re.findall(rb"[\x01-\x08\x0e-\x19]", start))
+    # In UTF-16 of ASCII text, every other byte is NUL.
+    if start.count(0) * 3 > len(start) or controls * 10 > len(start) + 100:
         raise UnicodeError
-    return text.replace("\ufeff", "").replace("\0", "")
+
+
+def cleaned(data: bytes) -> bytes:
+    """End lines with a line feed, and drop byte order marks and the NULs that pad cells."""
+    for old, new in ((b"\r\n", b"\n"), (b"\r", b"\n"), (codecs.BOM_UTF8, b""), (b"\0", b"")):
+        if old[0] in data:  # a search for one byte is many times quicker than `replace`
+            data = data.replace(old, new)
+    return data
 
 
 def without_surrogates(text: str) -> str:
@@ -179,23 +189,41 @@ class Text:
     """A stream as text, for one pass. Its first chunk can be looked at beforehand."""
 
     def __init__(self, stream: Stream, encoding: str) -> None:
-        self._name, self._encoding = stream.name, encoding
+        self._name, self._encoding, self._begun = stream.name, encoding, b""
         with decoding(self._name, encoding):
-            self._file = io.TextIOWrapper(stream, encoding)  # type: ignore[type-var]
-        self.first = self._read(CHUNK_CHARACTERS)
+            text = io.TextIOWrapper(stream, encoding, newline="")  # type: ignore[type-var]
+            # Arrow parses UTF-8, so that needs only to be checked.
+            self._text = text
+            self._bytes = stream if codecs.lookup(encoding).name == "utf-8" else None
+            if self._bytes:
+                check_text(stream.start)
+            self.first = self._read(FIRST_CHUNK_BYTES)
 
     def _read(self, size: int) -> Chunk:
+        """Read about `size` bytes, and more if they end no line."""
         with decoding(self._name, self._encoding):
-            text = self._file.read(size)
-            last, begun = len(text) < size, len(text) - text.rfind("\n") - 1
-            if begun and not last:
-                text += self._file.readline(max(0, LONGEST_LINE - begun))
-            if len(text) - text.rfind("\n") > LONGEST_LINE:
-                raise InputError(
-                    f"{self._name} has a line past the limit of {LONGEST_LINE:,} characters"
-                )
-            data = visible(text).encode()
+            data, end, last = self._begun, 0, False
+            while not (end or last):
+                more = self._bytes.read(size) if self._bytes else self._text.read(size).encode()
+                data, last = data + more, len(more) < size
+                # A carriage return at the very end may have its line feed still to come.
+                end = data.rfind(b"\n") + 1
+                end = max(end, data.rfind(b"\r", end, -1) + 1)
+                if len(data) >= LONGEST_LINE:
+                    self._check_length(data)
+                size = max(size, len(data) // 2)
+            data, self._begun = (data, b"") if last else (data[:end], data[end:])
+            if not data.isascii() and not is_utf8(data):
+                raise UnicodeError
+        data = cleaned(data)
         return Chunk(data + b"\n" if data and not data.endswith(b"\n") else data, last)
+
+    def _check_length(self, data: bytes) -> None:
+        """Only the first line can be long: had it ended sooner, reading would have stopped."""
+        first = data.partition(b"\n")[0].partition(b"\r")[0]
+        if len(first.decode(errors="ignore")) >= LONGEST_LINE:
+            limit = f"the limit of {LONGEST_LINE:,} characters"
+            raise InputError(f"{self._name} has a line past {limit}")
 
     def head(self, lines: int) -> bytes:
         """Return the first so many lines, or as many as the first chunk has."""
@@ -205,11 +233,11 @@ class Text:
         return data[:end]
 
     def chunks(self, at_least: int = 0) -> Iterator[Chunk]:
-        """Yield all of the text. Chunks after the first have `at_least` so many characters."""
+        """Yield all of the text. Chunks after the first have `at_least` so many bytes."""
         chunk = self.first
         yield chunk
         while not chunk.last:
-            chunk = self._read(max(CHUNK_CHARACTERS, min(at_least, LONGEST_LINE)))
+            chunk = self._read(max(CHUNK_BYTES, min(at_least, LONGEST_LINE)))
             yield chunk
 
     def lines(self) -> Iterator[tuple[Integers, Arrow]]:
@@ -217,6 +245,6 @@ class Text:
         first = 1
         for chunk in self.chunks():
             if chunk.data:
-                lines = pc.split_pattern(arrow_strings([chunk.data[:-1].decode()]), "\n").flatten()
+                lines = pc.split_pattern(arrow_text(chunk.data[:-1]), "\n").flatten()
                 yield np.arange(first, first + len(lines)), lines
                 first += len(lines)
