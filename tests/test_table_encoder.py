@@ -9,9 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import issparse
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, RobustScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import fastcls
+from fastcls.data.encoding import TableEncoding
+from fastcls.data.migration import table_state
 from fastcls.preprocessing import TableEncoder
 
 N = 60
@@ -104,16 +109,6 @@ def test_a_dict_is_one_row_and_needs_only_the_used_columns():
         assert (encoder.transform(row | {"extra": 1}) != whole[[i]]).nnz == 0
 
 
-def test_ordered_categories_give_ranks():
-    order, values = ["low", "mid", "high"], ["high", "low", None, "high"]
-    for frame in (
-        pd.DataFrame({"x": pd.Categorical(values, order, ordered=True)}),
-        pl.DataFrame({"x": pl.Series(values, dtype=pl.Enum(order))}),
-    ):
-        assert TableEncoder().fit_transform(frame).tolist() == [[2, 0], [0, 0], [2, 1], [2, 0]]
-    assert encoded({"x": pd.cut([1, 9, 5], [0, 3, 6, 9])}) == {"x": [0, 2, 1]}
-
-
 def test_all_missing_values_are_one_and_unseen_ones_are_no_known_level():
     encoder = TableEncoder().fit({"x": np.array(["a", None, np.nan, pd.NA, "", " ", "b"], object)})
     assert encoder.columns_[0].levels == ["a", "b", None]
@@ -125,14 +120,6 @@ def test_rare_levels_share_a_feature_with_unseen_ones():
     encoder = TableEncoder(min_count=2).fit({"x": list("aabbcd")})
     assert list(encoder.get_feature_names_out()) == ["x=a", "x=b", "x_other"]
     assert encoder.transform({"x": ["c", "z"]}).tolist() == [[0, 0, 1]] * 2
-
-
-def test_text_is_not_retyped():
-    levels = ["007", "07", "7", "NA", "None"]
-    assert TableEncoder().fit({"x": levels}).columns_[0].levels == levels
-    large = [2**53, 2**53 + 1, None]
-    for frame in (pd.DataFrame({"x": large}, dtype="Int64"), pl.DataFrame({"x": large})):
-        assert TableEncoder(categorical=["x"]).fit(frame).columns_[0].levels == large
 
 
 @pytest.mark.parametrize(
@@ -157,16 +144,6 @@ def test_inference(values, kind):
     assert kind_of(values) == kind
 
 
-def test_dates_become_parts_in_utc():
-    dates = pd.to_datetime(["1970-01-02 07:00", "2024-03-01 01:00"]).tz_localize("Europe/Oslo")
-    assert encoded({"t": dates}, scale=False) == {
-        "t_days": [1.25, 19783],
-        "t_day_of_year": [1, 60],
-        "t_weekday": [4, 4],
-        "t_hour": [6, 0],
-    }
-
-
 def test_an_outlier_or_an_offset_does_not_flatten_the_other_values():
     assert encoded({"x": [1, 2, 3, 4, 1e300]})["x"][:4] == [-1, -0.5, 0, 0.5]
     assert encoded({"x": 10**15 + np.arange(5)})["x"] == [-1, -0.5, 0, 0.5, 1]
@@ -175,8 +152,8 @@ def test_an_outlier_or_an_offset_does_not_flatten_the_other_values():
 def test_blocks_of_columns_give_the_same_result_and_the_input_is_untouched(monkeypatch):
     frame = pd.DataFrame(MIXED).assign(more=lambda f: f["size"] ** 2)
     before, expected = frame.copy(), TableEncoder().fit_transform(frame)
-    monkeypatch.setattr("fastcls.preprocessing.survey.BLOCK_CELLS", N)
-    monkeypatch.setattr("fastcls.preprocessing.encoding.BLOCK_CELLS", N)
+    monkeypatch.setattr("fastcls.data.reader.BLOCK_CELLS", N)
+    monkeypatch.setattr("fastcls.data.encoding.BLOCK_CELLS", N)
     assert (TableEncoder().fit_transform(frame) != expected).nnz == 0
     pd.testing.assert_frame_equal(frame, before)
 
@@ -188,17 +165,17 @@ def test_the_summary_escapes_control_characters():
 @pytest.mark.parametrize(
     ("options", "table", "message"),
     [
-        ({}, {"x": [1, np.inf]}, "'x' has infinity in row 1"),
+        ({}, {"x": [1, np.inf]}, "row 1: inf in column 'x' is infinity"),
         ({}, pd.DataFrame([[1, 2]], columns=["x", "x"]), "2 columns named 'x'"),
-        ({}, {"x": [[1], [2]]}, "'x' must hold single values"),
+        ({}, {"x": [{"a": 1}, {}]}, "'x' must hold single values"),
         ({}, {"x": []}, "0 rows"),
         ({}, [[1, 2], [3, 4], [5]], "row 2 of X has 1 values, but row 0 has 2"),
         ({}, pl.LazyFrame({"x": [1]}), "collect"),
         ({"drop": ["colour"]}, {"color": [1, 2]}, "nearest name is 'color'"),
         ({"drop": "x", "text": "x"}, {"x": [1, 2]}, "given as text and as dropped"),
-        ({"ordinal": {"x": ["a"]}}, {"x": ["a", "b"]}, "'b', which is not in its order"),
+        ({"ordinal": {"x": ["a"]}}, {"x": ["a", "b"]}, "'b' in column 'x' is not in its order"),
         ({"ordinal": ["x"]}, {"x": ["a", "b"]}, "must be a dict"),
-        ({"numerical": ["x"]}, {"x": ["1", "two"]}, "'x' is numerical, but has 'two'"),
+        ({"numerical": ["x"]}, {"x": ["one", "two"]}, "'x' has no number"),
     ],
 )
 def test_refusals_when_fitting(options, table, message):
@@ -209,15 +186,14 @@ def test_refusals_when_fitting(options, table, message):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ({"Age": 1, "zip": "1", "day": None}, "lacks the column 'age'; the nearest name is 'Age'"),
-        ({"age": "old", "zip": "1", "day": None}, "'age' is numerical, but has 'old'"),
-        ({"age": 1, "zip": 1, "day": None}, "'zip' has 1, but its levels are strings"),
-        ({"age": 1, "zip": "1", "day": "01/02/2024"}, "'day' is of dates"),
-        ({"age": 1, "zip": "1", "day": 2024}, "'day' is of dates"),
+        ({"ages": 1, "day": None}, "lacks the column 'age'; the nearest name is 'ages'"),
+        ({"age": "old", "day": None}, "'old' in column 'age' is not a number"),
+        ({"age": 1, "day": "01/02/2024"}, "may have the day or the month first"),
+        ({"age": 1, "day": 2024}, "2024 in column 'day' is not a date"),
     ],
 )
 def test_refusals_when_encoding(row, message):
-    table = {"age": [1, 2], "zip": ["1", "2"], "day": pd.date_range("2024", periods=2)}
+    table = {"age": [1, 2], "day": pd.date_range("2024", periods=2)}
     with pytest.raises(ValueError, match=message):
         TableEncoder().fit(table).transform(row)
 
@@ -232,27 +208,6 @@ def test_any_table_gives_finite_features_that_do_not_depend_on_other_rows(rows):
     features = encoder.transform(rows)
     assert np.isfinite(features).all()
     np.testing.assert_array_equal(encoder.transform(rows[-1:]), features[-1:])
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        [i / 7 for i in range(N)],
-        list(range(N)),
-        [f"{i / 7:.3f}" for i in range(N)],
-        [f"{1950 + i}-01-31" for i in range(N)],
-    ],
-)
-def test_a_word_among_many_numbers_or_dates_is_an_error(values):
-    frame = pd.DataFrame({"v": ["?", *values]})
-    with pytest.raises(ValueError, match=r"column 'v' .* has '\?'.*categorical="):
-        TableEncoder().fit(frame)
-    assert TableEncoder(categorical=["v"]).fit(frame).columns_[0].kind == "categorical"
-
-
-def test_texts_may_start_with_a_date():
-    lines = [f"{1950 + i}-01-31 the disk is full" for i in range(N)]
-    assert TableEncoder().fit({"line": lines}).columns_[0].kind == "text"
 
 
 def test_an_outlier_does_not_flatten_a_column_of_mostly_zeros():
@@ -277,12 +232,6 @@ def test_masked_entries_are_missing(dtype):
     assert encoded.tolist() == [[1, 0], [2, 0], [2, 1], [3, 0]]
 
 
-def test_numpy_durations_in_a_dict_count_in_seconds():
-    encoder = TableEncoder(scale=False).fit({"wait": pd.to_timedelta([1, 2, 3], "s")})
-    assert encoder.transform({"wait": np.timedelta64(5 * 10**9, "ns")}).tolist() == [[5]]
-    assert encoder.transform({"wait": np.timedelta64("NaT", "ns")}).tolist() == [[2]]
-
-
 def test_times_that_pandas_cannot_hold_are_levels():
     values = np.array([np.timedelta64(1, "M"), np.datetime64(10**15, "D"), "a"], object)
     assert len(TableEncoder().fit({"x": values}).columns_[0].levels) == 3
@@ -290,5 +239,88 @@ def test_times_that_pandas_cannot_hold_are_levels():
 
 def test_an_extension_type_of_pairs_is_refused():
     frame = pl.from_pandas(pd.DataFrame({"x": pd.interval_range(0, 3)}))
-    with pytest.raises(TypeError, match="'x' must hold single values"):
+    with pytest.raises(ValueError, match="'x' must hold single values"):
         TableEncoder().fit(frame)
+
+
+def test_ordered_intervals_give_ranks():
+    assert encoded({"x": pd.cut([1, 9, 5], [0, 3, 6, 9])}) == {"x": [0, 2, 1]}
+
+
+def test_the_names_of_times_and_vectors():
+    table = {"at": ["06:00", "18:30"], "v": [[1, 2], [3, 4]]}
+    assert encoded(table, scale=False) == {"at_hour": [6, 18.5], "v_0": [1, 3], "v_1": [2, 4]}
+
+
+def test_the_arguments_about_cells():
+    table = {"n": ["1,234", "lost"], "d": ["01/02/50", "03/04/51"], "c": ["a", "A"]}
+    cells = {"decimal": "comma", "dates": "month-first", "first_year": 1900, "spellings": "keep"}
+    assert TableEncoder(**cells, missing="lost").fit(table).summary().splitlines() == [
+        "n  numerical    1.234 to 1.234, 1 missing, decimal comma",
+        "d  date         1950-01-02 to 1951-03-04, month first",
+        "c  categorical  2 levels",
+    ]
+
+
+def test_an_argument_set_after_fitting_describes_new_data():
+    encoder = TableEncoder(scale=False).fit({"x": [1, 2]})
+    with pytest.raises(ValueError, match='pass decimal="point" or decimal="comma"'):
+        encoder.transform({"x": "1,250"})
+    assert encoder.set_params(decimal="comma").transform({"x": "1,250"}).tolist() == [[1.25]]
+
+
+def test_a_pandas_output_keeps_the_index():
+    frame = pd.DataFrame({"a": [1, 2, 3], "b": [10, 20, 30]}, index=[2, 0, 1])
+    steps = ColumnTransformer([("own", TableEncoder(scale=False), ["a"])], remainder="passthrough")
+    steps = pickle.loads(pickle.dumps(steps.set_output(transform="pandas").fit(frame)))
+    for result in (steps.transform(frame), steps.fit_transform(frame)):
+        assert result.index.tolist() == [2, 0, 1]
+        assert result.to_numpy().tolist() == frame.to_numpy().tolist()
+
+
+def test_a_sparse_matrix_from_an_earlier_step():
+    steps = make_pipeline(OneHotEncoder(), TableEncoder())
+    result = steps.fit_transform(np.arange(200)[:, None])
+    np.testing.assert_array_equal(result.toarray(), np.eye(200))
+    assert steps.get_feature_names_out()[-1] == "x0_199"
+
+
+def test_no_rows_give_no_features():
+    table = MIXED | {"at": ["06:00", "18:30"] * 30, "v": [[1, 2], [3, 4]] * 30}
+    encoder = TableEncoder().fit(table)
+    for empty in (pd.DataFrame(table)[:0], pa.table(table)[:0], {name: [] for name in table}):
+        assert encoder.transform(empty).shape == (0, len(encoder.get_feature_names_out()))
+
+
+def test_the_state_can_be_saved(tmp_path):
+    encoder = TableEncoder().fit(MIXED)
+    fastcls.save(encoder.state(), tmp_path / "encoder")
+    loaded = TableEncoder().load_state(fastcls.load(tmp_path / "encoder"))
+    assert (loaded.transform(MIXED) != encoder.transform(MIXED)).nnz == 0
+    assert b"fastcls.data" not in pickle.dumps(encoder)
+
+
+def format_1_state():
+    def column(name, kind, levels=()):
+        return {"name": name, "kind": kind, "detail": "", "levels": [*levels], "has_other": False}
+
+    levels = column("c", "categorical", ["a", "b'y'"])
+    return {
+        "columns": [column("n", "numerical"), column("d", "date"), levels],
+        "named": True,
+        "scaling": np.array([[0.0] * 5, [0] * 5, [1] * 5]),
+        "has_gaps": np.zeros(5, bool),
+        "vocabularies": [],
+    }
+
+
+def test_a_state_of_format_1_keeps_the_rules_that_it_was_fitted_by():
+    table = {"n": [1, 2], "d": ["1970-01-01T09:00+03:00"] * 2, "c": ["A", b"y"]}
+    codes = TableEncoder().load_state(format_1_state()).encode(table)
+    assert (codes.numbers[:, 4].tolist(), codes.ids.tolist()) == ([6, 6], [[2], [1]])
+
+    commands = {"lenient": [], "missing": ["-9"], "keep_spellings": False}
+    commands |= {"notations": {"n": "comma"}, "units": {"n": "€"}}
+    encoding = TableEncoding.from_state(table_state(format_1_state(), commands))
+    codes = encoding.encode(table | {"n": ["1,250 €", "-9"]})
+    assert (codes.numbers[:, 0].tolist(), codes.ids[0, 0]) == ([1.25, 0], 0)

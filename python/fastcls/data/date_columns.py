@@ -3,16 +3,16 @@
 import datetime
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from fastcls.data import dates, zones
 from fastcls.data.column import OWN_ZONES, Column
 from fastcls.data.dates import DAY
+from fastcls.data.lazy import lazy
 from fastcls.data.messages import option
 from fastcls.data.number_columns import blank_missing, not_a
-from fastcls.data.numbers import parse_number
+from fastcls.data.numbers import BARE, parse_number
 from fastcls.data.options import Dates
 from fastcls.data.reading import Cells
 from fastcls.data.values import Factor, Zoned, text_of
@@ -39,7 +39,8 @@ def date_parts(seconds: Array) -> Array:
     first, last = np.fmin.reduce(whole, initial=np.inf), np.fmax.reduce(whole, initial=-np.inf)
     if 0 <= last - first < len(whole):  # The calendar is slow, so each day is looked up once.
         places = np.nan_to_num(whole - first, nan=last - first + 1).astype(np.intp)
-        calendar = _calendar(np.append(np.arange(first, last + 1), np.nan))[:, places]
+        each = _calendar(np.append(np.arange(first, last + 1), np.nan))
+        calendar = each.take(places, axis=1)
     else:
         calendar = _calendar(whole)
     return np.array((days, *calendar, (days - whole) * 24)).T
@@ -61,6 +62,14 @@ def read_times(cells: Cells) -> Array:
         for value in factor.values
     ]
     return np.array(seconds)[factor.codes]
+
+
+def unambiguous_moment(text: str, column: Column, first_year: int | None) -> float:
+    """Return the clock time of a date that needs no decision and no change of zone, or NaN."""
+    day = dates.parse_moment(text, first_year)
+    keeps_clock = day.offset != day.offset or column.zone in (None, zones.offset_name(day.offset))
+    sure = day.day_first == day.month_first == day.year_first and not day.unsure
+    return day.day_first if sure and keeps_clock else np.nan
 
 
 class WrittenDates:
@@ -120,7 +129,7 @@ class WrittenDates:
         parsed = np.array([dates.parse_day(text, self._first_year) for text in texts]).T
         if len(unread := np.flatnonzero((parsed[:3] != parsed[:3]).all(0)[:-1])):
             numbers = [parse_number(texts[i]) for i in unread.tolist()]
-            bare = np.array([np.nan if any(n[2:]) else np.fmin(*n[:2]) for n in numbers])
+            bare = np.array([n.either if n.affix == BARE else np.nan for n in numbers])
             parsed[:3, unread] = dates.from_numbers(blank_missing(bare, self.cells.missing))
         times = np.array([dates.parse_clock(t) if t else (0, np.nan) for t in clocks.values]).T
         seconds = times[0][clocks.codes]
@@ -137,14 +146,14 @@ class WrittenDates:
         """Mark the rows that some order explains."""
         return ~(np.isnan(self.clocks[0]) & np.isnan(self.clocks[1]) & np.isnan(self.clocks[2]))
 
-    @cached_property
+    @lazy
     def _best(self) -> dict[str, Array]:
         """The orders that explain the most rows."""
         gaps = [np.isnan(clocks).sum() for clocks in self.clocks]
         orders = zip(ORDERS, self.clocks, gaps, strict=True)
         return {order: clocks for order, clocks, own in orders if own == min(gaps)}
 
-    @cached_property
+    @lazy
     def _likely(self) -> list[str]:
         """The best orders, without year-first if that would scatter the dates over many years.
 

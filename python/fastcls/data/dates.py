@@ -166,6 +166,12 @@ def _orders(text: str) -> list[tuple[str, str, str] | None]:
 
 def parse_clock(text: str, most_hours: int = 24) -> tuple[float, float]:
     """Return the seconds since midnight, and the offset from UTC if a zone is given."""
+    if len(text) == 8 and text[2::3] == "::" and (digits := text.replace(":", "")).isdecimal():
+        hour, rest = divmod(int(digits), 10_000)
+        if (
+            len(digits) == 6 and hour < 24 and rest < 6000 and rest % 100 < 60
+        ):  # by far the commonest
+            return hour * 3600 + rest // 100 * 60 + rest % 100, nan
     if len(text) > _LONGEST or not (match := _patterns().clock.fullmatch(plain(text).lower())):
         return nan, nan
     hours, minutes, seconds, half, name, sign, zone_hours, zone_minutes = match.groups("")

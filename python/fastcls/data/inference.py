@@ -2,10 +2,12 @@
 
 import dataclasses
 from collections.abc import Hashable, Mapping, Sequence
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
 
+from fastcls import _core
 from fastcls.data import dates, rules, scaling, sparse
 from fastcls.data.column import UNUSED, Column
 from fastcls.data.levels import UNSEEN, Levels, count_levels, typed_levels
@@ -23,6 +25,8 @@ from fastcls.ops.op import Array
 # The words that `pandas.read_csv` turns into NaN wherever they stand.
 _PANDAS_GAPS = ("#N/A", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null")
 _SCALED_KINDS = ("numerical", "date", "time", "vector")
+_PARALLEL_ROWS = 50_000
+_MOST_THREADS = 4  # Each holds the temporary arrays of a column.
 
 Given = dict[Hashable, tuple[str, Any]]
 """The kind of each column that the user names, and its order if it is ordinal."""
@@ -32,8 +36,7 @@ class ParsedTable:
     """The training data with its schema, and what was parsed and measured on the way to it.
 
     Attributes:
-        statistics: For each column that gives numbers, the rows of their medians, spreads and
-            counts of missing values.
+        statistics: The `Statistics.summary` of each column that gives numbers, except dates.
     """
 
     def __init__(self, reader: TableReader, statistics: dict[Hashable, Array]) -> None:
@@ -46,7 +49,12 @@ class ParsedTable:
     def scaling(self, scale: bool) -> tuple[Array, Array]:
         """Return each number's filling, shift and spread as three rows, and if it has gaps."""
         columns = [column for group in number_groups(self.schema.columns, 1) for column in group]
-        parts = [self.statistics[column.name] for column in columns]
+        parts = [
+            scaling.measure(self.reader.numbers([column])).summary()
+            if column.kind == "date"
+            else self.statistics[column.name]
+            for column in columns
+        ]
         median, spread, gaps = np.hstack([np.empty((3, 0)), *parts])
         scaled = np.repeat(
             np.array([scale and column.kind in _SCALED_KINDS for column in columns], bool),
@@ -79,7 +87,7 @@ def infer_schema(X: Any, kinds: ColumnKinds, reading: Reading | None = None) -> 
     own.rows += len(table)
     given = _look_up(table, kinds)
     reader = TableReader(Schema([], table.named, own.options), table, own, learn=True)
-    columns = [_decide(reader, name, given) for name in table.names]
+    columns = _decide_all(reader, given)
     reader.schema = Schema(columns, table.named, own.options)
     for column in columns:
         _complete(reader, column, given)
@@ -139,6 +147,25 @@ def _find_column(table: Table, key: Hashable, spelled: dict[str, list[Hashable]]
     if len(alike := spelled.get(fold(str(key)), [])) == 1:
         return alike[0]
     raise InputError(f"{table.source} has no column {quoted(key)}{name_hint(key, table.names)}")
+
+
+def _decide_all(reader: TableReader, given: Given) -> list[Column]:
+    """Arrow and NumPy release the GIL, so the columns of a long table are read side by side."""
+    table, threads = reader.table, _core.get_num_threads()
+    if (
+        len(table) < _PARALLEL_ROWS
+        or threads == 1
+        or all(map(table.has_plain_numbers, table.names))
+    ):
+        return [_decide(reader, name, given) for name in table.names]
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(min(threads, _MOST_THREADS))
+    try:
+        jobs = [pool.submit(copy_context().run, _decide, reader, n, given) for n in table.names]
+        return [job.result() for job in jobs]
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _decide(reader: TableReader, name: Hashable, given: Given) -> Column:
@@ -215,13 +242,15 @@ def _measure(
     reader: TableReader, group: list[Column], given: Given, statistics: dict[Hashable, Array]
 ) -> None:
     """Describe columns of numbers, and find those that are of no use."""
-    matrix = reader.numbers(group)
+    is_date = group[0].kind == "date"  # Only its days are needed here, and not its other parts.
+    matrix = reader.column(group[0])[:, None] / dates.DAY if is_date else reader.numbers(group)
     found = scaling.measure(matrix)
-    summary, step = np.array((found.median, found.spread, found.gaps)), group[0].number_count
+    summary, step = found.summary(), matrix.shape[1] // len(group)
     ranges = (part[::step].tolist() for part in (found.least, found.most, found.gaps))
     for i, (column, least, most, gaps) in enumerate(zip(group, *ranges, strict=True)):
         name, inferred = column.name, column.name not in given
-        statistics[name] = summary[:, i * step : (i + 1) * step]
+        if not is_date:
+            statistics[name] = summary[:, i * step : (i + 1) * step]
         if column.kind == "vector":
             column.detail = _describe(f"{step:,} numbers", int(found.gaps.min()))
         elif gaps == len(matrix) and inferred:
@@ -232,17 +261,15 @@ def _measure(
             and reader.cells(name).strays(matrix[:, i] != 0).any()
         ):
             raise InputError(f"{option('numerical', name)}: column {quoted(name)} has no number")
-        elif inferred and least == most and not gaps:
+        elif inferred and least == most and not gaps and not _may_be_codes(reader, column, least):
             column.kind, column.levels, column.detail = "constant", [], ""
         elif column.kind == "ordinal" or gaps == len(matrix):
             continue
         elif column.kind != "numerical" or not inferred:
             column.detail = _describe_range(column, least, most, gaps)
-        elif max(most, -least) >= LARGEST_EXACT and reader.table.has_plain_numbers(name):
-            own = rules.infer_kind(reader, name)  # Integers so large are codes.
-            is_number = own.kind == "numerical"
-            column.kind = own.kind
-            column.detail = _describe_range(column, least, most, gaps) if is_number else own.detail
+        elif _may_be_codes(reader, column, max(most, -least)):
+            own = rules.infer_kind(reader, name)
+            column.kind, column.detail = own.kind, own.detail
         elif not column.unit and rules.is_row_number(name, matrix[:, i]):
             column.kind, column.detail = "identifier", "all values differ"
         else:
@@ -250,6 +277,14 @@ def _measure(
         if column.kind in UNUSED:
             reader.parsed.pop(name, None)
             column.missing_level = None
+
+
+def _may_be_codes(reader: TableReader, column: Column, largest: float) -> bool:
+    """Whether a typed column, so far taken for numbers unread, has some that floats would merge."""
+    if abs(largest) < LARGEST_EXACT or not reader.table.has_plain_numbers(column.name):
+        return False
+    values = reader.table.column(column.name)
+    return isinstance(values, np.ndarray) and values.dtype.kind in "iu"
 
 
 def _describe_range(column: Column, least: float, most: float, gaps: int) -> str:

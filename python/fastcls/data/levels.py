@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastcls.data.column import Column
+from fastcls.data.lazy import lazy
 from fastcls.data.messages import listed
-from fastcls.data.numbers import TRUTHS, is_padded
+from fastcls.data.numbers import SECONDS, TRUTHS, is_padded, parse_number
 from fastcls.data.reading import MISSING_WORDS, Cells, Missing
 from fastcls.data.spelling import exact, fold
 from fastcls.data.values import text_of
@@ -30,14 +30,14 @@ class Levels:
         self.exactly = {level: place for place, level in enumerate(column.levels)}
         self.missing = self.exactly.get(column.missing_level, MISSING)
 
-    @cached_property
+    @lazy
     def _by_key(self) -> dict[str, int]:
         texts = {text_of(level): at for level, at in self.exactly.items() if level is not None}
         if self._key is None:  # Format 1 has the level b"y" as the string "b'y'".
             return {re.sub(r"^b'(.*)'$", r"\1", text): at for text, at in texts.items()} | texts
         return {self._key(text): place for text, place in texts.items()}
 
-    @cached_property
+    @lazy
     def _by_meaning(self) -> dict[Hashable, int]:
         places: dict[Hashable, int] = {}
         for level, place in self.exactly.items():
@@ -45,7 +45,7 @@ class Levels:
                 places[meaning] = _AMBIGUOUS if meaning in places else place
         return places
 
-    @cached_property
+    @lazy
     def _typed(self) -> bool:
         return not any(isinstance(level, str) for level in self._levels)
 
@@ -96,13 +96,12 @@ def _meaning(text: str) -> Hashable | None:
     if len(text) > 40 or not text[:1].isdecimal() or not ("-" in text or ":" in text):
         return TRUTHS.get(text.lower())
     from fastcls.data.dates import parse_moment, parse_time
-    from fastcls.data.numbers import DURATION, parse_number
 
     day = parse_moment(text)
     if day.day_first == day.month_first == day.year_first:
         return "date", day.day_first - (day.offset if day.offset == day.offset else 0)
     seconds = (
-        written.point if (written := parse_number(text)).unit == DURATION else parse_time(text)
+        written.point if (written := parse_number(text)).affix == SECONDS else parse_time(text)
     )
     return ("time", seconds) if seconds == seconds else None
 
@@ -132,7 +131,9 @@ def count_levels(cells: Cells, key: Callable[[str], str]) -> tuple[dict[str, int
     Also mark the distinct values that are spelled otherwise.
     """
     factor, missing = cells.factor, cells.missing
-    spellings = ["" if missing.has(value) else exact(text_of(value)) for value in factor.values]
+    spellings = list(map(exact, map(text_of, factor.values)))
+    if missing.declared:
+        spellings = ["" if missing.has(text) else text for text in spellings]
     rows: dict[str, int] = {}
     for spelling, count in zip(spellings, factor.counts.tolist(), strict=True):
         if count:

@@ -1,17 +1,20 @@
 """A column of strings, or of strings and typed values together, read as numbers."""
 
+import re
+from array import array
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from itertools import compress, filterfalse
 
 import numpy as np
 
 from fastcls.data.column import Column
+from fastcls.data.lazy import lazy
 from fastcls.data.messages import option, quoted
 from fastcls.data.numbers import (
+    BARE,
     TRUTHS,
-    UNREAD,
-    Written,
-    has_thousands,
+    Affix,
     is_padded,
     is_sign,
     multiplier,
@@ -21,12 +24,16 @@ from fastcls.data.numbers import (
 from fastcls.data.options import Decimal
 from fastcls.data.reading import Cells, Missing
 from fastcls.data.spelling import fold
-from fastcls.data.values import Cast, text_of
+from fastcls.data.values import Cast, Factor, text_of
 from fastcls.ops.op import Array, quietly
 
 _POINT, _COMMA = Decimal.POINT.value, Decimal.COMMA.value
 _MARKS = {".": _POINT, ",": _COMMA}
 _USUAL_GAPS = ("", "NA", "N/A", "NaN", "null", "NULL", "?", "-", "#N/A")
+_PLAIN = r" *[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)? *"
+# A mark that cannot be between thousands, as in 1.5, .125, 0.125 or 1234.567.
+_PROOF = r"[.,](?:(?!\d{3}(?![\deE]))|(?<!\d.)|(?<=(?<!\d)0.)|(?<=\d{4}.))"
+FEW_NUMBERS = 12  # So few may be categories, as in a rating from 0 to 10 or "refused".
 
 Prefer = Callable[[str], str | None]
 """From the notation whose decimal mark an ambiguous value has, to the notation to read it in."""
@@ -35,8 +42,7 @@ Prefer = Callable[[str], str | None]
 @lru_cache(64)
 def _missing_numbers(missing: Missing) -> Array:
     words = [word for word in missing.declared if not is_padded(word)]
-    numbers = [number for number in map(parse_number, words) if not (number.unit or number.letter)]
-    found = np.array([n.point if n.point == n.point else n.comma for n in numbers], float)
+    found = np.array([n.either for n in map(parse_number, words) if n.affix == BARE], float)
     with np.errstate(over="ignore"):  # a column of float32 holds them rounded
         return np.concatenate((found, found.astype(np.float32)))
 
@@ -60,43 +66,50 @@ class WrittenNumbers:
     def __init__(self, cells: Cells) -> None:
         self.cells = cells
 
-    @cached_property
+    @lazy
     def cast(self) -> Cast | None:
-        """All rows from one call into their library, if they are plain numbers or missing."""
-        cells = self.cells
-        if not cells.factor.casts:
+        """All rows from one cast, if they are plain numbers or missing."""
+        cells, sample = self.cells, self.cells.sample
+        if not set(map(type, sample)) <= {str}:
             return None
-        gaps = {*_USUAL_GAPS, *cells.missing.declared}
-        numbers = []
-        for value in cells.sample:
-            if (number := parse_number(value)) is UNREAD or number[:2] != number[:2]:
-                if not cells.missing.has_or_means(value):
-                    return None
-                gaps.add(value.strip())
-            elif any(number[2:]):
-                return None
-            else:
-                numbers.append(number)
-        proofs = {_proof(np.array(number[:2])[:, None]) for number in numbers} - {None}
-        if len(proofs) > 1:
+        gaps = list(filterfalse(re.compile(_PLAIN).fullmatch, sample))
+        if not all(map(cells.missing.has_or_means, gaps)):
             return None
-        cast = cells.factor.cast_numbers(list(gaps), any("," in text for text in cells.sample))
+        if len(sample) - len(gaps) <= FEW_NUMBERS and "none" in map(fold, gaps):
+            return None  # It may be a value of its own.
+        text = "\n".join(set(sample).difference(gaps))
+        words = {*_USUAL_GAPS, *cells.missing.declared, *map(str.strip, gaps)}
+        cast = cells.factor.cast_numbers(list(words), "," in text)
         if cast is None or np.isinf(blank_missing(cast.numbers, cells.missing)).any():
             return None
-        return cast._replace(proven=bool(proofs))
+        return cast._replace(proven=re.search(_PROOF, text) is not None)
 
-    @cached_property
-    def parsed(self) -> list[Written]:
-        """Each distinct value."""
+    @lazy
+    def _parsed(self) -> tuple[Array, Factor]:
         values, missing = self.cells.factor.values, self.cells.missing
         if missing.declared:
             values = [None if missing.has(value) else value for value in values]
-        return list(map(parse_number, values))
+        points, commas, codes, places = array("d"), array("d"), array("i"), {BARE: 0}
+        for point, comma, affix in map(parse_number, values):
+            points.append(point)
+            commas.append(comma)
+            codes.append(places.setdefault(affix, len(places)))
+        return np.array((points, commas)), Factor(np.array(codes), places)
 
-    @cached_property
+    @property
     def both(self) -> Array:
         """(2, distinct values): the numbers with a decimal point, and with a decimal comma."""
-        return np.array([[n[0] for n in self.parsed], [n[1] for n in self.parsed]])
+        return self._parsed[0]
+
+    @lazy
+    def affixes(self) -> dict[Affix, int]:
+        """How many of the distinct values have each affix."""
+        found = self._parsed[1]
+        return dict(zip(found.values[:-1], found.counts.tolist(), strict=False))
+
+    def by_affix(self, function: Callable[[Affix], object]) -> Array:
+        """Return `function` of each distinct value's affix."""
+        return np.array(list(map(function, self.affixes)))[self._parsed[1].codes]
 
     def proof(self) -> str | None:
         """Return the notation that explains more values than the other."""
@@ -118,12 +131,14 @@ class WrittenNumbers:
                 self._note_bare(column, cast.numbers, cast.numbers == cast.numbers)
                 return cast.numbers
         point, comma = self.both
-        notation = notation or _proof(self.both) or self._choose(abs(point - comma) > 0, prefer)
+        notation = (
+            notation or _proof(self.both) or self._choose((point < comma) | (point > comma), prefer)
+        )
         if notation:
             reading.settled[cells.name] = notation
         numbers = comma if notation == _COMMA else point
         if learn:
-            self._learn(column, notation, numbers)
+            self._learn(column, notation)
         return self._finish(column, numbers, learn)
 
     def _choose(self, ambiguous: Array, prefer: Prefer) -> str | None:
@@ -140,12 +155,12 @@ class WrittenNumbers:
             f"{option('decimal', _POINT)} or {option('decimal', _COMMA)}",
         )
 
-    def _learn(self, column: Column, notation: str | None, numbers: Array) -> None:
-        column.unit, column.scaled = usual_unit(self.parsed)
+    def _learn(self, column: Column, notation: str | None) -> None:
+        column.unit, column.scaled = usual_unit(self.affixes)
         if notation:
-            texts = (text for text in self.cells.factor.values if isinstance(text, str))
-            other = "," if notation == _POINT else "."
-            column.thousands = any(other in t and has_thousands(t, notation) for t in texts)
+            has_thousands = re.compile(r"\d,\d" if notation == _POINT else r"\d\.\d").search
+            values = compress(self.cells.factor.values, (self.both == self.both).any(0).tolist())
+            column.thousands = any(has_thousands(v) for v in values if isinstance(v, str))
             if column.thousands or notation == _COMMA:
                 column.notation = notation
 
@@ -153,22 +168,24 @@ class WrittenNumbers:
     def _finish(self, column: Column, numbers: Array, learn: bool) -> Array:
         """Put the distinct `numbers` on the column's scale, and deal with all other values."""
         cells, codes = self.cells, self.cells.factor.codes
-        factors, bare = np.ones(len(numbers)), numbers == numbers
-        foreign = np.zeros(len(numbers), bool)
-        for i, number in enumerate(self.parsed):
-            if number.unit or number.letter:
-                factors[i], bare[i] = multiplier(number, column.unit, column.scaled), False
-                if factors[i] != factors[i] and not learn and is_sign(number.unit):
-                    foreign[i] = not column.unit or is_sign(column.unit)
-        factors[foreign] = 1
-        if learn and len(column.unit) == 1 and any(n.letter for n in self.parsed):
+        factors = self.by_affix(lambda own: float(multiplier(own, column.unit, column.scaled)))
+        bare = self.by_affix(lambda own: not (own.unit or own.letter))
+        foreign = np.zeros(
+            len(numbers), bool
+        )  # New data may have another currency or percent sign.
+        if not learn and (not column.unit or is_sign(column.unit)):
+            foreign = self.by_affix(lambda own: is_sign(own.unit)) & (factors != factors)
+            factors[foreign] = 1
+        if learn and column.unit and any(own.letter == column.unit for own in self.affixes):
             factors[bare & (numbers != 0)] = np.nan  # 5m beside 800 may be metres or millions
         other_units = (factors != factors) & (numbers == numbers)
-        numbers = blank_missing(numbers * factors, cells.missing)
+        numbers = numbers * factors
+        unread = numbers != numbers
+        blank_missing(numbers, cells.missing)
         strays = np.zeros(len(numbers), bool)
-        for i in np.flatnonzero((self.both != self.both).any(0) | other_units).tolist():
+        for i in np.flatnonzero(unread).tolist():
             value = cells.factor.values[i]
-            if numbers[i] != numbers[i] and not cells.missing.has_or_means(value):
+            if not cells.missing.has_or_means(value):
                 numbers[i] = TRUTHS.get(fold(text_of(value)), np.nan)
                 strays[i] = numbers[i] != numbers[i]
         if strays.any() and not column.lenient:

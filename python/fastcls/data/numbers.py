@@ -6,7 +6,7 @@
 import datetime
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from math import inf, nan
 from typing import Any, NamedTuple
@@ -39,18 +39,28 @@ _CURRENCY = rf"[A-Z]{{0,3}}\$|[\xa3\xa5\u0e3f\u20a0-\u20c0]|{_CODES}|Rs\.?|Rp\.?
 _ARABIC_MARKS = str.maketrans("\u066a\u066b\u066c", "%.,")
 
 
-class Written(NamedTuple):
-    """A number under each decimal mark, which is NaN where that mark cannot explain it."""
+class Affix(NamedTuple):
+    """What stands beside the digits of a number, apart from its sign and any sure multiplier."""
 
-    point: float
-    comma: float
     unit: str = ""
     letter: str = ""  # a lone suffix such as k or m, which is a multiplier or else a unit
     spaced: bool = False  # a space sets the unit or the letter off
     worded: bool = False  # it could as well be the name of a category, as "<5" or "36 months" can
 
 
-UNREAD = Written(nan, nan)
+class Written(NamedTuple):
+    """A number under each decimal mark, which is NaN where that mark cannot explain it."""
+
+    point: float
+    comma: float
+    affix: Affix = Affix()
+
+    @property
+    def either(self) -> float:
+        return self.point if self.point == self.point else self.comma
+
+
+BARE, SECONDS, UNREAD = Affix(), Affix(DURATION), Written(nan, nan)
 
 
 class _Patterns:
@@ -74,10 +84,11 @@ class _Patterns:
     def _digits(decimal: str, thousands: str) -> re.Pattern[str]:
         # Groups of two are the Indian way: 1,23,456.
         triples = rf"(?!0)\d{{1,3}}(?:[{thousands} ']\d{{3}})+"
-        pairs = rf"(?!0)\d\d?(?:{thousands}\d\d)+{thousands}\d{{3}}" if thousands == "," else "(?!)"
-        fraction = rf"{decimal}\d*" if thousands == "," else rf"{decimal}\d+"
+        if thousands == ",":
+            triples += r"|(?!0)\d\d?(?:,\d\d)+,\d{3}"
+        fraction = rf"(?:{decimal}\d{'*' if thousands == ',' else '+'})?"
         return re.compile(
-            rf"(?:(?:\d+|{triples}|{pairs})(?:{fraction})?|{decimal}\d+)(?:[eE][-+]?\d+)?"
+            rf"(?:\d+{fraction}|{decimal}\d+)(?:[eE][-+]?\d+)?|(?:{triples}){fraction}"
         )
 
 
@@ -114,7 +125,7 @@ def parse_number(value: Any) -> Written:
             return Written(number, nan if "." in value else number)
         return _parse_text(value) if len(value) <= _LONGEST else UNREAD
     if isinstance(value, datetime.timedelta):
-        return Written(value.total_seconds(), value.total_seconds(), DURATION)
+        return Written(value.total_seconds(), value.total_seconds(), SECONDS)
     if isinstance(value, datetime.time):  # as a spreadsheet stores a duration below one day
         return _parse_duration(value.isoformat())
     if isinstance(value, int | float) and not isinstance(value, bool):
@@ -124,47 +135,53 @@ def parse_number(value: Any) -> Written:
 
 
 def _parse_text(text: str) -> Written:
-    text = text.strip() if text.isascii() and text.isprintable() else plain(text)
-    patterns = _patterns()
-    if not (match := patterns.whole.fullmatch(" ".join(text.translate(_ARABIC_MARKS).split()))):
+    text, patterns = plain(text), _patterns()
+    if not text.isascii():
+        text = text.translate(_ARABIC_MARKS)
+    if not (match := patterns.whole.fullmatch(text)):
         if text.lower().lstrip("+-") in ("inf", "infinity"):
             return Written(inf, inf)
         return _parse_duration(text)
-    bound, opening, unit, inner, digits, shut, space, suffix, close = match.groups("")
-    if not (factor := float(_SIGNS.get((opening + inner, shut + close), 0))):
+    factor, affix = _parse_affix(*match.group(1, 2, 3, 4, 6, 7, 8, 9))
+    digits, point, comma = match[5], nan, nan
+    if patterns.point.fullmatch(digits):
+        point = factor * float(digits.translate(_WITH_POINT))
+    # No price in dollars or pounds has three decimals after a comma.
+    is_price = point == point and "," in digits and affix.unit in ("$", "\xa3")
+    if not is_price and patterns.comma.fullmatch(digits):
+        comma = factor * float(digits.translate(_WITH_COMMA))
+    if point != point and comma != comma:
         return UNREAD
-    letter, worded = "", bool(bound) or "+" in (shut, close)
-    if suffix in ("st", "nd", "rd", "th"):
-        worded = True
-    elif suffix:
-        first, _, rest = suffix.partition(" ")
-        if (
-            word := first.lower().removesuffix(".").removesuffix("s" * (len(first) > 3))
-        ) in _SCALES:
-            if not (rest or unit) and len(word) == 1:
-                letter, suffix = first.removesuffix("."), ""
-            elif len(word) > 1 or is_sign(rest or unit):
-                factor, suffix = factor * _SCALES[word], rest
-        elif suffix[0].lower() in "kmb" and is_sign(suffix[1:]):  # as in 30k with a euro sign
-            factor, suffix = factor * _SCALES[suffix[0].lower()], suffix[1:]
-        if suffix and (not patterns.unit.fullmatch(suffix) or not suffix[0].isprintable()):
-            return UNREAD
-        if suffix and (suffix[0].isnumeric() and not suffix[0].isalpha()):  # a power or a fraction
-            return UNREAD
-        worded = worded or not is_sign(unit or suffix)
-        unit += _usual_spelling(suffix)
-    point, comma = (
-        factor * float(digits.translate(marks)) if pattern.fullmatch(digits) else nan
-        for pattern, marks in ((patterns.point, _WITH_POINT), (patterns.comma, _WITH_COMMA))
+    return (
+        Written(point / 100, comma / 100, affix)
+        if affix.unit == "%"
+        else Written(point, comma, affix)
     )
-    if unit == "%":
-        point, comma = point / 100, comma / 100
-    elif unit in ("$", "\xa3") and "," in digits and point == point:
-        comma = nan  # no price in dollars or pounds has three decimals after a comma
-    return Written(point, comma, unit, letter, bool(space), worded)
 
 
-@lru_cache(256)
+@lru_cache(1024)
+def _parse_affix(*parts: str | None) -> tuple[float, Affix]:
+    """Return the factor that all but the digits stand for, which is NaN if they make no number."""
+    bound, opening, unit, inner, shut, space, suffix, close = (part or "" for part in parts)
+    factor: float = _SIGNS.get((opening + inner, shut + close), nan)
+    worded = bool(bound) or "+" in (shut, close)
+    if not suffix or suffix in ("st", "nd", "rd", "th"):
+        return factor, Affix(unit, "", False, worded or bool(suffix))
+    first, _, rest = suffix.partition(" ")
+    word = first.lower().removesuffix(".").removesuffix("s" * (len(first) > 3))
+    if word in _SCALES and len(word) == 1 and not (rest or unit):
+        return factor, Affix("", first.removesuffix("."), bool(space), True)
+    if word in _SCALES and (len(word) > 1 or is_sign(rest or unit)):
+        factor, suffix = factor * _SCALES[word], rest
+    elif word[:1] in _SCALES and is_sign(suffix[1:]):  # as in 30k$
+        factor, suffix = factor * _SCALES[word[0]], suffix[1:]
+    is_power = suffix[:1].isnumeric() and not suffix[0].isalpha()  # or a fraction
+    if suffix and (is_power or not _patterns().unit.fullmatch(suffix)):
+        return nan, BARE
+    unit += _usual_spelling(suffix)
+    return factor, Affix(unit, "", bool(space), worded or not is_sign(unit))
+
+
 def _usual_spelling(unit: str) -> str:
     """Return what kg and KG share, or year and years. mW and MW stay apart."""
     if is_sign(unit):
@@ -186,42 +203,41 @@ def _parse_duration(text: str) -> Written:
     lengths = 86400, 3600, 60, 1
     seconds = sum(float(part or 0) * length for part, length in zip(parts, lengths, strict=True))
     seconds = -seconds if sign else seconds
-    return Written(seconds, seconds, DURATION)
+    return Written(seconds, seconds, SECONDS)
 
 
-def usual_unit(numbers: Iterable[Written]) -> tuple[str, bool]:
+def usual_unit(counts: Mapping[Affix, int]) -> tuple[str, bool]:
     """Return the commonest unit, and whether lone letters are multipliers.
 
     The m of 12m and the K of 300 K are units, if no other suffix and no currency is beside them.
     """
-    numbers = [number for number in numbers if number.unit or number.letter]
-    units = Counter(number.unit for number in numbers if number.unit)
-    letters = {(number.letter, number.spaced) for number in numbers if number.letter}
+    units: Counter[str] = Counter()
+    for affix, count in counts.items():
+        if affix.unit:
+            units[affix.unit] += count
+    lettered = [affix for affix in counts if affix.letter]
     if units:
-        [(unit, _)] = units.most_common(1)
-        return unit, bool(letters) and unit != "%" and is_sign(unit)
-    if len({letter for letter, _ in letters}) == 1 and all(map(_may_be_unit, *zip(*letters))):  # noqa: B905
-        return letters.pop()[0], False
-    return "", bool(letters)
+        unit = max(sorted(units), key=units.__getitem__)
+        return unit, bool(lettered) and _is_money(unit)
+    if len({affix.letter for affix in lettered}) == 1 and all(map(_may_be_unit, lettered)):
+        return lettered[0].letter, False
+    return "", bool(lettered)
 
 
-def _may_be_unit(letter: str, spaced: bool) -> bool:
-    return letter == "m" or (spaced and letter.isascii() and letter != "k")
+def _is_money(unit: str) -> bool:
+    return unit != "%" and is_sign(unit)
 
 
-def multiplier(number: Written, unit: str, scaled: bool) -> float:
+def _may_be_unit(affix: Affix) -> bool:
+    return affix.letter == "m" or (affix.spaced and affix.letter.isascii() and affix.letter != "k")
+
+
+def multiplier(affix: Affix, unit: str, scaled: bool) -> float:
     """Return what puts a number on the scale of a column, or NaN if its unit is another."""
-    if number.letter and number.letter != unit:
-        is_money = unit != "%" and is_sign(unit)
-        if scaled or is_money or not (unit or _may_be_unit(number.letter, number.spaced)):
-            return _SCALES[number.letter.lower()]
-        return nan
-    return 1 if number.unit in ("", unit or DURATION) else nan
-
-
-def has_thousands(text: str, notation: str) -> bool:
-    """Whether a number that `notation` explains has its other mark between thousands."""
-    return re.search(r"\d,\d" if notation == "point" else r"\d\.\d", text) is not None
+    if affix.letter and affix.letter != unit:
+        is_scale = scaled or _is_money(unit) or not (unit or _may_be_unit(affix))
+        return _SCALES[affix.letter.lower()] if is_scale else nan
+    return 1 if affix.unit in ("", unit or DURATION) else nan
 
 
 def parse_vector(value: Any) -> Array | None:

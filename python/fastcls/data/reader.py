@@ -1,5 +1,6 @@
 """`TableReader`: applies the decisions about columns to one block of rows."""
 
+import datetime
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from fastcls.data.numbers import DURATION, parse_vector, simple_number
 from fastcls.data.options import Decimal
 from fastcls.data.reading import Cells, Reading, missing_values
 from fastcls.data.table import Record, Table
-from fastcls.data.values import Factor
+from fastcls.data.values import Factor, plain_value, text_of
 from fastcls.ops.op import Array
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def number_groups(columns: Sequence[Column], rows: int) -> Iterator[list[Column]
     size = max(1, BLOCK_CELLS // max(1, rows))
     for kinds in NUMBER_KINDS:
         own = [column for column in columns if column.kind in kinds]
-        step = size if len(kinds) > 1 else 1
+        step = 1 if kinds[0] in ("date", "vector") else size
         yield from (own[start : start + step] for start in range(0, len(own), step))
 
 
@@ -70,9 +71,9 @@ class TableReader:
             from fastcls.data.date_columns import date_parts
 
             return date_parts(self.column(first))
-        if first.kind not in NUMBER_KINDS[0]:
-            matrix = self.column(first).astype(float).reshape(-1, first.number_count)
-        elif (plain := self._plain_numbers(group)) is not None:
+        if first.kind == "vector":
+            matrix = self.column(first).astype(float)
+        elif first.kind in NUMBER_KINDS[0] and (plain := self._plain_numbers(group)) is not None:
             matrix = plain
         else:
             matrix = np.array([self.column(column) for column in group], float).T
@@ -106,7 +107,7 @@ class TableReader:
     def _refuse_infinity(self, group: Sequence[Column], matrix: Array, infinite: Array) -> None:
         matrix[infinite] = np.nan
         for column, own in zip(group, np.split(infinite, len(group), axis=1), strict=True):
-            cells, marked = self.cells(column.name), own.any(1)
+            cells, marked = self.cells(column.name), np.asarray(own.any(1))
             if column.lenient and column.name not in self._noted:
                 cells.note(marked, "with infinity, read as missing", 0)
             elif marked.any() and not column.lenient:
@@ -127,6 +128,10 @@ class TableReader:
                 if self.learn:
                     column.unit = DURATION
                 return values / np.timedelta64(1, "s")
+        if isinstance(self.table, Record) and not (self.learn or self.missing.declared):
+            number = self._read_cell(column, self.table.cells[name])
+            if number == number:
+                return np.array([number], float)
         if column.kind == "ordinal":
             places = self.places(column)
             found = np.where(places < 0, np.nan, places)[self.table.factor(name).codes]
@@ -141,6 +146,17 @@ class TableReader:
         if self.learn:
             self.parsed[name] = found
         return found
+
+    def _read_cell(self, column: Column, value: Any) -> float:
+        """The short way for one row's rank or date. NaN leaves the value to the general way."""
+        if column.kind == "ordinal" and type(value) in (str, int):
+            rank = self.schema.levels(column).place(value, self.missing)
+            return rank if rank >= 0 else np.nan
+        if column.kind == "date" and isinstance(value, str | datetime.date):
+            from fastcls.data.date_columns import unambiguous_moment
+
+            return unambiguous_moment(text_of(plain_value(value)), column, self.first_year)
+        return np.nan
 
     def places(self, column: Column) -> Array:
         """Return the position among the levels of each distinct value, and note unseen ones."""

@@ -3,11 +3,12 @@
 import sys
 import warnings
 from collections.abc import Hashable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from fastcls.data.lazy import lazy
 from fastcls.data.messages import InputError, counted, listed, quoted
 from fastcls.data.options import CellOptions
 from fastcls.data.spelling import fold, tidy
@@ -32,6 +33,7 @@ class Missing:
     def __init__(self, declared: tuple[str, ...]) -> None:
         self.declared = declared
         self._keys = frozenset(map(fold, declared))
+        self._all_keys = self._keys | MISSING_WORDS | {""}
 
     def has(self, value: Any) -> bool:
         """Whether a plain value is missing in a column of any kind."""
@@ -40,7 +42,7 @@ class Missing:
 
     def has_or_means(self, value: Any) -> bool:
         """Whether a plain value is missing among numbers or dates."""
-        return self.has(value) or fold(text_of(value)) in MISSING_WORDS
+        return fold(text_of(value)) in self._all_keys
 
 
 missing_values = lru_cache(64)(Missing)
@@ -127,14 +129,19 @@ class Cells:
     def factor(self) -> Factor:
         return self.table.factor(self.name)
 
-    @cached_property
+    @lazy
     def sample(self) -> list[Any]:
         """The distinct values of a few rows."""
         return self.factor.sample()
 
     def first(self, marked: Array) -> Any:
         """Return the first marked value."""
-        return self.factor.at(int(marked.argmax()))
+        value = self.factor.at(int(marked.argmax()))
+        return (
+            int(value)
+            if isinstance(value, float) and text_of(value).lstrip("-").isdecimal()
+            else value
+        )
 
     def distinct(self, marked: Array) -> Factor:
         """Return the marked rows."""

@@ -1,8 +1,10 @@
 """The rules that decide the kind of a column from its name and its values."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Iterable
+from itertools import compress, filterfalse
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,10 @@ from fastcls.data.column import Column
 from fastcls.data.date_columns import WrittenDates, read_times
 from fastcls.data.levels import count_levels
 from fastcls.data.messages import InputError, option
-from fastcls.data.number_columns import WrittenNumbers, in_another_unit, not_a
+from fastcls.data.number_columns import FEW_NUMBERS, WrittenNumbers, in_another_unit, not_a
 from fastcls.data.numbers import (
     TRUTHS,
+    Affix,
     is_padded,
     multiplier,
     parse_number,
@@ -24,11 +27,11 @@ from fastcls.data.numbers import (
 from fastcls.data.reader import TableReader
 from fastcls.data.reading import Cells
 from fastcls.data.spelling import fold
-from fastcls.data.values import LARGEST_EXACT, Factor, SparseColumn, Zoned, text_of
+from fastcls.data.values import LARGEST_EXACT, SAMPLE, Factor, SparseColumn, Zoned, text_of
 from fastcls.ops.op import Array
 
 FEW_LEVELS = 20  # So few are categories whatever they look like, and none of them is rare.
-_FEW_NUMBERS = 12  # as in a rating from 0 to 10 or "refused"
+_TRIED = 40  # values that each kind is first tried on
 _FEW_STRAYS = 3  # distinct words, which among many numbers are probably marks for missing ones
 _FEW_UNITS = 4  # With more suffixes than this, the values are codes or addresses.
 _MANY_WORDS = 4  # on average, which makes strings text however often they repeat
@@ -37,7 +40,8 @@ _WORD = r"[\u0e00-\u109f\u3040-\u9fff]{1,2}|\S+"  # Some scripts have no spaces.
 _IDENTIFIER_NAME = r"(?i:(^|[\W_])id|^(row[\W_]?)?index|^unnamed: 0)$|[a-z]I[dD]$"
 _DATE_NAME = (
     r"(?i:(?<![a-z])(date|datum|fecha|dob|datetime|timestamp|born|created|joined)(?![a-z])"
-    r"|(birth|start|end)(date|day)(?![a-z])|_(at|on)$)|Date(?![a-z])|\u65e5\u671f|\u65e5\u4ed8"
+    r"|(birth|start|end)(date|day)(?![a-z])|_(at|on)$)|Date(?![a-z])|[a-z](At|On)$"
+    r"|\u65e5\u671f|\u65e5\u4ed8"
 )
 _DAY_NAME = r"(?i)(?<![a-z])(?<!per.)(day|time)(?![a-z])"  # These may also name a measure.
 _COUNT_NAME = r"(?i)(?<![a-z])(days|since|until|count|total|amount|to.date)(?![a-z])"
@@ -92,7 +96,7 @@ def infer_kind(reader: TableReader, name: Hashable) -> Column:
         if values.dtype.kind in "iu" and max(values.max(), -int(values.min())) >= LARGEST_EXACT:
             return _of_codes(reader, cells, np.abs(values.astype(float)) >= LARGEST_EXACT)
         return Column(name, {"b": "boolean", "M": "date"}.get(values.dtype.kind, "numerical"))
-    if values.ordered:
+    if values.ordered and values.size > 1:
         return Column(name, "ordinal")
     return (not values.declared and _of_written(reader, cells)) or _of_words(reader, cells)
 
@@ -105,14 +109,13 @@ def _of_written(reader: TableReader, cells: Cells) -> Column | None:
     numbers = WrittenNumbers(cells)
     if numbers.cast:
         return _of_cast(reader, numbers)
-    is_value = _not_missing(cells)
-    if len(sample := list(filter(is_value, cells.sample))) <= FEW_LEVELS:
-        sample = list(filter(is_value, cells.factor.some_values()))
-    if not sample:
+    some = cells.sample if len(cells.sample) > FEW_LEVELS else cells.factor.some_values()
+    sample = list(filterfalse(cells.missing.has_or_means, some[:: 1 + len(some) // _TRIED]))
+    if sample and all(map(_is_truth, sample)):
+        values = filterfalse(cells.missing.has_or_means, cells.factor.values)
+        return Column(cells.name, "boolean") if all(map(_is_truth, values)) else None
+    if not re.search(r"\d", "".join(map(text_of, sample))):
         return None
-    if all(fold(text_of(value)) in TRUTHS for value in sample):
-        truths = (fold(text_of(v)) in TRUTHS for v in filter(is_value, cells.factor.values))
-        return Column(cells.name, "boolean") if all(truths) else None
     fault = None
     for recognize in (_of_times, _of_numbers, _of_dates, _of_vectors):
         try:
@@ -125,8 +128,8 @@ def _of_written(reader: TableReader, cells: Cells) -> Column | None:
     return None
 
 
-def _not_missing(cells: Cells) -> Callable[[Any], bool]:
-    return lambda value: not cells.missing.has_or_means(value)
+def _is_truth(value: Any) -> bool:
+    return fold(text_of(value)) in TRUTHS
 
 
 def _is_likely(readable: list[bool]) -> bool:
@@ -137,7 +140,7 @@ def _is_likely(readable: list[bool]) -> bool:
 def _are_many(cells: Cells, readable: Array) -> bool:
     """Whether the readable rows have too many distinct values to be categories."""
     rows = np.flatnonzero(readable)
-    few = min(_FEW_NUMBERS, max(4, len(rows) / 2))
+    few = min(FEW_NUMBERS, max(4, len(rows) / 2))
     return any(cells.factor.take(own).size - 1 > few for own in (rows[:1000], rows))
 
 
@@ -160,63 +163,63 @@ def _of_cast(reader: TableReader, numbers: WrittenNumbers) -> Column | None:
     if not readable.any():
         return None
     if cast.padded is not None:
-        large = abs(cast.numbers) >= LARGEST_EXACT
-        large = (
-            large if large.any() and text_of(cells.first(large)).strip("- ").isdecimal() else False
-        )
-        if (codes := cast.padded & readable | large).any():
+        codes, large = cast.padded & readable, abs(cast.numbers) >= LARGEST_EXACT
+        if large.any() and _is_code(cells.first(large)):  # and not 1e20
+            codes |= large
+        if codes.any():
             return _of_codes(reader, cells, codes, readable)
-    return _unless_none_is_a_level(reader, numbers, readable)
+    reader.written[cells.name] = numbers
+    return Column(cells.name, "numerical")
 
 
 def _of_numbers(reader: TableReader, numbers: WrittenNumbers, sample: list[Any]) -> Column | None:
     cells, some = numbers.cells, list(map(parse_number, sample))
-    few_units = len({number.unit or number.letter for number in some} - {""}) <= _FEW_UNITS
-    if not _is_likely([np.isfinite(n[:2]).any() and (few_units or not n.worded) for n in some]):
+    few_units = _are_units([number.affix for number in some])
+    if not _is_likely(
+        [math.isfinite(n.either) and (few_units or not n.affix.worded) for n in some]
+    ):
         return None
-    parsed, factor = numbers.parsed, cells.factor
-    is_number = (numbers.both == numbers.both).any(0)
-    texts = [text_of(factor.values[i]).strip() for i in np.flatnonzero(is_number).tolist()]
-    if not any("." in text for text in texts):
+    factor, is_number = cells.factor, (numbers.both == numbers.both).any(0)
+    values, rows = list(compress(factor.values, is_number.tolist())), is_number[factor.codes]
+    if not any("." in text_of(value) for value in values):
         codes = is_number.copy()
-        codes[is_number] = [is_padded(text) or _is_too_large(text) for text in texts]
+        codes[is_number] = list(map(_is_code, values))
         if codes.any():
-            return _of_codes(reader, cells, codes[factor.codes], is_number[factor.codes])
-    unit, scaled = usual_unit(parsed)
-    fits = is_number & [not any(n[2:4]) or multiplier(n, unit, scaled) > 0 for n in parsed]
-    if any(number.worded for number in parsed) and not _are_many(cells, is_number[factor.codes]):
+            return _of_codes(reader, cells, codes[factor.codes], rows)
+    many = _are_many(cells, rows)
+    if not many and any(affix.worded for affix in numbers.affixes):
         return None  # as in "36 months" and "60 months"
+    if not many and any(
+        fold(text_of(v)) == "none" and not cells.missing.has(v) for v in factor.values
+    ):
+        return None  # as in 1, 2 and none
+    unit, scaled = usual_unit(numbers.affixes)
+    fits = is_number & numbers.by_affix(lambda affix: multiplier(affix, unit, scaled) > 0)
     if (others := is_number & ~fits).any():
-        units = {(n.unit or n.letter, n.spaced) for n in parsed if n.unit or n.letter}
-        are_seats = all(len(own) == 1 and own.isalpha() and not spaced for own, spaced in units)
-        if are_seats or len({own for own, _ in units}) > _FEW_UNITS:
-            fits = is_number & [not number.worded for number in parsed]
-        elif (
-            _are_many(cells, is_number[factor.codes])
-            and not cells.strays(~is_number[factor.codes]).any()
-        ):
+        if not _are_units(numbers.affixes):
+            fits &= numbers.by_affix(lambda affix: not affix.worded)
+        elif many and not cells.strays(~rows).any():
             raise cells.error(others[factor.codes], in_another_unit(unit, cells, True))
-    readable = fits[factor.codes]
-    if not _explains(cells, readable, "number", ("numerical", "categorical")):
+    if not _explains(cells, fits[factor.codes], "number", ("numerical", "categorical")):
         return None
-    return _unless_none_is_a_level(reader, numbers, readable)
-
-
-def _is_too_large(text: str) -> bool:
-    return len(text) >= 16 and text.lstrip("-").isdecimal() and abs(float(text)) >= LARGEST_EXACT
-
-
-def _unless_none_is_a_level(
-    reader: TableReader, numbers: WrittenNumbers, readable: Array
-) -> Column | None:
-    """In 1, 2 or none, the word is a value of its own."""
-    cells = numbers.cells
-    if not readable.all() and not _are_many(cells, readable):
-        words = cells.distinct(~readable).values
-        if any(fold(text_of(word)) == "none" and not cells.missing.has(word) for word in words):
-            return None
     reader.written[cells.name] = numbers
     return Column(cells.name, "numerical")
+
+
+def _are_units(affixes: Iterable[Affix]) -> bool:
+    """Whether suffixes are units or multipliers, unlike the letters of the seats 12A and 12C."""
+    affixes = set(affixes)
+    units = {affix.unit for affix in affixes if affix.unit}
+    seats = {a.unit for a in affixes if len(a.unit) == 1 and a.unit.isalpha() and not a.spaced}
+    others = any(affix.letter for affix in affixes)
+    return len(units) <= _FEW_UNITS and not (seats == units and len(seats) + others > 1)
+
+
+def _is_code(value: Any) -> bool:
+    """Whether digits would lose something as a number, as 007 or those past 2^53 do."""
+    text = text_of(value).strip()
+    is_long = len(text) >= 16 and text.removeprefix("-").isdecimal()
+    return is_padded(text) or (is_long and abs(float(text)) >= LARGEST_EXACT)
 
 
 def _of_codes(
@@ -251,7 +254,7 @@ def _of_times(reader: TableReader, numbers: WrittenNumbers, sample: list[Any]) -
 
 def _of_dates(reader: TableReader, numbers: WrittenNumbers, sample: list[Any]) -> Column | None:
     cells, days = numbers.cells, [dates.parse_moment(text_of(value)) for value in sample]
-    if not _is_likely([bool(np.isfinite(day[:3]).any()) for day in days]):
+    if not _is_likely([any(map(math.isfinite, day[:3])) for day in days]):
         return None
     written = WrittenDates(cells, reader.first_year)
     if not written.all_read and not _explains(cells, written.readable(), "date", ("categorical",)):
@@ -272,8 +275,12 @@ def _of_vectors(reader: TableReader, numbers: WrittenNumbers, sample: list[Any])
 def _of_words(reader: TableReader, cells: Cells) -> Column:
     """Decide between levels, text and identifiers."""
     factor, name = cells.factor, cells.name
-    distinct, rows = factor.size - 1, len(factor)
-    if factor.declared or not (distinct > 1000 and distinct > 0.9 * rows):
+    distinct = rows = len(factor)
+    if (len(cells.sample) == SAMPLE and factor.is_surely_distinct()) or (
+        not factor.declared and factor.size > 1000 + 0.9 * rows
+    ):
+        sample = cells.sample  # Merging their spellings would take long, and change little.
+    else:
         counts, gaps, _ = reader.counts[name] = count_levels(cells, reader.schema.level_key)
         distinct, rows = len(counts), rows - gaps
         if distinct + bool(gaps) == 1:
@@ -281,11 +288,9 @@ def _of_words(reader: TableReader, cells: Cells) -> Column:
             return Column(name, "empty" if is_empty else "constant")
         if distinct <= FEW_LEVELS:
             return Column(name, "categorical")
-        sample = sorted(counts)[:: 1 + distinct // 200] if distinct < 5000 else None
-    else:
-        sample = None
-    sample = sample or [text_of(value) for value in factor.some_values()]
-    words = sum(len(re.findall(_WORD, text[:1000])) for text in sample) / len(sample)
+        sample = sorted(counts)[:: 1 + distinct // SAMPLE]
+    texts = [text[:1000] for text in map(text_of, sample)]
+    words = len(re.findall(_WORD, " ".join(texts))) / max(1, len(texts))
     if distinct > 0.9 * rows and words < 2:
         return Column(name, "identifier", "nearly all values differ")
     is_text = distinct > 0.9 * rows or words >= (3 if distinct > 0.1 * rows else _MANY_WORDS)

@@ -1,5 +1,6 @@
 """The centre and the spread of columns of numbers."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +21,21 @@ class Statistics(NamedTuple):
     median: Array
     spread: Array
 
+    def summary(self) -> Array:
+        """Return the medians, the spreads and the counts of missing values as three rows."""
+        return np.array((self.median, self.spread, self.gaps))
+
 
 def sample_rows(matrix: Array) -> Array:
     """Return all rows or, of many, some. Arrays of one length give the same rows."""
     if len(matrix) <= _SAMPLE:
         return matrix
-    return matrix[np.sort(np.random.default_rng(0).choice(len(matrix), _SAMPLE, replace=False))]
+    return matrix[_sample_of(len(matrix))]
+
+
+@lru_cache(1)
+def _sample_of(rows: int) -> Array:
+    return np.sort(np.random.default_rng(0).choice(rows, _SAMPLE, replace=False))
 
 
 @quietly

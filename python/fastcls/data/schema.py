@@ -3,12 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from fastcls.data.column import KINDS, UNUSED, Column
+from fastcls.data.lazy import lazy
 from fastcls.data.levels import Levels
 from fastcls.data.messages import InputError, quoted
 from fastcls.data.options import CellOptions, Dates, Decimal, Spellings
@@ -66,7 +66,7 @@ class Schema:
         """The number of columns in the training data, where those of a sparse matrix each count."""
         return self._only.size if self._only.kind == "sparse" else len(self.columns)
 
-    @cached_property
+    @lazy
     def has_commas(self) -> bool:
         """Whether any column was written with decimal commas."""
         return any(column.notation == Decimal.COMMA for column in self.columns)
@@ -141,7 +141,7 @@ class Schema:
             self._refuse_misspellings(table)
         return table
 
-    @cached_property
+    @lazy
     def _kinds(self) -> dict[str, Hashable]:
         """For each kind, the name of a column."""
         return {column.kind: column.name for column in self.columns}
@@ -185,7 +185,7 @@ class Schema:
             spelled.setdefault(fold(str(name)), []).append(name)
         found = {name: name for name in self.names if name in table.positions}
         for name in self.required:
-            if name not in found and len(alike := spelled.pop(fold(str(name)), ())) == 1:
+            if name not in found and len(alike := spelled.pop(fold(str(name)), [])) == 1:
                 found[name] = alike[0]
         if absent := [name for name in self.required if name not in found]:
             more = f", and {len(absent) - 1:,} more" if len(absent) > 1 else ""

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcls.data.lazy import lazy
 from fastcls.data.messages import InputError, counted, quoted
 from fastcls.data.values import (
     Factor,
@@ -176,7 +176,7 @@ class Table:
 
         return Table(self.names, len(self), read, named=self.named, origin=self.origin)
 
-    @cached_property
+    @lazy
     def sparse(self) -> SparseColumn | None:
         """The sparse matrix that is this table's only column, if there is one."""
         if len(self.names) != 1 or self._block is not None:
@@ -193,11 +193,11 @@ class Record(Table):
     def __init__(self, cells: Mapping[Hashable, Any]) -> None:
         self.cells, self._columns, self._factors = cells, {}, {}
 
-    @cached_property
+    @lazy
     def names(self) -> list[Hashable]:  # type: ignore[override]
         return list(self.cells)
 
-    @cached_property
+    @lazy
     def positions(self) -> dict[Hashable, int]:  # type: ignore[override]
         return {name: position for position, name in enumerate(self.cells)}
 

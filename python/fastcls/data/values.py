@@ -4,16 +4,16 @@ import datetime
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastcls.data.lazy import lazy
 from fastcls.ops.op import Array
 from fastcls.ops.sparse import SparseRows
 
 LARGEST_EXACT = 2**53  # from here on, a float64 merges neighbouring integers
-_SAMPLE = 200
+SAMPLE = 200  # rows that show what a column may hold
 _PLAIN = frozenset((str, int, bool, type(None)))
 
 
@@ -34,15 +34,15 @@ class Factor:
     Attributes:
         declared: The column's type says that it is categorical.
         ordered: It also says that `values` are in order, lowest first.
-        casts: The strings are still in a library that has `cast_numbers`.
     """
 
-    declared = ordered = casts = False
+    declared = ordered = False
 
     def __init__(
         self, codes: Array, values: Iterable[Any], declared: bool = False, ordered: bool = False
     ) -> None:
-        self.codes, self.values = codes, [*values, None]
+        self.codes = codes
+        self.values: list[Any] = [*values, None]
         self.declared, self.ordered = declared, ordered
 
     @classmethod
@@ -67,7 +67,7 @@ class Factor:
         """The length of `values`."""
         return len(self.values)
 
-    @cached_property
+    @lazy
     def counts(self) -> Array:
         """How many rows have each value."""
         return np.roll(np.bincount(self.codes + np.int32(1), minlength=self.size), -1)
@@ -87,7 +87,32 @@ class Factor:
 
     def cast_numbers(self, gaps: list[str], with_commas: bool) -> Cast | None:
         """Read all rows at once as plain numbers or `gaps`, or return None."""
-        return None
+        if not set(map(type, self.values)) <= {str, type(None)}:
+            return None
+        absent = {None, *gaps}
+        texts = ["nan" if value in absent else value for value in self.values]
+        whole = "".join(texts)
+        mark = "," if with_commas else "." * ("." in whole)
+        # `float` would also take 1_000.
+        if not re.fullmatch(rf"[-+0-9eEna {mark}]*", whole) or (
+            with_commas and ",\n" in "\n".join(texts)
+        ):
+            return None
+        try:
+            floats = map(
+                float, (text.replace(",", ".") for text in texts) if with_commas else texts
+            )
+            numbers = np.fromiter(floats, float, len(texts))[self.codes]
+        except ValueError:
+            return None
+        if mark:
+            return Cast(numbers, mark, None)
+        padded = [text[0] == "0" and len(text) > 1 for text in map(str.strip, texts)]
+        return Cast(numbers, mark, np.array(padded)[self.codes])
+
+    def is_surely_distinct(self) -> bool:
+        """Whether a look at some of the rows shows that over nine tenths of all differ."""
+        return False
 
     def cast_moments(self, gaps: list[str], zoned: bool) -> tuple[Array, Array | None] | None:
         """Read all rows at once as ISO 8601 or `gaps`, giving clock times and offsets, or None."""
@@ -145,9 +170,9 @@ Values: TypeAlias = Array | Factor | Zoned | SparseColumn
 
 def spread(rows: int) -> Array:
     """Return the rows to sample. Steps of the golden ratio fall in with no period of the data."""
-    if rows <= _SAMPLE:
+    if rows <= SAMPLE:
         return np.arange(rows)
-    return np.sort((np.arange(_SAMPLE) * 0.6180339887498949 % 1 * rows).astype(np.int64))
+    return np.sort((np.arange(SAMPLE) * 0.6180339887498949 % 1 * rows).astype(np.int64))
 
 
 def length_of(values: Values) -> int:
@@ -196,6 +221,8 @@ def plain_value(value: Any) -> Any:
     if name == "Decimal":
         whole = value.is_finite() and value.adjusted() < 40 and value == int(value)
         return int(value) if whole else plain_value(float(value))
+    if hasattr(value, "as_py"):  # one of Arrow's scalars
+        return plain_value(value.as_py())
     if name == "Period":
         return value.start_time
     return float(value) if name == "Fraction" else str(value)

@@ -22,6 +22,8 @@ def offset_name(seconds: float) -> str:
 
 def zone_name(zone: Any) -> str | None:
     """Return the name of a library's zone, if it has one."""
+    if isinstance(zone, datetime.timezone):
+        return offset_name(zone.utcoffset(None).total_seconds())
     name = zone if isinstance(zone, str) else getattr(zone, "key", getattr(zone, "zone", None))
     return "UTC" if name in ("Etc/UTC", "+00:00", "Z") else name
 

@@ -1,17 +1,19 @@
 """Arrow's arrays and tables. Strings stay in Arrow for as long as Python need not see them."""
 
+import math
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastcls.data.lazy import lazy
 from fastcls.data.table import Table
 from fastcls.data.values import (
     LARGEST_EXACT,
+    SAMPLE,
     Cast,
     Factor,
     Values,
@@ -30,23 +32,21 @@ _MOSTLY_DISTINCT = 199  # values in a sample
 class ArrowStrings(Factor):
     """Strings whose distinct values are found, and made Python's, only if they are asked for."""
 
-    casts = True
-
     def __init__(self, strings: Any) -> None:
         self._strings = strings if isinstance(strings, pa.ChunkedArray) else _chunked(strings)
 
     def __len__(self) -> int:
         return len(self._strings)
 
-    @cached_property
+    @lazy
     def _encoded(self) -> Any:
         return self._strings.dictionary_encode().combine_chunks()
 
-    @cached_property
+    @lazy
     def codes(self) -> Array:  # type: ignore[override]
         return _codes(self._encoded)
 
-    @cached_property
+    @lazy
     def values(self) -> list[Any]:  # type: ignore[override]
         return [*self._encoded.dictionary.to_numpy(zero_copy_only=False).tolist(), None]
 
@@ -57,14 +57,27 @@ class ArrowStrings(Factor):
     def at(self, row: int) -> Any:
         return self._strings[row].as_py()
 
-    def sample(self) -> list[Any]:
-        rows, start, found = spread(len(self)), 0, []
-        for chunk in self._strings.chunks:  # `take` on the whole would first join the chunks
+    def _rows(self, rows: Array) -> Any:
+        """Return ascending `rows`. `take` on the whole would first join the chunks."""
+        start, found = 0, []
+        for chunk in self._strings.chunks:
             first, last = rows.searchsorted([start, start + len(chunk)])
             if last > first:
-                found += chunk.take(rows[first:last] - start).to_pylist()
+                found.append(chunk.take(rows[first:last] - start))
             start += len(chunk)
-        return [value for value in dict.fromkeys(found) if value is not None]
+        return pa.chunked_array(found, self._strings.type)
+
+    def sample(self) -> list[Any]:
+        strings = self._strings if len(self) <= SAMPLE else self._rows(spread(len(self)))
+        return [value for value in strings.unique().to_pylist() if value is not None]
+
+    def is_surely_distinct(self) -> bool:
+        # If a tenth of N rows are repeats, then m random ones have at least m^2 / 10N repeats on
+        # average. Here that is 40, and the chance of 5 or fewer is below 1e-11.
+        if (count := math.isqrt(400 * len(self))) > len(self) // 4:
+            return False
+        rows = np.sort(np.random.default_rng(0).choice(len(self), count, replace=False))
+        return len(self._rows(rows).unique()) >= count - 5
 
     def some_values(self) -> list[Any]:
         rows = spread(self.size)
@@ -98,8 +111,8 @@ class ArrowStrings(Factor):
             return moments, None
         if pc.all(pc.ends_with(self._strings, "Z")).as_py():
             return moments, np.zeros(len(moments))
-        ends = ArrowStrings(pc.utf8_slice_codeunits(self._strings, -6))
-        offsets = np.array([_offset(end or "") for end in ends.values])[ends.codes]
+        ends = ArrowStrings(pc.binary_slice(self._strings.cast(pa.large_binary()), -6))
+        offsets = np.array([_offset((end or b"").decode()) for end in ends.values])[ends.codes]
         return moments + offsets.astype("m8[s]"), np.where(np.isnat(moments), np.nan, offsets)
 
     def split(self, pattern: str) -> tuple[Factor, Factor]:
