@@ -18,7 +18,7 @@ def test_labels_and_ids_of_any_integer_type(dtype):
         lambda ids: F.cross_entropy(table, ids),
         lambda ids: F.embedding(ids, table),
         lambda ids: F.embedding_bag(ids, table, ids[1:]),
-        lambda ids: table[ids],
+        lambda ids: table.index_select(0, ids) if dtype == "u1" else table[ids],
         lambda ids: table.gather(0, ids[None]),
         lambda ids: table.scatter(0, ids[None], 1),
     ]:

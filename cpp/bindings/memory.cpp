@@ -1,3 +1,5 @@
+#include <pybind11/typing.h>
+
 #include "bindings/call.h"
 #include "kernels/one_hot.h"
 
@@ -33,12 +35,40 @@ std::tuple<Index, Index, Index> addresses(const Array& x) {
   return {reinterpret_cast<std::intptr_t>(x.data<void>()), extent.begin, extent.end};
 }
 
+void collect_types(PyObject* data, int depth, std::vector<PyTypeObject*>& types) {
+  if (PyList_Check(data) || PyTuple_Check(data)) {
+    if (depth == NPY_MAXDIMS) throw py::value_error("a tensor has at most 64 dimensions");
+    PyTypeObject* known = nullptr;  // the type of the last number, so that a run of them is quick
+    for (PyObject* item : std::span(PySequence_Fast_ITEMS(data), PySequence_Fast_GET_SIZE(data))) {
+      if (Py_TYPE(item) == known) continue;
+      collect_types(item, depth + 1, types);
+      if (PyFloat_Check(item) || PyLong_Check(item)) known = Py_TYPE(item);
+    }
+    return;
+  }
+  PyTypeObject* type = PyArray_Check(data)
+                           ? PyArray_DESCR(reinterpret_cast<PyArrayObject*>(data))->typeobj
+                           : Py_TYPE(data);
+  if (std::ranges::find(types, type) == types.end()) types.push_back(type);
+}
+
+// The distinct types of the elements of nested lists and tuples. An array counts as its scalars.
+py::typing::Tuple<py::object, py::ellipsis> element_types(const py::object& data) {
+  std::vector<PyTypeObject*> types;
+  collect_types(data.ptr(), 0, types);
+  py::tuple result(types.size());
+  for (std::size_t i = 0; i < types.size(); ++i)
+    result[i] = py::handle(reinterpret_cast<PyObject*>(types[i]));
+  return result;
+}
+
 const Bindings bindings([](py::module_& m) {
   m.def("allocate", &allocate_like, "shape"_a, "like"_a, "zeroed"_a);
   m.def("assign", &assign, "to"_a, "values"_a);
   m.def("copy", &copy, "x"_a, "like"_a);
   m.def("broadcast", &broadcast, "x"_a, "shape"_a);
   m.def("addresses", &addresses, "x"_a);
+  m.def("element_types", &element_types, "data"_a);
 });
 
 }  // namespace

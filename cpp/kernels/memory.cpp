@@ -1,7 +1,5 @@
 #include "kernels/memory.h"
 
-#include <cfenv>
-
 #include "core/kernel.h"
 #include "core/transpose.h"
 
@@ -83,8 +81,10 @@ FASTCLS_INLINE To converted(From x) {
   } else if constexpr (std::is_same_v<To, Truth>) {
     return static_cast<To>(x != 0);
   } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-    constexpr From kLimit = 0x1p63;
-    return static_cast<To>(static_cast<std::int64_t>(std::abs(x) < kLimit ? x : -kLimit));
+    constexpr bool kViaInt32 = sizeof(To) == 2 || (sizeof(To) < 8 && std::is_signed_v<To>);
+    using Via = std::conditional_t<kViaInt32, std::int32_t, std::int64_t>;
+    constexpr From kLimit = kViaInt32 ? 0x1p31 : 0x1p63;
+    return static_cast<To>(static_cast<Via>(std::abs(x) < kLimit ? x : -kLimit));
   } else {
     return static_cast<To>(x);
   }
@@ -113,19 +113,13 @@ void compute(const Cast& job) {
       cast = cast_range<To, From>;
       if constexpr (std::is_integral_v<From>) {
         if (job.from_type.kind == 'i') cast = cast_range<To, std::make_signed_t<From>>;
+      } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+        if (job.to_type.kind == 'i') cast = cast_range<std::make_signed_t<To>, From>;
       }
     });
   });
-  const bool may_underflow = job.from_type.kind == 'f' && job.to_type.kind == 'f';
   const auto bytes = static_cast<double>(job.from_type.bytes + job.to_type.bytes);
-  parallel_for(job.size, 0.01 * bytes, [&](Range range) {
-    if (!may_underflow) return cast(job, range);
-    std::fenv_t flushing;
-    std::fegetenv(&flushing);
-    std::fesetenv(FE_DFL_ENV);
-    cast(job, range);
-    std::fesetenv(&flushing);
-  });
+  parallel_for(job.size, 0.01 * bytes, [&](Range range) { cast(job, range); });
 }
 
 }  // namespace

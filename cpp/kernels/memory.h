@@ -12,8 +12,9 @@ struct Copy {
   const Walk& walk;
 };
 
-// Between dense arrays. Integers wrap round, and floats become integers by way of int64, where one
-// that does not fit is the least. Subnormal results are kept.
+// A cast between dense arrays, with the results that PyTorch has on x86. Integers wrap round. A
+// float is first truncated to int32 (for int8, int16, uint16 and int32) or to int64 (for the rest),
+// where NaN and whatever does not fit become the least value. Subnormal results are kept.
 struct Cast {
   struct Type {
     char kind;  // NumPy's: 'b', 'i', 'u' or 'f'

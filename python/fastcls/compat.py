@@ -1,4 +1,4 @@
-"""What scripts say about GPUs, mixed precision and compiling. Here each finds none and goes on."""
+"""Stand-ins for PyTorch's GPU, mixed-precision and compiler calls, so that scripts still run."""
 
 import sys
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Reading and writing an array through any view of it, known only by its place in memory."""
+"""Gradients through any view of an array, given only the view's shape, strides and offset."""
 
 import math
 from dataclasses import dataclass
@@ -20,9 +20,11 @@ class _Layout:
     offset: int
 
     def within(self, buffer: Array, dtype: np.dtype[np.generic]) -> Array:
-        """Return the array that lies so in `buffer`, with repeated axes cut to size 1."""
-        shape = [n if step else min(n, 1) for n, step in zip(self.shape, self.strides, strict=True)]
-        return np.ndarray(shape, dtype, buffer, self.offset if all(shape) else 0, self.strides)
+        """Return the array with this layout in `buffer`, with expanded axes cut to size 1."""
+        if 0 in self.shape:  # its strides and offset mean nothing
+            return memory.empty(self.shape, dtype)
+        shape = [n if step else 1 for n, step in zip(self.shape, self.strides, strict=True)]
+        return np.ndarray(shape, dtype, buffer, self.offset, self.strides)
 
 
 def _layouts(base: Array, view: Array) -> tuple[int, _Layout, _Layout]:
@@ -56,7 +58,10 @@ def _write_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 
 read = Op(
-    "a view", lambda needs, base, view: (view, _layouts(base, view)), _read_backward, saves_no_values=True
+    "a view",
+    lambda needs, base, view: (view, _layouts(base, view)),
+    _read_backward,
+    saves_no_values=True,
 )
 """`forward(needs, base, view)`: the view, as a function of the base alone."""
 write = Op(

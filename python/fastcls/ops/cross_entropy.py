@@ -78,4 +78,6 @@ def _linear_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 
 cross_entropy = Op("cross_entropy", _forward, _backward, owns_grads=True)
-linear_cross_entropy = Op("linear_cross_entropy", _linear_forward, _linear_backward, owns_grads=True)
+linear_cross_entropy = Op(
+    "linear_cross_entropy", _linear_forward, _linear_backward, owns_grads=True
+)

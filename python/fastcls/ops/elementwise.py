@@ -102,7 +102,8 @@ def _rule(
 ) -> Op:
     """Make an operation from a function, or its name for `evaluate`, and a slope for each operand.
 
-    A slope is a function of the operands, or of the output. Without slopes the function is flat.
+    A slope is the derivative by one operand, as a function of all operands or, with `from_output`,
+    of the output. Without slopes, the gradients are 0.
     """
     compute = partial(evaluate, function) if isinstance(function, str) else function
 
@@ -127,7 +128,7 @@ def _rule(
 
 
 def _chain(slope: Any, grad: Array, shape: tuple[int, ...]) -> Array:
-    """The chain rule. No infinite slope gets through where the gradient is 0, as under a mask."""
+    """Return `slope * grad`, summed to `shape`. A `grad` of 0 gives 0 even at an infinite slope."""
     return sum_to_shape(evaluate("chain", memory.cast(np.asarray(slope), grad.dtype), grad), shape)
 
 

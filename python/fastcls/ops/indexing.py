@@ -14,7 +14,9 @@ from fastcls.ops.rows import RowGradient
 
 Key: TypeAlias = tuple[Any, ...]
 
-_SPARSE = 8  # with under one place in this many, sorting them costs less than a pass over all
+# If an index selects fewer than one element in this many, its gradient is summed by sorting the
+# selected positions, which is then quicker than a pass over the whole array.
+_SPARSE = 8
 
 
 def _add_at(shape: tuple[int, ...], basic: Key, advanced: Key, values: Array) -> Array:
@@ -81,7 +83,10 @@ def _add_slices_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 def _put(x: Array, advanced: Key | None, value: Array) -> None:
     if advanced is None and value.ndim <= x.ndim:
         _core.assign(x, value)
-    elif advanced and _is_mask(advanced[0], x) and len(advanced) == 1 and value.ndim == 0:
+        return
+    while value.ndim and len(value) == 1:  # with a mask, NumPy refuses these leading axes
+        value = value[0, ...]
+    if advanced and _is_mask(advanced[0], x) and len(advanced) == 1 and value.ndim == 0:
         _core.where(advanced[0], value, x, x)
     else:
         x[advanced or ...] = value

@@ -9,7 +9,7 @@ from fastcls.ops import memory
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
 from fastcls.ops.reductions import sum_to_shape
 
-_LONGEST_SUM = 256  # terms that float32 adds in a chain without drifting
+_LONGEST_SUM = 256  # sums of more terms are made in float64, since float32 would drift
 
 
 def one_hot(labels: Array, classes: int, dtype: np.dtype[Any]) -> Array:

@@ -23,11 +23,12 @@ class Op:
     Attributes:
         name: What errors call it.
         forward: `(needs, *arrays, *options) -> (output, saved)`. The output may be a tuple.
-        backward: `(grad, saved, needs) -> one gradient per array`, each an array, `RowGradient` or None.
-            For a tuple of outputs `grad` is a list, with None for those that were not used.
+        backward: `(grad, saved, needs) -> one gradient per array`, each an array, a `RowGradient`
+            or None. For a tuple of outputs `grad` is a list, with None for the unused ones.
         owns_grads: No two gradients share memory with each other or with `grad`, so a caller may
             keep and change them. They may be arrays in `saved`.
-        saves_no_values: `saved` holds no values, so backward may run again without `retain_graph`.
+        saves_no_values: `saved` holds no input or output values, only such things as shapes. So it
+            is not freed, and backward may run again without `retain_graph`.
     """
 
     name: str

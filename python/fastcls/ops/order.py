@@ -42,7 +42,7 @@ def position_of_median(x: Array, axis: int) -> Array:
 
 
 def position_of_mode(x: Array, axis: int) -> Array:
-    """Return the last position of the commonest value along `axis`; of several, the least's."""
+    """Return the last position of the commonest value along `axis`. The least value wins a tie."""
     if x.ndim == 0:
         return np.zeros((), np.int64)
     positions = order(x, axis, x.shape[axis], False)

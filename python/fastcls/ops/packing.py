@@ -16,7 +16,7 @@ from fastcls.ops.op import Array, Needs, Op, Saved
 def packed_positions(
     batch_sizes: Array, order: Array | None, steps: int, batch_first: bool
 ) -> Array:
-    """Return `positions` for a batch padded to `steps`, whose i-th longest is `order[i]`."""
+    """Return `positions` for a batch padded to `steps`. Sequence `order[i]` is the i-th longest."""
     batch = batch_sizes[0]
     times = np.repeat(np.arange(len(batch_sizes)), batch_sizes)
     ranks = np.arange(len(times)) - (np.cumsum(batch_sizes) - batch_sizes)[times]

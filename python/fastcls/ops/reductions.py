@@ -20,7 +20,7 @@ _UFUNCS: dict[str, np.ufunc] = {
     "minimum": np.minimum,
 }
 _FLOAT32 = np.dtype(np.float32)
-_LEAST_REORDERED = 8192  # fewer elements are copied sooner than their axes are sorted
+_LEAST_REORDERED = 8192  # with fewer elements, copying is quicker than reordering the axes
 _MOST_COUNTED = 2**24  # float32 holds every integer up to this
 
 
@@ -44,7 +44,7 @@ def reduce(fold: str, x: Array, axes: Sequence[int], shape: Sizes, divisor: floa
 
 
 def _in_memory_order(x: Array, axes: Sequence[int]) -> tuple[Array, Sequence[int]]:
-    """Undo a transpose, where that spares a copy and leaves the other axes in their order."""
+    """Transpose `x` to be contiguous, if that leaves the axes that are not reduced in order."""
     order = sorted(range(x.ndim), key=x.strides.__getitem__, reverse=True)
     kept = [axis for axis in order if axis not in axes]
     if kept != sorted(kept) or not (dense := x.transpose(order)).flags.c_contiguous:

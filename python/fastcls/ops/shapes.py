@@ -10,7 +10,8 @@ from fastcls.ops import memory
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
 from fastcls.ops.reductions import sum_to_shape
 
-_LEAST_COPIED = 4096  # elements; NumPy copies fewer in the time that it takes to refuse
+# Below this many elements, letting NumPy copy is quicker than catching its refusal to.
+_LEAST_COPIED = 4096
 
 
 def _copy(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
@@ -80,7 +81,9 @@ expand = Op(
     lambda grad, saved, needs: (sum_to_shape(grad, saved[0]),),
     saves_no_values=True,
 )
-copy = Op("copy", _copy, lambda grad, saved, needs: (memory.cast(grad, saved[0]),), saves_no_values=True)
+copy = Op(
+    "copy", _copy, lambda grad, saved, needs: (memory.cast(grad, saved[0]),), saves_no_values=True
+)
 """A C-contiguous copy with the given dtype."""
 flip = Op(
     "flip",

@@ -1,6 +1,7 @@
 """`Tensor`, its tape, and the functions that are also its methods."""
 
-# First, so that the modules which it takes its methods from find it half imported, not absent.
+# `tensor` and the modules that define its methods import each other, which works only if `tensor`
+# is imported first.
 from fastcls.tensors.tensor import Tensor
 from fastcls.tensors.view import View
 

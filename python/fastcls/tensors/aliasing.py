@@ -1,7 +1,9 @@
-"""Views and writes in place, and keeping the tape true through both.
+"""Views and writes in place, and how gradients stay right through both.
 
 A write that is recorded gives the tensor a new node. If the tensor is a view, its base gets one
-too, and every other view of that base finds its own again when it is next used.
+too, and every other view of that base derives a new node from the base's when it is next used.
+As in PyTorch, `detach_` and `requires_grad_` on a base reach its existing views only with the next
+write to their memory.
 """
 
 from __future__ import annotations
@@ -35,28 +37,64 @@ def apply_view(op: Op, input: Tensor, *options: Any) -> Tensor:
 
 def view_of(source: Tensor, array: Array, node: tape.Node | tape.Leaf | None) -> Tensor:
     """Return a tensor over `array`, tied to `source`, whose memory it shares."""
-    view = _new(tensors.View)
+    kind = tensors.View
+    view = _new(kind)
     view._array = array
     view._leaf = None
     view._own_node = node
-    view._base = base = source._base if type(source) is tensors.View else source
-    view._base_node = base._node
+    view._time = tape.last_write
+    if type(source) is kind:
+        view._base = source._base
+        view._base_node = source._base_node
+    else:
+        view._base = source
+        view._base_node = source._node
     return view
 
 
 def renew_node(view: View) -> tape.Node | tape.Leaf | None:
-    """Make the node of `view` again, now that its base has a new one."""
-    base = view._base
-    detached = view._own_node is None and view._base_node is not None
-    view._base_node = base._node
-    if (
-        not detached
-        and type(view._own_node) is not tape.Leaf
-        and memory.same_owner(view._array, base._array)
-    ):
+    """Return the node of a view whose base's node has changed since the view's was made."""
+    base, old, node = view._base, view._base_node, view._own_node
+    # A node that has no `dropped` was replaced by a write, not by `detach_`.
+    if tape.written_at(view._array) <= (view._time if old is None else getattr(old, "dropped", -1)):
+        return node
+    made_under_no_grad = node is None and old is not None
+    stays_a_leaf = type(node) is tape.Leaf and base._node is None
+    if not (made_under_no_grad or stays_a_leaf) and memory.same_owner(view._array, base._array):
         with enable_grad():
-            view._own_node = apply(as_strided.read, (base,), view._array)._node
-    return view._own_node
+            node = apply(as_strided.read, (base,), view._array)._node
+    view._node, view._time = node, tape.last_write
+    return node
+
+
+def untie(tensor: Tensor, node: tape.Node | tape.Leaf | None) -> None:
+    """Give `tensor` this node, and if it is a view, make it independent of its base's history."""
+    if type(tensor) is tensors.View:
+        tensor._base = wrap(tensor._array, node if isinstance(node, tape.Node) else None)
+    tensor._node = node
+
+
+def detach_(tensor: Tensor) -> Tensor:
+    """Drop the tensor's history, in place."""
+    if isinstance(node := tensor._node, tape.Node):
+        node.dropped = tape.last_write
+    else:
+        tensor.requires_grad = False
+    untie(tensor, None)
+    return tensor
+
+
+def reshape_(name: str, tensor: Tensor, view: Callable[..., Tensor], *options: Any) -> Tensor:
+    """Give `tensor` the shape of `view(tensor, *options)`, in place."""
+    check_not_leaf(name, tensor)
+    node = tensor._node
+    with enable_grad():  # under no_grad too, a node's gradient must have the shape of its tensor
+        reshaped = view(tensor, *options)
+    tensor._array = reshaped._array
+    if isinstance(node, tape.Node):
+        tensor._node = reshaped._node
+    tape.mark_written((tensor._array,))
+    return tensor
 
 
 def check_writable(name: str, target: Tensor) -> None:
@@ -69,20 +107,25 @@ def check_not_leaf(name: str, target: Tensor) -> None:
     base = target._base if type(target) is tensors.View else target
     if (base._node is None and target._node is None) or not mode.recording:
         return
-    if target._node is None and base._node is not None:
+    if target._node is None:
         raise RuntimeError(
-            f"{name}: this view was made under no_grad, but its base requires a gradient; change "
-            "it under no_grad too, or make the view again"
+            f"{name}: this view was made under no_grad or before its base required a gradient; "
+            "change it under no_grad, or make the view again"
         )
     if tape.Leaf in (type(target._node), type(base._node)):
         raise RuntimeError(
             f"{name}: a leaf tensor that requires a gradient cannot be changed in place while "
             "operations are recorded; use `with no_grad():`"
         )
+    if base._node is None:
+        raise RuntimeError(
+            f"{name}: this is a view of a leaf that requires a gradient, or of a tensor that was "
+            "detached since; change it under no_grad, or change a clone"
+        )
 
 
 def _adopt(target: Tensor, result: Tensor) -> Tensor:
-    """Note that `target` now holds the values of `result`."""
+    """Give `target`, which now holds the values of `result`, its history too."""
     node = result._node
     tape.mark_written((target._array,))
     if not isinstance(node, tape.Node) or target._array.dtype.kind != "f":

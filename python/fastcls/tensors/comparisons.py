@@ -17,7 +17,7 @@ from fastcls.tensors.record import to_array, wrap
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
-_FEW_TESTS = 8  # up to here, a pass for each costs `isin` less than NumPy's table or sort
+_FEW_TESTS = 8  # for up to this many test elements, comparing with each is quicker than np.isin
 
 
 def _comparison(name: str, ufunc: str) -> Binary:

@@ -73,7 +73,16 @@ def from_numpy(ndarray: Array) -> Tensor:
     """Return a tensor that shares the array's memory. Only a byte-swapped array is copied."""
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy takes a NumPy array, not {type(ndarray).__name__}")
-    return wrap(to_array(ndarray))
+    array = to_array(ndarray)
+    if (
+        0 in array.strides
+        and array.size
+        and any(
+            size > 1 and not step for size, step in zip(array.shape, array.strides, strict=True)
+        )
+    ):  # its elements share memory, so like the result of `expand` it takes no writes
+        array = np.broadcast_to(array, array.shape)
+    return wrap(array)
 
 
 def from_dlpack(ext_tensor: Any) -> Tensor:
@@ -138,7 +147,10 @@ def new(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 class TensorType:
-    """A constructor such as `FloatTensor`, which takes data or sizes. It works in `isinstance`."""
+    """A constructor such as `FloatTensor`, which takes data or sizes. It works in `isinstance`.
+
+    A tensor or an array that has its dtype already is shared, not copied.
+    """
 
     def __init__(self, dtype: dtypes.DType) -> None:
         self.dtype = dtype
@@ -148,6 +160,8 @@ class TensorType:
             return zeros(*args, dtype=self.dtype, device=device)
         if len(args) == 1 and isinstance(args[0], _class.Tensor):
             return as_tensor(args[0], self.dtype, device)[...]
+        if len(args) == 1 and isinstance(args[0], np.ndarray):
+            return as_tensor(args[0], self.dtype, device)
         return tensor(*args or ((),), dtype=self.dtype, device=device)
 
     def __instancecheck__(self, value: object) -> bool:
@@ -184,9 +198,17 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
 
 
 def meshgrid(*tensors: Any, indexing: str = "ij") -> tuple[Tensor, ...]:
-    """Return the coordinates of the grid that 1-D tensors span."""
+    """Return the coordinates of the grid that 1-D tensors span, as expanded views of them."""
     if len(tensors) == 1 and isinstance(tensors[0], list | tuple):
         tensors = tuple(tensors[0])
     vectors = [to_tensor(vector).reshape(-1) for vector in tensors]
-    places = np.meshgrid(*[np.arange(len(vector)) for vector in vectors], indexing=indexing)  # type: ignore[call-overload]
-    return tuple(vector[place] for vector, place in zip(vectors, places, strict=True))
+    if indexing not in ("ij", "xy"):
+        raise ValueError(f"meshgrid: indexing is {indexing!r}, but must be 'ij' or 'xy'")
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = [len(vectors[axis]) for axis in axes]
+    return tuple(
+        vector[(..., *[None] * (len(axes) - 1 - axis))].expand(shape)
+        for vector, axis in zip(vectors, axes, strict=True)
+    )

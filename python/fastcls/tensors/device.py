@@ -40,7 +40,7 @@ def refuse_options(owner: str, **options: object) -> None:
 
 
 def left_out(name: str, reason: str) -> Callable[..., NoReturn]:
-    """Return a method that says why it does not exist."""
+    """Return a stand-in for an unsupported method, which raises an error with the reason."""
 
     def method(*args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError(f"{name} is not supported: {reason}")
@@ -49,7 +49,7 @@ def left_out(name: str, reason: str) -> Callable[..., NoReturn]:
 
 
 def missing_name(module: str, name: str, instead: str = "") -> AttributeError:
-    """Return the error for one of PyTorch's names, which says what to do `instead` if given."""
+    """Return the error for a PyTorch name that fastcls lacks. `instead` is advice to include."""
     general = (
         "fastcls has the part of PyTorch that classifiers made of linear, embedding and recurrent "
         "layers use, in float32 and float64, on the CPU"

@@ -91,4 +91,5 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     x, labels = tensors[0], terms[0]
     for i in range(1, len(tensors)):
         x, labels = _contracted(x, labels, tensors[i], terms[i], "".join(terms[i + 1 :]) + output)
-    return _arranged(*_reduced(x, labels, output), output)
+    result = _arranged(*_reduced(x, labels, output), output)
+    return result[...] if result is tensors[0] else result

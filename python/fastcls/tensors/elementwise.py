@@ -10,6 +10,7 @@ import numpy as np
 from fastcls.ops import elementwise
 from fastcls.ops.activation import activation
 from fastcls.ops.op import Op
+from fastcls.tensors import dtypes
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.indexing import boolean_mask, nonzero
 from fastcls.tensors.promotion import NUMBERS, apply_promoted, as_float, promote
@@ -25,7 +26,7 @@ Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
 def _add_scaled(input: Any, other: Any, alpha: Any) -> Tensor:
     a, b = promote(input, other)
     if a._array.dtype.kind != "f" or type(alpha) not in NUMBERS:
-        return add(a, mul(b, alpha))
+        return add(a, mul(b, bool(alpha) if a._array.dtype.kind == "b" else alpha))
     return apply(elementwise.add_scaled, (a, b, wrap(exact_array(alpha, a._array.dtype))))
 
 
@@ -85,7 +86,7 @@ def addcdiv(input: Any, tensor1: Any, tensor2: Any, *, value: float = 1) -> Tens
 
 
 def named(function: Any, name: str, doc: str) -> Any:
-    """Give a function that was made by another its public name and docstring."""
+    """Set the public name and docstring of a generated function."""
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
     return function
@@ -156,6 +157,8 @@ def power(input: Any, exponent: Any) -> Tensor:
     if type(exponent) in NUMBERS:
         if exponent == 2:
             return square(a)
+        if exponent == 1 and a._array.dtype.kind == "b":
+            return a.clone()
         if exponent in _QUICK_POWERS and a._array.dtype.kind == "f":
             return apply_to(_QUICK_POWERS[exponent], a)
     return apply(elementwise.power, (a, b))
@@ -175,12 +178,16 @@ def rounded(input: Any, *, decimals: int = 0) -> Tensor:
 
 def neg(input: Any) -> Tensor:
     """Return `-input`."""
-    return mul(input, -1)
+    try:
+        return apply_promoted(elementwise.multiply, input, -1)
+    except ValueError:  # an unsigned dtype has no -1
+        return sub(0, input)
 
 
 def square(input: Any) -> Tensor:
     """Return `input * input`."""
-    return mul(input, input)
+    y = apply_promoted(elementwise.multiply, input, input)
+    return y.long() if y._array.dtype is dtypes.boolean else y
 
 
 def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:

@@ -1,7 +1,7 @@
 """Random numbers. A seed gives the numbers that it gives in PyTorch, dropout's masks apart.
 
-So a ported script starts from the same weights and sees the same batches. That fixes the engine,
-the Mersenne Twister, and how each distribution uses its draws.
+So a ported script starts from the same weights and sees the same batches. For that, the engine must
+be PyTorch's Mersenne Twister, and each distribution must use its draws as PyTorch's does.
 """
 
 from __future__ import annotations

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastcls.ops.indexing import Key
 from fastcls.ops.op import Array
 from fastcls.tensors import aliasing, dtypes, shapes, tape
 from fastcls.tensors import tensor as _class
+from fastcls.tensors.aliasing import view_of
 from fastcls.tensors.grad_mode import mode
 from fastcls.tensors.record import apply, apply_to, exact_array, to_array, to_tensor, wrap
 
@@ -20,18 +22,43 @@ if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
 _ALL = slice(None)
-_VIEWING = frozenset({int, slice, type(None), type(...)})  # the types of index that give a view
+_ONE_AXIS = frozenset({int, slice, type(None)})
+_VIEWING = _ONE_AXIS | {type(...)}  # the types of index that give a view
+_LONGEST_LIST_AS_TUPLE = 31  # PyTorch's limit
 
 
-def _parse(key: Any) -> tuple[Key, Key | None]:
-    """Split an index into its view and its index arrays.
+def _as_tuple(key: Any) -> tuple[Any, ...]:
+    """Return the indices of successive dimensions that `key` stands for.
+
+    As in PyTorch, a short list counts as a tuple if it holds anything but numbers: `x[[rows,
+    cols]]` is `x[rows, cols]`.
+    """
+    if key is ...:
+        return (key,)
+    if isinstance(key, _class.Tensor):
+        return (key._array,)
+    if isinstance(key, (np.ndarray, tuple)):
+        return tuple(key) if isinstance(key, tuple) else (key,)
+    if isinstance(key, (list, Sequence)) and len(key) <= _LONGEST_LIST_AS_TUPLE:
+        kinds = set(map(type, key))
+        if kinds == {int}:
+            return (np.array(key, np.int64),)
+        if not all(issubclass(kind, (int, float, np.generic)) for kind in kinds):
+            return tuple(key)
+    return (key,)
+
+
+def _parse(x: Array, key: Any) -> tuple[Key, Key | None]:
+    """Split an index of `x` into the part that makes a view, and the index arrays for that view.
 
     As in PyTorch, and unlike NumPy, integers select before index arrays are considered.
     """
     basic: list[Any] = []
     advanced: list[Any] = []
-    has_arrays = has_ellipsis = False
-    for item in key if isinstance(key, tuple) else (key,):
+    has_arrays = has_ellipsis = has_empty = False
+    if type(key) is not tuple:
+        key = (key,) if type(key) in _ONE_AXIS else _as_tuple(key)
+    for item in key:
         if type(item) is slice:
             basic.append(_with_plain_bounds(item))
             advanced.append(_ALL)
@@ -45,28 +72,44 @@ def _parse(key: Any) -> tuple[Key, Key | None]:
             basic.append(operator.index(array))
         else:
             has_arrays = True
+            has_empty |= not array.size
             basic += [_ALL] * (array.ndim if array.dtype.kind == "b" else 1)
             advanced.append(array)
-    if not has_ellipsis:  # which keeps a single element an array
+    if not has_ellipsis:  # with one, NumPy returns a single element as an array, not a scalar
         basic.append(...)
+    if has_empty:
+        _check_masks(x[tuple(basic)].shape, advanced)
     return tuple(basic), tuple(advanced) if has_arrays else None
 
 
+def _check_masks(shape: tuple[int, ...], advanced: list[Any]) -> None:
+    """Refuse a mask that does not fit its dimensions. NumPy lets an empty one pass."""
+    is_mask = [isinstance(item, np.ndarray) and item.dtype.kind == "b" for item in advanced]
+    ranks = [item.ndim if mask else 1 for item, mask in zip(advanced, is_mask, strict=True)]
+    axis = 0
+    for item, mask, rank in zip(advanced, is_mask, ranks, strict=True):
+        if mask and item.shape != (covered := shape[axis : axis + rank]):
+            raise IndexError(f"a mask has shape {item.shape}, but its dimensions have {covered}")
+        axis += len(shape) - sum(ranks) + 1 if item is ... else rank
+
+
 def _with_plain_bounds(item: slice) -> slice:
-    """A tensor as a bound could change before the backward pass."""
+    """Turn bounds into integers: a tensor could be changed before the backward pass reads it."""
     bounds = (item.start, item.stop, item.step)
+    if bounds[0] is bounds[1] is bounds[2] is None:
+        return _ALL
     if not _VIEWING.issuperset(map(type, bounds)):
         return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
-    return _ALL if item == _ALL else item
+    return item
 
 
 def _index_array(item: Any) -> Array:
     array = to_array(item)
     if array.dtype.kind == "i":
         return array
-    if array.dtype.char == "B" and isinstance(item, _class.Tensor) and array.ndim:
+    if array.dtype.char == "B" and not isinstance(item, np.generic):
         raise IndexError(
-            "a uint8 index is ambiguous: call .bool() for a mask, .long() for positions"
+            "a uint8 index is ambiguous: convert it to bool for a mask, or to int64 for positions"
         )
     if array.dtype.kind != "f":
         return array
@@ -76,17 +119,34 @@ def _index_array(item: Any) -> Array:
 
 
 def getitem(input: Tensor, key: Any) -> Tensor:
-    if input._node is None:
-        if type(key) in _VIEWING and key is not ...:  # a data set's samples
-            return aliasing.view_of(input, input._array[key, ...], None)
-        if type(key) is tuple and _VIEWING.issuperset(map(type, key)):
-            return aliasing.view_of(input, input._array[key if ... in key else (*key, ...)], None)
-    basic, advanced = _parse(key)
+    if type(key) in _ONE_AXIS:
+        if input._node is None:  # quick, for the samples of a data set
+            return view_of(input, input._array[key, ...], None)
+        if type(key) is int:
+            return aliasing.apply_view(indexing.index, input, (key, ...), None)
+    elif type(key) is not tuple:
+        if key is ...:
+            return aliasing.apply_view(indexing.index, input, (key,), None)
+        key = _as_tuple(key)
+        if len(key) == 1 and _picks_rows(input._array, key[0]):  # quick, for a batch
+            return _take(input, key[0], 0)
+    elif input._node is None and _VIEWING.issuperset(map(type, key)):
+        return view_of(input, input._array[key if ... in key else (*key, ...)], None)
+    basic, advanced = _parse(input._array, key)
     if advanced is None:
         return aliasing.apply_view(indexing.index, input, basic, None)
     if found := _lone_array(input._array, basic, advanced):
         return _take(input, *found)
     return apply_to(indexing.index, input, basic, advanced)
+
+
+def _picks_rows(x: Array, index: Any) -> bool:
+    """Return whether `index` is int64 positions, or a mask, for the first axes of a dense `x`."""
+    if type(index) is not np.ndarray or not (index.ndim and x.ndim and x.flags.c_contiguous):
+        return False
+    return index.dtype is dtypes.int64 or (
+        index.dtype is dtypes.boolean and index.shape == x.shape[: index.ndim]
+    )
 
 
 def _lone_array(x: Array, basic: Key, advanced: Key) -> tuple[Array, int] | None:
@@ -121,9 +181,14 @@ def _value_for(target: Tensor, value: Any) -> Tensor:
 
 
 def setitem(target: Tensor, key: Any, value: Any) -> None:
-    aliasing.write(
-        "assignment", indexing.assign_, target, (_value_for(target, value),), *_parse(key)
-    )
+    basic, advanced = _parse(target._array, key)
+    value = _value_for(target, value)
+    if mode.recording and (target._node or value._node):
+        aliasing.write("assignment", indexing.assign_, target, (value,), basic, advanced)
+        return
+    aliasing.check_writable("assignment", target)
+    indexing.assign_.forward((), target._array, value._array, basic, advanced)
+    tape.mark_written((target._array,))
 
 
 def copy_(target: Tensor, src: Any, non_blocking: bool = False) -> Tensor:

@@ -11,8 +11,7 @@ from fastcls.ops.op import Array
 from fastcls.ops.shapes import reshape
 from fastcls.tensors import elementwise
 from fastcls.tensors import tensor as _class
-from fastcls.tensors.promotion import as_float
-from fastcls.tensors.record import apply, apply_to, to_array, wrap
+from fastcls.tensors.record import apply, apply_to, to_array, to_tensor, wrap
 from fastcls.tensors.reductions import amax, amin, floating, reduction, refuse_empty
 from fastcls.tensors.shapes import axis_of
 
@@ -128,7 +127,7 @@ def quantile(input: Tensor, q: Any, dim: int | None = None, keepdim: bool = Fals
     ranks = shares * np.float64(len(values) - 1)
     low, high = np.floor(ranks).astype(np.int64), np.ceil(ranks).astype(np.int64)
     weight = to_array(ranks - low, input.dtype).reshape(shares.shape + (1,) * input.ndim)
-    last = values[-1]  # which is NaN if any is
+    last = values[-1]  # NaN sorts last, so this is NaN if any value is
     found = elementwise.where(last.isnan(), last, values[low].lerp(values[high], weight))
     return found if keepdim else found.squeeze(shares.ndim + axis_of(dim, input.ndim))
 
@@ -155,5 +154,6 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     """Count how often each non-negative integer occurs, or add up its `weights`."""
     if weights is None:
         return wrap(np.bincount(to_array(input), minlength=minlength))
-    values = as_float(weights).numpy()
-    return wrap(np.bincount(to_array(input), values, minlength).astype(values.dtype))
+    values = to_tensor(weights).numpy()
+    sums = np.bincount(to_array(input), values, minlength)
+    return wrap(sums.astype(values.dtype if values.dtype.kind == "f" else np.float64))

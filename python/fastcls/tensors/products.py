@@ -15,7 +15,7 @@ from fastcls.tensors.shapes import cat, planned
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
-_MOST_DIFFERENCES = 2**19  # that `cdist` forms at once, so that they stay in the cache
+_MOST_DIFFERENCES = 2**19  # `cdist` forms this many at a time, so that they stay in the cache
 _broadcast_shapes = planned(np.broadcast_shapes)
 
 

@@ -46,7 +46,7 @@ def promote(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
 
 
 def apply_promoted(op: Op, a: Any, b: Any, floating: bool = False) -> Tensor:
-    """`apply(op, promote(a, b))`, in fewer steps."""
+    """A quicker `apply(op, promote(a, b))`."""
     a, b = promote(a, b, floating)
     parents = (a._node, b._node)
     y, saved = op.forward(parents, a._array, b._array)

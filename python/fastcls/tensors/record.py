@@ -9,9 +9,9 @@ import numpy as np
 
 from fastcls.ops import memory
 from fastcls.ops.op import Array, Op, Saved
-from fastcls.tensors import dtypes
+from fastcls.tensors import dtypes, sequences
 from fastcls.tensors import tensor as _class
-from fastcls.tensors.grad_mode import mode, no_grad
+from fastcls.tensors.grad_mode import mode
 from fastcls.tensors.tape import OUTPUT, Leaf, Node, tick
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _new = object.__new__
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-_PYTHON = (float, int, bool, list, tuple)
+_PYTHON = (list, float, int, tuple, np.generic)
 
 
 def wrap(array: Array, node: Node | Leaf | None = None) -> Tensor:
@@ -35,26 +35,12 @@ def to_array(data: Any, dtype: Any = None) -> Array:
     """Return `data` as an array of a supported dtype, without a copy if possible."""
     if isinstance(data, _class.Tensor):
         array = data._array
+    elif type(data) is np.ndarray:
+        array = data
+    elif isinstance(data, _PYTHON) or sequences.is_sequence(data):
+        return sequences.from_python(data, dtype)
     else:
-        try:
-            array = np.asarray(data)
-        except RuntimeError as error:
-            if not type(data).__module__.startswith("torch"):
-                raise
-            raise TypeError(
-                "this is a PyTorch tensor that requires a gradient, which fastcls cannot pass on; "
-                "detach it, or see whether an import still names torch"
-            ) from error
-        if array is not data:
-            first = _first_element(data)
-            if isinstance(first, _class.Tensor):
-                if first._array.size == 1:  # as in PyTorch, each stands for its number
-                    array = array.reshape(array.shape[: array.ndim - first._array.ndim])
-                narrow = first._array.dtype != dtypes.float64
-            else:
-                narrow = type(first) in _PYTHON
-            if narrow and dtype is None and array.dtype == dtypes.float64:
-                dtype = dtypes.float32
+        array = sequences.from_foreign(data)
     if dtype is None and array.dtype in memory.ONE:
         return array
     if array.dtype.kind not in dtypes.CATEGORY:
@@ -62,17 +48,7 @@ def to_array(data: Any, dtype: Any = None) -> Array:
             f"a tensor holds numbers, but this {type(data).__name__} holds {array.dtype}"
         )
     dtype = dtypes.resolve(array.dtype if dtype is None else dtype)
-    if dtype == array.dtype:
-        return array
-    # NumPy refuses Python integers that do not fit, where a cast would wrap them round.
-    exact = dtype.kind in "iu" and array.dtype.kind in "iu" and type(_first_element(data)) is int
-    return np.array(data, dtype) if exact else memory.copy(array, dtype)
-
-
-def _first_element(data: Any) -> Any:
-    while isinstance(data, (list, tuple)) and data:
-        data = data[0]
-    return data
+    return array if dtype == array.dtype else memory.copy(array, dtype)
 
 
 def exact_array(value: Any, dtype: dtypes.DType) -> Array:
@@ -82,12 +58,12 @@ def exact_array(value: Any, dtype: dtypes.DType) -> Array:
     """
     if dtype.kind == "f" and type(value) in (int, float) and abs(value) <= _FLOAT32_MAX:
         return np.array(value, dtype)
-    if type(value) in (int, float) and dtype.kind in "iu":
+    if dtype.kind in "iu" and isinstance(value, (int, float, np.number)):
         try:
-            return np.array(value, dtype)
+            return np.array(value.item() if isinstance(value, np.number) else value, dtype)
         except (OverflowError, ValueError):
             raise ValueError(f"{value} does not fit in {dtype}") from None
-    return to_array(float(value) if type(value) is int and dtype.kind == "f" else value, dtype)
+    return to_array(value, dtype)
 
 
 def to_tensor(data: Any) -> Tensor:
@@ -97,9 +73,8 @@ def to_tensor(data: Any) -> Tensor:
 
 def to_new_array(data: Any, dtype: Any = None) -> Array:
     """Return a copy of `data`, which may hold tensors that require gradients."""
-    if isinstance(data, (list, tuple)):
-        with no_grad():
-            return to_array(data, dtype)
+    if isinstance(data, _PYTHON):
+        return sequences.from_python(data, dtype, detach=True)
     return memory.copy(to_array(data, dtype))
 
 
@@ -128,7 +103,7 @@ def apply(op: Op, inputs: Sequence[Any], *options: Any) -> Any:
 
 
 def apply_to(op: Op, input: Any, *options: Any) -> Any:
-    """`apply` for one input, in fewer steps."""
+    """A quicker `apply` for an operation with one input."""
     if not isinstance(input, _class.Tensor):
         input = to_tensor(input)
     node = input._node
@@ -139,8 +114,7 @@ def apply_to(op: Op, input: Any, *options: Any) -> Any:
 def record(op: Op, parents: Sequence[Any], output: Any, saved: Saved) -> Any:
     """Return what `op.forward` gave as tensors on the tape. `parents` are its inputs' nodes.
 
-    The layers that small networks repeat call this themselves: `apply`'s loop is a third of
-    their time.
+    Common layers call this directly: `apply`'s loop would be a third of a small call's time.
     """
     node = None
     if any(parents) and mode.recording:

@@ -104,7 +104,7 @@ def _spread(
     axes, kept, count = _plan(floating(name, input), dim, True)
     # The deviations add up to 0, so no gradient passes through the mean.
     deviations = input - wrap(reductions.reduce("sum", input._array, axes, kept, count))
-    # Without the mean's own rounding error, equal values have a spread of exactly 0.
+    # Subtracting the mean's rounding error too gives equal values a variance of exactly 0.
     array = deviations._array
     _core.update("subtract", array, reductions.reduce("sum", array, axes, kept, count))
     divisor = max(0, count - (unbiased if correction is None else correction))
@@ -228,14 +228,16 @@ def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 
 @reduction
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Return whether every element is true."""
-    return wrap(np.asarray(input._array.all(_plan(input, dim, keepdim)[0], keepdims=keepdim)))
+    """Return whether every element is true. As in PyTorch, uint8 gives uint8."""
+    x, axes = input._array, _plan(input, dim, keepdim)[0]
+    return wrap(np.asarray(x.all(axes, keepdims=keepdim), "B" if x.dtype.char == "B" else None))
 
 
 @reduction
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
-    """Return whether some element is true."""
-    return wrap(np.asarray(input._array.any(_plan(input, dim, keepdim)[0], keepdims=keepdim)))
+    """Return whether some element is true. As in PyTorch, uint8 gives uint8."""
+    x, axes = input._array, _plan(input, dim, keepdim)[0]
+    return wrap(np.asarray(x.any(axes, keepdims=keepdim), "B" if x.dtype.char == "B" else None))
 
 
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:

@@ -139,7 +139,7 @@ def multinomial(
         for row, totals, shares in zip(picks, rows.cumsum(1), draws, strict=True):
             order = shares.argsort()  # a search for ascending values stays in the cache
             row[order] = totals.searchsorted(shares[order] * totals[-1], "right")
-    else:  # the first to arrive, when each waits an exponential time at its weight's rate
+    else:  # give each position an exponential time with its weight as the rate; take the earliest
         with np.errstate(all="ignore"):
             picks = (-np.log1p(-draws) / rows).argsort(1)[:, :num_samples]
     return wrap(picks.reshape(*weights.shape[:-1], num_samples))

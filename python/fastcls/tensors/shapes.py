@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 Sizes: TypeAlias = tuple[int, ...]
 
 planned = functools.lru_cache(256)
-"""Decorates arithmetic on shapes, which a loop repeats, and which can outlast a small kernel."""
-_MOST_PLANNED_PIECES = 1024  # more would keep much memory in that cache
+"""Caches a function of shapes. Loops repeat these, and they can take longer than a small kernel."""
+_MOST_PLANNED_PIECES = 1024  # splits into more pieces are not cached, to keep the cache small
 
 
 class Size(tuple[int, ...]):
@@ -121,6 +121,8 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     first, last = axis_of(start_dim, len(old)), axis_of(end_dim, len(old))
     if first > last:
         raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
+    if first == last and old:
+        return to_tensor(input)
     return _reshaped(input, (*old[:first], math.prod(old[first : last + 1]), *old[last + 1 :]))
 
 
@@ -145,7 +147,12 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Return a view with two dimensions swapped."""
-    return apply_view(shape_ops.transpose, input, operator.index(dim0), operator.index(dim1))
+    try:
+        return apply_view(shape_ops.transpose, input, operator.index(dim0), operator.index(dim1))
+    except IndexError:  # NumPy gives a 0-d array no dimension to name, but PyTorch gives it one
+        for dim in (dim0, dim1):
+            axis_of(dim, to_array(input).ndim)
+        return _reshaped(input, ())
 
 
 def t(input: Tensor) -> Tensor:
@@ -153,7 +160,7 @@ def t(input: Tensor) -> Tensor:
     input = to_tensor(input)
     if input.ndim > 2:
         raise ValueError(f"t: the tensor has shape {input._array.shape}, but must be at most 2-D")
-    return transpose(input, 0, 1) if input.ndim == 2 else input
+    return transpose(input, 0, 1) if input.ndim == 2 else _reshaped(input, input._array.shape)
 
 
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
@@ -176,7 +183,7 @@ def expand(input: Tensor, *new_shape: Any) -> Tensor:
     """Return a read-only view that repeats dimensions of size 1; -1 keeps a size."""
     input = to_tensor(input)
     full, repeats = _expansion(input._array.shape, sizes(new_shape))
-    # Where nothing repeats, it may be written.
+    # If no dimension is repeated, the view can stay writable.
     return apply_view(shape_ops.expand, input, full) if repeats else _reshaped(input, full)
 
 

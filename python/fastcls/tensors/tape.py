@@ -18,32 +18,36 @@ tick = itertools.count(1).__next__
 # When each piece of memory was last written, by the id of the array that owns it. An id that is
 # used again does no harm: its entry is older than any node that can hold the new array.
 _written: dict[int, int] = {}
-_last_write = 0
+last_write = 0
+"""When any memory was last written in place."""
 
 backward_passes = 0
-"""How many backward passes have added to gradients, for those who must know when they change."""
+"""How many backward passes have run. Code that depends on gradients can see that they changed."""
 
 
 @final
 class Leaf:
-    """Where a tensor's gradient collects: an array, `RowGradient`, or the `Tensor` that `.grad` gave."""
+    """Collects a tensor's gradient: an array, a `RowGradient`, or the `Tensor` that `.grad` is."""
 
-    __slots__ = ("frozen", "grad")
+    __slots__ = ("dropped", "frozen", "grad")
+
+    dropped: int  # `last_write` when its tensor's `requires_grad` last changed
 
     def __init__(self) -> None:
         self.grad: Any = None
-        self.frozen = False  # a graph from before it was frozen may still lead here
+        self.frozen = False  # if true, gradients that arrive from earlier graphs are discarded
 
 
 class Node:
     """One recorded operation. `parents` has, for each input, its node, its leaf or None."""
 
-    __slots__ = ("op", "parents", "saved", "time")
+    __slots__ = ("dropped", "op", "parents", "saved", "time")
 
     op: Op
     parents: Sequence["Node | Leaf | None"]
     saved: Saved | None
     time: int
+    dropped: int  # `last_write` when `detach_` took it from its tensor; unset until then
 
     def __repr__(self) -> str:
         return f"<backward of {self.op.name}>"
@@ -62,10 +66,15 @@ OUTPUT = Op("one of several outputs", lambda *_: (None, ()), _spread, saves_no_v
 
 def mark_written(arrays: Sequence[Array]) -> None:
     """Note a write in place, so that a backward pass that needs the old values refuses to run."""
-    global _last_write
-    _last_write = now = tick()
+    global last_write
+    last_write = now = tick()
     for array in arrays:
         _written[id(array if array.base is None else memory.owner(array))] = now
+
+
+def written_at(array: Array) -> int:
+    """Return when the memory of `array`, or any other part of its owner's, was last written."""
+    return _written.get(id(memory.owner(array)), 0)
 
 
 def saved_arrays(saved: Sequence[Any]) -> Iterator[Array]:
@@ -78,7 +87,7 @@ def saved_arrays(saved: Sequence[Any]) -> Iterator[Array]:
 
 def _check_unchanged(node: Node, saved: Saved) -> None:
     for array in saved_arrays(saved):
-        if _written.get(id(memory.owner(array)), 0) > node.time:
+        if written_at(array) > node.time:
             raise RuntimeError(
                 f"backward: a tensor of shape {array.shape} that {node.op.name} needs was changed "
                 "in place after the forward pass, by an in-place call or an optimizer step; "
@@ -115,14 +124,14 @@ def propagate(root: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[L
                 f"backward: what {op.name} saved was freed by an earlier backward pass; pass "
                 "retain_graph=True to that one, or detach values that carry over between steps"
             )
-        if _last_write > node.time:
+        if last_write > node.time:
             _check_unchanged(node, saved)
         grads = op.backward(grad.dense() if type(grad) is RowGradient else grad, saved, parents)
         if not (retain_graph or op.saves_no_values):
             node.saved = None
         shared = retain_graph or not op.owns_grads
 
-        following = None  # spares the heap while the graph is a chain
+        following = None  # the next node while the graph is a chain, which needs no heap
         i = -1
         for parent in parents:
             i += 1

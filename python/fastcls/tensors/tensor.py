@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, overload
 
 import numpy as np
@@ -54,7 +54,8 @@ def _caster(dtype: type) -> Callable[[Tensor], Tensor]:
 class Tensor:
     """An n-dimensional array that records the operations on it, so as to find gradients.
 
-    `Tensor(data)` and `Tensor(*sizes)` make a float32 tensor; `fastcls.tensor` is the usual way.
+    `fastcls.tensor` is the usual way to make one. `Tensor(data)` and `Tensor(*sizes)` give float32,
+    and share the memory of a float32 array. `Tensor(tensor)` is a view with the same dtype.
     """
 
     __slots__ = ("__weakref__", "_array", "_leaf", "_node")
@@ -64,9 +65,16 @@ class Tensor:
     _node: tape.Node | tape.Leaf | None  # None unless it requires a gradient
     _leaf: tape.Leaf | None  # holds .grad, also while requires_grad is off
 
+    def __new__(cls, *args: Any, **options: Any) -> Any:
+        if cls is not Tensor:
+            return object.__new__(cls)
+        of_tensor = len(args) == 1 and isinstance(args[0], Tensor)  # which gives a `View`
+        return creation.TensorType(args[0].dtype if of_tensor else dtypes.float32)(*args, **options)
+
     def __init__(self, *args: Any, device: Any = None) -> None:
-        made = creation.TensorType(dtypes.float32)(*args, device=device)
-        self._array, self._node, self._leaf = made._array, made._node, None
+        if builtins.type(self) not in (Tensor, tensors.View):  # `__new__` has completed those
+            made = Tensor(*args, device=device)
+            self._array, self._node, self._leaf = made._array, made._node, None
 
     # Shape and type
 
@@ -143,10 +151,10 @@ class Tensor:
                 raise RuntimeError("requires_grad can be turned off only on a leaf; use detach()")
         elif wanted and self._array.dtype.kind != "f":
             raise TypeError(f"only floats can require a gradient, not {self._array.dtype}")
-        else:
-            self._node = self._own_leaf() if wanted else None
-            if self._leaf is not None:
-                self._leaf.frozen = not wanted
+        elif builtins.bool(wanted) != (self._node is not None):
+            leaf = self._own_leaf()
+            self._node, leaf.frozen = leaf if wanted else None, not wanted
+            leaf.dropped = tape.last_write
 
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
         self.requires_grad = requires_grad
@@ -173,6 +181,8 @@ class Tensor:
             return None
         if not isinstance(leaf.grad, Tensor):
             array = leaf.grad.dense() if isinstance(leaf.grad, RowGradient) else leaf.grad
+            if array.shape != self._array.shape and array.size == self._array.size:
+                array = array.reshape(self._array.shape)  # from a graph older than a `squeeze_`
             leaf.grad = wrap(to_array(array, self._array.dtype))
         return leaf.grad
 
@@ -217,9 +227,7 @@ class Tensor:
         """Return a tensor that shares this one's memory but not its history."""
         return wrap(self._array)
 
-    def detach_(self) -> Self:
-        self._node = None
-        return self
+    detach_ = aliasing.detach_
 
     @property
     def data(self) -> Tensor:
@@ -230,7 +238,9 @@ class Tensor:
         array = to_array(value)
         if self._node is not None and array.dtype.kind != "f":
             raise TypeError(f"a tensor that requires a gradient cannot hold {array.dtype}")
+        node = self._node
         self._array = array
+        aliasing.untie(self, node)
 
     # Leaving fastcls
 
@@ -252,8 +262,20 @@ class Tensor:
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)
 
-    def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+    def __dlpack__(self, *, copy: builtins.bool | None = None, **options: Any) -> Any:
+        """Export the memory, or a copy if it is read-only, reversed or unaligned.
+
+        PyTorch aborts on negative strides, and writes to memory that is marked read-only.
+        """
+        array = self.numpy()
+        if not array.flags.behaved or (array.ndim and builtins.min(array.strides) < 0):
+            if copy is False:
+                raise BufferError(
+                    "__dlpack__: copy is False, but the tensor is read-only, reversed or "
+                    "unaligned, so only a copy can be exported"
+                )
+            array, copy = memory.copy(array), None
+        return array.__dlpack__(copy=copy, **options)
 
     def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
         return self._array.__dlpack_device__()
@@ -276,7 +298,9 @@ class Tensor:
         return len(self._array)
 
     def __iter__(self) -> Iterator[Tensor]:
-        if self._node is not None and self._array.ndim:  # one node for all, not one each
+        if (
+            self._node is not None and self._array.ndim
+        ):  # `unbind` records one node for all the rows
             return iter(self.unbind())
         return map(self.__getitem__, range(len(self)))
 
@@ -328,17 +352,11 @@ class Tensor:
         """Return a tensor of this dtype, from data or from sizes."""
         return creation.TensorType(self.dtype)(*args)
 
-    def squeeze_(self, dim: builtins.int | None = None) -> Self:
-        return self._become(self.squeeze(dim))
+    def squeeze_(self, dim: builtins.int | Sequence[builtins.int] | None = None) -> Tensor:
+        return aliasing.reshape_("squeeze_", self, shapes.squeeze, dim)
 
-    def unsqueeze_(self, dim: builtins.int) -> Self:
-        return self._become(self.unsqueeze(dim))
-
-    def _become(self, view: Tensor) -> Self:
-        aliasing.check_not_leaf("a change of shape", self)
-        node = view._node or self._node
-        self._array, self._node = view._array, node
-        return self
+    def unsqueeze_(self, dim: builtins.int) -> Tensor:
+        return aliasing.reshape_("unsqueeze_", self, shapes.unsqueeze, dim)
 
     def __pos__(self) -> Self:
         return self

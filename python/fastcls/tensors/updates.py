@@ -1,4 +1,4 @@
-"""Element-wise functions in place. Floats that are off the tape need no temporary."""
+"""Element-wise functions in place. Floats that need no gradient are updated with no temporary."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def _is_plain(tensor: Tensor) -> bool:
 
 
 def _update(name: str, target: Tensor, formula: str, *operands: Any) -> bool:
-    """Run `_core.update`, unless an operand needs the tape or promotion, or is None."""
+    """Try the direct update. Return False if an operand needs a gradient or a cast, or is None."""
     if not _is_plain(target):
         return False
     dtype, arrays = target._array.dtype, []
@@ -43,7 +43,7 @@ def _update(name: str, target: Tensor, formula: str, *operands: Any) -> bool:
 def _updating(function: Method, plan: Callable[..., tuple[Any, ...]]) -> Method:
     """Return `function` in place. `plan` turns its other arguments into a formula and operands."""
     general = aliasing.in_place(function)
-    name = plan.__qualname__ = general.__name__  # Python names `plan` if the arguments do not fit
+    name = plan.__qualname__ = general.__name__  # so that a TypeError from `plan` names the method
 
     @functools.wraps(general)
     def method(self: Tensor, *args: Any, **options: Any) -> Tensor:

@@ -7,11 +7,12 @@ from fastcls.tensors.tensor import Tensor
 class View(Tensor):
     """A tensor that shares memory with `_base`, and follows it through recorded writes."""
 
-    __slots__ = ("_base", "_base_node", "_own_node")
+    __slots__ = ("_base", "_base_node", "_own_node", "_time")
 
     _base: Tensor
-    _base_node: tape.Node | tape.Leaf | None  # what the base's was when `_own_node` was made
+    _base_node: tape.Node | tape.Leaf | None  # the base's node when `_own_node` was made
     _own_node: tape.Node | tape.Leaf | None
+    _time: int  # `tape.last_write` when the view was made, or last followed its base
 
     @property
     def _node(self) -> tape.Node | tape.Leaf | None:
