@@ -6,12 +6,13 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from fastcls.cli.messages import discard, write_line
+from fastcls.cli.terminal import discard, write_line
+from fastcls.data.messages import naming_flags
 from fastcls.extras import needs_extra
 
 __all__ = ["main"]
 
-_PACKAGES = ("typer", "rich", "jinja2", "pandas", "pyarrow", "sklearn", "narwhals", "matplotlib")
+_PACKAGES = ("typer", "rich", "pyarrow")  # The report and the demo ask for their own.
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,7 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
                     raise ModuleNotFoundError(name=package)
         from fastcls.cli.app import run
 
-        status = run(arguments)
+        with naming_flags():
+            status = run(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:

@@ -4,15 +4,21 @@ import functools
 import gc
 import inspect
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 import fastcls
-from fastcls.cli.options import ColumnOptions, Dates, Decimal, FileOptions, Kind, Spellings
+from fastcls.cli.options import ColumnFlags, Data, Kind
+from fastcls.data.options import CellOptions, Dates, Decimal, Spellings
+from fastcls.extras import needs_extra
+from fastcls.io.options import FileOptions
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -32,6 +38,19 @@ def run(arguments: Sequence[str] | None) -> int:
     except typer.Exit as done:
         return done.exit_code
     return 0
+
+
+class _Command(TyperCommand):
+    """Refuses a second value for an option that takes one, of which typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option, count in Counter(given).items():
+            is_switch = getattr(option, "is_flag", False) and not option.secondary_opts
+            if count > 1 and not (option.multiple or is_switch):
+                names = " or ".join((*option.opts, *option.secondary_opts))
+                ctx.fail(f"{names} is given {count} times, but takes one value")
+        return super().parse_args(ctx, args)
 
 
 @contextmanager
@@ -64,14 +83,19 @@ def _options(
     """Train a classifier on a file, predict with it, and see how good it is."""
 
 
-Data = Annotated[
-    str,
-    typer.Argument(metavar="DATA", help="CSV, TSV, gzip, Parquet or xlsx; - is standard input."),
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved classifier.")]
+TextColumn = Annotated[
+    str | None, _column("The column that a model of texts or sequences reads.", "COLUMN")
 ]
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that train wrote.")]
+Dropped = Annotated[list[str] | None, _column("Not input, where the model's have no names.")]
+_DATA_HELP = (
+    "CSV or the like, Parquet, xlsx, JSON Lines, ARFF, fastText, libsvm or a folder of texts; "
+    "- is standard input."
+)
 
 
-def _file_options(
+def _data(
+    path: Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP)],
     header: Annotated[
         bool | None, typer.Option("--header/--no-header", help="Whether a row names the columns.")
     ] = None,
@@ -87,11 +111,14 @@ def _file_options(
     skip_ragged: Annotated[
         bool, typer.Option("--skip-ragged", help="Leave out rows with too few or too many cells.")
     ] = False,
+    first_index: Annotated[
+        int | None, typer.Option(min=0, max=1, metavar="0|1", help="The first index of libsvm.")
+    ] = None,
     decimal: Annotated[
         Decimal | None, typer.Option(help="The decimal mark, where 1,234 is unclear.")
     ] = None,
     dates: Annotated[
-        Dates | None, typer.Option(help="The order, where 01/02/2024 is unclear.")
+        Dates | None, typer.Option(help="The order, where 01/02/03 is unclear.")
     ] = None,
     first_year: Annotated[
         int | None,
@@ -101,43 +128,43 @@ def _file_options(
         list[str] | None,
         typer.Option(help="A value that means missing. Repeatable.", metavar="VALUE"),
     ] = None,
-) -> FileOptions:
-    return FileOptions(
-        header, encoding, sheet, quotes, skip_ragged, decimal, dates, first_year, missing or []
-    )
+) -> Data:
+    file = FileOptions(header, encoding, sheet, quotes, skip_ragged, first_index)
+    return Data(path, file, CellOptions(decimal, dates, first_year, missing or ()))
 
 
 def _reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags of `_file_options` in place of its first parameter."""
-    own = list(inspect.signature(command).parameters.values())[1:]
-    shared = inspect.signature(_file_options).parameters
+    """Give a command the argument and the flags of `_data` in place of its parameter `data`."""
+    shared = inspect.signature(_data).parameters
+    path, *flags = shared.values()
+    own = inspect.signature(command).parameters.values()
 
     @functools.wraps(command)
     def with_flags(**values: Any) -> None:
-        file = _file_options(**{name: values.pop(name) for name in shared})
-        command(file, **values)
+        data = _data(**{name: values.pop(name) for name in shared})
+        command(data=data, **values)
 
-    parameters = [*own, *shared.values()]
+    parameters = [*(path if each.name == "data" else each for each in own), *flags]
     with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
     return with_flags
 
 
-@app.command()
+@app.command(cls=_Command)
 @_reads_a_file
 def train(
-    file: FileOptions,
     data: Data,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="The file to write.")
     ],
     target: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             "--target",
             "-t",
             metavar="COLUMN",
-            help="The column to predict. With --no-header: a number from 1, or else the last.",
+            help="The column to predict, or several of 0 and 1. With --no-header: a number "
+            "from 1, or else the last.",
         ),
     ] = None,
     seed: Annotated[
@@ -156,18 +183,18 @@ def train(
     drop: Annotated[list[str] | None, _column("Not to be used.")] = None,
     spellings: Annotated[Spellings | None, _column("Whether a and A are one value.", None)] = None,
 ) -> None:
-    """Learn to predict one column of a file from the others."""
+    """Learn to predict a file's labels from its other columns."""
     with _loading():
         from fastcls.cli.train import train
 
-    lists = [names or [] for names in (numeric, categorical, ordinal, text, drop)]
-    train(data, output, file, ColumnOptions(target, kind, spellings, *lists), seed)
+    lists = (target, text, drop, None, numeric, categorical, ordinal)
+    data = data._replace(cells=replace(data.cells, spellings=spellings))
+    train(data, output, ColumnFlags(*(names or () for names in lists)), kind, seed)
 
 
-@app.command()
+@app.command(cls=_Command)
 @_reads_a_file
 def predict(
-    file: FileOptions,
     model: ModelFile,
     data: Data,
     output: Annotated[
@@ -177,36 +204,45 @@ def predict(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMNS", help="Columns to copy to the output.")
     ] = None,
+    text: TextColumn = None,
+    drop: Dropped = None,
 ) -> None:
     """Write each row's predicted class and its probabilities, as CSV."""
     with _loading():
         from fastcls.cli.predict import predict
 
-    predict(model, data, None if output == Path("-") else output, file, keep or [])
+    flags = ColumnFlags(text=[text] if text else (), drop=drop or (), keep=keep or ())
+    predict(model, data, None if output == Path("-") else output, flags)
 
 
-@app.command()
+@app.command(cls=_Command)
 @_reads_a_file
 def evaluate(
-    file: FileOptions,
     model: ModelFile,
     data: Data,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the metrics as JSON.")] = False,
+    target: Annotated[
+        list[str] | None,
+        typer.Option("--target", "-t", metavar="COLUMN", help="The labels, if not as in training."),
+    ] = None,
+    text: TextColumn = None,
+    drop: Dropped = None,
 ) -> None:
     """Compare a model's predictions with the labels in a file."""
     with _loading():
         from fastcls.cli.evaluate import evaluate
 
-    evaluate(model, data, file, report, json)
+    flags = ColumnFlags(target or (), [text] if text else (), drop or ())
+    evaluate(model, data, flags, report, json)
 
 
-@app.command()
+@app.command(cls=_Command)
 def info(
     model: Annotated[
-        Path | None, typer.Argument(metavar="[MODEL]", help="A file that train wrote.")
+        Path | None, typer.Argument(metavar="[MODEL]", help="A saved classifier.")
     ] = None,
 ) -> None:
     """Describe a model or, without one, this build of fastcls."""
@@ -221,14 +257,14 @@ def info(
         info(model)
 
 
-@app.command()
+@app.command(cls=_Command)
 def demo(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where its files go.")
     ] = Path("fastcls-demo"),
 ) -> None:
     """Train, evaluate and write a report on bundled digits."""
-    with _loading():
+    with _loading(), needs_extra("cli"):
         from fastcls.cli.demo import demo
 
     demo(output, run)

@@ -1,156 +1,61 @@
-"""An estimator, with what it takes to read another file as its training file was read."""
+"""A saved model, with the names by which the commands show its labels and columns."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
-from itertools import chain
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from fastcls.cli.columns import GAP_WORDS, Column, Converter, Type
-from fastcls.cli.header import open_table
-from fastcls.cli.messages import InputError, quoted
-from fastcls.cli.options import FileOptions, Kind
-from fastcls.cli.spelling import fold
-from fastcls.cli.table import Table
-from fastcls.estimators.base import load_learner
-from fastcls.estimators.sequence import SequenceLearner
-from fastcls.estimators.tabular import TabularLearner
-from fastcls.estimators.text import TextLearner
-
-_METADATA_KEY = "command_line"
-LEARNERS: dict[str, Any] = {
-    Kind.TABLE: TabularLearner,
-    Kind.TEXT: TextLearner,
-    Kind.SEQUENCE: SequenceLearner,
-    Kind.TOKENS: SequenceLearner,
-}
-_TYPES: dict[str, Type] = {
-    "numerical": "number",
-    "date": "date",
-    "categorical": "category",
-    "ordinal": "category",
-    "text": "text",
-}
+from fastcls.data.labels import class_names
+from fastcls.data.reading import Reading
+from fastcls.data.schema import Schema
+from fastcls.data.table import Table
+from fastcls.ops.op import Array
+from fastcls.predictor import Predictor
+from fastcls.predictor.model import Model
 
 
-@dataclass
-class Schema:
-    """The training file. This is stored in models, so a new field needs a default."""
+class SavedModel:
+    """Any classifier, whether the commands or Python saved it.
 
-    kind: str
-    rows: int
-    header: bool
-    names: list[str]  # all of its columns, in order
-    target: str
-    features: list[str]
-    lenient: list[str]
-    missing: list[str]
-    keep_spellings: bool
-    notations: dict[str, str]
-    units: dict[str, str]
+    Attributes:
+        classes: The labels. Those of a target of several columns are the columns' names.
+        names: The labels as text.
+    """
 
-    def __post_init__(self) -> None:
-        lists = self.names, self.features, self.lenient, self.missing
-        texts = chain([self.target], *lists, self.notations.values(), self.units.values())
-        whole = self.names and self.features and isinstance(self.rows, int)
-        if not (whole and self.kind in list(Kind) and all(isinstance(t, str) for t in texts)):
-            raise TypeError("not a schema")
-
-
-@dataclass
-class Model:
-    """What `fastcls train` writes."""
-
-    estimator: Any
-    schema: Schema
-
-    def __post_init__(self) -> None:
-        is_table = self.schema.kind == Kind.TABLE
-        columns = self.estimator.encoder_.columns_ if is_table else []
-        texts = (text for own in columns for text in (own.name, *own.levels) if text is not None)
-        if type(self.estimator) is not LEARNERS[self.schema.kind] or set(map(type, texts)) - {str}:
-            raise TypeError("not a model that train fitted")
+    def __init__(self, model: Model) -> None:
+        self.kind, self.encoding, self.decision = model.kind, model.encoding, model.decision
+        self.record, self.source = model.record, model.record.source
+        self.schema: Schema = model.encoding.schema
+        self.is_table = model.kind == "TabularClassifier"
+        self.multilabel, self.classes = model.decision.multilabel, model.decision.classes
+        if self.multilabel and len(self.source.targets) == len(self.classes):
+            self.classes = np.array(self.source.targets, object)
+        self.names = class_names(self.classes)
+        self._predictor = Predictor(model)
 
     @classmethod
-    def load(cls, path: Path) -> "Model":
-        """Read a model file."""
-        estimator = load_learner(path, list(LEARNERS.values()))
-        try:
-            return cls(estimator, Schema(**estimator.metadata_[_METADATA_KEY]))
-        except KeyError:
-            raise InputError(
-                f"{path} was saved from Python, and so does not say how to read a file; "
-                "open it with fastcls.estimators.load"
-            ) from None
-        except (TypeError, AttributeError):
-            raise InputError(f"{path} was edited, or needs a later version of fastcls") from None
-
-    def save(self, path: Path) -> None:
-        """Write the model file, or leave `path` as it was."""
-        self.estimator.save(path, metadata={_METADATA_KEY: asdict(self.schema)})
+    def load(cls, path: Path) -> "SavedModel":
+        return cls(Model.load(path))
 
     @property
-    def classes(self) -> list[str]:
-        """The classes, in the order of the probabilities."""
-        return list(map(str, self.estimator.classes_))
+    def knows_columns(self) -> bool:
+        """Whether a file's columns can be found by name, or by the training file's layout."""
+        return self.schema.named or set(self.schema.names) <= set(self.source.names or ())
 
-    def columns(self) -> list[Column]:
-        """Return the columns that a prediction needs."""
-        if self.schema.kind != Kind.TABLE:
-            type_: Type = "text" if self.schema.kind == Kind.TEXT else "sequence"
-            return [Column(self.schema.features[0], type_)]
-        return [
-            Column(
-                column.name,
-                _TYPES[column.kind],
-                notation=self.schema.notations.get(column.name),
-                unit=self.schema.units.get(column.name, ""),
-                lenient=column.name in self.schema.lenient,
-                levels=[level for level in column.levels if level is not None],
-            )
-            for column in self.estimator.encoder_.columns_
-            if column.kind in _TYPES
-        ]
+    def column_name(self, name: Hashable) -> str:
+        """Return what the user calls a column of the schema."""
+        return column_name(name, self.source.first_index)
 
-    @contextmanager
-    def open(
-        self, path: str, options: FileOptions, names: Sequence[str]
-    ) -> Iterator[tuple[Table, Converter, list[int]]]:
-        """Open a file that must have the columns `names`, and give their positions too."""
-        schema = self.schema
-        if options.header is None:
-            options = replace(options, header=schema.header)
-        layouts = [schema.names, [name for name in schema.names if name != schema.target]]
-        labels = {"", *GAP_WORDS, *map(fold, [*self.classes, *schema.missing, *options.missing])}
+    def logits(self, table: Table, reading: Reading) -> Array:
+        """Return the calibrated logits of some rows."""
+        return self.logits_of(self.encoding.encode(table, reading))
 
-        def is_row(cells: list[str]) -> bool:
-            """The line `Hello, world` is one text, unless `world` can be its label."""
-            if not len(cells) == len(schema.names) == 2 or schema.target in names:
-                return True
-            return fold(cells[schema.names.index(schema.target)]) in labels
-
-        with open_table(path, options, names, layouts, is_row) as table:
-            positions: dict[int, str] = {}
-            for name in names:
-                if (other := positions.setdefault(table.columns.find(name), name)) != name:
-                    raise InputError(
-                        f"{table.name} has one column for both {quoted(other)} and {quoted(name)}"
-                    )
-            yield table, Converter(table, schema.missing, schema.keep_spellings), list(positions)
-
-    def probabilities(self, frame: pd.DataFrame) -> NDArray[np.floating]:
-        """Return each row's probability of each class."""
-        return self.estimator.predict_proba(estimator_input(frame, self.schema.kind))
+    def logits_of(self, codes: Any) -> Array:
+        """Return the calibrated logits of encoded rows, which may be overwritten."""
+        return self._predictor._calibrated_logits(codes)
 
 
-def estimator_input(frame: pd.DataFrame, kind: str) -> Any:
-    """Return converted columns in the form that the estimator of this `kind` takes."""
-    if kind == Kind.TABLE:
-        return frame
-    texts = frame.iloc[:, 0].tolist()
-    return [text.split() for text in texts] if kind == Kind.TOKENS else texts
+def column_name(name: Hashable, first_index: int | None) -> str:
+    """Return a column's name as text. That of a libsvm feature is its index in the file."""
+    return str(name + first_index if first_index and isinstance(name, int) else name)

@@ -1,83 +1,89 @@
 """`fastcls predict`."""
 
-import csv
-import io
-import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from fastcls.cli.messages import InputError, counted, note, quoted
-from fastcls.cli.model import Model
-from fastcls.cli.options import FileOptions
+from fastcls.cli.csv_output import as_cells, as_lines
+from fastcls.cli.inputs import open_for
+from fastcls.cli.model import SavedModel
+from fastcls.cli.options import ColumnFlags, Data
 from fastcls.cli.outputs import check_output
+from fastcls.cli.terminal import note
+from fastcls.data.blank_rows import blank_rows
+from fastcls.data.messages import InputError, counted, quoted
+from fastcls.data.reading import Reading
+from fastcls.data.values import text_of
 from fastcls.files import atomic_write
-from fastcls.preprocessing.printing import printable
+from fastcls.io import Format
+from fastcls.ops.op import Array
 
-_FORMULA = re.compile(r"[\s\x00-\x1f]*[-+=@\uff0d\uff0b\uff1d\uff20].", re.DOTALL)
-_NUMBER = re.compile(r"\s*[-+][0-9.,]+(?:[eE][-+]?[0-9]+)?%?\s*")
+_OTHER_FORMATS = (
+    *(".xlsx", ".xls", ".parquet", ".tsv", ".json", ".jsonl", ".arff"),
+    *(".gz", ".bz2", ".xz", ".zip"),
+)
 
 
-def predict(
-    path: Path, data: str, output: Path | None, options: FileOptions, keep: list[str]
-) -> None:
+def predict(path: Path, data: Data, output: Path | None, flags: ColumnFlags) -> None:
     """Write the predictions for `data` to `output`, or to standard output, a block at a time."""
-    if output and output.suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz", ".tsv", ".json"):
+    if output and output.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"{output}: predictions are written as CSV, so name a .csv file")
-    check_output(output, path, data)
+    check_output(output, path, data.path)
     with ExitStack() as stack:
-        model = Model.load(path)
+        model = SavedModel.load(path)
         file: IO[bytes] = stack.enter_context(atomic_write(output)) if output else sys.stdout.buffer
-        for rows in _predictions(model, data, options, keep):
-            text = io.StringIO()
-            if file.isatty():
-                rows = (list(map(printable, row)) for row in rows)
-            csv.writer(text, lineterminator="\n").writerows(rows)
-            file.write(text.getvalue().encode())
+        for lines in _predictions(model, data, flags, file.isatty()):
+            file.write(lines)
 
 
 def _predictions(
-    model: Model, data: str, options: FileOptions, keep: list[str]
-) -> Iterator[Iterable[Sequence[str]]]:
-    """Yield blocks of output rows. The header waits for the first, which may be refused."""
-    columns, classes = model.columns(), model.classes
-    labels = np.array(list(map(_as_text, classes)), object)
-    with model.open(data, options, [column.name for column in columns]) as opened:
-        table, converter, positions = opened
-        kept = table.columns.find_all(keep)
-        added = ["prediction", *(f"probability_{name}" for name in classes)]
-        for name in {table.names[position] for position in kept}.intersection(added):
+    model: SavedModel, data: Data, flags: ColumnFlags, for_terminal: bool
+) -> Iterator[bytes]:
+    """Yield blocks of output. The header waits for the first, which may be refused."""
+    added = ["prediction", *(f"probability_{name}" for name in model.names)]
+    labels, reading = as_cells(model.names, for_terminal), Reading(data.cells)
+    blanks, first_blank = 0, ""
+    with open_for(model, data, flags) as columns:
+        file = columns.file
+        for name in set(columns.kept).intersection(added):
             raise InputError(f"--keep: the output has a column {quoted(name)} of its own")
-        header = [[_as_text(table.names[position]) for position in kept] + added]
-        blanks = first_blank = 0
-        for block in table.blocks(positions + kept, outputs=len(added)):
-            frame = converter.convert(columns, block[: len(columns)])
-            blank = block[0].lines[frame.isna().all(axis=1)]
-            blanks, first_blank = blanks + len(blank), first_blank or blank[:1].sum()
-            probabilities = model.probabilities(frame)
-            copies = [
-                np.array(list(map(_as_text, cells.values)), object)[cells.codes]
-                for cells in block[len(columns) :]
+        names = as_cells(columns.kept + added, for_terminal)
+        header = as_lines(list(names[:, None]), np.empty((1, 0)))
+        for block in file.blocks(columns.positions, outputs=len(added)):
+            table = columns.input_of(block)
+            logits = model.logits(table, reading)
+            if model.is_table and file.format != Format.LIBSVM:
+                blank = blank_rows(table, model.schema, reading)
+                first_blank = first_blank or (table.line(blank[0]) if len(blank) else "")
+                blanks += len(blank)
+            cells = [
+                as_cells(list(map(text_of, kept.values)), for_terminal)[kept.codes]
+                for kept in map(block.factor, columns.kept)
             ]
-            numbers = [map("%.6g".__mod__, column) for column in probabilities.T.tolist()]
+            if model.multilabel:
+                cells.append(as_cells(_joined(model, model.decision.labels(logits)), for_terminal))
+            else:
+                cells.append(labels[logits.argmax(1)])
             yield header
-            yield zip(*copies, labels[probabilities.argmax(1)], *numbers, strict=True)
-            header = []
+            yield as_lines(cells, model.decision.probabilities(logits))
+            header = b""
         yield header
-    converter.report()
+    note(*file.notes, *reading.notes())
     if blanks:
         note(
             f"predicted {counted(blanks, 'row')} in which every column that the model reads is "
-            f"missing, the first on line {first_blank}"
+            f"missing, the first on {first_blank}"
         )
-    if table.totals_line:
-        note(f"line {table.totals_line} looks like a row of totals, but has a prediction too")
+    if file.totals_line:
+        note(f"line {file.totals_line} looks like a row of totals, but has a prediction too")
 
 
-def _as_text(cell: str) -> str:
-    """Put an apostrophe before what a spreadsheet would run as a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+def _joined(model: SavedModel, applies: Array) -> list[str]:
+    """Return the labels that apply to each row, between bars."""
+    names = np.array(model.names, object)[applies.nonzero()[1]].tolist()
+    ends = applies.sum(1).cumsum().tolist()
+    return ["|".join(names[start:end]) for start, end in zip([0, *ends], ends, strict=False)]

@@ -5,6 +5,7 @@ The plots hold none of them, so they need no font that covers the user's script:
 
 import base64
 import io
+from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,17 +13,20 @@ from typing import Any
 import jinja2
 import matplotlib.style
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 import fastcls
-from fastcls.cli.importance import column_importance
-from fastcls.cli.messages import counted, shortened
-from fastcls.cli.options import Kind
-from fastcls.cli.scores import Evaluation, percent
-from fastcls.cli.spelling import tidy
-from fastcls.preprocessing.printing import printable
+from fastcls.cli.evaluate import Evaluation
+from fastcls.cli.terminal import percent
+from fastcls.data.column import UNUSED
+from fastcls.data.messages import counted, printable, shortened
+from fastcls.data.spelling import tidy
+from fastcls.data.values import text_of
+from fastcls.models.importance import column_importance
+from fastcls.ops.op import Array
+from fastcls.training import History
+from fastcls.training.scores import Outcomes, calibration_curve
 
 _MOST_MATRIX_CLASSES, _MOST_BARS, _MOST_MISTAKES, _MOST_MISTAKE_COLUMNS = 100, 15, 20, 5
 _STYLE: dict[Any, Any] = {
@@ -43,17 +47,17 @@ class _Mistake:
     cells: list[str]
 
 
-def render(evaluation: Evaluation, metrics: dict[str, Any], model_name: str) -> str:
+def render(evaluation: Evaluation, model_name: str) -> str:
     """Return the report as one page that loads nothing else."""
-    model = evaluation.model
-    importance = column_importance(evaluation) if model.schema.kind == Kind.TABLE else {}
-    shown = list(importance or evaluation.frame.columns)[:_MOST_MISTAKE_COLUMNS]
-    pairs = pd.DataFrame({"truth": evaluation.truth, "predicted": evaluation.predicted})
-    counts: Any = pairs.value_counts().to_dict()
-    confusions = {pair: count for pair, count in counts.items() if pair[0] != pair[1]}
+    model, outcomes = evaluation.model, evaluation.outcomes
+    columns = [c.name for c in model.schema.columns if c.kind not in ("sparse", *UNUSED)]
+    importance = _importance(evaluation) if model.is_table and columns else {}
+    shown = [name for name in importance or columns if name in columns][:_MOST_MISTAKE_COLUMNS]
+    counts = {} if model.multilabel else dict(outcomes.confusions().most_common())
+    confusions = [(pair, count) for pair, count in counts.items() if pair[0] != pair[1]]
     with matplotlib.style.context(["default", _STYLE]):
-        curves = _learning_curves(model.estimator.history_)
-        calibration, calibration_error = _calibration(evaluation)
+        curves = _learning_curves(History(model.record.history))
+        calibration, calibration_error = _calibration(outcomes)
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -70,62 +74,79 @@ def render(evaluation: Evaluation, metrics: dict[str, Any], model_name: str) -> 
     return environment.get_template("report.html.jinja").render(
         version=fastcls.__version__,
         model_name=model_name,
-        estimator=model.estimator.kind,
-        schema=model.schema,
-        source=Path(evaluation.source).name,
-        metrics=metrics,
-        classes=evaluation.classes,
+        model=model,
+        targets=evaluation.targets,
+        source=Path(evaluation.table.source).name,
+        metrics=evaluation.metrics,
+        classes=evaluation.names,
         curves=curves,
         calibration=calibration,
         calibration_error=calibration_error,
-        matrix=_matrix_classes(evaluation),
+        matrix=[] if model.multilabel else _matrix_classes(outcomes, len(evaluation.names)),
         counts=counts,
-        confusions=list(confusions.items())[:10],
-        importance=list(importance.items())[:_MOST_BARS],
-        shown=shown,
+        confusions=confusions[:10],
+        importance=[(model.column_name(n), rise) for n, rise in importance.items()][:_MOST_BARS],
+        shown=list(map(model.column_name, shown)),
         mistakes=_mistakes(evaluation, shown),
     )
 
 
-def _matrix_classes(evaluation: Evaluation) -> list[int]:
+def _importance(evaluation: Evaluation) -> dict[Hashable, float]:
+    """Return the importance of each column, on the labels that the model knows."""
+    model, table, truth = evaluation.model, evaluation.table, evaluation.outcomes.truth
+    if model.multilabel:
+        truth = truth[:, : len(model.names)].astype(np.float32)
+    elif not (known := truth < len(model.names)).all():
+        table, truth = table.take(known), truth[known]
+    return column_importance(model.encoding, model.logits_of, table, truth, evaluation.reading)
+
+
+def _matrix_classes(outcomes: Outcomes, classes: int) -> list[int]:
     """Return the classes of the confusion matrix: all, or those in the most mistakes."""
-    wrong = evaluation.truth != evaluation.predicted
-    involved = np.concatenate([evaluation.truth[wrong], evaluation.predicted[wrong]])
-    mistakes = np.bincount(involved, minlength=len(evaluation.classes))
+    wrong = ~outcomes.right
+    involved = np.concatenate([outcomes.truth[wrong], outcomes.predicted[wrong]])
+    mistakes = np.bincount(involved, minlength=classes)
     return sorted(np.argsort(-mistakes, kind="stable")[:_MOST_MATRIX_CLASSES].tolist())
 
 
-def _mistakes(evaluation: Evaluation, names: list[str]) -> list[_Mistake]:
-    wrong = np.flatnonzero(evaluation.truth != evaluation.predicted)
-    surest = wrong[np.argsort(-evaluation.confidence[wrong], kind="stable")[:_MOST_MISTAKES]]
-    columns = [evaluation.cells[list(evaluation.frame.columns).index(name)] for name in names]
+def _mistakes(evaluation: Evaluation, shown: list[Hashable]) -> list[_Mistake]:
+    """Return the rows with the surest wrong decisions, and their cells in the `shown` columns."""
+    model, outcomes, table = evaluation.model, evaluation.outcomes, evaluation.table
+    confidence = np.where(outcomes.right, 0, outcomes.confidence).reshape(len(table), -1).max(1)
+    rows = np.argsort(-confidence, kind="stable")[:_MOST_MISTAKES]
+    if not len(rows := rows[confidence[rows] > 0]):
+        return []
+    assert table.origin is not None
+    cells = table.take(rows)
+    if model.is_table:
+        cells = model.schema.match(cells)
+    columns = list(map(cells.factor, shown if model.is_table else cells.names))
+
+    def labels(codes: Array) -> str:
+        positions = np.flatnonzero(codes) if model.multilabel else [codes]
+        return ", ".join(evaluation.names[position] for position in positions) or "-"
+
     return [
         _Mistake(
-            int(columns[0].lines[row]),
-            evaluation.classes[evaluation.truth[row]],
-            evaluation.classes[evaluation.predicted[row]],
-            float(evaluation.confidence[row]),
-            [cells.at(row) for cells in columns],
+            int(table.origin.lines[row]),
+            labels(outcomes.truth[row]),
+            labels(outcomes.predicted[row]),
+            float(confidence[row]),
+            [text_of(column.at(at)) for column in columns],
         )
-        for row in surest
+        for at, row in enumerate(rows)
     ]
 
 
-def _learning_curves(history: Any) -> str:
+def _learning_curves(history: History) -> str:
     figure = Figure(figsize=(5, 3.4), layout="constrained")
     history.plot(figure.add_subplot())
     return _image(figure)
 
 
-def _calibration(evaluation: Evaluation) -> tuple[str, float]:
+def _calibration(outcomes: Outcomes) -> tuple[str, float]:
     """Plot accuracy against confidence in groups of equal size, and return their mean distance."""
-    order = np.argsort(evaluation.confidence, kind="stable")
-    groups = np.array_split(order, min(10, max(1, len(order) // 30)))
-    # Equally sure rows share their accuracy, or a file sorted by label would part right from wrong.
-    each = pd.Series(evaluation.predicted == evaluation.truth)
-    right = each.groupby(evaluation.confidence).transform("mean").to_numpy()
-    confidence = np.array([evaluation.confidence[group].mean() for group in groups])
-    accuracy = np.array([right[group].mean() for group in groups])
+    confidence, accuracy = calibration_curve(outcomes.confidence, outcomes.right)
     least = max(0, min(confidence.min(), accuracy.min()) - 0.05)
 
     figure = Figure(figsize=(5, 3.4), layout="constrained")

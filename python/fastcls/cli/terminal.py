@@ -1,19 +1,42 @@
-"""Lines and tables on standard output, in which a user's text is never markup."""
+"""Lines, notes and tables on the terminal, in which a user's text is never markup."""
 
+import os
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TextIO
 
-from rich.cells import cell_len
-
-from fastcls.cli.messages import shortened, write_line
-from fastcls.preprocessing.printing import printable
+from fastcls.data.messages import printable, shortened
 
 _WIDEST_CELL = 80
 
 
 def say(text: str = "") -> None:
-    """Print one line."""
+    """Print one line on standard output."""
     write_line(text, sys.stdout)
+
+
+def note(*texts: str) -> None:
+    """Tell the user, on standard error, of what was left out or assumed."""
+    for text in texts:
+        write_line(f"note: {text}", sys.stderr)
+
+
+def write_line(text: str, stream: TextIO) -> None:
+    """Print `text`. If nobody is reading any longer, the work goes on."""
+    try:
+        print(printable(text), file=stream, flush=True)
+    except BrokenPipeError:
+        discard(stream)
+
+
+def discard(stream: TextIO) -> None:
+    """Send the rest of a stream whose pipe has closed, the flush at exit included, nowhere."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def percent(share: float | None) -> str:
+    """Return a share as the tables show it. None is a share of no rows."""
+    return "-" if share is None else f"{share:.1%}"
 
 
 def show_table(heads: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
@@ -21,6 +44,8 @@ def show_table(heads: Sequence[str], rows: Iterable[Sequence[str]], align: str) 
 
     Cells are padded and never wrapped, so that each row is one line for grep.
     """
+    from rich.cells import cell_len
+
     table = [[printable(shortened(cell, _WIDEST_CELL)) for cell in row] for row in (heads, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     say()

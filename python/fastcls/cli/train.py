@@ -1,234 +1,245 @@
 """`fastcls train`."""
 
 import csv
-import re
 import time
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from fastcls.cli.cells import Cells
-from fastcls.cli.columns import Column, Converter, Type
-from fastcls.cli.header import open_table
 from fastcls.cli.info import show_columns, show_held_out
-from fastcls.cli.labels import find_classes, read_labelled
-from fastcls.cli.messages import InputError, counted, listed, note, quoted
-from fastcls.cli.model import LEARNERS, Model, Schema, estimator_input
-from fastcls.cli.options import ColumnOptions, FileOptions, Kind, Spellings
+from fastcls.cli.inputs import check_format_flags, with_unread_columns
+from fastcls.cli.labelled import read_labelled
+from fastcls.cli.model import SavedModel, column_name
+from fastcls.cli.options import ColumnFlags, Data, Kind
 from fastcls.cli.outputs import check_output
-from fastcls.cli.spelling import exact, fold, tidy
-from fastcls.cli.table import Table
-from fastcls.cli.terminal import say
-from fastcls.preprocessing.columns import UNUSED
-from fastcls.preprocessing.survey import given_kinds, survey
-from fastcls.preprocessing.tables import as_table
-
-_FLAG_TYPES: dict[str, Type] = {
-    "numeric": "number",
-    "categorical": "category",
-    "ordinal": "category",
-    "text": "text",
-}
-_FEW_WORDS = 20
-_DATE_NAME = re.compile(
-    r"(?i:(?<![a-z])(date|datum|fecha|day|dob|time|timestamp|born|created|joined)(?![a-z])"
-    r"|(birth|start|end)(date|day)|_(at|on)$)|Date|\u65e5\u671f"
+from fastcls.cli.terminal import note, say
+from fastcls.data.column import UNUSED, Column
+from fastcls.data.inference import ParsedTable, infer_schema
+from fastcls.data.labels import Labels, class_names, find_labels
+from fastcls.data.messages import InputError, counted, listed, quoted
+from fastcls.data.options import CellOptions, Spellings
+from fastcls.data.reading import Reading
+from fastcls.data.schema import Schema
+from fastcls.data.sequences import read_sequences
+from fastcls.data.spelling import exact, fold, tidy
+from fastcls.data.table import Table
+from fastcls.data.texts import read_texts
+from fastcls.data.values import Factor
+from fastcls.io import Format, TableFile, open_file
+from fastcls.models.settings import (
+    SequenceSettings,
+    Settings,
+    TabularSettings,
+    TextSettings,
+    column_kinds,
 )
-_DAY_NUMBERS = 3654, 73050  # from 1910 to 2099, counted from the end of 1899
+from fastcls.models.trainer import Trainer
+
+_FEW_WORDS = 20  # A column with no more distinct values than this holds categories.
 
 
-@dataclass
 class _Roles:
-    """The flags about columns, with each name resolved against the header."""
+    """The flags about columns, with each name found in the file.
 
-    target: str
-    flags: dict[str, str] = field(default_factory=dict)  # a column's name, and its flag
-    orders: dict[str, list[str]] = field(default_factory=dict)
+    Attributes:
+        features: The columns besides the targets, the dropped ones included.
+        flags: For each column that has one, the flag that says how to read it.
+        orders: The levels of each ordinal column.
+    """
+
+    def __init__(self, file: TableFile, given: ColumnFlags, data: Data) -> None:
+        names, find_all = file.names, file.columns.find_all
+        self.has_names = data.file.header is not False
+        if not (given.target or file.target) and self.has_names:
+            raise InputError("name the column to predict with --target, or pass --no-header")
+        self.targets = [names[at] for at in find_all(given.target)] or [file.target or names[-1]]
+        self.features = [name for name in names if name and name not in self.targets]
+        self.orders: dict[str, list[str]] = {}
+        for flag in given.ordinal:
+            name, levels = _parse_order(flag, data.cells)
+            if self.orders.setdefault(names[file.columns.find(name)], levels) != levels:
+                raise InputError(f"--ordinal gives column {quoted(name)} two orders")
+        self.flags = dict.fromkeys(self.orders, "ordinal")
+        for flag in ("numeric", "categorical", "text", "drop"):
+            for name in (names[at] for at in find_all(getattr(given, flag))):
+                if (other := self.flags.setdefault(name, flag)) != flag:
+                    raise InputError(f"column {quoted(name)} has both --{other} and --{flag}")
+        for name in self.flags.keys() & self.targets:
+            flag = self.flags[name]
+            raise InputError(f"{quoted(name)} is the target, so --{flag} does not apply to it")
+        self.used = [name for name in self.features if self.flags.get(name) != "drop"]
+        if not self.used:
+            cure = "; commas, semicolons, tabs or bars must separate the columns"
+            raise InputError(
+                f"{file.name} has no column to learn from, besides the target"
+                + (cure if len(names) == 1 else "")
+            )
 
     def named(self, flag: str) -> list[str]:
         return [name for name, given in self.flags.items() if given == flag]
 
-    def settings(self) -> dict[str, Any]:
-        """Return the arguments that tell the encoder what the flags said."""
-        return {
-            "numerical": self.named("numeric"),
-            "categorical": self.named("categorical"),
-            "text": self.named("text"),
-            "ordinal": self.orders or None,
+    def settings(self, cells: CellOptions, seed: int) -> TabularSettings:
+        """Return the estimator's arguments. With no header, they give columns by position."""
+        keys: dict[str, Hashable] = {
+            name: name if self.has_names else at for at, name in enumerate(self.features)
         }
-
-
-def train(data: str, output: Path, file: FileOptions, options: ColumnOptions, seed: int) -> None:
-    """Read `data`, say how it was read, fit a model, save it and say how good it is."""
-    if file.header is not False and not options.target:
-        raise InputError("name the column to predict with --target, or pass --no-header")
-    check_output(output, data)
-    frame, y, roles, schema = _read(data, file, options)
-    settings = roles.settings() if schema.kind == Kind.TABLE else {}
-    estimator = LEARNERS[schema.kind](**settings, random_state=seed)
-    start = time.perf_counter()
-    estimator.fit(estimator_input(frame, schema.kind), y)
-    seconds = time.perf_counter() - start
-    model = Model(estimator, schema)
-    model.save(output)
-    say(f"Trained a {estimator.kind} in {seconds:.2f} s and saved it as {output}.")
-    show_held_out(model)
-
-
-def _read(
-    data: str, file: FileOptions, options: ColumnOptions
-) -> tuple[pd.DataFrame, NDArray[Any], _Roles, Schema]:
-    """Return the features, the labels and what was decided about them, which is also printed."""
-    keep_spellings = options.spellings == Spellings.KEEP
-    with open_table(data, file, [options.target] if options.target else []) as table:
-        roles = _resolve(table, options)
-        converter = Converter(table, keep_spellings=keep_spellings)
-        left_out = {"", roles.target, *roles.named("drop")}
-        positions = [table.columns.find(name) for name in table.names if name not in left_out]
-        labels, block = read_labelled(table, converter, table.columns.find(roles.target), positions)
-    if not block:
-        cure = "; commas, semicolons, tabs or bars must separate the columns"
-        raise InputError(
-            f"{table.name} has no column to learn from, besides the target"
-            + (cure if len(table.names) == 1 else "")
+        numerical, categorical, text, drop = (
+            [keys[name] for name in self.named(flag)]
+            for flag in ("numeric", "categorical", "text", "drop")
         )
-    y = find_classes(labels, table.name, options.spellings)
-    if file.header is False and np.sum(y == y[0]) == 1:
-        note(f"only the first row has the class {quoted(str(y[0]))}; is that row a header?")
+        return TabularSettings(
+            numerical=numerical,
+            categorical=categorical,
+            ordinal={keys[name]: levels for name, levels in self.orders.items()} or None,
+            text=text,
+            drop=drop,
+            random_state=seed,
+            **vars(cells),
+        )
 
-    columns = [_column(cells, roles, converter) for cells in block]
-    frame = converter.convert(columns, block)
-    for column in columns:
-        if column.name not in roles.flags and _may_be_day_numbers(column, frame):
-            note(
-                f"column {quoted(column.name)} is read as numbers, but may be a spreadsheet's "
-                "dates; to use their weekdays and seasons, save it formatted as dates"
-            )
-    for name in roles.named("numeric"):
-        if frame[name].isna().all():
-            raise InputError(f"--numeric: column {quoted(name)} has no number")
-    features = as_table(frame)
-    found: list[Any] = survey(features, given_kinds(features, **roles.settings())).columns
-    described = {
-        column.name: (seen.kind, ", ".join(filter(None, (seen.detail, column.remark))))
-        for column, seen in zip(columns, found, strict=True)
-    }
-    kind, chosen = _choose_model(options.kind, columns, frame, found, roles)
-    if chosen is not None:
-        column = Column(chosen, "text" if kind == Kind.TEXT else "sequence")
-        converter = Converter(table)
-        frame = converter.convert([column], [block[list(frame.columns).index(chosen)]])
-        described |= {seen.name: ("unused", "") for seen in found if seen.kind not in UNUSED}
-        described[chosen] = kind, ""
-    else:  # a text is cleaned as it will be when predicting, not as a category
-        for cells, seen in zip(block, found, strict=True):
-            if seen.kind == "text" and seen.name not in roles.flags:
-                roles.flags[seen.name] = "text"
-                frame[seen.name] = converter.convert([Column(seen.name, "text")], [cells])[
-                    seen.name
-                ]
-    _describe(table, roles, described, y)
-    converter.report()
-    schema = Schema(
-        kind=str(kind),
-        rows=len(y),
-        header=file.header is not False,
-        names=table.names,
-        target=roles.target,
-        features=list(frame.columns),
-        lenient=roles.named("numeric"),
-        missing=file.missing,
-        keep_spellings=keep_spellings,
-        notations={column.name: str(column.notation) for column in columns if column.notation},
-        units={column.name: column.unit for column in columns if column.unit},
+
+def train(data: Data, output: Path, flags: ColumnFlags, kind: Kind | None, seed: int) -> None:
+    """Read `data`, say how it was read, fit a model, save it and say how good it is."""
+    check_output(output, data.path)
+    wanted = [name for flag in flags.target for name in dict.fromkeys((flag, *flag.split(",")))]
+    with open_file(data.path, data.file, wanted) as file:
+        check_format_flags(data, file)
+        roles = _Roles(file, flags, data)
+        positions = list(map(file.columns.find, roles.targets + roles.used))
+        table = read_labelled(file, positions, roles.targets, data.cells.missing)
+    notes: list[str] = []
+    labels = find_labels(table, roles.targets, data.cells.spellings, notes)
+    codes, multilabel = labels.codes, labels.codes.ndim == 2
+    if not (roles.has_names or multilabel or file.target) and np.sum(codes == codes[0]) == 1:
+        first = quoted(str(labels.classes[codes[0]]))
+        notes.append(f"only the first row has the class {first}; is that row a header?")
+    note(*notes)
+
+    if kind is None and file.format in (Format.FASTTEXT, Format.FOLDER) and not roles.flags:
+        kind = Kind.TEXT
+    settings, X, reading, columns = _read_input(table, roles, kind, data.cells, seed)
+    _describe(file, roles, columns, labels)
+    note(*reading.notes())
+
+    start = time.perf_counter()
+    y = codes if multilabel else labels.classes[codes]
+    model = Trainer.fit(settings, X, y, reading=reading).model
+    seconds = time.perf_counter() - start
+    if multilabel:
+        model.decision = model.decision._replace(classes=labels.classes)
+    source = model.record.source._replace(
+        targets=roles.targets,
+        names=file.names,
+        header=roles.has_names,
+        first_index=file.first_index,
+        format=str(file.format),
     )
-    return frame, y, roles, schema
+    model.record = model.record._replace(source=source)
+    model.save(output)
+    say(f"Trained a {model.kind} in {seconds:.2f} s and saved it as {output}.")
+    show_held_out(SavedModel(model))
 
 
-def _describe(
-    table: Table, roles: _Roles, features: dict[str, tuple[str, str]], y: NDArray[Any]
-) -> None:
-    classes = [label for label, _ in Counter(y.tolist()).most_common()]
-    target = "target", f"{len(classes):,} classes: {listed(map(str, classes), 3)}"
-    described = features | {roles.target: target}
-    below = f", below the header on line {table.header_line}" if table.header_line > 1 else ""
-    say(f"Read {counted(len(y), 'row')} from {table.name}{below}.")
-    show_columns([(name, *described.get(name, ("dropped", ""))) for name in table.names if name])
-    say()
-    for position in table.unnamed():
-        note(f"column {position + 1} has no name, and is not used")
+def _parse_order(flag: str, cells: CellOptions) -> tuple[str, list[str]]:
+    name, equals, order = flag.partition("=")
+    if not equals or not tidy(order):
+        raise InputError(f"--ordinal takes COLUMN=LOW,...,HIGH, not {quoted(flag)}")
+    levels = list(map(exact, next(csv.reader([tidy(order)], skipinitialspace=True))))
+    keys = set(levels if cells.spellings == Spellings.KEEP else map(fold, levels))
+    if "" in keys or len(keys) < len(levels):
+        raise InputError(f"--ordinal: {quoted(order)} has an empty or a repeated value")
+    return name, levels
 
 
-def _resolve(table: Table, options: ColumnOptions) -> _Roles:
-    names, columns = table.names, table.columns
-    roles = _Roles(names[columns.find(options.target)] if options.target else names[-1])
-    for flag in options.ordinal:
-        name, equals, order = flag.partition("=")
-        if not equals or not tidy(order):
-            raise InputError(f"--ordinal takes COLUMN=LOW,...,HIGH, not {quoted(flag)}")
-        levels = list(map(exact, next(csv.reader([tidy(order)], skipinitialspace=True))))
-        keys = set(levels if options.spellings == Spellings.KEEP else map(fold, levels))
-        if "" in keys or len(keys) < len(levels):
-            raise InputError(f"--ordinal: {quoted(order)} has an empty or a repeated value")
-        roles.orders[names[columns.find(name)]] = levels
-    roles.flags = dict.fromkeys(roles.orders, "ordinal")
-    for flag in ("numeric", "categorical", "text", "drop"):
-        for position in columns.find_all(getattr(options, flag)):
-            if (other := roles.flags.setdefault(names[position], flag)) != flag:
-                raise InputError(
-                    f"column {quoted(names[position])} has both --{other} and --{flag}"
-                )
-    if roles.target in roles.flags:
-        flag = roles.flags[roles.target]
-        raise InputError(f"{quoted(roles.target)} is the target, so --{flag} does not apply to it")
-    return roles
+def _read_input(
+    table: Table, roles: _Roles, kind: Kind | None, cells: CellOptions, seed: int
+) -> tuple[Settings, Any, Reading, list[Column]]:
+    """Choose the model. Return its settings, its input, and how that and each column were read."""
+    choices = roles.named("text")
+    if kind not in (None, Kind.TABLE) and not choices:
+        choices = [name for name in roles.used if _has_words(table, name)] or roles.used
+    columns = [Column(n, "unused" if n in roles.used else "dropped") for n in roles.features]
+    if kind in (None, Kind.TABLE) or (len(choices) > 1 and not roles.named("text")):
+        settings, reading = roles.settings(cells, seed), Reading(cells)
+        features = with_unread_columns(table, roles.features, roles.has_names)
+        parsed = infer_schema(features, column_kinds(settings), reading)
+        kind, choices = _choose_model(kind, parsed, roles)
+        if kind == Kind.TABLE:
+            return settings, parsed, reading, parsed.schema.columns
+        columns = [
+            own if own.kind in UNUSED else Column(own.name, "unused")
+            for own in parsed.schema.columns
+        ]
+    if len(choices) > 1:
+        raise InputError(f"--kind {kind} reads one of {listed(choices)}; choose it with --text")
+    for name, flag in roles.flags.items():
+        if flag not in ("text", "drop"):
+            raise InputError(f"--{flag} {quoted(name)} applies only to a model of a table")
+    column, reading = Column(choices[0], str(kind)), Reading(cells)
+    schema, values = Schema([column], roles.has_names, cells), table.select(choices)
+    columns = [column if own.name == column.name else own for own in columns]
+    common: dict[str, Any] = {"missing": cells.missing, "random_state": seed}
+    if kind == Kind.TEXT:
+        return TextSettings(**common), read_texts(values, reading, schema), reading, columns
+    return SequenceSettings(**common), read_sequences(values, reading, schema), reading, columns
 
 
-def _column(cells: Cells, roles: _Roles, converter: Converter) -> Column:
-    flag = roles.flags.get(cells.name)
-    if flag is None:
-        return converter.infer(cells)
-    if order := roles.orders.get(cells.name):
-        converter.check_order(cells, order)
-    return Column(cells.name, _FLAG_TYPES[flag], lenient=flag == "numeric", levels=order)
-
-
-def _may_be_day_numbers(column: Column, frame: pd.DataFrame) -> bool:
-    """Whether a column is named like a date, and holds counts of days such as 45322."""
-    if column.type != "number" or column.unit or not _DATE_NAME.search(column.name):
-        return False
-    return bool(frame[column.name].dropna().between(*_DAY_NUMBERS).all())
-
-
-def _choose_model(
-    asked: Kind | None, columns: list[Column], frame: pd.DataFrame, found: list[Any], roles: _Roles
-) -> tuple[Kind, str | None]:
-    """Return the kind of model and, unless it reads a table, the name of its one column."""
-    kinds = {seen.name: seen.kind for seen in found}
+def _choose_model(asked: Kind | None, parsed: ParsedTable, roles: _Roles) -> tuple[Kind, list[str]]:
+    """Return the kind of model and, unless it reads a table, the columns that may be its one."""
+    kinds: Mapping[Any, str] = {column.name: column.kind for column in parsed.schema.columns}
     useful = [name for name, kind in kinds.items() if kind not in UNUSED]
+    if asked in (None, Kind.TABLE) and len(useful) > (asked is None):
+        return Kind.TABLE, []
     texts = [name for name, kind in kinds.items() if kind == "text"]
-    # Columns of many different words. On its own, one holds names rather than identifiers.
-    many = max(min(_FEW_WORDS, 0.9 * len(frame)), len(frame) / 10)
-    words = [column.name for column in columns if column.type == "category" and not column.remark]
-    varied = [name for name in words if name not in roles.flags and frame[name].nunique() > many]
-    if asked not in (None, Kind.TABLE):
-        choices = roles.named("text") or texts or varied or list(kinds)
-        if len(choices) > 1:
-            raise InputError(
-                f"--kind {asked} reads one of {listed(choices)}; choose it with --text"
-            )
-        return Kind(asked), choices[0]
+    varied = [
+        name
+        for name, kind in kinds.items()
+        if kind in ("categorical", "identifier")
+        and name not in roles.flags
+        and (asked or not useful or name in useful)
+        and _has_many_words(parsed.table, name)
+    ]
+    if asked is not None and asked != Kind.TABLE:
+        return asked, texts or varied or roles.used
     only = useful or varied
     if asked is None and len(only) == 1 and only[0] in texts + varied:
-        return Kind.TEXT, only[0]
+        return Kind.TEXT, only
     if not useful:
         raise InputError(
             "every column besides the target is empty, constant or an identifier"
             + (f"; --text reads one of {listed(varied)} as text" if varied else "")
         )
-    return Kind.TABLE, None
+    return Kind.TABLE, []
+
+
+def _has_words(table: Table, name: Hashable) -> bool:
+    cells = table.column(name)
+    sample = cells.sample() if isinstance(cells, Factor) else []
+    return any(isinstance(value, str) and any(map(str.isalpha, value)) for value in sample)
+
+
+def _has_many_words(table: Table, name: Hashable) -> bool:
+    """Whether a column has many different words. On its own it then holds names, not ids."""
+    few = max(min(_FEW_WORDS, 0.9 * len(table)), len(table) / 10)
+    return _has_words(table, name) and table.factor(name).size - 1 > few
+
+
+def _describe(file: TableFile, roles: _Roles, columns: Sequence[Column], labels: Labels) -> None:
+    codes, names = labels.codes, class_names(labels.classes)
+    counts = codes.sum(0) if codes.ndim == 2 else np.bincount(codes)
+    if len(roles.targets) > 1:
+        details = [f"applies to {counted(count, 'row')}" for count in counts.tolist()]
+    else:
+        commonest = listed((names[at] for at in np.argsort(-counts, kind="stable")), 3)
+        details = [f"{counted(len(names), 'label' if codes.ndim == 2 else 'class')}: {commonest}"]
+    rows = [(column_name(own.name, file.first_index), own.kind, own.detail) for own in columns]
+    rows += [(name, "target", detail) for name, detail in zip(roles.targets, details, strict=True)]
+    places = {name: at for at, name in enumerate(file.names)}
+    has_titles = file.header_line > 1 and file.format != Format.ARFF
+    below = f", below the header on line {file.header_line}" if has_titles else ""
+    say(f"Read {counted(len(codes), 'row')} from {file.name}{below}.")
+    show_columns(sorted(rows, key=lambda row: places.get(row[0], len(places))))
+    say()
+    note(*(f"column {position + 1} has no name, and is not used" for position in file.unnamed()))

@@ -64,4 +64,4 @@ def _is_finite(array: Any) -> bool:
 
 def _blank_row(model: "Model") -> Any:
     schema = model.encoding.schema
-    return dict.fromkeys(schema.required) if model.kind == "TabularClassifier" else [None]
+    return dict.fromkeys(schema.names) if model.kind == "TabularClassifier" else [None]

@@ -66,7 +66,8 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
     network.finish()
 
     rows, mean_weight = saved["weight_seen"]
-    source = {"rows": rows, "targets": (), "names": None, "header": True, "first_index": None}
+    source = {"rows": rows, "targets": (), "names": None, "header": True}
+    source |= {"first_index": None, "format": None}
     if command:
         source |= {"targets": [command["target"]], "names": command["names"]}
         source["header"] = command["header"]

@@ -40,6 +40,7 @@ class Source(NamedTuple):
         names: All columns of the training file in their order, or None if there was no file.
         header: Whether that file had a row of names.
         first_index: Whether a libsvm file counted its features from 0 or from 1.
+        format: The training file's format, as `fastcls.io.Format` spells it, if that is known.
     """
 
     rows: int = 0
@@ -47,6 +48,7 @@ class Source(NamedTuple):
     names: Sequence[str] | None = None
     header: bool = True
     first_index: int | None = None
+    format: str | None = None
 
 
 class Record(NamedTuple):
@@ -84,6 +86,7 @@ class Record(NamedTuple):
         names = [*source.targets, *(source.names or ())]
         require(all(isinstance(name, str) for name in names), "training file's columns")
         require(source.first_index in (None, 0, 1), "training file's first index")
+        require(isinstance(source.format, str | None), "training file's format")
         require(isinstance(record.settings, dict) and isinstance(record.metadata, dict), "settings")
         return record
 
@@ -113,7 +116,11 @@ class Model:
 
     def logits(self, X: Any, reading: Any = None) -> Array:
         """Return float32 logits (N, classes), before the decision rule's temperature."""
-        features = self.features(self.encoding.encode(X, reading))
+        return self.logits_of(self.encoding.encode(X, reading))
+
+    def logits_of(self, codes: Any) -> Array:
+        """Return the `logits` of what `encoding.encode` returned, which may be overwritten."""
+        features = self.features(codes)
         if features.count == 1:
             return self.network(features.slice(_ALL_ROWS))
         logits, start = np.empty((features.count, len(self.decision.classes)), np.float32), 0

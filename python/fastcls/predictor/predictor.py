@@ -60,6 +60,10 @@ class Predictor:
         decision = self._model.decision
         return decision.probabilities(decision.calibrate(self._logits(X, options)))
 
+    def _calibrated_logits(self, codes: Any) -> Array:
+        """For the commands, which encode a file in blocks and score it from its logits."""
+        return self._model.decision.calibrate(self._model.logits_of(codes))
+
     def _logits(self, X: Any, options: dict[str, Any]) -> Array:
         if not options:
             return self._model.logits(X)
