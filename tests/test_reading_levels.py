@@ -41,6 +41,7 @@ def ids(encoding, values):
         ["2", "4", "more"] * 30,
         ["36 months", "60 months"] * 30,
         ["<=50K", ">50K"] * 30,
+        [f"{i} {month}" for i in range(1, 29) for month in ("Jan", "Feb")] * 2,
         ["7AM", "2PM", "6PM"] * 30,
         [f"{i}{seat}" for i in range(1, 31) for seat in "ABC"] * 2,
         [f"{i}" if i % 2 else f"A/{i}" for i in range(60)] * 2,

@@ -59,6 +59,8 @@ SPELLINGS = {
         [800, 2.5e6, *range(1000, 23_000, 1000)],
         lambda x: "800" if x == 800 else "2.5M" if x > 1e6 else f"{x // 1000}k",
     ),
+    "latitudes": (SIGNED, lambda x: f"{abs(x)}° {'S' if x < 0 else 'N'}"),
+    "laps": ([60.5 + i for i in range(24)], lambda s: f"1:{s - 60:06.3f}"),
     "durations": (range(0, 240_000, 10_000), lambda s: str(pd.Timedelta(s, "s"))),
     "python durations": (range(0, 240_000, 10_000), lambda s: str(datetime.timedelta(0, s))),
 }
@@ -97,6 +99,7 @@ def test_words_for_a_missing_number(route, gap):
         ("1333,25", "'1333,25' in column 'x' is not a number"),
         ("10³", "'10³' in column 'x' is not a number"),
         ("1½", "'1½' in column 'x' is not a number"),
+        ("12B", "'12B' in column 'x' is not a number"),
         ("1_000", "'1_000' in column 'x' is not a number"),
     ],
 )

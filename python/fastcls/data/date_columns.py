@@ -173,7 +173,7 @@ class WrittenDates:
     def read(self, column: Column, prefer: Prefer, learn: bool) -> Array:
         """Return each row's clock time in the column's zone. With `learn`, decide that zone."""
         cells, reading = self.cells, self.cells.reading
-        order = reading.settled.get(cells.name) or self._choose(column, prefer)
+        order = reading.settled.get(cells.name) or self._choose(column, prefer, learn)
         if order:
             reading.settled[cells.name] = order
         place = ORDERS.index(order or next(iter(self._best)))
@@ -192,7 +192,7 @@ class WrittenDates:
             column.notation, column.zone = order, self._usual_zone()
         return self._in_zone(column, clocks)
 
-    def _choose(self, column: Column, prefer: Prefer) -> str | None:
+    def _choose(self, column: Column, prefer: Prefer, learn: bool) -> str | None:
         first, *others = self._best.values()
         if not others:
             return next(iter(self._best))
@@ -209,9 +209,10 @@ class WrittenDates:
             return order
         parts = [f"the {order.removesuffix('-first')}" for order in orders]
         cures = [option("dates", order) for order in orders]
-        raise self.cells.error(
-            ambiguous, f"may have {' or '.join(parts)} first; pass {' or '.join(cures)}"
-        )
+        problem = f"may have {' or '.join(parts)} first; pass {' or '.join(cures)}"
+        if learn:
+            problem += f", or {option('categorical', column.name)} if it is no date"
+        raise self.cells.error(ambiguous, problem)
 
     def _usual_zone(self) -> str | None:
         if self._zone or self.offsets is None:

@@ -66,8 +66,11 @@ class ParsedTable:
         ), gaps > 0
 
     def with_min_count(self, min_count: int | None) -> list[Column]:
-        """Return copies of the columns, in which levels of fewer rows than this are rare."""
-        columns = list(map(dataclasses.replace, self.schema.columns))
+        """Return the columns, with levels of fewer rows as rare, and copies of the text columns."""
+        columns = [
+            dataclasses.replace(column) if column.kind in ("categorical", "text") else column
+            for column in self.schema.columns
+        ]
         for column in columns:
             if min_count and column.kind == "categorical":
                 column.detail = ""

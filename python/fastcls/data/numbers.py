@@ -36,6 +36,7 @@ _SCALES = {
 }
 _CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|RMB|INR|BRL|MXN|SEK|NOK|DKK|PLN|RUB|ZAR|AED|KRW"
 _CURRENCY = rf"[A-Z]{{0,3}}\$|[\xa3\xa5\u0e3f\u20a0-\u20c0]|{_CODES}|Rs\.?|Rp\.?|kr\.?|z\u0142"
+_MONTH = "(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _ARABIC_MARKS = str.maketrans("\u066a\u066b\u066c", "%.,")
 
 
@@ -78,6 +79,7 @@ class _Patterns:
         self.currency = re.compile(_CURRENCY)
         self.unit = re.compile(rf"(?:{_CURRENCY}|[%\u2030\xb0\"']|[^\W\d_])(?:[\w/.%\xb0]| \w)*")
         self.clock = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d{1,3}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+        self.lap = re.compile(r"(\d{1,3}):([0-5]\d\.\d+)")
         self.period = re.compile(r"(-?)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+\.?\d*)S)?)")
 
     @staticmethod
@@ -167,6 +169,10 @@ def _parse_affix(*parts: str | None) -> tuple[float, Affix]:
     worded = bool(bound) or "+" in (shut, close)
     if not suffix or suffix in ("st", "nd", "rd", "th"):
         return factor, Affix(unit, "", False, worded or bool(suffix))
+    if re.fullmatch("\xb0 ?[NESW]", suffix):  # a latitude or a longitude
+        return -factor if suffix[-1] in "SW" else factor, Affix("\xb0", "", False, True)
+    if re.fullmatch(_MONTH, suffix):
+        return nan, BARE
     first, _, rest = suffix.partition(" ")
     word = first.lower().removesuffix(".").removesuffix("s" * (len(first) > 3))
     if word in _SCALES and len(word) == 1 and not (rest or unit):
@@ -192,10 +198,12 @@ def _usual_spelling(unit: str) -> str:
 
 
 def _parse_duration(text: str) -> Written:
-    """Read a duration as Python, pandas or ISO 8601 writes it."""
+    """Read a duration as Python, pandas, a stopwatch or ISO 8601 writes it."""
     patterns, sign = _patterns(), ""
     if match := patterns.clock.fullmatch(text):
         parts = match.groups()
+    elif match := patterns.lap.fullmatch(text):
+        parts = "", "", *match.groups()
     elif (match := patterns.period.fullmatch(text)) and text[-1] != "T":
         sign, parts = match[1], match.groups()[1:]
     else:

@@ -16,6 +16,7 @@ from fastcls.data.levels import count_levels
 from fastcls.data.messages import InputError, option
 from fastcls.data.number_columns import FEW_NUMBERS, WrittenNumbers, in_another_unit, not_a
 from fastcls.data.numbers import (
+    BARE,
     TRUTHS,
     Affix,
     is_padded,
@@ -195,7 +196,9 @@ def _of_numbers(reader: TableReader, numbers: WrittenNumbers, sample: list[Any])
         return None  # as in 1, 2 and none
     unit, scaled = usual_unit(numbers.affixes)
     fits = is_number & numbers.by_affix(lambda affix: multiplier(affix, unit, scaled) > 0)
-    if (others := is_number & ~fits).any():
+    if _have_rare_letter(numbers.affixes):
+        fits &= numbers.by_affix(lambda affix: not affix.worded)
+    elif (others := is_number & ~fits).any():
         if not _are_units(numbers.affixes):
             fits &= numbers.by_affix(lambda affix: not affix.worded)
         elif many and not cells.strays(~rows).any():
@@ -213,6 +216,13 @@ def _are_units(affixes: Iterable[Affix]) -> bool:
     seats = {a.unit for a in affixes if len(a.unit) == 1 and a.unit.isalpha() and not a.spaced}
     others = any(affix.letter for affix in affixes)
     return len(units) <= _FEW_UNITS and not (seats == units and len(seats) + others > 1)
+
+
+def _have_rare_letter(counts: dict[Affix, int]) -> bool:
+    """Whether a few of the numbers end in one letter, as the house number 12B does."""
+    letters = {affix.unit or affix.letter for affix in counts if affix.worded and not affix.spaced}
+    is_letter = len(letters) == 1 and re.fullmatch("[a-jA-J]", letters.pop()) is not None
+    return is_letter and 2 * counts[BARE] > sum(counts.values())
 
 
 def _is_code(value: Any) -> bool:

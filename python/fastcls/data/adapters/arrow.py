@@ -13,7 +13,6 @@ from fastcls.data.lazy import lazy
 from fastcls.data.table import Table
 from fastcls.data.values import (
     LARGEST_EXACT,
-    SAMPLE,
     Cast,
     Factor,
     Values,
@@ -25,6 +24,7 @@ from fastcls.data.values import (
 from fastcls.ops.op import Array
 
 _types = pa.types
+_FEW_CHUNKS = 4  # With more, a call for each row of a sample is quicker than one for each chunk.
 _CAST_ROWS = 1 << 16
 _MOSTLY_DISTINCT = 199  # values in a sample
 
@@ -68,8 +68,12 @@ class ArrowStrings(Factor):
         return pa.chunked_array(found, self._strings.type)
 
     def sample(self) -> list[Any]:
-        strings = self._strings if len(self) <= SAMPLE else self._rows(spread(len(self)))
-        return [value for value in strings.unique().to_pylist() if value is not None]
+        rows = spread(len(self))
+        if self._strings.num_chunks > _FEW_CHUNKS:
+            found = list(dict.fromkeys(map(self.at, rows.tolist())))
+        else:
+            found = self._rows(rows).unique().to_pylist()
+        return [value for value in found if value is not None]
 
     def is_surely_distinct(self) -> bool:
         # If a tenth of N rows are repeats, then m random ones have at least m^2 / 10N repeats on

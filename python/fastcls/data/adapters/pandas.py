@@ -1,5 +1,6 @@
 """The frames and series of pandas."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -34,11 +35,7 @@ def read_column(series: Any) -> Values:
     if isinstance(dtype, pd.PeriodDtype):
         return array.to_timestamp().to_numpy()
     if dtype.kind == "O":
-        objects = np.asarray(array, object)
-        if pd.api.types.infer_dtype(objects) != "string":
-            return from_objects(objects.tolist())
-        codes, strings = pd.factorize(objects)
-        return Factor(codes.astype(np.int32), strings.tolist())
+        return _read_objects(np.asarray(array, object))
     if isinstance(dtype, np.dtype | pd.SparseDtype) or not array.isna().any():
         return from_array(np.asarray(array))
     if dtype.kind == "f":
@@ -47,6 +44,16 @@ def read_column(series: Any) -> Values:
     if dtype.kind == "b" or (abs(numbers) >= LARGEST_EXACT).any():
         return Factor.of(array.to_numpy(object, na_value=None).tolist())
     return numbers
+
+
+def _read_objects(objects: Array) -> Values:
+    """pandas finds distinct strings quickly, but would take True and 1 for one value."""
+    if any(isinstance(value, str) for value in objects[:100]):
+        with suppress(TypeError):  # from a list, which it cannot hash
+            codes, values = pd.factorize(objects)
+            if set(map(type, values)) == {str}:
+                return Factor(codes.astype(np.int32), values.tolist())
+    return from_objects(objects.tolist())
 
 
 def read_table(X: Any) -> Table | None:
