@@ -44,8 +44,10 @@ nav:
       - estimators.md
       - tables.md
       - text-and-sequences.md
+      - predictor.md
       - command-line.md
       - reading-files.md
+      - reading-columns.md
   - With other tools:
       - pytorch-adapter.md
       - mpi.md
@@ -60,3 +62,4 @@ nav:
       - reference/data.md
       - reference/estimators.md
       - reference/integrations.md
+      - model-format.md

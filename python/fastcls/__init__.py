@@ -213,6 +213,7 @@ if _typing.TYPE_CHECKING:  # see _LAZY
     from fastcls.estimators import SequenceClassifier as SequenceClassifier
     from fastcls.estimators import TabularClassifier as TabularClassifier
     from fastcls.estimators import TextClassifier as TextClassifier
+    from fastcls.predictor import Predictor as Predictor
     from fastcls.serialization import load as load
     from fastcls.serialization import save as save
     from fastcls.training import fit as fit
@@ -476,6 +477,7 @@ _LAZY = {
     "save": "serialization",
     "load": "serialization",
     "fit": "training",
+    "Predictor": "predictor",
     "TabularClassifier": "estimators",
     "TextClassifier": "estimators",
     "SequenceClassifier": "estimators",

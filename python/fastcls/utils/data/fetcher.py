@@ -46,4 +46,5 @@ class Fetcher:
                 ids = to_array(subset)[ids]
             else:
                 ids = np.array([subset[i] for i in ids.tolist()])
+        ids = ids.astype(np.int64) if ids.dtype == np.uint8 else ids  # or it would be a mask
         return [tensor[ids] for tensor in self._source.tensors]
