@@ -21,7 +21,7 @@ TEXTS = [["label", "text"], ["text"]]
 FEATURES = [["label", "features"], ["features"]]
 
 
-@pytest.fixture(params=[None, 40], ids=["whole", "chunks"])
+@pytest.fixture(params=[None, 56], ids=["whole", "chunks"])
 def read(tmp_path, request, monkeypatch):
     if request.param:
         monkeypatch.setattr(streams, "FIRST_CHUNK_BYTES", request.param)

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from fastcls.data.messages import InputError, counted, option, quoted
-from fastcls.io.arrays import arrow_integers, arrow_strings
+from fastcls.data.messages import InputError, quoted
+from fastcls.io.arrays import Integers, arrow_integers, arrow_strings
 from fastcls.io.options import Format
-from fastcls.io.streams import Text
-from fastcls.io.table_file import Piece, Request, TableFile, rows_for
+from fastcls.io.streams import CHUNK_BYTES, Text
+from fastcls.io.table_file import LeftOut, Piece, Request, TableFile, rows_for
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ESCAPES = {"n": "\n", "r": "\n", "t": "\t"}
@@ -36,10 +37,15 @@ class _Attribute(NamedTuple):
     levels: list[str]
     date_format: str | None  # for strptime. None leaves a date as text
 
-    @property
-    def zero(self) -> str | None:
-        """The value that a sparse row leaves out."""
-        return "0" if self.kind == "numeric" else self.levels[0] if self.levels else None
+
+class _Batch:
+    """Some rows as text. The cells of sparse rows are kept by column, without their zeros."""
+
+    def __init__(self) -> None:
+        self.lines: list[int] = []
+        self.dense: dict[int, list[str | None]] = {}  # by row
+        self.sparse: defaultdict[int, dict[int, str | None]] = defaultdict(dict)  # by column, row
+        self.characters = 0
 
 
 class ArffFile(TableFile):
@@ -50,7 +56,7 @@ class ArffFile(TableFile):
     def __init__(self, text: Text, request: Request) -> None:
         self.request = request
         # A value is quoted, or runs to a comma or a tab. Anything else that is matched is a fault.
-        self._tokens = re.compile(rf"{_QUOTED}|%.*|[^,\s'\"](?:[^,\t ]| (?! *%))*+|['\"]").findall
+        self._tokens = re.compile(rf"{_QUOTED}|%.*|[^,\s'\"](?:[^,\t ]| ++(?!%))*+|['\"]").findall
         self._lines = (
             (number, line)
             for numbers, lines in text.lines()
@@ -64,7 +70,7 @@ class ArffFile(TableFile):
             raise InputError(f"{request.name} declares no attribute")
         super().__init__(request, [attribute.name for attribute in self._attributes])
         self.target = self.names[-1]
-        self._left_out_cells, self._weighted, self._ragged = 0, False, list[int]()
+        self._weighted, self._ragged = False, LeftOut("ragged row")
 
     def _declarations(self) -> Iterator[_Attribute]:
         declaration = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]++)\s*+(\{{|\w+)\s*(.*)")
@@ -136,54 +142,60 @@ class ArffFile(TableFile):
             self._weighted, cells = True, cells[:-1]
         if len(cells) == width:
             return cells
-        if not self.request.options.skip_ragged:
-            raise InputError(
-                f"{self.name}, line {number} has {counted(len(cells), 'cell')} where {width} are "
-                f"expected; correct it, or leave such rows out with {option('skip_ragged')}"
-            )
-        self._ragged.append(number)
+        self.request.check_ragged(number, len(cells), width)
+        self._ragged.add([number])
         return None
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
-        zeros = [attribute.zero for attribute in self._attributes]
-        most, size = rows_for(len(zeros)) // (1 + len(zeros) // 10_000), 0
-        lines, rows = list[int](), list[list[str | None]]()
+        most, batch, zeros = rows_for(len(self.names)), _Batch(), 0
         for number, line in self._lines:
+            row = len(batch.lines)
             if line[0] == "{":
-                cells, row = self._sparse(number, line), zeros.copy()
+                cells = self._sparse(number, line)
                 for position, value in cells.items():
-                    row[position] = value
-                self._left_out_cells += len(row) - len(cells)
-            elif (dense := self._dense(number, line)) is None:
-                continue
+                    batch.sparse[position][row] = value
+                if self.request.training:
+                    self.request.check_empty_cells(zeros := zeros + len(self.names) - len(cells))
+            elif (dense := self._dense(number, line)) is not None:
+                batch.dense[row] = dense
             else:
-                row = dense
-            lines.append(number)
-            rows.append(row)
-            if len(rows) >= most or (size := size + len(line)) > 16_000_000:
-                yield self._piece(lines, rows, positions)
-                lines, rows, size = [], [], 0
-        if rows:
-            yield self._piece(lines, rows, positions)
+                continue
+            batch.lines.append(number)
+            batch.characters += len(line)
+            if row + 1 == most or batch.characters > 8 * CHUNK_BYTES:
+                yield self._piece(batch, positions)
+                batch = _Batch()
+        if batch.lines:
+            yield self._piece(batch, positions)
         if self._weighted:
             self.notes.append("the weights of rows, in braces, are not used")
-        if ragged := self._ragged:
-            count = counted(len(ragged), "ragged row")
-            self.notes.append(f"left out {count}, the first on line {ragged[0]}")
+        self.notes += self._ragged.notes()
 
-    def _piece(self, lines: list[int], rows: list[Any], positions: Sequence[int]) -> Piece:
-        columns = list(zip(*rows, strict=True))
-        return Piece(
-            np.array(lines),
-            [self._column(self._attributes[at], columns[at], lines) for at in positions],
-        )
+    def _piece(self, batch: _Batch, positions: Sequence[int]) -> Piece:
+        dense = list(zip(*batch.dense.values(), strict=True)) or [()] * len(self.names)
+        lines, dense_rows = np.array(batch.lines), np.fromiter(batch.dense, np.int64)
+        columns = []
+        for position in positions:
+            attribute, sparse = self._attributes[position], batch.sparse[position]
+            rows = np.append(dense_rows, np.fromiter(sparse, np.int64))
+            values = self._convert(attribute, [*dense[position], *sparse.values()], lines[rows])
+            # What a sparse row leaves out is 0, the first level, or an empty text.
+            is_text = attribute.kind in ("string", "date")
+            column = np.full(len(lines), None) if is_text else np.zeros(len(lines))
+            column[rows] = values
+            if attribute.kind == "nominal":
+                known = ~np.isnan(column) & bool(attribute.levels)
+                codes = arrow_integers(np.where(known, column, 0), known)
+                column = pa.DictionaryArray.from_arrays(codes, arrow_strings(attribute.levels))
+            columns.append(column.tolist() if is_text else column)
+        return Piece(lines, columns)
 
-    def _column(self, attribute: _Attribute, cells: Sequence[Any], lines: list[int]) -> Any:
-        """Convert each distinct value to the declared type."""
+    def _convert(self, attribute: _Attribute, cells: list[Any], lines: Integers) -> list[Any]:
+        """Convert each distinct value to the declared type. A level becomes its position."""
         codes = {level: code for code, level in enumerate(attribute.levels)}
         convert: Any = {"numeric": float, "nominal": codes.__getitem__}.get(attribute.kind, str)
-        if pattern := attribute.date_format:
-            convert = partial(_moment, pattern)
+        if attribute.date_format:
+            convert = partial(_moment, attribute.date_format)
         values: dict[str | None, Any] = dict.fromkeys(cells)
         for cell in values:
             try:
@@ -194,14 +206,7 @@ class ArffFile(TableFile):
                     f"{quoted(cell)} is not a value that the {attribute.kind} attribute "
                     f"{quoted(attribute.name)} declares",
                 ) from None
-        column = list(map(values.__getitem__, cells))
-        if attribute.kind not in ("numeric", "nominal"):
-            return column
-        numbers = np.array(column, float)
-        if attribute.kind == "numeric":
-            return numbers
-        indices = arrow_integers(np.nan_to_num(numbers), ~np.isnan(numbers))
-        return pa.DictionaryArray.from_arrays(indices, arrow_strings(attribute.levels))
+        return list(map(values.__getitem__, cells))
 
 
 def _unquoted(token: str) -> str:

@@ -1,6 +1,5 @@
 """Delimited text: CSV and its kin."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastcls.data.messages import InputError, counted, option
+from fastcls.data.messages import InputError, option
 from fastcls.io.arrays import Arrow, Integers, Mask, arrow_integers, arrow_strings, as_numpy
 from fastcls.io.dialects import NO_SEPARATOR, choose_dialect
 from fastcls.io.footers import TAIL_ROWS, find_footer
@@ -18,31 +17,14 @@ from fastcls.io.header import HEAD_ROWS, Header, Row, find_header, is_blank, unn
 from fastcls.io.options import Format
 from fastcls.io.quoting import Dialect, Rows, cut_rows
 from fastcls.io.streams import LONGEST_LINE, Text
-from fastcls.io.table_file import LEAST_ROWS, Piece, Request, TableFile
+from fastcls.io.table_file import LEAST_ROWS, LeftOut, Piece, Request, TableFile
 
 LONGEST_CELL = 10_000_000
 
 _MOST_THREADS = 4  # one thread cuts the rows, and cannot keep more than these busy
 _TAIL_BYTES = 1 << 16  # a footer is no longer than this, with the blank rows below it
-_RULE = re.compile(r"[-=+:\s]*(---|===)[-=+:\s]*")  # drawn under a header, as in Markdown
 
 _Result = TypeVar("_Result")
-
-
-class LeftOut:
-    """A count of the rows that were left out for one reason, and the line of the first."""
-
-    def __init__(self, noun: str) -> None:
-        self._noun, self._count, self._first = noun, 0, 0
-
-    def add(self, lines: Sequence[int] | Integers) -> None:
-        if len(lines):
-            self._first = min(self._first or int(lines[0]), int(lines[0]))
-            self._count += len(lines)
-
-    def notes(self) -> list[str]:
-        text = f"left out {counted(self._count, self._noun)}, the first on line {self._first}"
-        return [text] if self._count else []
 
 
 class DelimitedFile(TableFile):
@@ -60,8 +42,8 @@ class DelimitedFile(TableFile):
             self._header = self._find_header(start, request)
         below = [(at, c) for at, c in self._head if at > self._header.line and not is_blank(c)]
         self._above = self._header.line  # the last line that is not data
-        if self._header.line and below and _RULE.fullmatch("".join(below[0][1])[:10_000]):
-            self._above = below.pop(0)[0] if len(self._header.names) > 1 else self._above
+        if len(self._header.cells) > 1 and below and _is_rule(below[0][1]):
+            self._above = below.pop(0)[0]
         rows = [cells for _, cells in below]
         has_row_names = _has_row_names(self._header, below)
         super().__init__(request, [""] * has_row_names + self._header.names)
@@ -205,11 +187,7 @@ class DelimitedFile(TableFile):
         return keep
 
     def _leave_out_ragged(self, lines: Sequence[int] | Integers, width: int, usual: int) -> None:
-        if not self.request.options.skip_ragged:
-            raise InputError(
-                f"{self.name}, line {lines[0]} has {counted(width, 'cell')} where {usual} are "
-                f"expected; correct it, or leave such rows out with {option('skip_ragged')}"
-            )
+        self.request.check_ragged(lines[0], width, usual)
         self._ragged.add(lines)
 
 
@@ -249,6 +227,12 @@ def _mapped(
             yield from (future.result() for future in pending)
             raise
         yield from (future.result() for future in pending)
+
+
+def _is_rule(cells: list[str]) -> bool:
+    """Whether a row is a line that is drawn under the header, as in Markdown."""
+    text = "".join(cells)
+    return not text.strip("-=+: ") and any("---" in cell or "===" in cell for cell in cells)
 
 
 def _has_row_names(header: Header, below: list[Row]) -> bool:

@@ -27,7 +27,7 @@ from fastcls.ops.sparse import SparseRows
 
 LARGEST_INDEX = 10_000_000
 
-_ENTRY = r"[0-9]{1,18}:[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_ENTRY = r"[0-9]+:[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 
 def is_libsvm(start: bytes, request: Request) -> bool:
@@ -123,9 +123,8 @@ class LibsvmFile(TableFile):
         words, owners = marked(~is_label)
 
         refuse(~as_numpy(pc.match_substring_regex(words, f"^{_ENTRY}$")), "is not index:value")
-        halves, at = pc.split_pattern(words, ":").flatten(), 2 * np.arange(len(words))
-        indices = as_numpy(halves.take(arrow_integers(at)).cast(pa.int64()))
-        values = as_numpy(halves.take(arrow_integers(at + 1)).cast(pa.float64()))
+        pairs = as_numpy(pc.split_pattern(words, ":").flatten().cast(pa.float64()))
+        indices, values = pairs[::2].clip(max=LARGEST_INDEX + 1).astype(np.int64), pairs[1::2]
         refuse(indices > LARGEST_INDEX, f"has an index past the limit of {LARGEST_INDEX:,}")
         refuse(np.abs(values) > np.finfo(np.float32).max, "has a value too large for float32")
         keys = owners * (LARGEST_INDEX + 1) + indices

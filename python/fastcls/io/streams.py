@@ -71,7 +71,8 @@ class Stream(io.RawIOBase):
         self.name, self.packed = name, packed
         self._file, self._kind = file, kind
         self._count = 0
-        self.start = self._unread = self._read(_MAGIC_BYTES)
+        self.start = self._read(_MAGIC_BYTES)
+        self._unread = bytearray(self.start)
 
     def _read(self, size: int) -> bytes:
         with unreadable(self.name, self._kind):
@@ -87,8 +88,14 @@ class Stream(io.RawIOBase):
     def read(self, size: int = -1) -> bytes:
         """Return `size` bytes, or fewer only at the end."""
         if size < 0:
-            return b"".join(iter(lambda: self.read(1 << 20), b""))
-        data, self._unread = self._unread[:size], self._unread[size:]
+            return b"".join(iter(lambda: self.read(CHUNK_BYTES), b""))
+        # Unpack ahead while the file is on its way to the limit, which spares parsing all that.
+        while self.packed and self._count > MOST_EXPANSION * self.packed._count:
+            if not (more := self._read(CHUNK_BYTES)):
+                break
+            self._unread += more
+        data = bytes(self._unread[:size])
+        del self._unread[:size]
         return data + self._read(size - len(data)) if len(data) < size else data
 
     def random_access(self) -> IO[bytes]:

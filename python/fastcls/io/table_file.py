@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastcls.data.messages import InputError, counted, listed
+from fastcls.data.messages import InputError, counted, listed, option
 from fastcls.data.spelling import Names, tidy
 from fastcls.data.table import Origin, SparseColumn, Table
 from fastcls.io.arrays import Arrow, Integers, arrow_integers, as_numpy, bounds_of
@@ -52,6 +52,14 @@ class Request(NamedTuple):
         """Return the error for a fault on one line."""
         return InputError(f"{self.name}, line {line}: {problem}")
 
+    def check_ragged(self, line: int, cells: int, expected: int) -> None:
+        """Refuse a row with too few or too many cells, unless such rows are to be left out."""
+        if not self.options.skip_ragged:
+            raise InputError(
+                f"{self.name}, line {line} has {counted(cells, 'cell')} where {expected} are "
+                f"expected; correct it, or leave such rows out with {option('skip_ragged')}"
+            )
+
     def check_width(self, columns: int) -> None:
         """Refuse a table that has too many columns."""
         if columns > MOST_COLUMNS:
@@ -64,6 +72,22 @@ class Request(NamedTuple):
                 f"{self.name} leaves out over {MOST_EMPTY_CELLS:,} of its table's cells, which is "
                 "the limit; a table so sparse can be read as a libsvm file"
             )
+
+
+class LeftOut:
+    """A count of the rows that were left out for one reason, and the line of the first."""
+
+    def __init__(self, noun: str) -> None:
+        self._noun, self._count, self._first = noun, 0, 0
+
+    def add(self, lines: Sequence[int] | Integers) -> None:
+        if len(lines):
+            self._first = min(self._first or int(lines[0]), int(lines[0]))
+            self._count += len(lines)
+
+    def notes(self) -> list[str]:
+        text = f"left out {counted(self._count, self._noun)}, the first on line {self._first}"
+        return [text] if self._count else []
 
 
 class Piece(NamedTuple):

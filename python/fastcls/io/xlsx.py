@@ -14,13 +14,13 @@ from openpyxl.utils import get_column_letter
 from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
-from fastcls.data.messages import InputError, counted, listed, option, quoted
+from fastcls.data.messages import InputError, listed, option, quoted
 from fastcls.data.spelling import fold
 from fastcls.io.footers import TAIL_ROWS, find_footer
 from fastcls.io.header import HEAD_ROWS, Row, find_header, rank, unnamed
 from fastcls.io.options import Format
 from fastcls.io.streams import unreadable, without_surrogates
-from fastcls.io.table_file import Piece, Request, TableFile, rows_for
+from fastcls.io.table_file import LeftOut, Piece, Request, TableFile, rows_for
 
 MOST_MERGED_CELLS = 10_000_000
 _LAST_ROW, _LAST_COLUMN = 1_048_576, 16_384  # of any sheet
@@ -112,15 +112,14 @@ class XlsxFile(TableFile):
             lines = range(self.header_line + 1, max(rows, default=0) + 1)
             self._rows = {line: rows.get(line, {}) for line in lines}
             return
-        if repeats := [line for line, cells in rows.items() if cells == header]:
-            count = counted(len(repeats), "repeated header")
-            self.notes.append(f"left out {count}, the first on line {repeats[0]}")
+        repeats, left_out = [at for at in rows if rows[at] == header], LeftOut("repeated header")
+        left_out.add(repeats)
         last = max(rows, default=0)
         lines = range(max(self.header_line, last - TAIL_ROWS) + 1, last + 1)
         tail = [(line, _as_text(rows.get(line, {}), width)) for line in lines]
         footer = find_footer(tail, width, self.request.training)
         self.totals_line = footer.totals_line
-        self.notes += footer.notes()
+        self.notes += left_out.notes() + footer.notes()
         for line in {*repeats, *footer.left_out}:
             del rows[line]
 
