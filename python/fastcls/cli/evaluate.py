@@ -17,7 +17,7 @@ from fastcls.data.reading import Reading
 from fastcls.data.table import Table
 from fastcls.extras import needs_extra
 from fastcls.files import atomic_write
-from fastcls.training.scores import Outcomes
+from fastcls.training.outcomes import Outcomes
 
 _BLOCK_LOGITS = 4_000_000
 

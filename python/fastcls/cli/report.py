@@ -26,7 +26,7 @@ from fastcls.data.values import text_of
 from fastcls.models.importance import column_importance
 from fastcls.ops.op import Array
 from fastcls.training import History
-from fastcls.training.scores import Outcomes, calibration_curve
+from fastcls.training.outcomes import Outcomes, calibration_curve
 
 _MOST_MATRIX_CLASSES, _MOST_BARS, _MOST_MISTAKES, _MOST_MISTAKE_COLUMNS = 100, 15, 20, 5
 _STYLE: dict[Any, Any] = {

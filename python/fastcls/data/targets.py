@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.data.values import is_missing, unmasked
+from fastcls.data.values import as_factor, from_array, is_missing, unmasked
 from fastcls.ops.op import Array
 
 _BINARIZE = "turn lists of labels into a matrix of 0 and 1 with scikit-learn's MultiLabelBinarizer"
@@ -20,15 +20,24 @@ class Targets:
     Attributes:
         labels: Positions in `classes` (N), or for a multi-label target 0 and 1 (N, classes).
         names: The names of the columns that the labels came from, if they had any.
-        weights: The rows' weights, scaled to a mean of 1, or None if all are equal.
-        mean_weight: Their mean before that scaling.
+        weights: The rows' weights, or None if all are equal.
     """
 
     classes: Array
     labels: Array
     names: Sequence[str] = ()
     weights: Array | None = None
-    mean_weight: float = 1.0
+
+    def take(self, rows: Array) -> "Targets":
+        weights = None if self.weights is None else self.weights[rows]
+        return Targets(self.classes, self.labels[rows], self.names, weights)
+
+    def weighted(self, weights: Array | None) -> "Targets":
+        """Return the same labels with other weights, which are scaled to a mean of 1."""
+        if weights is not None:
+            weights = weights / weights.max()  # A plain sum may overflow.
+            weights = weights / weights.mean() if weights.min() < 1 - 1e-9 else None
+        return Targets(self.classes, self.labels, self.names, weights)
 
     @property
     def multilabel(self) -> bool:
@@ -69,9 +78,8 @@ def _names(y: Any) -> list[str]:
 def _sorted(labels: list[Any]) -> list[Any]:
     try:
         return sorted(labels)
-    except (
-        TypeError
-    ):  # Numbers go first. Labels with no order, such as an enum's, go by their text.
+    except TypeError:
+        # Numbers go first. Labels with no order, such as an enum's, go by their text.
         numbers = sorted(label for label in labels if isinstance(label, Real))
         return numbers + sorted((own for own in labels if not isinstance(own, Real)), key=str)
 
@@ -146,51 +154,66 @@ def read_targets(y: Any, rows: int, classes: Any = None) -> Targets:
     return Targets(found, labels, names)
 
 
-def weigh_rows(targets: Targets, sample_weight: Any, class_weight: Any) -> None:
-    """Set the weights of `targets`, unless all are equal."""
-    if sample_weight is None and class_weight is None:
-        return
-    rows = len(targets.labels)
-    weights = np.array(1 if sample_weight is None else sample_weight, float)
+def read_sample_weight(sample_weight: Any, targets: Targets) -> Array | None:
+    """Return a checked weight for each row, in the user's own scale."""
+    if sample_weight is None:
+        return None
+    rows, weights = len(targets.labels), np.array(sample_weight, float)
     weights = np.full(rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {rows} rows")
-    _check_weights("sample_weight", weights)
-    targets.mean_weight = _mean(weights)  # Balancing the classes does not change it.
-    if class_weight is not None:
-        weights *= _class_weights(targets, weights, class_weight)[targets.labels]
-        _check_weights("class_weight", weights)
-        if isinstance(class_weight, Mapping):
-            targets.mean_weight = _mean(weights)
-    if not targets.multilabel and np.ptp(targets.labels[weights > 0]) == 0 < np.ptp(targets.labels):
-        raise ValueError("only one class has rows whose weight is above zero")
-    if np.ptp(weights) > 0:
-        weights /= weights.max()
-        targets.weights = weights / weights.mean()
+    _check_weights("sample_weight", weights, None if targets.multilabel else targets.labels)
+    return weights
 
 
-def _mean(weights: Array) -> float:
-    return float((weights / weights.max()).mean() * weights.max())  # A plain sum may overflow.
-
-
-def _check_weights(name: str, weights: Array) -> None:
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError(f"{name} must be finite and not negative")
-    if not weights.any():
-        raise ValueError(f"{name} gives every row a weight of zero")
-
-
-def _class_weights(targets: Targets, weights: Array, class_weight: Any) -> Array:
-    if targets.multilabel:
-        raise ValueError("class_weight does not apply to a multi-label target; use sample_weight")
+def read_class_weight(class_weight: Any, targets: Targets, weights: Array | None) -> Array | None:
+    """Return each class's weight or, for a multi-label target, that of each label's rows of 1."""
+    if class_weight is None:
+        return None
+    labels, classes = targets.labels, targets.classes.tolist()
+    rows = np.ones(len(labels)) if weights is None else weights / weights.max()
     if isinstance(class_weight, Mapping):
-        classes = targets.classes.tolist()
+        if targets.multilabel and set(class_weight) <= set(targets.names):
+            classes = list(targets.names)
         # A fold of a cross-validation may lack a class, but then it has all of the others.
         strays = set(class_weight) - set(classes)
         if strays and not set(classes) <= set(class_weight):
             raise ValueError(f"class_weight has {strays.pop()!r}, which is not a class of y")
-        return np.array([class_weight.get(label, 1) for label in classes], float)
+        result = np.array([class_weight.get(label, 1) for label in classes], float)
+        _check_weights("class_weight", result, None)
+        if not targets.multilabel:
+            _check_weights("class_weight", result[labels] * rows, labels)
+        return result
     if class_weight != "balanced":
         raise ValueError(f"class_weight is {class_weight!r}, but must be 'balanced' or a dict")
-    totals = np.bincount(targets.labels, weights)
-    return 1 / np.where(totals > 0, totals, 1)
+    if targets.multilabel:
+        totals = np.einsum("n,nc->c", rows, labels)
+        is_mixed = (totals > 0) & (totals < rows.sum())
+        return np.where(is_mixed, rows.sum() / np.where(is_mixed, totals, 1) - 1, 1)
+    totals = np.bincount(labels, rows, len(classes))
+    return totals.max() / np.where(totals > 0, totals, totals.max())
+
+
+def _check_weights(name: str, weights: Array, labels: Array | None) -> None:
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError(f"{name} must be finite and not negative")
+    if not weights.any():
+        raise ValueError(f"{name} gives every row a weight of zero")
+    if labels is not None and np.ptp(labels[weights > 0]) == 0 < np.ptp(labels):
+        raise ValueError("only one class has rows whose weight is above zero")
+
+
+def read_groups(groups: Any, rows: int) -> Array | None:
+    """Return each row's group as a number from 0. A row whose group is missing stands alone."""
+    if groups is None:
+        return None
+    values = np.array(groups, object) if isinstance(groups, list | tuple) else np.asarray(groups)
+    if values.shape != (rows,):
+        raise ValueError(f"groups has shape {values.shape}, but X has {rows} rows")
+    factor = as_factor(from_array(values))
+    alone = np.array([*map(is_missing, factor.values)])[factor.codes]
+    numbers = np.where(alone, factor.size + np.arange(rows), factor.codes)
+    numbers = np.unique(numbers, return_inverse=True)[1]
+    if not numbers.any():
+        raise ValueError("groups has only one group, so no rows can be held out")
+    return numbers

@@ -27,12 +27,26 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
     _trainer: Trainer
     metadata_: dict[str, Any]
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+    ) -> Self:
         """Train from the start. If that fails or is interrupted, an earlier model stays whole.
 
-        `y` is labels of any type, or a matrix of 0 and 1 with a column for each label.
+        Args:
+            y: Labels of any type, or a matrix of 0 and 1 with a column for each label.
+            sample_weight: A weight or a count for each row.
+            groups: For each row, its customer, patient or the like. A group is held out whole.
+            X_val, y_val: Rows to stop and calibrate on, so that none of `X` is held out.
         """
-        self._trainer, self.metadata_ = Trainer.fit(self, X, y, sample_weight), {}
+        held_out = {"groups": groups, "X_val": X_val, "y_val": y_val}
+        self._trainer, self.metadata_ = Trainer.fit(self, X, y, sample_weight, **held_out), {}
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -64,6 +78,14 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
         """Return calibrated float32 probabilities, with a column for each of `classes_`."""
         return self._fitted().predictor().predict_proba(X, **options)
 
+    def predict_log_proba(self, X: Any, **options: Any) -> Array:
+        """Return the logarithms of the probabilities, which are finite where those round to 0."""
+        return self._fitted().predictor().predict_log_proba(X, **options)
+
+    def decision_function(self, X: Any, **options: Any) -> Array:
+        """Return calibrated logits or, for two classes, the second's log-odds."""
+        return self._fitted().predictor().decision_function(X, **options)
+
     def predictor(self) -> Predictor:
         """Return the model as it is now, which later training does not change."""
         return self._fitted().predictor()
@@ -84,6 +106,11 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
     def classes_(self) -> Array:
         """The sorted labels; for a multi-label target, the numbers of its columns."""
         return self._fitted().model.decision.classes
+
+    @property
+    def label_names_(self) -> list[str] | None:
+        """For a multi-label target whose columns had names, those names."""
+        return self._fitted().predictor().label_names_
 
     @property
     def temperature_(self) -> float:

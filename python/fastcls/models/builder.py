@@ -1,7 +1,7 @@
 """Building a network layer by layer, with its first weights. No global random stream is used."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,10 @@ class NetworkBuilder:
         self.members, self.rng = members, rng
         self.layers: list[Node] = []
         self.weights: dict[str, Array] = {}
+
+    @property
+    def names(self) -> set[str]:
+        return {layer.name for layer in self.layers}
 
     def add(self, type: str, name: str, *inputs: str, **options: Any) -> str:
         self.layers.append(node(type, name, *inputs, **options))
@@ -103,6 +107,36 @@ def compact(network: Network) -> Network:
         weights[name] = memory.zeros(shape, _FLOAT32)
         weights[name][..., :width] = view
     return Network(network.layers, weights)
+
+
+def mixed(networks: Sequence[Network], factors: Sequence[float], bias: Array) -> Network:
+    """Return the network whose logits are `bias` plus the sum of each one's times its factor.
+
+    All have the same members, and names of their own. The first must end in a bias. The factors
+    go into the last weights, in place.
+    """
+    members = networks[0].members
+    builder = NetworkBuilder(members, np.random.default_rng(0))
+    total = ""
+    for network, factor in zip(networks, factors, strict=True):
+        layers = {layer.name: layer for layer in network.member_layers}
+        last = network.member_layers[-1].name
+        names = [n for term in _terms(layers, last) for n in term.inputs if n in network.weights]
+        for name in names if factor != 1 else ():
+            network.weights[name] *= np.float32(factor)
+        builder.layers += [layer for layer in layers.values() if layer.name not in builder.names]
+        builder.weights |= network.weights
+        if not total:
+            own = network.weights[next(n for n in names if n.endswith(".bias"))]
+            own += np.tile(bias, members).reshape(own.shape).astype(np.float32)
+        total = builder.add("add", f"{last}.mixed", total, last) if total else last
+    return builder.network()
+
+
+def _terms(layers: Mapping[str, Node], name: str) -> list[Node]:
+    """Return the layers whose sum is the layer `name`."""
+    layer = layers[name]
+    return [t for n in layer.inputs for t in _terms(layers, n)] if layer.type == "add" else [layer]
 
 
 def sparse_output_optimizers(

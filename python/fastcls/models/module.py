@@ -52,6 +52,7 @@ class EnsembleLoader:
     """Batches on which all members train side by side. A batch's target is its rows' numbers.
 
     Member i does not learn from the rows whose entry in `folds` is i. One epoch is `steps` batches.
+    `pos_weight` has the weight of each label's rows of 1, for a multi-label target.
     """
 
     def __init__(
@@ -63,7 +64,9 @@ class EnsembleLoader:
         batch_size: int,
         steps: int,
         rng: np.random.Generator,
+        pos_weight: Array | None = None,
     ) -> None:
+        self.pos_weight = None if pos_weight is None else wrap(pos_weight.astype(np.float32))
         self.features, self.steps, self.members = features, steps, members
         self.batch_size, self.classes = batch_size, len(targets.classes)
         trains_on = folds[:, None] != np.arange(members)
@@ -89,7 +92,9 @@ class EnsembleLoader:
         if self.masks is None:
             return F.cross_entropy(logits, wrap(labels.ravel()))
         labels, masks = labels.repeat(self.members, 0), self.masks[rows].reshape(-1, 1)
-        return F.binary_cross_entropy_with_logits(logits, wrap(labels), wrap(masks))
+        return F.binary_cross_entropy_with_logits(
+            logits, wrap(labels), wrap(masks), pos_weight=self.pos_weight
+        )
 
     def loss_scale(self, total_steps: int) -> LossScale:
         """`total_steps` is the length of the whole run, or 0 if that is not known."""

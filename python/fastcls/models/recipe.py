@@ -4,49 +4,49 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from fastcls.data.reading import Reading
-from fastcls.data.targets import Targets
 from fastcls.models.settings import Settings
+from fastcls.models.training_set import Inputs, TrainingSet
 from fastcls.nn.parameter import Parameter
+from fastcls.ops.op import Array
 from fastcls.optim import Optimizer
 from fastcls.predictor.features import Features
 from fastcls.predictor.graph import Node
 from fastcls.predictor.model import Model
 from fastcls.predictor.network import Network
 
+if TYPE_CHECKING:
+    from fastcls.models.group import MemberGroup
+
 S = TypeVar("S", bound=Settings)
 
 
 @dataclass(frozen=True)
 class TrainingConfig:
-    """How to train an ensemble.
+    """How to train a group of members by gradient descent.
 
     Attributes:
-        folds: The number of parts into which the rows are split.
-        held_out: Member i does not train on fold i, for i below this count.
         batch_size: Rows in a step.
         steps: The length of the run.
         checks: How often the held-out rows are evaluated on the way.
         rate: The learning rate at its peak.
         schedule: The factor of the learning rates, from the share of the run that is done.
         clip_norm: The limit of the gradients' joint norm.
-        lasso: From the number of rows, the strength of a group lasso on the first linear layer.
+        lasso: The strength of a group lasso on the first linear layer.
         kept_member: The one member that the model keeps, or None for all.
     """
 
-    folds: int
-    held_out: int
     batch_size: int
     steps: int
     checks: int
     rate: float
     schedule: Callable[[float], float]
     clip_norm: float | None = None
-    lasso: Callable[[int], float] | None = None
+    lasso: float = 0
     kept_member: int | None = None
 
 
@@ -63,12 +63,18 @@ class LossScale(NamedTuple):
 
 
 class Untrained(NamedTuple):
-    """The parts of a new model, and its training rows as the network reads them."""
+    """The parts of a new model, and its training rows as the networks read them.
+
+    Attributes:
+        folds: For each row, the member that does not train on it, or -1.
+        groups: By name. Each has the same number of members, and their logits are mixed.
+    """
 
     encoding: Any
     steps: list[Node]
-    network: Network
     features: Features
+    folds: Array
+    groups: dict[str, "MemberGroup"]
 
 
 class Recipe(ABC, Generic[S]):
@@ -78,19 +84,25 @@ class Recipe(ABC, Generic[S]):
         self.settings = settings
 
     @abstractmethod
-    def read(self, X: Any, reading: Reading) -> Sized:
-        """Return the training input, checked, in the form that `create` takes."""
+    def read(self, X: Any, reading: Reading) -> Inputs:
+        """Return the training input, checked."""
 
     @abstractmethod
-    def create(self, data: Any, targets: Targets, rng: np.random.Generator) -> Untrained:
-        """Learn the encoding, and make a network whose logits start near the classes' shares."""
+    def create(self, training: TrainingSet, rng: np.random.Generator) -> Untrained:
+        """Learn the features, and make networks whose logits start near the classes' shares."""
 
     @abstractmethod
-    def config(self, model: Model, features: Features) -> TrainingConfig: ...
+    def config(self, network: Network, steps: list[Node], features: Features) -> TrainingConfig:
+        """Return how `partial_fit` trains on these rows: only the batch size, rate and clipping."""
 
     @abstractmethod
     def optimizers(
-        self, model: Model, parameters: Mapping[str, Parameter], rate: float, scale: LossScale
+        self,
+        encoding: Any,
+        network: Network,
+        parameters: Mapping[str, Parameter],
+        rate: float,
+        scale: LossScale,
     ) -> list[Optimizer]: ...
 
     def read_more(self, model: Model, X: Any, reading: Reading) -> Sized:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,16 @@ import numpy as np
 from fastcls import optim
 from fastcls.data.reading import Reading
 from fastcls.data.sequences import FIRST_TOKEN, UNKNOWN, SequenceEncoding, Sequences, read_sequences
-from fastcls.data.targets import Targets
-from fastcls.data.texts import OneColumn
 from fastcls.models.builder import NetworkBuilder
+from fastcls.models.group import GradientGroup
 from fastcls.models.recipe import LossScale, Recipe, TrainingConfig, Untrained, warm_cosine
 from fastcls.models.settings import SequenceSettings
+from fastcls.models.training_set import ColumnInputs, TrainingSet
 from fastcls.nn.parameter import Parameter
 from fastcls.predictor.features import Features, named_codes
+from fastcls.predictor.graph import Node
 from fastcls.predictor.model import Model
+from fastcls.predictor.network import Network
 from fastcls.training.folds import fold_count
 
 # Each cell's name in the kernels, and its number of gates.
@@ -26,12 +29,13 @@ _FEW_ROWS = 20  # In a batch smaller than this, mostly unseen tokens may be chan
 
 
 class SequenceRecipe(Recipe[SequenceSettings]):
-    def read(self, X: Any, reading: Reading) -> OneColumn:
+    def read(self, X: Any, reading: Reading) -> ColumnInputs:
         if (cell := self.settings.cell) not in _CELLS:
             raise ValueError(f"cell is {cell!r}, but must be one of {list(_CELLS)}")
-        return read_sequences(X, reading)
+        return ColumnInputs(read_sequences(X, reading))
 
-    def create(self, data: OneColumn, targets: Targets, rng: np.random.Generator) -> Untrained:
+    def create(self, training: TrainingSet, rng: np.random.Generator) -> Untrained:
+        data, targets = training.inputs.column, training.targets
         settings, builder = self.settings, NetworkBuilder(1, rng)
         encoding = SequenceEncoding.fit(data, settings.max_length)
         width, hidden, p = settings.embedding_size, settings.hidden_size, float(settings.dropout)
@@ -53,15 +57,22 @@ class SequenceRecipe(Recipe[SequenceSettings]):
         x = builder.add("dropout", "pooled.dropout", x, p=p)
         builder.output("output", x, width, targets.prior())
         features = Features(named_codes(encoding.encode(data)), len(data))
-        return Untrained(encoding, [], builder.network(), features)
+        config, optimizers = (
+            self._config(training.size, features),
+            partial(self.optimizers, encoding),
+        )
+        group = GradientGroup(builder.network(), targets, config, optimizers)
+        folds = training.folds(fold_count(training.size), 1, rng)
+        return Untrained(encoding, [], features, folds, {"recurrent": group})
 
-    def config(self, model: Model, features: Features) -> TrainingConfig:
-        rows, is_long = len(features), features.values["rows"].lengths.mean() > 100
+    def config(self, network: Network, steps: list[Node], features: Features) -> TrainingConfig:
+        return self._config(len(features), features)
+
+    def _config(self, rows: int, features: Features) -> TrainingConfig:
+        is_long = features.values["rows"].lengths.mean() > 100
         size = 32 if rows < 2000 or is_long else 64 if rows < 8000 else 128
         size, steps = self.length(rows, size, max(100, 80 * math.pow(rows, 0.8) / size))
         return TrainingConfig(
-            folds=fold_count(rows),
-            held_out=1,
             batch_size=size,
             steps=steps,
             checks=min(10, steps),
@@ -71,9 +82,14 @@ class SequenceRecipe(Recipe[SequenceSettings]):
         )
 
     def optimizers(
-        self, model: Model, parameters: Mapping[str, Parameter], rate: float, scale: LossScale
+        self,
+        encoding: Any,
+        network: Network,
+        parameters: Mapping[str, Parameter],
+        rate: float,
+        scale: LossScale,
     ) -> list[optim.Optimizer]:
-        table = model.network.layers[0].inputs[1]
+        table = network.layers[0].inputs[1]
         dense = [parameter for name, parameter in parameters.items() if name != table]
         return [
             optim.AdamW(dense, rate, weight_decay=_WEIGHT_DECAY),

@@ -10,11 +10,13 @@ import numpy as np
 
 from fastcls.data.options import CellOptions, ColumnKinds
 from fastcls.training.progress import Setting
+from fastcls.training.scores import SCORES
 
 _COUNTS = (
     *("epochs", "batch_size", "members"),
     *("embedding_size", "hidden_size", "num_layers", "max_length"),
 )
+_CHOICES = {"holdout": ("random", "last"), "metric": ("log_loss", *SCORES)}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -28,6 +30,8 @@ class Settings:
     batch_size: int | None = None
     learning_rate: float | None = None
     class_weight: Any = None
+    holdout: str = "random"
+    metric: str = "log_loss"
     random_state: Any = None
     progress: Setting = None
 
@@ -68,7 +72,10 @@ class SequenceSettings(Settings):
 
 
 def check_settings(settings: Settings) -> None:
-    """Raise ValueError for a number that is out of range."""
+    """Raise ValueError for a setting that is out of range."""
+    for name, allowed in _CHOICES.items():
+        if (value := getattr(settings, name, allowed[0])) not in allowed:
+            raise ValueError(f"{name} is {value!r}, but must be one of {list(allowed)}")
     for name in _COUNTS:
         value = getattr(settings, name, None)
         if value is not None and not (isinstance(value, Integral) and int(value) > 0):

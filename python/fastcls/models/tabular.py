@@ -1,6 +1,7 @@
 """`TabularClassifier`'s model: an ensemble of small ReLU networks over an encoded table."""
 
 from collections.abc import Mapping, Sized
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,18 @@ from fastcls import optim
 from fastcls.data.encoding import Codes, TableEncoding
 from fastcls.data.inference import ParsedTable, infer_schema
 from fastcls.data.reading import Reading
-from fastcls.data.targets import Targets
 from fastcls.models.builder import NetworkBuilder, sparse_output_optimizers
+from fastcls.models.group import GradientGroup
 from fastcls.models.recipe import LossScale, Recipe, TrainingConfig, Untrained, warm_cosine
 from fastcls.models.settings import TabularSettings, column_kinds
 from fastcls.models.table_features import TableFeatures, learn_features
+from fastcls.models.table_inputs import TableInputs
+from fastcls.models.training_set import TrainingSet
 from fastcls.nn.parameter import Parameter
 from fastcls.predictor.features import Features, run_steps
 from fastcls.predictor.graph import Graph, Node
 from fastcls.predictor.model import Model
+from fastcls.predictor.network import Network
 from fastcls.predictor.steps import STEPS
 from fastcls.training.folds import fold_count
 
@@ -33,10 +37,13 @@ _MOST_MEMBERS = 100
 
 
 class TabularRecipe(Recipe[TabularSettings]):
-    def read(self, X: Any, reading: Reading) -> ParsedTable:
-        if isinstance(X, ParsedTable):
-            return X
-        return infer_schema(X, column_kinds(self.settings), reading)
+    def read(self, X: Any, reading: Reading) -> TableInputs:
+        is_parsed = isinstance(X, ParsedTable)
+        data = X if is_parsed else infer_schema(X, column_kinds(self.settings), reading)
+        if not data.schema.required:
+            kinds = ", ".join(f"{c.name!r} is {c.kind}" for c in data.schema.columns[:5])
+            raise ValueError(f"X has no column to learn from in its {len(data)} sample(s): {kinds}")
+        return TableInputs(*TableEncoding.fit(data))
 
     def read_more(self, model: Model, X: Any, reading: Reading) -> Sized:
         return model.encoding.schema.match(X)
@@ -47,13 +54,10 @@ class TabularRecipe(Recipe[TabularSettings]):
 
     # The network
 
-    def create(self, data: ParsedTable, targets: Targets, rng: np.random.Generator) -> Untrained:
-        if not data.schema.required:
-            kinds = ", ".join(f"{c.name!r} is {c.kind}" for c in data.schema.columns[:5])
-            raise ValueError(f"X has no column to learn from in its {len(data)} sample(s): {kinds}")
-        encoding, codes = TableEncoding.fit(data)
-        learned = learn_features(encoding, codes, targets)
-        rows, prior = len(data), targets.prior()
+    def create(self, training: TrainingSet, rng: np.random.Generator) -> Untrained:
+        encoding, codes = training.inputs.encoding, training.inputs.codes
+        targets, rows = training.targets, training.size
+        learned, prior = learn_features(encoding, codes, targets), targets.prior()
         widths = self._hidden_sizes(rows, len(prior))
         members = self.settings.members or _default_members(rows, learned.width, widths[0])
         if members > _MOST_MEMBERS:
@@ -70,7 +74,11 @@ class TabularRecipe(Recipe[TabularSettings]):
             logits = builder.add("add", f"{name}.sum", logits, own)
         network = builder.network()
         features = run_steps(Graph(learned.steps, STEPS), codes, network.features)
-        return Untrained(encoding, learned.steps, network, features)
+        count = members if members > 3 and rows < 10_000 else max(members, fold_count(rows))
+        folds = training.folds(count, members, rng)
+        config = self._config(network, learned.steps, rows)
+        group = GradientGroup(network, targets, config, partial(self.optimizers, encoding))
+        return Untrained(encoding, learned.steps, features, folds, {"plain": group})
 
     def _hidden_sizes(self, rows: int, classes: int) -> list[int]:
         if (given := self.settings.hidden_sizes) is None:
@@ -82,8 +90,10 @@ class TabularRecipe(Recipe[TabularSettings]):
 
     # Training
 
-    def config(self, model: Model, features: Features) -> TrainingConfig:
-        rows, network = len(features), model.network
+    def config(self, network: Network, steps: list[Node], features: Features) -> TrainingConfig:
+        return self._config(network, steps, len(features))
+
+    def _config(self, network: Network, feature_steps: list[Node], rows: int) -> TrainingConfig:
         first = next(layer for layer in network.layers if layer.type == "linear")
         members, inputs, width = network.weights[first.inputs[1]].shape
         size = 64 if rows < 2000 else 128 if rows < 10_000 else 256 if rows < 200_000 else 512
@@ -91,23 +101,25 @@ class TabularRecipe(Recipe[TabularSettings]):
         if _default_members(rows, inputs, width) == 1:
             steps *= 2.5
         size, steps = self.length(rows, size, steps)
-        default_rate = 0.007 if _overfits_easily(rows, model.steps.nodes) else 0.015
+        default_rate = 0.007 if _overfits_easily(rows, feature_steps) else 0.015
         return TrainingConfig(
-            folds=members if members > 3 and rows < 10_000 else max(members, fold_count(rows)),
-            held_out=members,
             batch_size=size,
             steps=steps,
             checks=min(10, steps),
             rate=self.settings.learning_rate or default_rate,
             schedule=warm_cosine,
-            lasso=lambda rows: _LASSO / (max(rows, 500) * members),
+            lasso=_LASSO / (max(rows, 500) * members),
         )
 
     def optimizers(
-        self, model: Model, parameters: Mapping[str, Parameter], rate: float, scale: LossScale
+        self,
+        encoding: TableEncoding,
+        network: Network,
+        parameters: Mapping[str, Parameter],
+        rate: float,
+        scale: LossScale,
     ) -> list[optim.Optimizer]:
-        network = model.network
-        texts = [f"sparse.{i}" for i in range(len(model.encoding.vocabularies))]
+        texts = [f"sparse.{i}" for i in range(len(encoding.vocabularies))]
         # Only the sum of its learning rates keeps a rare feature from being memorised.
         each_pass = 1 / max(3, scale.passes)
         optimizers: list[optim.Optimizer] = []

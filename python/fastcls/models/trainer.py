@@ -12,26 +12,32 @@ from typing import Any, Self
 import numpy as np
 
 from fastcls.data.reading import Reading
-from fastcls.data.targets import Targets, read_targets, weigh_rows
-from fastcls.models.builder import compact
+from fastcls.data.targets import (
+    Targets,
+    read_class_weight,
+    read_groups,
+    read_sample_weight,
+    read_targets,
+)
+from fastcls.models.ensemble import Ensemble, Fitted
+from fastcls.models.group import GradientGroup
 from fastcls.models.module import EnsembleLoader, NetworkModule
 from fastcls.models.recipe import Recipe
 from fastcls.models.sequence import SequenceRecipe
 from fastcls.models.settings import Settings, cell_options, check_settings, settings_state
 from fastcls.models.tabular import TabularRecipe
 from fastcls.models.text import TextRecipe
-from fastcls.models.validation import OutOfFoldValidation
-from fastcls.optim.lr_scheduler import LambdaLR
+from fastcls.models.training_set import Inputs, Labelled, TrainingSet
+from fastcls.ops.op import Array
 from fastcls.optim.multi import MultiOptimizer
 from fastcls.predictor import Predictor
 from fastcls.predictor.decision import Decision
-from fastcls.predictor.features import Features
+from fastcls.predictor.features import Features, named_codes
 from fastcls.predictor.model import Model, Record, Source
 from fastcls.serialization import File
 from fastcls.tensors import Tensor
 from fastcls.tensors.record import wrap
 from fastcls.training import History, fit
-from fastcls.training.folds import stratified_folds
 
 _RECIPES: dict[str, Any] = {
     "TabularClassifier": TabularRecipe,
@@ -65,88 +71,70 @@ class Trainer:
         y: Any,
         sample_weight: Any = None,
         reading: Reading | None = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        val_reading: Reading | None = None,
     ) -> Self:
         """Train a new model. Without a `reading`, doubts about the input become warnings."""
         recipe = _recipe(settings)
-        self, features, targets = cls._untrained(recipe, X, y, sample_weight, None, reading)
-        model, rng, features = self.model, self._rng, features.cached()
-        ensemble, config = model.network, recipe.config(model, features)
-        kept = ensemble if config.kept_member is None else ensemble.member(config.kept_member)
-        self._count_rows(targets)
-
-        folds = stratified_folds(
-            targets.labels, targets.weights, config.folds, config.held_out, rng
-        )
-        validation = None
-        if folds.max() >= 0:
-            validation = OutOfFoldValidation(
-                ensemble, kept, features, targets, folds, config.checks, rng
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together")
+        if X_val is not None and settings.holdout == "last":
+            raise ValueError("holdout='last' holds out rows of X, so it does not go with X_val")
+        inputs = _read(recipe, X, reading)
+        targets = _read_targets(y, len(inputs), None)
+        weights = read_sample_weight(sample_weight, targets)
+        class_weight = read_class_weight(settings.class_weight, targets, weights)
+        rng, mask_seeds = _random_stream(settings.random_state)
+        rows = Labelled(inputs, targets, weights, read_groups(groups, len(inputs)))
+        ensemble = Ensemble(recipe, class_weight, rng, mask_seeds)
+        if X_val is not None:
+            fitted = ensemble.fit(
+                rows, lambda e: _validation(e, X_val, y_val, targets, val_reading)
             )
-        epoch = math.ceil(config.steps / config.checks)
-        steps = epoch * config.checks
-        loader = EnsembleLoader(
-            features, targets, folds, ensemble.members, config.batch_size, epoch, rng
-        )
-        module = NetworkModule(ensemble, self._mask_seeds)
-        if config.lasso:
-            module.use(ensemble, config.lasso(len(loader.rows)))
-        scale = loader.loss_scale(config.steps)
-        optimizer = MultiOptimizer(recipe.optimizers(model, module.by_name, config.rate, scale))
-        history = fit(
-            module,
-            loader,
-            loss=loader.loss,
-            optimizer=optimizer,
-            epochs=config.checks,
-            scheduler=LambdaLR(optimizer, lambda step: config.schedule((step + 0.5) / steps)),
-            clip_norm=config.clip_norm,
-            callbacks=[validation] if validation else [],
-            progress=settings.progress,
-        )
-
-        self.history.update(history)
-        if validation:
-            validation.restore_best()
-            model.decision = model.decision._replace(temperature=validation.temperature)
-            model.record = model.record._replace(validation=validation.figures)
-        if kept is not ensemble:
-            model.network = compact(kept)
+        else:
+            fitted = (
+                ensemble.fit_in_order(rows) if settings.holdout == "last" else ensemble.fit(rows)
+            )
+        self = cls._of(settings, targets, fitted, rng, mask_seeds)
+        self._count_rows(len(inputs), _row_weights(settings, targets, weights, class_weight))
         return self
 
     @classmethod
     def start(cls, settings: Settings, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         """Make a new model from the first part of the rows, and pass over them once."""
         recipe = _recipe(settings)
-        self, features, targets = cls._untrained(recipe, X, y, sample_weight, classes, None)
-        if (member := recipe.config(self.model, features).kept_member) is not None:
-            self.model.network = compact(self.model.network.member(member))
-        self._one_pass(recipe, features, targets)
+        inputs = _read(recipe, X, None)
+        targets = _read_targets(y, len(inputs), classes)
+        weights, pos_weight = _stream_weights(settings, targets, sample_weight)
+        rng, mask_seeds = _random_stream(settings.random_state)
+        training = TrainingSet(inputs, targets.weighted(weights), None, len(inputs), "stream")
+        encoding, steps, features, _, groups = recipe.create(training, rng)
+        (group,) = groups.values()
+        assert isinstance(group, GradientGroup)
+        fitted = Fitted(encoding, steps, group.network, 1.0, History(), None)
+        self = cls._of(settings, targets, fitted, rng, mask_seeds)
+        self._one_pass(recipe, features, targets, weights, pos_weight)
         return self
 
     @classmethod
-    def _untrained(
+    def _of(
         cls,
-        recipe: Recipe[Any],
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        classes: Any,
-        reading: Reading | None,
-    ) -> tuple[Self, Features, Targets]:
-        settings = recipe.settings
-        own_reading = reading or Reading(cell_options(settings))
-        data = recipe.read(X, own_reading)
-        targets = _weighted_targets(settings, y, len(data), sample_weight, classes)
-        rng, mask_seeds = _random_stream(settings.random_state)
-        encoding, steps, network, features = recipe.create(data, targets, rng)
-        if reading is None:
-            own_reading.warn()
+        settings: Settings,
+        targets: Targets,
+        fitted: Fitted,
+        rng: np.random.Generator,
+        mask_seeds: Iterator[int],
+    ) -> Self:
+        encoding, steps, network, temperature, history, figures = fitted
         source = Source(targets=targets.names)
-        record = Record(settings_state(settings), {}, None, 0.0, source, {})
-        decision = Decision(targets.classes, targets.multilabel)
+        record = Record(settings_state(settings), history, figures, 0.0, source, {})
+        decision = Decision(targets.classes, targets.multilabel, temperature)
         self = cls(Model(settings.kind, encoding, steps, network, decision, record), 0)
         self._rng, self._mask_seeds = rng, mask_seeds
-        return self, features, targets
+        return self
 
     def partial_fit(
         self, settings: Settings, X: Any, y: Any, classes: Any, sample_weight: Any
@@ -157,7 +145,8 @@ class Trainer:
             raise ValueError(f"classes is {classes}, but was {decision.classes} at first")
         reading = Reading(cell_options(settings))
         data = recipe.read_more(self.model, X, reading)
-        targets = _weighted_targets(settings, y, len(data), sample_weight, decision.classes)
+        targets = _read_targets(y, len(data), decision.classes)
+        weights, pos_weight = _stream_weights(settings, targets, sample_weight)
         if targets.multilabel != decision.multilabel:
             raise ValueError("y must be multi-label in every call or in none")
         with self._lock:
@@ -173,24 +162,41 @@ class Trainer:
                 )
             else:
                 reading.warn()
-            self._one_pass(recipe, model.features(codes), targets)
+            self._one_pass(recipe, model.features(codes), targets, weights, pos_weight)
 
-    def _one_pass(self, recipe: Recipe[Any], features: Features, targets: Targets) -> None:
-        model, config = self.model, recipe.config(self.model, features)
+    def _one_pass(
+        self,
+        recipe: Recipe[Any],
+        features: Features,
+        targets: Targets,
+        weights: Array | None,
+        pos_weight: Array | None,
+    ) -> None:
+        model = self.model
+        config = recipe.config(model.network, model.steps.nodes, features)
         steps = math.ceil(len(features) / config.batch_size)
         # Within a call, rows are drawn by their weight. Between calls, the steps follow it.
-        if (weight := self._count_rows(targets)) != 1:
+        if (weight := self._count_rows(len(features), weights)) != 1:
             steps = math.floor(steps * weight + self._rng.random())
         if not steps:
             return
         no_folds, members = np.full(len(features), -1), model.network.members
         loader = EnsembleLoader(
-            features, targets, no_folds, members, config.batch_size, steps, self._rng
+            features,
+            targets.weighted(weights),
+            no_folds,
+            members,
+            config.batch_size,
+            steps,
+            self._rng,
+            pos_weight,
         )
         module = self._module = self._module or NetworkModule(model.network, self._mask_seeds)
         module.use(model.network)
         fresh = MultiOptimizer(
-            recipe.optimizers(model, module.by_name, config.rate, loader.loss_scale(0))
+            recipe.optimizers(
+                model.encoding, model.network, module.by_name, config.rate, loader.loss_scale(0)
+            )
         )
         rates = [_PARTIAL_RATE * group["lr"] for group in fresh.param_groups]
         optimizer = self._optimizer = self._optimizer or fresh  # It has the earlier calls' moments.
@@ -218,14 +224,15 @@ class Trainer:
         history.record(**entry)
         model.record = model.record._replace(validation=None)
 
-    def _count_rows(self, targets: Targets) -> float:
+    def _count_rows(self, count: int, weights: Array | None) -> float:
         """Count these rows as seen, and return their mean weight over that of all rows so far."""
-        record, new = self.model.record, len(targets.labels)
-        rows, mean = record.source.rows + new, record.mean_weight
-        mean += (targets.mean_weight - mean) * (new / rows)
+        record = self.model.record
+        own = 1.0 if weights is None else float((weights / weights.max()).mean() * weights.max())
+        rows, mean = record.source.rows + count, record.mean_weight
+        mean += (own - mean) * (count / rows)
         source = record.source._replace(rows=rows)
         self.model.record = record._replace(source=source, mean_weight=mean)
-        return targets.mean_weight / mean
+        return own / mean
 
     # Predicting
 
@@ -294,14 +301,51 @@ def _recipe(settings: Settings) -> Recipe[Any]:
     return _RECIPES[settings.kind](settings)
 
 
-def _weighted_targets(
-    settings: Settings, y: Any, rows: int, sample_weight: Any, classes: Any
-) -> Targets:
+def _read(recipe: Recipe[Any], X: Any, reading: Reading | None) -> Inputs:
+    own = reading or Reading(cell_options(recipe.settings))
+    inputs = recipe.read(X, own)
+    if reading is None:
+        own.warn()
+    return inputs
+
+
+def _read_targets(y: Any, rows: int, classes: Any) -> Targets:
     if not rows:
         raise ValueError("X has no rows")
-    targets = read_targets(y, rows, classes)
-    weigh_rows(targets, sample_weight, settings.class_weight)
-    return targets
+    return read_targets(y, rows, classes)
+
+
+def _validation(
+    encoding: Any, X: Any, y: Any, training: Targets, reading: Reading | None
+) -> tuple[Any, Targets]:
+    """Return the codes and the targets of the user's own validation rows."""
+    codes = encoding.encode(X, reading)
+    try:
+        targets = _read_targets(y, len(named_codes(codes).popitem()[1]), training.classes)
+        if targets.multilabel != training.multilabel:
+            raise ValueError("y must be multi-label in both or in neither")
+    except ValueError as error:
+        raise ValueError(f"in X_val and y_val, {error}") from None
+    return codes, targets
+
+
+def _row_weights(
+    settings: Settings, targets: Targets, weights: Array | None, class_weight: Array | None
+) -> Array | None:
+    """Return each row's weight times its class's. Balancing leaves the mean weight as it is."""
+    if class_weight is None or targets.multilabel or settings.class_weight == "balanced":
+        return weights
+    return class_weight[targets.labels] * (1 if weights is None else weights)
+
+
+def _stream_weights(
+    settings: Settings, targets: Targets, sample_weight: Any
+) -> tuple[Array | None, Array | None]:
+    """Return, for `partial_fit`, the rows' weights and those of a multi-label target's labels."""
+    weights = read_sample_weight(sample_weight, targets)
+    class_weight = read_class_weight(settings.class_weight, targets, weights)
+    pos_weight = class_weight if targets.multilabel else None
+    return _row_weights(settings, targets, weights, class_weight), pos_weight
 
 
 def _random_stream(random_state: Any) -> tuple[np.random.Generator, Iterator[int]]:

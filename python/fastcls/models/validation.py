@@ -1,83 +1,104 @@
-"""Scoring an ensemble on its held-out rows while it trains, and keeping its best weights."""
+"""Held-out rows, and the figures of a model on them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fastcls.data.targets import Targets
-from fastcls.models.module import NetworkModule
 from fastcls.ops.op import Array
 from fastcls.predictor.features import Features
 from fastcls.predictor.network import Network
-from fastcls.training import History
-from fastcls.training.calibration import TemperatureScaling
-from fastcls.training.early_stopping import EarlyStopping
-from fastcls.training.metrics import accuracy, log_loss
+from fastcls.training.calibration import Calibration, calibrate, with_class_bias, without_luck
+from fastcls.training.folds import stratified_sample
+from fastcls.training.metrics import log_loss
+from fastcls.training.scores import SCORES
 
 _MOST_HELD_OUT = 10_000
-_OVERFITTED = 0.02  # Training stops when three log losses in a row are this far above the best.
 
 
-class OutOfFoldValidation:
-    """A callback for `fit` that scores each held-out row by the member that never trains on it.
+class Part(NamedTuple):
+    """The held-out `rows` that one `member` scores, or with None the whole ensemble."""
 
-    `kept` is the part of the `ensemble` whose best weights are wanted, and `checks` is the number
-    of calls in a whole run.
+    member: int | None
+    rows: Array
+
+
+class Validation:
+    """Held-out rows, each of which is scored by members that did not train on it.
 
     Attributes:
-        temperature: The one that calibrates the best weights.
+        parts: The rows among `features`, in the order of `targets` and of all logits.
+        prior: The logits of the classes' shares in training.
+        shift: What the weights of the classes add to calibrated logits.
+        metric: The name of the figure by which the best weights are chosen.
     """
 
     def __init__(
         self,
-        ensemble: Network,
-        kept: Network,
         features: Features,
         targets: Targets,
-        folds: Array,
-        checks: int,
+        folds: Array | None,
+        prior: Array,
+        shift: Array,
+        metric: str,
         rng: np.random.Generator,
     ) -> None:
-        rows = np.flatnonzero(folds >= 0)
-        if len(rows) > _MOST_HELD_OUT:
-            rows = np.sort(rng.choice(rows, _MOST_HELD_OUT, replace=False))
-        rows_of_member = [rows[folds[rows] == i] for i in range(ensemble.members)]
-        self._parts = [
-            (ensemble.member(i), own) for i, own in enumerate(rows_of_member) if len(own)
-        ]
-        rows = np.concatenate(rows_of_member)
-        self._features, self._labels = features, targets.labels[rows]
-        self._weights = None if targets.weights is None else targets.weights[rows]
-        self._checks_left = checks
-        self._scaling = TemperatureScaling()
-        self._early_stopping = EarlyStopping(NetworkModule(kept))
-        self._ended_best = False
-        self.temperature = 1.0
-        baseline = self._score(np.tile(targets.prior().astype(np.float32), (len(rows), 1)))
-        self.figures = {"rows": len(rows)} | {f"baseline_{k}": v for k, v in baseline.items()}
+        """With `folds`, row r is held out by member `folds[r]`. Without, all are by all members."""
+        rows = np.arange(len(features)) if folds is None else np.flatnonzero(folds >= 0)
+        chosen, stands_for = stratified_sample(targets.labels[rows], _MOST_HELD_OUT, rng)
+        if folds is not None:
+            by_member = folds[rows[chosen]].argsort(kind="stable")
+            chosen, stands_for = chosen[by_member], stands_for[by_member]
+        rows = rows[chosen]
+        self.parts = [Part(None, rows)]
+        if folds is not None:
+            self.parts = [Part(m, rows[folds[rows] == m]) for m in np.unique(folds[rows]).tolist()]
+        own = targets.take(rows)
+        self.targets = own.weighted(stands_for * (1 if own.weights is None else own.weights))
+        self.features, self.prior, self.shift, self.metric = features, prior, shift, metric
+        weights = np.ones(len(rows)) if self.targets.weights is None else self.targets.weights
+        if not targets.multilabel:
+            weights = weights * np.exp(shift - shift.max())[own.labels]
+        self._shifted_weights = own.weighted(weights).weights
 
-    def _score(self, logits: Array) -> dict[str, float]:
-        return {
-            "log_loss": log_loss(logits, self._labels, self._weights),
-            "accuracy": accuracy(logits, self._labels, weights=self._weights),
-        }
-
-    def __call__(self, history: History) -> bool:
-        """Score the ensemble, and return whether it has overfitted past recovery."""
-        logits = np.concatenate(
-            [member(batch) for member, rows in self._parts for batch in self._features.chunks(rows)]
+    def logits(self, network: Network) -> Array:
+        """Return the held-out rows' logits."""
+        members = [network if m is None else network.member(m) for m, _ in self.parts]
+        return np.concatenate(
+            [
+                member(batch)
+                for member, part in zip(members, self.parts, strict=True)
+                for batch in self.features.chunks(part.rows)
+            ]
         )
-        temperature = self._scaling.fit(logits, self._labels, self._weights)
-        scores = self._score(logits / temperature)
-        loss, stopping = scores["log_loss"], self._early_stopping
-        history.record(val_loss=loss, val_accuracy=scores["accuracy"])
-        self._checks_left -= 1
-        # The weights of the last check stay in place, so they need no copy.
-        self._ended_best = not self._checks_left and loss < stopping.best_loss
-        if self._ended_best or stopping.update(loss):
-            self.figures |= scores
-            self.temperature = temperature
-        recent = history["val_loss"][-3:]
-        return min(recent) > stopping.best_loss + _OVERFITTED and recent[-1] > recent[0]
 
-    def restore_best(self) -> None:
-        if not self._ended_best:
-            self._early_stopping.restore()
+    def calibrate(self, evidence: Sequence[Array], start: Array | None = None) -> Calibration:
+        """`evidence` is each group's logits, less those of the shares that it trained on."""
+        return calibrate(evidence, self.targets.labels, self.targets.weights, self.prior, start)
+
+    def calibrate_fully(self, evidence: Sequence[Array]) -> Calibration:
+        """`calibrate`, with a bias for each class and without what may be luck."""
+        rows = evidence, self.targets.labels, self.targets.weights
+        return without_luck(with_class_bias(self.calibrate(evidence), *rows), *rows)
+
+    def figures(self, calibrated: Array) -> dict[str, float]:
+        """Return the log loss, the accuracy and the chosen metric, under the classes' weights."""
+        scored = (
+            calibrated + self.shift.astype(np.float32),
+            self.targets.labels,
+            self._shifted_weights,
+        )
+        names = dict.fromkeys(name for name in ("accuracy", self.metric) if name in SCORES)
+        return {"log_loss": log_loss(*scored)} | {name: SCORES[name](*scored) for name in names}
+
+    def loss(self, figures: dict[str, float]) -> float:
+        """Return what stopping lowers. The log loss breaks ties of another metric."""
+        if self.metric == "log_loss" or np.isnan(figures[self.metric]):
+            return figures["log_loss"]
+        return 1e-6 * figures["log_loss"] - figures[self.metric]
+
+    def baseline(self) -> dict[str, float]:
+        """Return the figures of the classes' shares alone."""
+        shares = np.tile(self.prior.astype(np.float32), (len(self.targets.labels), 1))
+        return {f"baseline_{name}": value for name, value in self.figures(shares).items()}

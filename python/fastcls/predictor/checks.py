@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastcls.data.reading import Reading
+from fastcls.data.table import SparseColumn, Table
+from fastcls.ops.sparse import SparseRows
 from fastcls.predictor.features import code_sizes
 from fastcls.predictor.graph import Node, require
 
@@ -63,5 +65,11 @@ def _is_finite(array: Any) -> bool:
 
 
 def _blank_row(model: "Model") -> Any:
+    if model.kind != "TabularClassifier":
+        return [None]
     schema = model.encoding.schema
-    return dict.fromkeys(schema.names) if model.kind == "TabularClassifier" else [None]
+    if not model.encoding.sparse:
+        return dict.fromkeys(schema.names)
+    nothing = SparseRows(np.empty(0, np.int32), np.empty(0), np.zeros((1, 2), np.int64))
+    cells = [SparseColumn(nothing, None) if c.kind == "sparse" else [None] for c in schema.columns]
+    return Table.of_columns(schema.names, cells)

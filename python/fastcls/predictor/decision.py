@@ -27,6 +27,16 @@ class Decision(NamedTuple):
             return _core.activate(calibrated, "sigmoid", 0.0, 0.0, (None,))[0]
         return _core.softmax(calibrated, 1, False)
 
+    def log_probabilities(self, calibrated: Array) -> Array:
+        if self.multilabel:
+            return -np.logaddexp(0, -calibrated)
+        return _core.softmax(calibrated, 1, True)
+
+    def scores(self, calibrated: Array) -> Array:
+        """Return what scikit-learn's `decision_function` does: one column for two classes."""
+        is_binary = len(self.classes) == 2 and not self.multilabel
+        return calibrated[:, 1] - calibrated[:, 0] if is_binary else calibrated
+
     def labels(self, logits: Array) -> Array:
         return (logits > 0).astype(np.int64) if self.multilabel else self.classes[logits.argmax(1)]
 

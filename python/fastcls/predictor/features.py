@@ -39,6 +39,9 @@ class Features:
             part = slice(start, start + size)
             yield self.slice(part) if rows is None else self[rows[part]]
 
+    def select(self, names: list[str]) -> "Features":
+        return Features({name: self.values[name] for name in names}, self.count)
+
     def slice(self, rows: slice) -> dict[str, Any]:
         return {name: value[rows] for name, value in self.values.items()}
 

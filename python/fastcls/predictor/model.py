@@ -83,6 +83,8 @@ class Record(NamedTuple):
         source = record.source
         require(isinstance(source.rows, int) and 0 <= source.rows < 2**63, "number of rows")
         require(0 <= record.mean_weight < math.inf, "rows' weight")
+        require(isinstance(source.targets, list | tuple), "targets")
+        require(isinstance(source.names, list | tuple | None), "training file's columns")
         names = [*source.targets, *(source.names or ())]
         require(all(isinstance(name, str) for name in names), "training file's columns")
         require(source.first_index in (None, 0, 1), "training file's first index")

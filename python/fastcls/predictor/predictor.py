@@ -47,6 +47,13 @@ class Predictor:
         return classes
 
     @property
+    def label_names_(self) -> list[str] | None:
+        """For a multi-label model whose labels had names, those names."""
+        names = self._model.record.source.targets
+        is_named = self._model.decision.multilabel and len(names) == len(self.classes_)
+        return list(names) if is_named else None
+
+    @property
     def metadata_(self) -> dict[str, Any]:
         """What was given to `save`."""
         return dict(self._model.record.metadata)
@@ -63,6 +70,16 @@ class Predictor:
     def _calibrated_logits(self, codes: Any) -> Array:
         """For the commands, which encode a file in blocks and score it from its logits."""
         return self._model.decision.calibrate(self._model.logits_of(codes))
+
+    def predict_log_proba(self, X: Any, **options: Any) -> Array:
+        """Return the logarithms of the probabilities, which are finite where those round to 0."""
+        decision = self._model.decision
+        return decision.log_probabilities(decision.calibrate(self._logits(X, options)))
+
+    def decision_function(self, X: Any, **options: Any) -> Array:
+        """Return calibrated logits or, for two classes, the second's log-odds."""
+        decision = self._model.decision
+        return decision.scores(decision.calibrate(self._logits(X, options)))
 
     def _logits(self, X: Any, options: dict[str, Any]) -> Array:
         if not options:

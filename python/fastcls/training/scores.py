@@ -1,142 +1,104 @@
-"""A classifier's decisions on labelled rows, and the figures that follow from them."""
+"""Scores of a classifier, each a function of `(logits, labels, weights)` in which more is better.
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+`labels` is positions among the classes (N), or 0 and 1 for each logit (N, C). With two classes, a
+score of one class is that of the second. With more, it is the mean over the classes that occur.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from fastcls.ops.op import Array
-from fastcls.training.metrics import accuracy, log_loss
-
-_MOST_GROUPS, _LEAST_GROUP = 10, 30  # of a calibration curve
+from fastcls import _core
+from fastcls.ops.op import Array, quietly
 
 
-class Outcomes(NamedTuple):
-    """Each array has an entry for each row (N) or, if multi-label, for each decision (N, labels).
-
-    Attributes:
-        truth, predicted: Positions among the classes, or whether each label applies. The truth may
-            go on past the model's classes. Those are mistakes, and are not in the log loss.
-        confidence: The probability of what was predicted.
-        margin: For a model of two classes, the second logit less the first.
-    """
-
-    truth: Array
-    predicted: Array
-    confidence: Array
-    margin: Array | None
-    accuracy: float
-    log_loss: float
-
-    @classmethod
-    def of(cls, blocks: Iterable[Array], truth: Array) -> "Outcomes":
-        """Decide from calibrated logits, which come in blocks of rows so that few are held."""
-        predicted, confidence, margins = [], [], []
-        start, right, loss, known_rows = 0, 0.0, 0.0, 0
-        for logits in blocks:
-            own, classes = truth[start : (start := start + len(logits))], logits.shape[1]
-            if truth.ndim == 2:
-                own, known = own[:, :classes].astype(np.float32), np.ones(len(own), bool)
-                predicted.append(logits > 0)
-                confidence.append(1 / (1 + np.exp(-abs(logits))))
-            else:
-                known = own < classes
-                predicted.append(logits.argmax(1))
-                confidence.append(1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1))
-                margins += [logits[:, 1] - logits[:, 0]] if classes == 2 else []
-            right += round(accuracy(logits, own) * own.size)
-            if count := int(known.sum()):
-                loss += log_loss(logits[known], own[known]) * count
-                known_rows += count
-        decisions = np.concatenate(predicted)
-        margin = np.concatenate(margins) if margins else None
-        scores = right / decisions.size, loss / known_rows
-        return cls(truth, decisions, np.concatenate(confidence), margin, *scores)
-
-    @property
-    def multilabel(self) -> bool:
-        return self.truth.ndim == 2
-
-    @property
-    def right(self) -> Array:
-        """Whether each of the `predicted` decisions is right."""
-        own = self.truth[:, : self.predicted.shape[1]] if self.multilabel else self.truth
-        return own == self.predicted
-
-    def confusions(self) -> Counter[tuple[int, int]]:
-        """Count the rows of each pair of a true and a predicted class."""
-        return Counter(zip(self.truth.tolist(), self.predicted.tolist(), strict=True))
-
-    def scores(self, names: Sequence[str], known: int) -> dict[str, Any]:
-        """Return the overall scores and each class's. The model has the first `known` classes."""
-        size = len(self.truth)
-        actual, chosen, found = self._counts(len(names))
-        with np.errstate(invalid="ignore"):
-            precision, recall, f1 = found / chosen, found / actual, 2 * found / (actual + chosen)
-            specificity = 1 - (chosen - found) / (size - actual)
-        if self.multilabel:
-            counts = np.stack((actual, size - actual), 1)[:known]
-            recalls = np.nanmean((recall, specificity), 0)
-            baseline = counts.max(1).mean() / size, _entropy(counts).mean()
-        else:
-            recalls, baseline = recall, (actual.max() / size, _entropy(actual[:known]))
-        scores: dict[str, Any] = {
-            "accuracy": self.accuracy,
-            "log_loss": self.log_loss,
-            "baseline_accuracy": baseline[0],
-            "baseline_log_loss": baseline[1],
-            "balanced_accuracy": np.nanmean(recalls),
-            "macro_f1": np.nanmean(f1) if (actual + chosen).any() else np.nan,
-        }
-        if self.multilabel:
-            total = (actual + chosen).sum()
-            scores["micro_f1"] = 2 * found.sum() / total if total else np.nan
-            scores["subset_accuracy"] = np.mean(self.right.all(1) & ~self.truth[:, known:].any(1))
-        elif self.margin is not None and len(names) == 2 and actual.all():
-            scores["roc_auc"] = roc_auc(self.margin, self.truth == 1)
-        shares = zip(names, precision, recall, f1, actual.tolist(), strict=True)
-        classes = {
-            name: {"precision": _plain(p), "recall": _plain(r), "f1": _plain(f), "rows": rows}
-            for name, p, r, f, rows in shares
-        }
-        return {"rows": size, **{k: _plain(v) for k, v in scores.items()}, "classes": classes}
-
-    def _counts(self, classes: int) -> list[Array]:
-        """Count each class's rows: those that have it, those given it, and those with both."""
-        if not self.multilabel:
-            parts = self.truth, self.predicted, self.truth[self.right]
-            return [np.bincount(part, minlength=classes) for part in parts]
-        parts = self.truth, self.predicted, self.predicted & self.right
-        return [np.pad(part.sum(0), (0, classes - part.shape[1])) for part in parts]
+def decisions(logits: Array, labels: Array) -> Array:
+    """Return the predicted labels, in the form that `labels` has."""
+    return logits > 0 if labels.ndim == 2 else logits.argmax(1)
 
 
-def roc_auc(scores: Array, positive: Array) -> float:
-    """Return the chance that a positive row scores above a negative one. A tie counts half."""
-    negatives, positives = np.sort(scores[~positive]), np.sort(scores[positive])
-    below = sum(negatives.searchsorted(positives, side).sum() for side in ("left", "right"))
-    return float(below / 2 / len(negatives) / len(positives))
+def subset_accuracy(logits: Array, labels: Array, weights: Array | None = None) -> float:
+    """Return the share of rows that are wholly right."""
+    right = decisions(logits, labels) == labels
+    return float(np.average(right.all(1) if labels.ndim == 2 else right, weights=weights))
 
 
-def calibration_curve(confidence: Array, right: Array) -> tuple[Array, Array]:
-    """Return the mean confidence and the accuracy of groups of equal size, least sure first."""
-    levels, codes, counts = np.unique(confidence.ravel(), return_inverse=True, return_counts=True)
-    # Equally sure rows share their accuracy, or a file sorted by label would part right from wrong.
-    shares = np.bincount(codes, right.ravel()) / counts
-    groups = min(_MOST_GROUPS, max(1, len(codes) // _LEAST_GROUP))
-    stated, actual = (
-        np.array([group.mean(dtype=float) for group in np.array_split(own.repeat(counts), groups)])
-        for own in (levels, shares)
-    )
-    return stated, actual
+@quietly
+def precision_recall_f1(
+    predicted: Array, labels: Array, classes: int, weights: Array | None = None
+) -> tuple[Array, Array, Array]:
+    """Return each class's three scores. A share of no rows is NaN."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    if labels.ndim == 2:
+        marks = labels, predicted, labels * predicted
+        rows, chosen, right = (np.einsum("n,nc->c", weights, own) for own in marks)
+    else:
+        rows, chosen = (np.bincount(own, weights, classes) for own in (labels, predicted))
+        right = np.bincount(labels, weights * (labels == predicted), classes)
+    return right / chosen, right / rows, 2 * right / (rows + chosen)
 
 
-def _entropy(counts: Array) -> Array:
-    """Return the log loss of predicting the shares of these counts, along their last axis."""
-    shares = counts / counts.sum(-1, keepdims=True)
-    return abs((shares * np.log(np.where(shares > 0, shares, 1))).sum(-1))
+def balanced_accuracy(logits: Array, labels: Array, weights: Array | None = None) -> float:
+    """Return the mean recall of the classes or, for each label, of its 0 and its 1."""
+    predicted, classes = decisions(logits, labels), logits.shape[1]
+    recalls = [precision_recall_f1(predicted, labels, classes, weights)[1]]
+    if labels.ndim == 2:
+        recalls.append(precision_recall_f1(~predicted, 1 - labels, classes, weights)[1])
+    return _mean(np.concatenate(recalls))
 
 
-def _plain(share: Any) -> float | None:
-    """Return a number as JSON can hold it. A share of no rows is None."""
-    return float(share) if share == share else None
+def f1(logits: Array, labels: Array, weights: Array | None = None) -> float:
+    scores = precision_recall_f1(decisions(logits, labels), labels, logits.shape[1], weights)[2]
+    return _mean(scores[1:] if labels.ndim == 1 and len(scores) == 2 else scores)
+
+
+@quietly
+def roc_auc(logits: Array, labels: Array, weights: Array | None = None) -> float:
+    """Return the area under the ROC curve, of each class against the rest. Ties count half."""
+    areas = [
+        (false * (true.cumsum() - true / 2)).sum() / (true.sum() * false.sum())
+        for true, false in _rankings(logits, labels, weights)
+    ]
+    return _mean(np.array(areas))
+
+
+@quietly
+def average_precision(logits: Array, labels: Array, weights: Array | None = None) -> float:
+    """Return the mean precision at the rank of each row of a class."""
+    means = [
+        np.nansum(true * true.cumsum() / (true + false).cumsum()) / true.sum()
+        for true, false in _rankings(logits, labels, weights)
+    ]
+    return _mean(np.array(means))
+
+
+def _rankings(logits: Array, labels: Array, weights: Array | None) -> list[tuple[Array, Array]]:
+    """For each class, return the weight of its own and of other rows at each score, best first."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    if labels.ndim == 2:
+        pairs = list(zip(logits.T, labels.T > 0, strict=True))
+    elif logits.shape[1] == 2:
+        pairs = [(logits[:, 1] - logits[:, 0], labels == 1)]
+    else:
+        pairs = [(own, labels == c) for c, own in enumerate(_core.softmax(logits, 1, True).T)]
+    rankings = []
+    for scores, is_own in pairs:
+        ranks = np.unique(-scores, return_inverse=True)[1]
+        rankings.append(
+            (np.bincount(ranks, weights * is_own), np.bincount(ranks, weights * ~is_own))
+        )
+    return rankings
+
+
+def _mean(scores: Array) -> float:
+    known = scores[~np.isnan(scores)]
+    return float(known.mean()) if len(known) else float("nan")
+
+
+SCORES: dict[str, Callable[[Array, Array, Array | None], float]] = {
+    "accuracy": subset_accuracy,
+    "balanced_accuracy": balanced_accuracy,
+    "f1": f1,
+    "roc_auc": roc_auc,
+    "average_precision": average_precision,
+}

@@ -1,0 +1,137 @@
+"""From the rows as given to the rows to train on: without copies, and with their groups."""
+
+from collections.abc import Sized
+from typing import Any, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from fastcls.data.targets import Targets
+from fastcls.data.texts import OneColumn
+from fastcls.ops.op import Array
+from fastcls.training.folds import stratified_folds
+from fastcls.training.near_copies import near_copies
+from fastcls.training.repeats import effective_rows, resolve_repeats
+
+_GROUP_HASH = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Inputs(Sized, Protocol):
+    """The training input of one kind of model, before any feature is learned from its labels."""
+
+    def take(self, rows: Array) -> Self: ...
+
+    def keys(self) -> Array:
+        """Return uint64 values that are equal for equal rows."""
+
+    def chance(self) -> float:
+        """Estimate the probability that two independent rows are equal."""
+
+    def points(self) -> Array | None:
+        """Return float32 vectors whose distances are those of the rows, if rows have distances."""
+
+    def encoded(self, encoding: Any) -> Any:
+        """Return what `encoding.encode` gives for these rows."""
+
+
+class ColumnInputs:
+    """The `Inputs` of a model of texts or sequences."""
+
+    def __init__(self, column: OneColumn) -> None:
+        self.column = column
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    def take(self, rows: Array) -> Self:
+        values = self.column.values
+        return type(self)(OneColumn(self.column.schema, [values[row] for row in rows.tolist()]))
+
+    def keys(self) -> Array:
+        places: dict[Any, int] = {}
+        try:
+            hashable = (v if isinstance(v, str) else tuple(v) for v in self.column.values)
+            return np.fromiter((places.setdefault(v, len(places)) for v in hashable), np.uint64)
+        except TypeError as error:
+            raise TypeError(
+                f"a token must be a string or an integer, but X has an {error}"
+            ) from None
+
+    def chance(self) -> float:
+        return 0.0
+
+    def points(self) -> None:
+        return None
+
+    def encoded(self, encoding: Any) -> Any:
+        return encoding.encode(self.column)
+
+
+class Labelled(NamedTuple):
+    """Rows as the user gave them. `weights` are in the user's own scale."""
+
+    inputs: Inputs
+    targets: Targets
+    weights: Array | None
+    groups: Array | None
+
+    def take(self, rows: Array) -> "Labelled":
+        weights, groups = (None if own is None else own[rows] for own in self[2:])
+        return Labelled(self.inputs.take(rows), self.targets.take(rows), weights, groups)
+
+
+class TrainingSet(NamedTuple):
+    """What a recipe trains on.
+
+    Attributes:
+        groups: For each row, a number from 0 that it shares with rows that must share its fold.
+        size: The number of independent rows that these are worth. Rules of size go by this.
+        validation: Whether "folds" of these rows are held out, or other rows are "given", or these
+            are the first of a "stream" for `partial_fit`.
+    """
+
+    inputs: Any
+    targets: Targets
+    groups: Array | None
+    size: int
+    validation: Literal["folds", "given", "stream"]
+
+    def folds(self, count: int, held_out: int, rng: np.random.Generator) -> Array:
+        """Return for each row the member, below `held_out`, that does not train on it, or -1."""
+        if self.validation != "folds":
+            return np.full(len(self.inputs), -1, np.int8)
+        return stratified_folds(self.targets.labels, self.groups, count, held_out, rng)
+
+
+def training_set(
+    rows: Labelled, validation: Literal["folds", "given"], rng: np.random.Generator
+) -> tuple[TrainingSet, Array]:
+    """Return the rows to train on, and the logarithm of each class's mean weight.
+
+    That part of the weights is left out of training. It only shifts the logits, so adding it at
+    the end is exact, and oversampling a class then costs nothing.
+    """
+    if rows.weights is not None and not rows.weights.all():
+        rows = rows.take(np.flatnonzero(rows.weights))
+    inputs, targets, weights, groups = rows
+    keys = inputs.keys()
+    if groups is not None:  # The user has said which rows belong together.
+        keys = keys + groups.astype(np.uint64) * _GROUP_HASH
+    chance = inputs.chance if groups is None else float
+    if resolved := resolve_repeats(keys, targets.labels, weights, chance):
+        inputs, targets, _, groups = rows.take(resolved.positions)
+        weights, groups = resolved.weights, resolved.groups if groups is None else groups
+    if rows.groups is None and (points := inputs.points()) is not None:
+        clusters = near_copies(points, targets.labels)
+        groups = groups if clusters is None else clusters
+    if groups is not None:
+        groups = np.unique(groups, return_inverse=True)[1]
+
+    class_logits = np.zeros(len(targets.classes))
+    if weights is not None and not targets.multilabel:
+        weights, count = weights / weights.max(), len(targets.classes)
+        means = np.bincount(targets.labels, weights, count)
+        means /= np.maximum(1, np.bincount(targets.labels, minlength=count))
+        weights = weights / means[targets.labels]
+        class_logits = np.log(np.where(means > 0, means, means[means > 0].min()))
+    size = effective_rows(targets.labels, groups)
+    return TrainingSet(inputs, targets.weighted(weights), groups, size, validation), class_logits

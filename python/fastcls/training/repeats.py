@@ -1,0 +1,101 @@
+"""Telling copies of a row from rows that are equal by chance.
+
+A copy on each side of a fold makes memorising look like learning. But where inputs have few
+possible values, equal rows are separate observations, and each belongs in any fold.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcls.ops.op import Array
+
+_NEGLIGIBLE = 0.02  # If no class has a larger share of repeated rows, they are left alone.
+_FEW_DISTINCT = 50  # So few distinct rows, each several times, are all the cases that there are.
+_MANY_REPEATS = 25  # Nobody copies a whole table so many times.
+_EXPECTED_BY_CHANCE = 0.05  # Equal rows are natural if each distinct one expects so many.
+_WRITTEN_OUT = 20_000  # Rows that a table of counts becomes, unless it has more itself.
+
+
+class Rows(NamedTuple):
+    """The rows to train on, as positions among the given ones, in which some may recur.
+
+    Attributes:
+        weights: Their weights, or None if all are equal.
+        groups: For each, a number from 0 that it shares with rows that must share its fold.
+    """
+
+    positions: Array
+    weights: Array | None
+    groups: Array | None
+
+
+def hash_rows(matrix: Array) -> Array:
+    """Return a 64-bit hash of each row of a C-contiguous matrix of 4-byte values."""
+    factors = np.random.default_rng(0).integers(2**64, size=matrix.shape[1], dtype=np.uint64)
+    return np.einsum("ij,j", matrix.view(np.uint32), factors | np.uint64(1))
+
+
+def resolve_repeats(
+    keys: Array, labels: Array, weights: Array | None, chance: Callable[[], float]
+) -> Rows | None:
+    """Merge copies into weights, or write counts out as rows. Return None if neither is needed.
+
+    Args:
+        keys: Equal for rows whose inputs are equal.
+        weights: In the user's own scale, and above 0.
+        chance: Gives the probability that two independent rows have equal inputs.
+    """
+    ordered = np.sort(keys)
+    if weights is None and (ordered[1:] != ordered[:-1]).all():
+        return None
+    inputs = np.unique(keys, return_inverse=True)[1]
+    classes = labels if labels.ndim == 1 else np.unique(hash_rows(labels), return_inverse=True)[1]
+    _, firsts, cases = np.unique(
+        inputs * (classes.max() + 1) + classes, return_index=True, return_inverse=True
+    )
+    distinct, rows = int(inputs.max()) + 1, len(keys)
+    sizes, labels_of_input = np.bincount(inputs), np.bincount(inputs[firsts])
+
+    def is_natural() -> bool:
+        disagree = (labels_of_input[inputs] > 1).sum() > (sizes[inputs] > 1).sum() / 2
+        return (disagree and rows > 1.5 * distinct) or distinct * chance() >= _EXPECTED_BY_CHANCE
+
+    if weights is not None and len(firsts) == rows and rows < _WRITTEN_OUT and is_natural():
+        return _written_out(weights)
+    strata = labels if labels.ndim == 1 else np.zeros(rows, np.int64)
+    repeated = np.bincount(strata, 1 - 1 / sizes[inputs]) / np.maximum(1, np.bincount(strata))
+    if repeated.max() <= _NEGLIGIBLE:
+        return None
+    if rows >= distinct * (2 if distinct < _FEW_DISTINCT else _MANY_REPEATS) or is_natural():
+        return None
+    order = firsts.argsort()
+    return Rows(firsts[order], np.bincount(cases, weights)[order], inputs[firsts[order]])
+
+
+def _written_out(weights: Array) -> Rows | None:
+    """Repeat each row of a table of counts, or of shares, about as often as it was observed."""
+    total = weights.sum()
+    are_counts = bool((weights == np.floor(weights)).all())
+    if not (total > 2 * len(weights) if are_counts else abs(total - 1) < 1e-3):
+        return None
+    size = min(total, _WRITTEN_OUT) if are_counts else _WRITTEN_OUT
+    times = np.maximum(1, np.rint(weights * (size / total))).astype(np.int64)
+    return Rows(np.arange(len(weights)).repeat(times), (weights / times).repeat(times), None)
+
+
+def effective_rows(labels: Array, groups: Array | None) -> int:
+    """Return how many independent rows would tell as much: the rows over Kish's design effect."""
+    if groups is None:
+        return len(labels)
+    classes = labels if labels.ndim == 1 else labels[:, labels.sum(0).argmax()].astype(np.int64)
+    sizes = np.bincount(groups).astype(float)
+    cells = np.unique(groups * (classes.max() + 1) + classes, return_counts=True)[1].astype(float)
+    if not (pairs := (sizes * (sizes - 1)).sum()):
+        return len(labels)
+    agree_by_chance = ((np.bincount(classes) / len(classes)) ** 2).sum()
+    agree = (cells * (cells - 1)).sum() / pairs
+    correlation = max(0, agree - agree_by_chance) / max(1e-9, 1 - agree_by_chance)
+    # A large group has much to teach even if it has a single label.
+    return max(1, round(len(labels) / min(16, 1 + pairs / len(labels) * correlation)))
