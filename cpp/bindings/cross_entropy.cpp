@@ -41,10 +41,11 @@ LossResult<T> result_for(Reduction reduction, const Shape& logits, const Targets
   return {reduction, logits.leading(), weight};
 }
 
-// Returns the loss and, if needed, its gradient by the logits.
-std::pair<Array, MaybeArray> cross_entropy(Array logits, Array target, MaybeArray weight,
-                                           Index ignore_index, Name reduction, double smoothing,
-                                           bool normalized, Needs needs) {
+// Returns the loss, its divisor and, if needed, its gradient by the logits.
+std::tuple<Array, Divisor, MaybeArray> cross_entropy(Array logits, Array target, MaybeArray weight,
+                                                     Index ignore_index, Name reduction,
+                                                     double smoothing, bool normalized,
+                                                     Needs needs) {
   const Check check(normalized ? "nll_loss" : "cross_entropy");
   const Shape shape = logits.shape();
   if (normalized) check.shape("target", target, shape.leading());
@@ -68,13 +69,13 @@ std::pair<Array, MaybeArray> cross_entropy(Array logits, Array target, MaybeArra
     } else {
       launch(NegativeLogLikelihood<T>{logits.strided<T>(), 1, 0, loss});
     }
-    return std::pair(result.finish(), std::move(grad));
+    return std::tuple(result.finish(), result.divisor(), std::move(grad));
   });
 }
 
-// Returns the loss and its gradients by x, weight and bias. With `row_scale`, they are those of the
-// rows' losses times that.
-std::tuple<Array, MaybeArray, MaybeArray, MaybeArray> linear_cross_entropy(
+// Returns the loss, its divisor, and its gradients by x, weight and bias. With `row_scale`, they
+// are those of the rows' losses times that.
+std::tuple<Array, Divisor, MaybeArray, MaybeArray, MaybeArray> linear_cross_entropy(
     Array x, Array weight, MaybeArray bias, Array target, MaybeArray class_weight,
     Index ignore_index, Name reduction, double smoothing, MaybeArray row_scale, Needs needs) {
   constexpr Check check("linear_cross_entropy");
@@ -97,7 +98,7 @@ std::tuple<Array, MaybeArray, MaybeArray, MaybeArray> linear_cross_entropy(
                                .row_scale = dense<T>(row_scale)};
     launch(LinearCrossEntropy<T>{x.strided<T>(), weight.strided<T>(), dense<T>(bias), loss,
                                  out<T>(grad_x), out<T>(grad_weight), data<T>(grad_bias)});
-    return std::tuple(result.finish(), grad_x, grad_weight, grad_bias);
+    return std::tuple(result.finish(), result.divisor(), grad_x, grad_weight, grad_bias);
   });
 }
 

@@ -13,10 +13,11 @@ void check_probabilities(const Check& check, const char* name, Array& array) {
   check.fail(describe_element(name, array, found - values.begin()), ", but must be from 0 to 1");
 }
 
-// Returns the loss, and its gradients by input and target where they are needed.
-std::tuple<Array, MaybeArray, MaybeArray> pointwise_loss(Name name, Array input, Array target,
-                                                         MaybeArray weight, MaybeArray pos_weight,
-                                                         Name reduction, Needs needs) {
+// Returns the loss, its divisor, and its gradients by input and target where they are needed.
+std::tuple<Array, Divisor, MaybeArray, MaybeArray> pointwise_loss(Name name, Array input,
+                                                                  Array target, MaybeArray weight,
+                                                                  MaybeArray pos_weight,
+                                                                  Name reduction, Needs needs) {
   static constexpr auto kNames = std::to_array<std::string_view>(
       {"l1_loss", "mse_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"});
   const Check check(name);
@@ -39,7 +40,8 @@ std::tuple<Array, MaybeArray, MaybeArray> pointwise_loss(Name name, Array input,
                             out<T>(grad_target), result.scale(), result.total(), &improbable});
     if (improbable && kind == Loss::bce) check_probabilities<T>(check, "input", input);
     if (improbable) check_probabilities<T>(check, "target", target);
-    return std::tuple(result.finish(), std::move(grad_input), std::move(grad_target));
+    return std::tuple(result.finish(), result.divisor(), std::move(grad_input),
+                      std::move(grad_target));
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "bindings/call.h"
 
@@ -14,18 +15,23 @@ inline Reduction parse_reduction(const Check& check, std::string_view name) {
   return check.choice<Reduction>("reduction", name, kNames);
 }
 
+// What a mean was divided by. A sum and unreduced terms have none.
+using Divisor = std::optional<double>;
+
 // The result of a loss: its terms, or their total over `count` if it is a mean.
 template <class T>
 class LossResult {
  public:
   LossResult(Reduction reduction, const Shape& terms, double count)
       : each_(reduction == Reduction::none),
-        divisor_(reduction == Reduction::mean ? count : 1),
+        mean_(reduction == Reduction::mean),
+        divisor_(mean_ ? count : 1),
         array_(Array::empty<T>(each_ ? terms : Shape{})) {}
 
   // What a term counts for. With nothing to average the loss is NaN, and its gradient zero.
   T scale() const { return divisor_ == 0 ? 0 : static_cast<T>(1 / divisor_); }
   Matrix<T> terms() const { return each_ ? array_.out<T>() : Matrix<T>{}; }
+  Divisor divisor() const { return mean_ ? Divisor(divisor_) : std::nullopt; }
   double* total() { return &total_; }
 
   Array finish() const {
@@ -34,7 +40,7 @@ class LossResult {
   }
 
  private:
-  bool each_;
+  bool each_, mean_;
   double divisor_, total_ = 0;
   Array array_;
 };

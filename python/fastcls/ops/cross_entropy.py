@@ -35,11 +35,11 @@ def _forward(
 ) -> tuple[Array, Saved]:
     if needs[2]:
         raise refuse_weight_gradient("cross_entropy")
-    loss, by_logits = _core.cross_entropy(
+    loss, divisor, by_logits = _core.cross_entropy(
         logits, target, weight, ignore_index, reduction, smoothing, normalized, needs
     )
     by_target = _target_gradient(logits, weight, reduction, smoothing) if needs[1] else None
-    return loss, (by_logits, by_target, None)
+    return loss, (divisor, by_logits, by_target, None)
 
 
 def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
@@ -62,22 +62,22 @@ def _linear_forward(
     arguments = (x, linear_weight, linear_bias, target, weight, ignore_index, reduction, smoothing)
     # Unreduced rows each get their own incoming gradient, so their logits are formed again then.
     later = reduction == "none"
-    loss, *grads = _core.linear_cross_entropy(
+    loss, divisor, *grads = _core.linear_cross_entropy(
         *arguments, None, (0, 0, 0, needs[3]) if later else needs
     )
-    return loss, (arguments if later else None, *grads)
+    return loss, (divisor, *grads, arguments if later else None)
 
 
 def _linear_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
-    arguments = saved[0]
+    arguments = saved[-1]
     if arguments is None:
-        grads = scale_gradients(grad, saved[1:], needs)
+        grads = scale_gradients(grad, saved[:-1], needs)
     else:
-        grads = _core.linear_cross_entropy(*arguments, grad, needs)[1:]  # type: ignore[call-arg]
+        grads = _core.linear_cross_entropy(*arguments, grad, needs)[2:]  # type: ignore[call-arg]
     return (*grads, None, None)
 
 
-cross_entropy = Op("cross_entropy", _forward, _backward, owns_grads=True)
+cross_entropy = Op("cross_entropy", _forward, _backward, owns_grads=True, is_loss=True)
 linear_cross_entropy = Op(
-    "linear_cross_entropy", _linear_forward, _linear_backward, owns_grads=True
+    "linear_cross_entropy", _linear_forward, _linear_backward, owns_grads=True, is_loss=True
 )

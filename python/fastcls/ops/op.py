@@ -29,6 +29,8 @@ class Op:
             keep and change them. They may be arrays in `saved`.
         saves_no_values: `saved` holds no input or output values, only such things as shapes. So it
             is not freed, and backward may run again without `retain_graph`.
+        is_loss: `saved[0]` is what the output's sum was divided by, or None if it is no mean.
+            `fit` reads that from the tape, to combine the losses of batches.
     """
 
     name: str
@@ -36,3 +38,4 @@ class Op:
     backward: Callable[[Any, Saved, Needs], Grads]
     owns_grads: bool = False
     saves_no_values: bool = False
+    is_loss: bool = False

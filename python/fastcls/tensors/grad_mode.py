@@ -7,11 +7,13 @@ from typing import Any, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_TRACING = 2
+
 
 class _Mode(threading.local):
     def __init__(self) -> None:
-        self.recording = True
-        self.outer: list[bool] = []
+        self.recording: int = True  # or False, or _TRACING
+        self.outer: list[int] = []
 
 
 mode = _Mode()
@@ -19,16 +21,16 @@ mode = _Mode()
 
 def is_grad_enabled() -> bool:
     """Return whether this thread records operations for `backward`."""
-    return mode.recording
+    return bool(mode.recording)
 
 
-def _exchange(recording: bool) -> bool:
+def _exchange(recording: int) -> int:
     before, mode.recording = mode.recording, recording
     return before
 
 
 class _Switch:
-    recording: bool
+    recording: int
 
     def __enter__(self) -> None:
         mode.outer.append(_exchange(self.recording))
@@ -63,9 +65,8 @@ class no_grad(_Switch):
 
     recording = False
 
-    def __new__(
-        cls, function: Any = None, **options: Any
-    ) -> Any:  # also a decorator without parentheses
+    def __new__(cls, function: Any = None, **options: Any) -> Any:
+        """Given a function, act as a decorator without parentheses."""
         return cls()(function) if callable(function) else super().__new__(cls)
 
 
@@ -73,6 +74,12 @@ class enable_grad(no_grad):
     """A context, or a decorator, in which operations are recorded again."""
 
     recording = True
+
+
+class tracing(no_grad):
+    """A context that records a tape to be read only: losses compute no gradients for it."""
+
+    recording = _TRACING
 
 
 class inference_mode(no_grad):
@@ -87,7 +94,7 @@ class set_grad_enabled(_Switch):
 
     def __init__(self, mode: bool) -> None:
         self.recording = bool(mode)
-        self._before: bool | None = _exchange(self.recording)
+        self._before: int | None = _exchange(self.recording)
 
     def _undo(self) -> None:
         if self._before is not None:

@@ -12,7 +12,7 @@ from fastcls.ops.op import Array, Op, Saved
 from fastcls.tensors import dtypes, sequences
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.grad_mode import mode
-from fastcls.tensors.tape import OUTPUT, Leaf, Node, tick
+from fastcls.tensors.tape import OUTPUT, Leaf, Node, clock
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -95,8 +95,10 @@ def apply(op: Op, inputs: Sequence[Any], *options: Any) -> Any:
                 parents.append(tensor._node)
     except AttributeError:
         return apply(op, [None if x is None else to_tensor(x) for x in inputs], *options)
-    if not mode.recording:
-        arguments[0] = parents = [None] * len(parents)
+    if (recording := mode.recording) is not True:
+        arguments[0] = [None] * len(parents)
+        if not recording:  # as opposed to `tracing`
+            parents = arguments[0]
     arguments += options
     output, saved = op.forward(*arguments)
     return record(op, parents, output, saved)
@@ -122,7 +124,7 @@ def record(op: Op, parents: Sequence[Any], output: Any, saved: Saved) -> Any:
         node.op = op
         node.parents = parents
         node.saved = saved
-        node.time = tick()
+        node.time = next(clock)
     if type(output) is tuple:
         return _wrap_outputs(output, node)
     result = _new(_class.Tensor)
@@ -142,6 +144,6 @@ def _wrap_outputs(outputs: tuple[Array, ...], node: Node | None) -> tuple[Tensor
         own.op = OUTPUT
         own.parents = parents
         own.saved = (position, count)
-        own.time = tick()
+        own.time = next(clock)
         tensors.append(wrap(array, own))
     return tuple(tensors)

@@ -12,8 +12,8 @@ from fastcls.ops import memory
 from fastcls.ops.op import Array, Op, Saved
 from fastcls.ops.rows import RowGradient
 
-tick = itertools.count(1).__next__
-"""A clock that orders every recorded operation and every write in place."""
+clock = itertools.count(1)
+"""Orders every recorded operation and every write in place."""
 
 # When each piece of memory was last written, by the id of the array that owns it. An id that is
 # used again does no harm: its entry is older than any node that can hold the new array.
@@ -67,7 +67,7 @@ OUTPUT = Op("one of several outputs", lambda *_: (None, ()), _spread, saves_no_v
 def mark_written(arrays: Sequence[Array]) -> None:
     """Note a write in place, so that a backward pass that needs the old values refuses to run."""
     global last_write
-    last_write = now = tick()
+    last_write = now = next(clock)
     for array in arrays:
         _written[id(array if array.base is None else memory.owner(array))] = now
 

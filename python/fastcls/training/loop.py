@@ -23,7 +23,7 @@ from fastcls.training.history import History
 from fastcls.training.metrics import Metric
 from fastcls.training.progress import Progress, Setting
 from fastcls.training.ranks import Distributed, SingleProcess
-from fastcls.training.reduction import RunningMean, running_loss
+from fastcls.training.reduction import RunningValue, divisor_of
 from fastcls.training.state import Weights
 from fastcls.training.validation import evaluating, validate
 
@@ -165,7 +165,7 @@ def _train(
     expected = _length(batches) or earlier / max(1, history.epochs) or math.inf
     if weights.has_batch_norm:
         batches = without_single_rows(batches)
-    running, steps = running_loss(loss) or RunningMean(), 0
+    running, steps = RunningValue(), 0
     # A small model's step takes microseconds, so what it calls is looked up once.
     forward, criterion = model.__call__, loss.__call__ if isinstance(loss, Module) else loss
     zero_grad, update, record = optimizer.zero_grad, optimizer.step, running.add
@@ -173,21 +173,21 @@ def _train(
     with enable_grad():
         for *inputs, target in batches:
             zero_grad()
-            output = forward(*inputs)
-            value = criterion(output, target)
+            value = criterion(forward(*inputs), target)
             try:
                 number = value._array.item()
             except (AttributeError, ValueError):
                 raise ValueError(f"fit: the loss must be a tensor of one number: {value}") from None
             steps += 1
-            if not isfinite(number) and not running.ignores(output, target):
+            divisor = divisor_of(value, target)
+            # A batch whose targets are all ignored has a loss of NaN, but a gradient of 0.
+            if not isfinite(number) and divisor != 0:
                 step = earlier + steps
                 raise FloatingPointError(
                     f"fit: the loss is {number} at step {step}, in epoch {history.epochs + 1}: "
                     + _likely_cause(optimizer, inputs, target, step)
                 )
-            record(number, output, target)
-            del output  # or it would hold its memory through the next forward pass
+            record(number, divisor)
             value.backward()
             if clip_norm is not None:
                 ranks.synchronize()
@@ -196,7 +196,7 @@ def _train(
             if scheduler is not None:
                 scheduler.step()
             if has_bar and perf_counter() >= bar.due:
-                shown = _latest_losses(history) | {"loss": running.so_far()}
+                shown = _latest_losses(history) | {"loss": running.result(SingleProcess())}
                 bar.show(history.epochs + min(1, steps / expected), shown)
     if math.isnan(mean := running.result(ranks)) or not ranks.average(steps):
         raise ValueError("fit: data gave no rows, or only rows whose targets the loss ignores")
@@ -220,8 +220,8 @@ def _likely_cause(optimizer: Any, inputs: Sequence[Any], target: Any, step: int)
         return "the batch's target holds NaN or infinity; drop those rows"
     if step == 1:
         return (
-            "no weight has been updated yet, so look at the first weights, for a logarithm or a "
-            "division of 0, or for a batch whose targets are all ignored"
+            "no weight has been updated yet, so look at the first weights, or for a logarithm "
+            "or a division of 0"
         )
     rate = optimizer.param_groups[0]["lr"]
     return (

@@ -3,42 +3,55 @@
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from fastcls.nn import LinearCrossEntropyLoss, Module
-from fastcls.tensors.grad_mode import no_grad
+from fastcls import nn
+from fastcls.nn.functional import loss as loss_functions
+from fastcls.tensors.grad_mode import no_grad, tracing
+from fastcls.tensors.record import to_array, wrap
+from fastcls.tensors.tape import Leaf
 from fastcls.training import predictions
-from fastcls.training.metrics import Metric, accuracy, count_correct
+from fastcls.training.metrics import Metric, RowMean, accuracy, count_correct
 from fastcls.training.predictions import Chunk, Layout, Predictions, append_batch
 from fastcls.training.ranks import Distributed
-from fastcls.training.reduction import (
-    RunningMean,
-    function_and_options,
-    ignore_index_of,
-    running_loss,
-)
+from fastcls.training.reduction import RunningValue, divisor_of
 
 _CHUNK_BYTES = 1 << 23  # a rank passes on its outputs when it has this many
+_OWN_LOSSES = (nn.loss.__name__, loss_functions.__name__)  # the modules that define them
 
 
 class _Streamed:
-    """A function that is evaluated on each batch."""
+    """A function that is evaluated on each batch, as a mean over its rows."""
 
-    def __init__(self, function: Metric, running: RunningMean) -> None:
-        self.function, self.running = function, running
+    def __init__(self, function: Metric) -> None:
+        self.function, self.running = function, RunningValue()
 
     def update(self, output: Any, target: Any) -> None:
-        self.running.add(float(self.function(output, target)), output, target)
+        self.running.add(float(self.function(output, target)), len(target))
+
+
+class _StreamedLoss(_Streamed):
+    """One of fastcls's own losses, whose divisor is read from the tape."""
+
+    def __init__(self, function: Metric) -> None:
+        super().__init__(function)
+        self._leaf, self._tracing = Leaf(), tracing()
+
+    def update(self, output: Any, target: Any) -> None:
+        with self._tracing:
+            value = self.function(wrap(to_array(output), self._leaf), target)
+        self.running.add(value._array.item(), divisor_of(value, target))
 
 
 class _StreamedAccuracy(_Streamed):
     """`accuracy`, with the loss's `ignore_index`, and its last layer if it has one."""
 
     def __init__(self, function: Metric, loss: Metric) -> None:
-        super().__init__(function, RunningMean())
-        options = function_and_options(function)[1]
-        self._ignore_index = options.get("ignore_index", ignore_index_of(loss))
-        self._head = loss.linear if isinstance(loss, LinearCrossEntropyLoss) else None
+        super().__init__(function)
+        options = {**_function_and_options(loss)[1], **_function_and_options(function)[1]}
+        self._ignore_index = -100 if (index := options.get("ignore_index")) is None else index
+        self._head = loss.linear if isinstance(loss, nn.LinearCrossEntropyLoss) else None
 
     def update(self, output: Any, target: Any) -> None:
         if self._head is not None:
@@ -48,8 +61,17 @@ class _StreamedAccuracy(_Streamed):
         self.running.weight += decisions
 
 
+def _function_and_options(function: Any) -> tuple[Any, Mapping[str, Any]]:
+    """Return the function that a module or a `partial` calls, and the options that it gets."""
+    if isinstance(function, nn.Module):
+        return function.forward, vars(function)
+    if isinstance(function, partial) and not function.args:
+        return function.func, function.keywords
+    return function, {}
+
+
 def validate(
-    model: Module,
+    model: nn.Module,
     batches: Iterable[Any],
     loss: Metric,
     metrics: Mapping[str, Metric],
@@ -64,12 +86,13 @@ def validate(
     streamed: dict[str, _Streamed] = {}
     opaque: dict[str, _Streamed] = {}  # updated only by batches that cannot be kept as arrays
     for name, function in functions.items():
-        if function_and_options(function)[0] is accuracy:
+        called = _function_and_options(function)[0]
+        if called is accuracy:
             streamed[name] = _StreamedAccuracy(function, loss)
-        elif running := running_loss(function):
-            streamed[name] = _Streamed(function, running)
+        elif getattr(called, "__module__", None) in _OWN_LOSSES:
+            streamed[name] = _StreamedLoss(function)
         else:
-            opaque[name] = _Streamed(function, RunningMean())
+            (streamed if isinstance(function, RowMean) else opaque)[name] = _Streamed(function)
     rows = 0
 
     def run_model() -> Iterator[dict[Layout, Chunk]]:
@@ -103,14 +126,13 @@ def validate(
 
     if ranks.rank == 0:  # every rank has the kept rows, but they must count once
         for figure, value in zip(opaque.values(), values, strict=True):
-            figure.running.total += value * kept.rows
-            figure.running.weight += kept.rows
+            figure.running.add(value, kept.rows)
     figures = streamed | opaque
     return {name: figures[name].running.result(ranks) for name in functions}
 
 
 @contextmanager
-def evaluating(modules: Iterable[Module]) -> Iterator[None]:
+def evaluating(modules: Iterable[nn.Module]) -> Iterator[None]:
     """Put `modules` in evaluation mode, and afterwards give each submodule its mode back."""
     modes = [(part, part.training) for module in modules for part in module.modules()]
     for part, _ in modes:

@@ -3,10 +3,10 @@
 from typing import Any
 
 from fastcls.ops import cross_entropy as cross_entropy_ops
-from fastcls.ops.loss import pointwise_loss
+from fastcls.ops.loss import finish_loss, pointwise_loss
 from fastcls.tensors import Tensor
 from fastcls.tensors.device import refuse_options
-from fastcls.tensors.record import apply, to_tensor
+from fastcls.tensors.record import apply, apply_to, to_tensor
 
 
 def reduction_from(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -132,7 +132,8 @@ def _distance(
     if weight is None or reduction != "mean":
         return apply(pointwise_loss, (input, target, weight, None), name, reduction)
     total = _distance(name, input, target, "sum", weight)
-    return total / to_tensor(weight).expand(to_tensor(input).shape).sum()
+    divisor = to_tensor(weight).expand(to_tensor(input).shape).sum().item()
+    return apply_to(finish_loss, total, float(divisor))
 
 
 def mse_loss(
@@ -188,6 +189,7 @@ def kl_div(
     target = target.to(input.dtype)
     chances, logs = (target.exp(), target) if log_target else (target, target.log())
     terms = chances * (logs - input).masked_fill(chances == 0, 0)
-    if reduction == "batchmean":
-        return terms.sum() / (len(input) if input.ndim else 1)
-    return terms if reduction == "none" else terms.sum() if reduction == "sum" else terms.mean()
+    if reduction == "none":
+        return terms
+    divisors = {"sum": None, "mean": input.numel(), "batchmean": len(input) if input.ndim else 1}
+    return apply_to(finish_loss, terms.sum(), divisors[reduction])
