@@ -250,6 +250,11 @@ def test_tab_separated_texts_with_bare_quotes(read):
     assert found.columns["x"] == ['"No" he said', '"Oh']
 
 
+def test_a_header_below_a_title_may_be_longer_than_a_chunk(read, monkeypatch):
+    cut_into_chunks(monkeypatch, 20, 20)
+    assert read("Title\n" + CLEAN, ["plan"]).columns == COLUMNS
+
+
 def test_limits(read):
     with pytest.raises(InputError, match="50,001 columns; the limit is 50,000"):
         read("x," * 50_000 + "plan\n", ["plan"])

@@ -37,6 +37,7 @@ RECORDS = [
 ]
 JSON_FORMS = {
     "lines": ("\n\n".join(map(json.dumps, RECORDS)), [1, 3, 5]),
+    "comments": ("```json\n# a, b\n" + " // c\n".join(map(json.dumps, RECORDS)), [3, 4, 5]),
     "array": (json.dumps(RECORDS), [1, 1, 1]),
     "indented array": (json.dumps(RECORDS, indent=1), [2, 16, 25]),
     "indented objects": ("\r\n".join(json.dumps(r, indent=1) for r in RECORDS), [1, 15, 24]),
@@ -71,7 +72,7 @@ def test_half_an_emoji_in_json_is_replaced(read):
 
 
 def test_fasttext(read):
-    found = read("__label__a so, so good\n\n__label__b\tdull\nlast __label__é\nnone\n")
+    found = read("__label__a so, so good\n\n__label__b\xa0\tdull\nlast __label__é\nnone\n")
     assert (found.file.target, found.lines) == ("label", [1, 3, 4, 5])
     assert found.columns == {
         "label": ["a", "b", "é", None],
@@ -193,6 +194,7 @@ def test_times_are_not_libsvm(read, cell):
         ('{"a":' + "[" * 100_000, "limit of 32 levels"),
         ('{"a": ' + "9" * 5000 + "}", "too many digits"),
         ("[]", "is empty"),
+        ("Title\n" + '{"a": 1, "b": 2}\n' * 3, "line 1: not valid JSON"),
         (ARFF + "1,2,x,?,no\n", "line 10: '2' is not a value that the nominal attribute 'code'"),
         (ARFF + "big,1,x,?,no\n", "line 10: 'big' is not a value"),
         (ARFF + "1,1,x,2024,no\n", "line 10: '2024' is not a value"),

@@ -31,6 +31,7 @@ class DelimitedFile(TableFile):
     """Text with a row on each line, or on several where a quoted cell has line breaks."""
 
     format = Format.DELIMITED
+    _head: list[Row]
 
     def __init__(self, text: Text, request: Request) -> None:
         start = text.head(HEAD_ROWS)

@@ -79,7 +79,11 @@ def _spaced(
     start: bytes, others: list[tuple[Dialect, list[Row]]], request: Request
 ) -> tuple[Dialect, list[Row]] | None:
     """Return the reading with spaces between columns, unless they are only between words."""
+    has_header = bool(request.wanted) and request.options.header is not False
+    first_line = start.partition(b"\n")[0].decode()
     for dialect, head in others:
+        if has_header and dialect.separator not in first_line and not rank(head, request)[0]:
+            continue  # No header has this mark, so it may occur only inside quoted cells.
         width, share = usual_width(head)
         # Aligned columns may have a tab among their spaces, or a comma in each of their numbers.
         excused = dialect.separator == "\t" or (

@@ -44,7 +44,7 @@ class FastTextFile(TableFile):
             if self.request.training:  # an empty line is not worth a note about its label
                 filled = np.flatnonzero(as_numpy(pc.binary_length(lines)))
                 numbers, lines = numbers[filled], lines.take(arrow_integers(filled))
-            split = pc.ascii_split_whitespace(lines)
+            split = pc.utf8_split_whitespace(lines)
             words, rows = split.flatten(), as_numpy(pc.list_parent_indices(split))
             is_label = as_numpy(pc.starts_with(words, _PREFIX))
             is_word = ~is_label & (as_numpy(pc.binary_length(words)) > 0)

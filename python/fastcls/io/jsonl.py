@@ -15,15 +15,20 @@ from fastcls.io.table_file import Piece, Request, TableFile
 
 DEEPEST = 32  # objects and lists inside each other
 _LONGEST_KEY = 1000  # with those of the objects around it
+_COMMENT = r"(?:#|//|```).*+"  # between records. The last is the fence of Markdown
 _SCALARS = {str, int, float, bool, type(None)}
 
 Records: TypeAlias = list[tuple[int, dict[str, Any]]]  # each with the line on which it starts
 
 
 def is_json(start: bytes) -> bool:
-    """Whether the text starts as an object, or as an array that is not a title in brackets."""
+    """Whether the text starts as an object or an array, or has objects below a few other lines."""
     array = rb'\[\s*(\[|\]\s*$|\{|("[^"\n]*"|-?[\d.]+)\s*,[^\n]*\],?\n|\n)'
-    return bool(re.match(rb'\s*(\{\s*("|\}\s*\n)|' + array + b")", start))
+    if re.match(rb"(?:\s|" + _COMMENT.encode() + rb')*+(\{\s*("|\}\s*\n)|' + array + b")", start):
+        return True
+    # Read as delimited text, such lines would give columns of fragments.
+    lines = start[:100_000].split(b"\n")[:-1]
+    return 2 * sum(bool(re.match(rb'\{"[^"]*": ?', line)) for line in lines) > len(lines) > 2
 
 
 class JsonLinesFile(TableFile):
@@ -73,7 +78,7 @@ class JsonLinesFile(TableFile):
     def _records(self, text: Text) -> Iterator[Records]:
         """Yield the records that end in each chunk. One may take several lines."""
         decode = json.JSONDecoder().raw_decode
-        between = re.compile(r"[\s,]*").match
+        between = re.compile(rf"(?:[\s,]|{_COMMENT})*+").match
         waiting, line, in_array = "", 1, False
         for data, last in text.chunks():
             source, records = waiting + data.decode(), []

@@ -39,7 +39,8 @@ def is_libsvm(start: bytes, request: Request) -> bool:
     if not lines or not all(map(entry.fullmatch, lines[0][1:3])):
         return False
     if request.options.trained_on == Format.LIBSVM:
-        return True
+        # A row of zeros has only its label. Lines such as `1,0,3` and no others are a table's.
+        return bool(entry.search(start)) or not re.search(rb"[,;|]", start)
     # `12:30` alone is a time of day, and a first line of one word may be a header.
     paired = [len(words) > 1 and all(map(entry.fullmatch, words[1:3])) for words in lines]
     is_label = re.fullmatch(rb"[-+\d.,]+", lines[0][0])

@@ -84,12 +84,12 @@ def _open_stream(stream: Stream, request: Request) -> TableFile:
     _refuse(_OTHER_BINARY, stream.start, request)
     text = Text(stream, request.options.encoding)
     start = text.head(HEAD_ROWS)
+    if is_arff(text.first.data):
+        return ArffFile(text, request)
     if is_fasttext(start, request):
         return FastTextFile(text, request)
     if is_json(text.first.data):
         return JsonLinesFile(text, request)
-    if is_arff(text.first.data):
-        return ArffFile(text, request)
     if is_libsvm(start, request):
         return LibsvmFile(text, request)
     if not is_one_text_a_line(start, request):

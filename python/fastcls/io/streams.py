@@ -198,7 +198,7 @@ class Text:
     def __init__(self, stream: Stream, encoding: str) -> None:
         self._name, self._encoding, self._begun = stream.name, encoding, b""
         with decoding(self._name, encoding):
-            text = io.TextIOWrapper(stream, encoding, newline="")  # type: ignore[type-var]
+            text = io.TextIOWrapper(stream, encoding, newline="")
             # Arrow parses UTF-8, so that needs only to be checked.
             self._text = text
             self._bytes = stream if codecs.lookup(encoding).name == "utf-8" else None
@@ -207,17 +207,17 @@ class Text:
             self.first = self._read(FIRST_CHUNK_BYTES)
 
     def _read(self, size: int) -> Chunk:
-        """Read about `size` bytes, and more if they end no line."""
+        """Read about `size` bytes, and more until whole lines make up half of that."""
         with decoding(self._name, self._encoding):
-            data, end, last = self._begun, 0, False
-            while not (end or last):
+            data, end, last, enough = self._begun, 0, False, size // 2
+            while end <= enough and not last:
                 more = self._bytes.read(size) if self._bytes else self._text.read(size).encode()
                 data, last = data + more, len(more) < size
+                if len(data) - end >= LONGEST_LINE:
+                    self._check_length(data[end:])
                 # A carriage return at the very end may have its line feed still to come.
                 end = data.rfind(b"\n") + 1
                 end = max(end, data.rfind(b"\r", end, -1) + 1)
-                if len(data) >= LONGEST_LINE:
-                    self._check_length(data)
                 size = max(size, len(data) // 2)
             data, self._begun = (data, b"") if last else (data[:end], data[end:])
             if not data.isascii() and not is_utf8(data):
