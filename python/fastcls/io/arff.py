@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from fastcls.data.adapters.arrow_arrays import Integers, arrow_integers, arrow_strings
 from fastcls.data.messages import InputError, quoted
-from fastcls.io.arrays import Integers, arrow_integers, arrow_strings
 from fastcls.io.options import Format
 from fastcls.io.streams import CHUNK_BYTES, Text
 from fastcls.io.table_file import LeftOut, Piece, Request, TableFile, rows_for

@@ -9,8 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastcls.data.adapters.arrow_arrays import (
+    Arrow,
+    Integers,
+    Mask,
+    arrow_integers,
+    arrow_strings,
+    as_numpy,
+)
 from fastcls.data.messages import InputError, option
-from fastcls.io.arrays import Arrow, Integers, Mask, arrow_integers, arrow_strings, as_numpy
 from fastcls.io.dialects import NO_SEPARATOR, choose_dialect
 from fastcls.io.footers import TAIL_ROWS, find_footer
 from fastcls.io.header import HEAD_ROWS, Header, Row, find_header, is_blank, unnamed, usual_width

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow.compute as pc
 
+from fastcls.data.adapters.arrow_arrays import arrow_integers, arrow_lists, arrow_strings, as_numpy
 from fastcls.data.spelling import fold
-from fastcls.io.arrays import arrow_integers, arrow_lists, arrow_strings, as_numpy
 from fastcls.io.options import Format
 from fastcls.io.streams import Text
 from fastcls.io.table_file import Piece, Request, TableFile

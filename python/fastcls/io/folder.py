@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from fastcls.data.adapters.arrow_arrays import arrow_strings
 from fastcls.data.messages import InputError, counted, listed, quoted
-from fastcls.io.arrays import arrow_strings
 from fastcls.io.options import Format
 from fastcls.io.streams import (
     CHUNK_BYTES,

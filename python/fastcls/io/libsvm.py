@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fastcls.data.messages import InputError, option, quoted
-from fastcls.io.arrays import (
+from fastcls.data.adapters.arrow_arrays import (
     Arrow,
     Integers,
     Mask,
@@ -20,6 +19,7 @@ from fastcls.io.arrays import (
     as_numpy,
     bounds_of,
 )
+from fastcls.data.messages import InputError, option, quoted
 from fastcls.io.options import Format
 from fastcls.io.streams import Text
 from fastcls.io.table_file import Piece, Request, TableFile

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 from numpy.typing import NDArray
 
-from fastcls.io.arrays import TEXT, Arrow, Integers, Mask, arrow_lists, bounds_of
+from fastcls.data.adapters.arrow_arrays import TEXT, Arrow, Integers, Mask, arrow_lists, bounds_of
 
 Bytes: TypeAlias = NDArray[np.uint8]  # ends in a line feed, so position -1 is before a line too
 

@@ -15,8 +15,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from fastcls.data.adapters.arrow_arrays import Arrow, Integers, arrow_text, is_utf8
 from fastcls.data.messages import InputError, listed, option, quoted
-from fastcls.io.arrays import Arrow, Integers, arrow_text, is_utf8
 
 LONGEST_LINE = 20_000_000
 # Chunks are searched several times, which is quickest while they fit the processor's cache.

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastcls.data.adapters.arrow_arrays import Arrow, Integers, arrow_integers, as_numpy, bounds_of
 from fastcls.data.messages import InputError, counted, listed, option
 from fastcls.data.spelling import Names, tidy
 from fastcls.data.table import Origin, SparseColumn, Table
-from fastcls.io.arrays import Arrow, Integers, arrow_integers, as_numpy, bounds_of
 from fastcls.io.options import FileOptions, Format
 from fastcls.ops.sparse import SparseRows
 

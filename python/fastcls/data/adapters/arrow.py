@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastcls.data.adapters.arrow_arrays import arrow_integers, arrow_strings, as_numpy
 from fastcls.data.lazy import lazy
 from fastcls.data.table import Table
 from fastcls.data.values import (
@@ -48,7 +49,7 @@ class ArrowStrings(Factor):
 
     @lazy
     def values(self) -> list[Any]:  # type: ignore[override]
-        return [*self._encoded.dictionary.to_numpy(zero_copy_only=False).tolist(), None]
+        return [*self._encoded.dictionary.to_pylist(), None]
 
     @property
     def size(self) -> int:
@@ -63,7 +64,7 @@ class ArrowStrings(Factor):
         for chunk in self._strings.chunks:
             first, last = rows.searchsorted([start, start + len(chunk)])
             if last > first:
-                found.append(chunk.take(rows[first:last] - start))
+                found.append(chunk.take(arrow_integers(rows[first:last] - start)))
             start += len(chunk)
         return pa.chunked_array(found, self._strings.type)
 
@@ -85,7 +86,7 @@ class ArrowStrings(Factor):
 
     def some_values(self) -> list[Any]:
         rows = spread(self.size)
-        return self._encoded.dictionary.take(rows[rows < self.size - 1]).to_pylist()
+        return self._encoded.dictionary.take(arrow_integers(rows[rows < self.size - 1])).to_pylist()
 
     def cast_numbers(self, gaps: list[str], with_commas: bool) -> Cast | None:
         strings, found = self._strings, _bytes_among(self._strings, b" .,")
@@ -98,19 +99,21 @@ class ArrowStrings(Factor):
             strings = pc.ascii_trim(strings, " ")
         if (cast := _cast(strings, gaps, [pa.float64()])) is None:
             return None
-        numbers, mark = np.require(_numpy(cast), requirements="W"), found.strip().decode()
+        numbers, mark = np.require(as_numpy(cast), requirements="W"), found.strip().decode()
         if mark == "." and "." in "".join(gaps):  # it may be only that of "n.a."
             mark = _bytes_among(strings.filter(cast.is_valid()), b".").decode()
         if mark:
             return Cast(numbers, mark, None)
-        padded = pc.and_(pc.starts_with(strings, "0"), pc.greater(pc.binary_length(strings), 1))
-        return Cast(numbers, mark, _numpy(padded.fill_null(False)))
+        padded = (as_numpy(pc.starts_with(strings, "0")) == 1) & (
+            as_numpy(pc.binary_length(strings)) > 1
+        )
+        return Cast(numbers, mark, padded)
 
     def cast_moments(self, gaps: list[str], zoned: bool) -> tuple[Array, Array | None] | None:
         kinds = [pa.timestamp(unit, "UTC" if zoned else None) for unit in ("us", "ns")]
         if (cast := _cast(self._strings, gaps, kinds)) is None:
             return None
-        moments = _numpy(cast)
+        moments = as_numpy(cast)
         if not zoned:
             return moments, None
         if pc.all(pc.ends_with(self._strings, "Z")).as_py():
@@ -124,13 +127,14 @@ class ArrowStrings(Factor):
             return super().split(pattern)
         strings = pc.ascii_trim_whitespace(self._strings)
         first, second, third = pc.extract_regex(strings, pattern).flatten()
-        outer = pc.binary_join_element_wise(first, third, pa.scalar("", strings.type))
+        outer = pc.binary_join_element_wise(first, third, arrow_strings([""]).cast(strings.type)[0])
         return ArrowStrings(pc.coalesce(outer, strings)), ArrowStrings(second)
 
     def take(self, rows: Array) -> Factor:
         if len(rows) and rows[0] >= 0 and (np.diff(rows) == 1).all():
             return ArrowStrings(self._strings.slice(rows[0], len(rows)))
-        return ArrowStrings(self._strings.take(np.where(rows < 0, rows + len(self), rows)))
+        rows = np.where(rows < 0, rows + len(self), rows)
+        return ArrowStrings(self._strings.take(arrow_integers(rows)))
 
 
 def _bytes_among(strings: Any, wanted: bytes) -> bytes:
@@ -147,13 +151,14 @@ def _bytes_among(strings: Any, wanted: bytes) -> bytes:
 
 def _cast(strings: Any, gaps: list[str], kinds: list[Any]) -> Any:
     """Return the strings as the first of `kinds` that all have, with nulls for `gaps`, or None."""
-    parts, words = [], pa.array(gaps, strings.type)
+    parts, words = [], arrow_strings(gaps).cast(strings.type)
+    null = pa.nulls(1, strings.type)[0]
     has_gaps = False
     # A failure is slow, since each bad value gets a message. So a part is cast at a time.
     for start in range(0, len(strings), _CAST_ROWS):
         part = strings.slice(start, _CAST_ROWS)
         while True:
-            own = pc.if_else(pc.is_in(part, words), None, part) if has_gaps else part
+            own = pc.if_else(pc.is_in(part, words), null, part) if has_gaps else part
             try:
                 own[:100].cast(kinds[0])
                 parts += own.cast(kinds[0]).chunks
@@ -178,11 +183,8 @@ def _chunked(array: Any) -> Any:
 
 def _codes(encoded: Any) -> Array:
     indices = encoded.indices.cast(pa.int32())
-    return (indices.fill_null(-1) if indices.null_count else indices).to_numpy()
-
-
-def _numpy(array: Any) -> Array:
-    return array.to_numpy(zero_copy_only=False)
+    missing = arrow_integers(np.array([-1])).cast(pa.int32())[0]
+    return as_numpy(pc.coalesce(indices, missing) if indices.null_count else indices)
 
 
 def read_column(array: Any) -> Values:
@@ -193,13 +195,13 @@ def read_column(array: Any) -> Values:
     if _types.is_string_view(kind):
         return ArrowStrings(array.cast(pa.large_string()))
     if _types.is_floating(kind) or _types.is_duration(kind) or _types.is_date(kind):
-        return _numpy(array)
+        return as_numpy(array)
     if _types.is_timestamp(kind):
-        return _numpy(array) if kind.tz is None else Zoned(_numpy(array), kind.tz)
+        return as_numpy(array) if kind.tz is None else Zoned(as_numpy(array), kind.tz)
     if _types.is_integer(kind) or _types.is_boolean(kind):
-        numbers = _numpy(array)
+        numbers = as_numpy(array)
         if not array.null_count or (
-            numbers.dtype.kind == "f" and not (abs(numbers) >= LARGEST_EXACT).any()
+            _types.is_integer(kind) and not (abs(numbers) >= LARGEST_EXACT).any()
         ):
             return numbers
     if isinstance(array, pa.ChunkedArray):
@@ -217,7 +219,7 @@ def read_column(array: Any) -> Values:
     if _types.is_nested(kind) or _types.is_null(kind):
         return from_objects(array.to_pylist())
     if _types.is_decimal(kind) and kind.scale > 0:
-        return _numpy(array.cast(pa.string()).cast(pa.float64()))  # rounded as its digits are
+        return as_numpy(array.cast(pa.string()).cast(pa.float64()))  # rounded as its digits are
     encoded = array.dictionary_encode()
     return Factor(_codes(encoded), map(plain_value, encoded.dictionary.to_pylist()))
 
@@ -244,11 +246,11 @@ def _read_vectors(array: Any) -> Array | None:
     lengths = pc.min_max(pc.list_value_length(array)).as_py()
     if not lengths["min"] or lengths["min"] != lengths["max"]:
         return None
-    filled = _numpy(array.flatten()).reshape(-1, lengths["min"])
+    filled = as_numpy(array.flatten()).reshape(-1, lengths["min"])
     if not array.null_count:
         return filled
     vectors = np.full((len(array), lengths["min"]), np.nan, np.result_type(filled, np.float32))
-    vectors[_numpy(array.is_valid())] = filled
+    vectors[as_numpy(array.is_valid())] = filled
     return vectors
 
 

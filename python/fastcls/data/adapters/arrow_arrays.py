@@ -60,12 +60,30 @@ def arrow_lists(values: Arrow, lengths: NDArray[Any]) -> Arrow:
 
 
 def as_numpy(array: Arrow) -> NDArray[Any]:
-    """Return the signed numbers or booleans of an array or a chunked array that has no nulls."""
+    """Return the numbers, booleans, dates or durations of an array or a chunked array.
+
+    A null is NaT among times. Anywhere else it is NaN, for which other types become floats.
+    """
     if isinstance(array, pa.ChunkedArray):
-        array = pa.concat_arrays(array.chunks or [pa.nulls(0, array.type)])
-    data, stop = array.buffers()[1] or b"", array.offset + len(array)
-    if array.type == pa.bool_():
-        bits = np.unpackbits(np.frombuffer(data, np.uint8), count=stop, bitorder="little")
-        return bits.view(bool)[array.offset :]
-    kind = "f" if pa.types.is_floating(array.type) else "i"
-    return np.frombuffer(data, f"{kind}{array.type.byte_width}", stop)[array.offset :]
+        chunks = array.chunks or [pa.nulls(0, array.type)]
+        array = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+    kind, (validity, data) = array.type, array.buffers()
+    if kind == pa.bool_():
+        values = _bits(data, array)
+    else:
+        code = "f" if pa.types.is_floating(kind) else "iu"[pa.types.is_unsigned_integer(kind)]
+        values = np.frombuffer(data or b"", f"{code}{kind.byte_width}", array.offset + len(array))
+        values = values[array.offset :]
+    if pa.types.is_date(kind):
+        values = values.astype("M8[D]" if kind == pa.date32() else "M8[ms]")
+    elif pa.types.is_temporal(kind):
+        values = values.view(f"{'M' if pa.types.is_timestamp(kind) else 'm'}8[{kind.unit}]")
+    if not array.null_count:
+        return values
+    gap = np.array("NaT", values.dtype) if values.dtype.kind in "mM" else np.nan
+    return np.where(_bits(validity, array), values, gap)
+
+
+def _bits(buffer: Any, array: Arrow) -> Mask:
+    packed, stop = np.frombuffer(buffer or b"", np.uint8), array.offset + len(array)
+    return np.unpackbits(packed, count=stop, bitorder="little").view(bool)[array.offset :]
