@@ -9,82 +9,23 @@ import signal
 import subprocess
 import sys
 import time
-from html.parser import HTMLParser
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from commands import Page, customers, frame_of, kinds_in, reviews, run, trained
 from sklearn import metrics
 
 import fastcls
-from fastcls.cli import main, report, table
+from fastcls.cli import main
+from fastcls.io import table_file
+from fastcls.training.outcomes import calibration_curve
+
+__all__ = ["run", "trained"]  # fixtures
 
 COMMAND = [sys.executable, "-m", "fastcls"]
 MARKUP = ["=1+1", "<script>$x^$</script>", "[bold]\x1b[31m好评"]
-
-
-def customers(rows, seed):
-    """A table whose plan follows from the city and the income."""
-    random = np.random.default_rng(seed)
-    frame = pd.DataFrame(
-        {
-            "id": [f"{number:05}" for number in range(rows)],
-            "city": random.choice(["Oslo", "New York", "NA"], rows),
-            "income": random.normal(3000, 900, rows).round(2),
-            "size": random.choice(["small", "medium", "big"], rows),
-            "floor": random.integers(1, 5, rows),
-            "joined": pd.Timestamp(2024, 1, 1)
-            + pd.to_timedelta(random.integers(0, 700, rows), "D"),
-        }
-    )
-    score = frame["income"] + 900 * (frame["city"] == "Oslo") + random.normal(0, 200, rows)
-    return frame.assign(plan=np.where(score > 3400, "premium", "basic"))
-
-
-def reviews(rows, labels):
-    """Texts in which one word gives the label away, except in a tenth of the rows."""
-    random = np.random.default_rng(0)
-    kinds = random.integers(0, len(labels), rows)
-    texts = [f"<b>it's</b> clue{kind} of {random.integers(999)}, I think" for kind in kinds]
-    kinds[::10] = (kinds[::10] + 1) % len(labels)
-    return pd.DataFrame({"text": texts, "label": np.array(labels)[kinds]})
-
-
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained")
-    customers(600, 0).to_csv(folder / "train.csv", index=False)
-    customers(200, 1).to_csv(folder / "test.csv", index=False)
-    assert main(["train", f"{folder}/train.csv", "-t", "plan", "-o", f"{folder}/model"]) == 0
-    return folder
-
-
-@pytest.fixture
-def run(trained, tmp_path, monkeypatch, capsys):
-    """Run a command beside train.csv, test.csv and a model; return its output or its error."""
-    for file in trained.iterdir():
-        (tmp_path / file.name).write_bytes(file.read_bytes())
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, *more, status=0):
-        capsys.readouterr()
-        actual = main([*command.split(), *more])
-        out, run.notes = capsys.readouterr()
-        assert actual == status, run.notes
-        if status:
-            assert run.notes.splitlines()[-1].startswith("error: ")
-        return run.notes if status else out
-
-    return run
-
-
-def frame_of(output):
-    return pd.read_csv(io.StringIO(output), keep_default_na=False, dtype={"id": str})
-
-
-def kinds_in(output):
-    return dict(line.split()[:2] for line in output.split("\n\n")[1].splitlines()[1:])
 
 
 def test_train_says_how_it_read_each_column_and_how_well_it_did(run):
@@ -141,7 +82,7 @@ def test_a_resaved_file_gives_the_same_model_and_predictions(run, monkeypatch):
     test = customers(200, 1).iloc[:, ::-1].drop(columns="plan").assign(more="x")
     resave(test.assign(city=test["city"].str.lower()), "test.gz")
     assert run("predict model test.gz") == expected
-    monkeypatch.setattr(table, "_BLOCK_ROWS", 64)
+    monkeypatch.setattr(table_file, "BLOCK_ROWS", 64)
     pd.testing.assert_frame_equal(frame_of(run("predict model test.csv")), frame_of(expected))
 
 
@@ -166,21 +107,25 @@ def test_a_model_remembers_notations_and_units(run, tmp_path):
     (tmp_path / "de.tsv").write_text("amount\ty\n" + rows, encoding="utf-8")
     run("train de.tsv -t y -o new")
     (tmp_path / "one.csv").write_text("id,amount\n1,$38.000\n")
-    assert "--decimal" in run("predict new one.csv", status=1)
-    assert "\nTrue," in run("predict new one.csv --decimal comma")
+    assert "\nFalse," in run("predict new one.csv --decimal point")
+    assert "\nTrue," in run("predict new one.csv")
     assert "in another unit than in training ('€')" in run.notes
 
 
-def test_dates_saved_as_counts_of_days_are_noted_and_never_mixed_with_dates(run):
+def test_dates_saved_as_counts_of_days_are_dates(run):
     rows = customers(200, 1)
     days = (rows["joined"] - pd.Timestamp("1899-12-30")).dt.days
-    rows.assign(joined=days, salary=days).to_csv("days.csv", index=False)
-    run("train days.csv -t plan -o new --drop salary")
-    assert "'joined' is read as numbers, but may be a spreadsheet's dates" in run.notes
-    assert "is not a number" in run("predict new test.csv", status=1)
-    assert "is not a date" in run("predict model days.csv", status=1)
-    run("train days.csv -t plan -o new --numeric joined")
-    assert not run.notes
+    rows.assign(joined=days).to_csv("days.csv", index=False)
+    assert run("predict model days.csv") == run("predict model test.csv")
+    assert kinds_in(run("train days.csv -t plan -o new"))["joined"] == "date"
+    assert kinds_in(run("train days.csv -t plan -o new --numeric joined"))["joined"] == "numerical"
+
+
+def test_dates_with_the_year_first(run):
+    rows = customers(600, 0)
+    rows.to_csv("short.csv", index=False, date_format="%y/%m/%d")
+    run("train short.csv -t plan -o new --dates year-first")
+    assert run("predict new test.csv") == run("predict model test.csv")
 
 
 def test_a_header_that_is_read_as_data_is_noted(run):
@@ -190,24 +135,19 @@ def test_a_header_that_is_read_as_data_is_noted(run):
 
 def test_a_stored_carriage_return_does_not_split_a_row(run):
     customers(1, 0).assign(id="a\r=1+1").to_parquet("one.parquet")
-    assert list(frame_of(run("predict model one.parquet --keep id"))["id"]) == ["a\n=1+1"]
+    assert list(frame_of(run("predict model one.parquet --keep id"))["id"]) == ["a\r'=1+1"]
 
 
 @pytest.mark.parametrize("junk", [None, 7, [], [7], {"income": 7}, "x"], ids=repr)
-def test_an_edited_schema_is_read_or_refused(run, junk):
-    estimator = fastcls.estimators.load("model")
-    schema = estimator.metadata_["command_line"]
-    for name in [*schema, "unknown"]:
-        estimator.save("edited", metadata={"command_line": schema | {name: junk}})
+def test_an_edited_source_is_read_or_refused(run, junk):
+    saved = fastcls.load("model")
+    source = saved["record"]["source"]
+    for name in [*source, "unknown"]:
+        saved["record"]["source"] = source | {name: junk}
+        fastcls.save(saved, "edited")
         assert main(["info", "edited"]) in (0, 1)
         assert main(["evaluate", "edited", "test.csv"]) in (0, 1)
-
-
-def test_a_model_with_levels_that_are_not_text_is_refused(run):
-    contents = fastcls.load("model")
-    contents["encoding"]["encoder"]["columns"][1]["levels"][0] = 1
-    fastcls.save(contents, "edited")
-    assert "was edited" in run("predict edited test.csv", status=1)
+        assert main(["predict", "edited", "test.csv", "--no-header"]) in (0, 1)
 
 
 def test_files_with_no_header(run):
@@ -287,9 +227,8 @@ def test_roc_auc_counts_equal_rows_as_ties(run, seed):
 
 
 def test_calibration_is_the_same_in_a_file_sorted_by_label():
-    truth = np.repeat([0, 1], [210, 90])
-    rows = SimpleNamespace(truth=truth, predicted=0 * truth, confidence=np.full(300, 0.7))
-    assert report._calibration(rows)[1] == pytest.approx(0)
+    stated, actual = calibration_curve(np.full(300, 0.7), np.repeat([True, False], [210, 90]))
+    assert len(stated) == 10 and actual == pytest.approx(stated)
 
 
 def test_a_new_label_is_a_mistake_and_another_spelling_is_not(run):
@@ -303,21 +242,6 @@ def test_a_new_label_is_a_mistake_and_another_spelling_is_not(run):
     assert after["accuracy"] == before["accuracy"] / 2
     assert after["log_loss"] == pytest.approx(before["log_loss"])
     assert after["classes"]["gold"] == {"precision": None, "recall": 0, "f1": 0, "rows": 200}
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.links, self.texts = set(), [], []
-        with open(path, encoding="utf-8") as file:
-            self.feed(file.read())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, text):
-        self.texts += [text.strip()] if text.strip() else []
 
 
 def test_the_report(run):
@@ -381,6 +305,13 @@ def test_labels_and_cells_stay_text(run):
             "'medium' in column 'size' is not",
         ),
         ("train train.csv -t plan -o new --ordinal size=big,BIG", "a repeated value"),
+        ("train train.csv -t plan -o new --ordinal size=a,b --ordinal size=b,a", "two orders"),
+        ("train train.csv -t plan -o new --kind text --text city --numeric id", "applies only"),
+        ("train train.csv -t plan -o new --first-index 0", "not a libsvm file"),
+        ("train train.csv -t plan -t city -o new", "must hold 0 and 1"),
+        ("evaluate model test.csv -t plan -t id", "the model takes one"),
+        ("predict model test.csv --text city", "a model of texts"),
+        ("predict model test.csv --drop city", "needs the column 'city'"),
         ("train train.csv -t plan -o new --numeric city", "'city' has no number"),
         ("train train.csv -t plan -o new --kind text", "choose it with --text"),
         ("train train.csv -t plan -o new --encoding klingon", "not a text encoding"),
@@ -416,13 +347,77 @@ def test_a_link_to_an_input_is_an_input(run):
     assert "also an input" in run("predict model test.csv -o link.csv", status=1)
 
 
-def test_a_model_from_python_is_refused_with_the_reason(run):
-    fastcls.estimators.load("model").save("bare", metadata={})
-    assert "saved from Python" in run("predict bare test.csv", status=1)
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train train.csv -t plan -o new -o other",
+        "train train.csv -t plan -o new --seed 1 --seed=2",
+        "train train.csv -t plan -o new --header --no-header",
+        "predict model test.csv --decimal point --decimal comma",
+        "evaluate model test.csv --report a.html --report b.html",
+    ],
+)
+def test_an_option_of_one_value_is_not_given_twice(run, command):
+    assert "is given 2 times" in run(command, status=2)
+
+
+def test_an_unwritable_folder_is_refused_before_the_data_is_read(run, monkeypatch):
+    def refuse(path, *_):  # Permissions would not stop root.
+        raise PermissionError(13, "Permission denied", path)
+
+    monkeypatch.setattr(os, "mkdir", refuse)
+    for output in ("model", "new"):
+        assert "cannot write in the folder" in run(f"train no.csv -t plan -o {output}", status=1)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_no_separator_splits_a_formula_off_a_cell(run, separator):
+    cells = ["a;=1+1;", "a\t@b", "a; +b", 'a;"=1"', "a\n-b", "\t=1", "a,=1", "a;-1.5;b", "a-b"]
+    labels = ["x;=2", "y"] * 45
+    reviews(90, ["a"]).assign(label=labels, cell=cells * 10).to_parquet("x.parquet")
+    run("train x.parquet -t label -o new --drop cell")
+    output = run("predict new x.parquet --keep label,cell")
+    split = [cell for row in csv.reader(io.StringIO(output), delimiter=separator) for cell in row]
+    assert {c for c in split if c.lstrip('" \t').startswith(tuple("=+-@"))} <= {"-1.5"}
+    assert [cell.replace("'", "") for cell in frame_of(output)["cell"][:9]] == cells
+
+
+def test_every_row_of_one_column_has_a_prediction(run):
+    reviews(60, ["a", "b"]).to_csv("few.csv", index=False)
+    run("train few.csv -t label -o new")
+    pd.DataFrame({"text": ["fine", "", "dull"]}).to_csv("quoted.csv", index=False)
+    Path("bare.csv").write_text("text\nfine\n\ndull\n")
+    for name in ("quoted.csv", "bare.csv"):
+        assert list(frame_of(run(f"predict new {name} --keep text"))["text"]) == [
+            "fine",
+            "",
+            "dull",
+        ]
+
+
+def test_each_line_is_one_text_whatever_else_the_training_file_had(run):
+    texts = reviews(60, ["a", "b"])
+    texts.insert(0, "id", [f"r{number}" for number in range(60)])
+    texts.to_csv("few.csv", index=False)
+    run("train few.csv -t label -o new")
+    for lines in (["awful, good", "so, so"], ["one, two, three", 'a, "b", c']):
+        Path("lines.txt").write_text("\n".join(lines) + "\n")
+        output = run("predict new lines.txt --no-header --no-quotes --keep text")
+        assert list(frame_of(output)["text"]) == lines
+
+
+def test_totals_above_a_source_line_are_no_class(run):
+    rows = customers(600, 0)
+    rows = rows[["plan", *rows.columns[:-1]]].to_csv(index=False)
+    Path("sheet.csv").write_text(rows + "Total,,,1800000,,1500,\nSource: our books\n")
+    assert "2 classes" in run("train sheet.csv -t plan -o new")
+    assert "left out line 602, which is a row of totals" in run.notes
+    assert run("predict new test.csv") == run("predict model test.csv")
+    assert json.loads(run("evaluate new sheet.csv --json"))["rows"] == 600
 
 
 def test_a_late_fault_leaves_the_old_output(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(table, "_BLOCK_ROWS", 64)
+    monkeypatch.setattr(table_file, "BLOCK_ROWS", 64)
     run("predict model test.csv -o out.csv")
     with open("train.csv", "a") as file:
         file.write("1,2\n")
@@ -482,12 +477,22 @@ def test_help_and_info_are_light():
     assert "evaluate" in output and "--target" in output and "isa: " in output
 
 
-def test_the_commands_do_without_scikit_learn(run):
+def test_the_commands_do_without_pandas_and_scikit_learn(run):
+    rows = customers(300, 0).assign(price=[f"${n}.50" for n in range(300)], new=[True, None] * 150)
+    rows.loc[::7, ["income", "joined", "plan"]] = None
+    rows.to_csv("x.csv", index=False, na_rep="NA")
+    rows.to_parquet("x.parquet")
+    rows.to_json("x.jsonl", orient="records", lines=True, date_format="iso")
+    Path("x.txt").write_text(
+        "".join(f"__label__{n % 2} __label__c word{n % 2}\n" for n in range(40))
+    )
     script = (
         "import sys; from fastcls.cli import main\n"
-        "assert main('train train.csv -t plan -o new'.split()) == 0\n"
-        "assert not any(main([own, 'new', 'test.csv']) for own in ('evaluate', 'predict'))\n"
-        "assert not {'sklearn', 'scipy', 'matplotlib'} & set(sys.modules)"
+        "for name in ('x.csv', 'x.parquet', 'x.jsonl', 'x.txt'):\n"
+        "    target = [] if name == 'x.txt' else ['-t', 'plan']\n"
+        "    assert main(['train', name, '-o', 'new', *target]) == main(['info', 'new']) == 0\n"
+        "    assert not any(main([own, 'new', name]) for own in ('evaluate', 'predict'))\n"
+        "    assert not {'pandas', 'sklearn', 'scipy', 'matplotlib'} & set(sys.modules), name"
     )
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
 

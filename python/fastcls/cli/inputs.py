@@ -102,7 +102,8 @@ class Columns:
             names = rest
             note(f"the model's columns have no names, and are taken to be {listed(names, 20)}")
         if len(names) == width:
-            if width == 1 and file.header_line and not plan.wanted and plan.options.header is None:
+            is_lone = len(file.names) == 1 and file.header_line and not plan.wanted
+            if is_lone and plan.options.header is None:
                 note(f"line {file.header_line}, {quoted(names[0])}, is taken for the header")
             return names
         found = f"{file.name} has {counted(len(names), 'column')} ({listed(names, 3)})"
@@ -118,7 +119,8 @@ class _Plan:
     Attributes:
         inputs, targets: The names of those columns, as far as the model or the flags give them.
         layouts: The columns of a file with no header: with its labels, and without.
-        label_columns: The columns that are no input, even if labels are not needed.
+        label_columns: The columns that are no input, even if labels are not needed. For a model
+            that knows of none, that is a column called `label`.
     """
 
     def __init__(self, model: SavedModel, data: Data, flags: ColumnFlags, labelled: bool) -> None:
@@ -197,7 +199,8 @@ def open_for(
             f"{file.name}, line {file.header_line} looks like data; pass {bare} if it is, or "
             "--header if it names the columns"
         )
-    with open_for(model, data._replace(file=replace(data.file, header=False)), flags) as columns:
+    data = data._replace(file=replace(data.file, header=False))
+    with open_for(model, data, flags, labelled) as columns:
         yield columns
 
 

@@ -52,7 +52,7 @@ class _Written(NamedTuple):
             owners = np.flatnonzero(cells.codes >= 0)
             return cls(table, name, cells.take(owners), owners)
         lists = [own if isinstance(own, tuple) else (own,) for own in cells.values]
-        lists = [[label for label in own if exact(text_of(label))] for own in lists]
+        lists = [tuple(label for label in own if exact(text_of(label))) for own in lists]
         rows = [lists[code] for code in cells.codes.tolist()]
         owners = np.arange(len(rows)).repeat(list(map(len, rows)))
         return cls(table, name, Factor.of(list(chain.from_iterable(rows))), owners)
