@@ -9,7 +9,8 @@ from fastcls.data.scaling import sample_rows
 from fastcls.data.vocabulary import TextRows
 from fastcls.ops.op import Array
 from fastcls.predictor.layers import PREDICTION, embedding_bag
-from fastcls.training.repeats import hash_rows
+from fastcls.training.near_copies import near_copies
+from fastcls.training.repeats import chance_of_equal, hash_rows
 
 _MOST_DIMENSIONS = 64  # Of numbers, and again of ids, by which near copies are looked for.
 _MOST_COMPARED_ROWS = 200_000
@@ -57,20 +58,13 @@ class TableInputs:
         return keys
 
     def chance(self) -> float:
-        """Multiply each column's chance of equal values, as if the columns were independent."""
         if self.codes.texts:  # A text or a sparse row has too many possible values.
             return 0.0
         distinct = sample_rows(np.unique(self.keys(), return_index=True)[1])
-        chance = 1.0
-        for matrix in self.codes[:2]:
-            for column in matrix.T:
-                counts = np.unique(column[distinct], return_counts=True)[1]
-                if (chance := chance * float(((counts / len(distinct)) ** 2).sum())) < 1e-12:
-                    return 0.0
-        return chance
+        return chance_of_equal(self.codes[:2], distinct)
 
-    def points(self) -> Array | None:
-        """Return the numbers, and a sum of random vectors that sets unequal ids about 1 apart."""
+    def near_copies(self, labels: Array) -> Array | None:
+        """Measure by the numbers, and by a sum of random vectors that sets unequal ids 1 apart."""
         numbers, ids, blocks = self.codes
         is_narrow = not numbers.shape[1] or numbers.shape[1] + ids.shape[1] < _LEAST_COLUMNS
         if blocks or is_narrow or len(self) > _MOST_COMPARED_ROWS:
@@ -83,7 +77,7 @@ class TableInputs:
             rng = np.random.default_rng(0)
             vectors = rng.standard_normal((self.encoding.id_count, width), np.float32)
             parts.append(embedding_bag(PREDICTION, ids, vectors / np.float32((2 * width) ** 0.5)))
-        return np.hstack(parts)
+        return near_copies(np.hstack(parts), (numbers, ids), labels)
 
 
 def _text_codes(rows: TextRows) -> Array:

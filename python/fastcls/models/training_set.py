@@ -9,7 +9,6 @@ from fastcls.data.targets import Targets
 from fastcls.data.texts import OneColumn
 from fastcls.ops.op import Array
 from fastcls.training.folds import stratified_folds
-from fastcls.training.near_copies import near_copies
 from fastcls.training.repeats import effective_rows, resolve_repeats
 
 _GROUP_HASH = np.uint64(0x9E3779B97F4A7C15)
@@ -26,8 +25,8 @@ class Inputs(Sized, Protocol):
     def chance(self) -> float:
         """Estimate the probability that two independent rows are equal."""
 
-    def points(self) -> Array | None:
-        """Return float32 vectors whose distances are those of the rows, if rows have distances."""
+    def near_copies(self, labels: Array) -> Array | None:
+        """Return each row's cluster, if the rows are slightly different records of fewer cases."""
 
     def encoded(self, encoding: Any) -> Any:
         """Return what `encoding.encode` gives for these rows."""
@@ -59,7 +58,7 @@ class ColumnInputs:
     def chance(self) -> float:
         return 0.0
 
-    def points(self) -> None:
+    def near_copies(self, labels: Array) -> None:
         return None
 
     def encoded(self, encoding: Any) -> Any:
@@ -120,9 +119,8 @@ def training_set(
     if resolved := resolve_repeats(keys, targets.labels, weights, chance):
         inputs, targets, _, groups = rows.take(resolved.positions)
         weights, groups = resolved.weights, resolved.groups if groups is None else groups
-    if rows.groups is None and (points := inputs.points()) is not None:
-        clusters = near_copies(points, targets.labels)
-        groups = groups if clusters is None else clusters
+    if rows.groups is None and (clusters := inputs.near_copies(targets.labels)) is not None:
+        groups = clusters
     if groups is not None:
         groups = np.unique(groups, return_inverse=True)[1]
 

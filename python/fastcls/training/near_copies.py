@@ -1,29 +1,71 @@
 """Finding clusters of rows that are slightly different records of one case."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fastcls.ops.op import Array
 from fastcls.tensors.record import wrap
+from fastcls.training.repeats import EXPECTED_BY_CHANCE, chance_of_equal, hash_rows, label_agreement
 
-_PROBES, _NEIGHBOURS = 48, 64  # The neighbours of a few rows show whether there are such clusters.
-_GAP = 3  # A row's near copies are this many times closer than its next neighbour.
+_PROBES = 48  # The neighbours of a few rows show whether there are such clusters.
+_LEAST_NEIGHBOURS, _MOST_NEIGHBOURS = 64, 256
+_GAP = 3  # A row's near copies are this many times closer than its next neighbour,
+_PURER = 2.5  # and have another label this many times less often than the rows beyond.
+_STEADY = 0.8  # A column may describe the case if this share of rows has its neighbour's value.
+_LEAST_CASES, _MOST_ALONE, _LEAST_AGREEMENT = 50, 0.05, 0.25
 _BLOCK, _PROJECTIONS = 512, 4
 
 
-def near_copies(points: Array, labels: Array) -> Array | None:
-    """Return a cluster's number for each of the float32 `points`, or None if they form none.
+def near_copies(points: Array, cells: Sequence[Array], labels: Array) -> Array | None:
+    """Return a cluster's number for each row, or None if the rows form none.
 
-    Most rows must have such copies, with their own label, while the rows just beyond often differ.
+    Args:
+        points: float32 vectors whose distances are those of the rows.
+        cells: Matrices of 4-byte values, which together are the rows' columns.
     """
-    if len(points) <= 2 * _NEIGHBOURS:
+    if len(points) <= 2 * _LEAST_NEIGHBOURS:
         return None
     rng = np.random.default_rng(0)
     probes = rng.choice(len(points), _PROBES, replace=False)
+    squares = _squared_distances(points[probes], points)
+    squares[np.arange(_PROBES), probes] = np.inf
+    cases = _equal_in_part(cells, labels, probes, squares.argmin(1))
+    if cases is None and (squared_radius := _gap(points, labels, probes, squares)):
+        return _clusters(points, squared_radius, rng)
+    return cases
+
+
+def _equal_in_part(
+    cells: Sequence[Array], labels: Array, probes: Array, nearest: Array
+) -> Array | None:
+    """Return the cases, if some columns describe a case and stay the same in all of its rows.
+
+    Independent rows leave many combinations of values with a single row, unless there are few
+    combinations. Records of cases leave hardly any, and agree in their labels.
+    """
+    steady = [(own[probes] == own[nearest]).mean(0) >= _STEADY for own in cells]
+    if not any(map(np.any, steady)) or all(map(np.all, steady)):
+        return None
+    parts = [own.compress(kept, 1).view(np.int32) for own, kept in zip(cells, steady, strict=True)]
+    keys = hash_rows(values := np.hstack(parts))
+    sizes = np.unique(keys, return_counts=True)[1]
+    if len(sizes) < _LEAST_CASES or (sizes == 1).sum() > _MOST_ALONE * len(keys):
+        return None
+    _, firsts, cases = np.unique(keys, return_index=True, return_inverse=True)
+    is_natural = len(firsts) * chance_of_equal([values], firsts) >= EXPECTED_BY_CHANCE
+    # Each case counts alike, or a few common combinations would decide.
+    agreement = label_agreement(labels, cases, 1 / sizes**2)
+    return None if is_natural or agreement < _LEAST_AGREEMENT else cases
+
+
+def _gap(points: Array, labels: Array, probes: Array, distances_squared: Array) -> float:
+    """Return the squared distance that parts most probes' near copies from other rows, or 0."""
+    count = min(max(_LEAST_NEIGHBOURS, len(points) // 50), _MOST_NEIGHBOURS)
     radii, differ_within, differ_beyond = [], [], []
-    for probe, squares in zip(probes, _squared_distances(points[probes], points), strict=True):
-        squares[probe] = np.inf
-        nearest = np.flatnonzero(squares <= np.partition(squares, _NEIGHBOURS)[_NEIGHBOURS])
-        nearest = nearest[squares[nearest].argsort()][: _NEIGHBOURS + 1]
+    for probe, squares in zip(probes, distances_squared, strict=True):
+        nearest = np.flatnonzero(squares <= np.partition(squares, count)[count])
+        nearest = nearest[squares[nearest].argsort()][: count + 1]
         # The small constant keeps a gap between two near copies from counting.
         own = np.maximum(0, squares[nearest])
         distances = np.sqrt(own + 1e-3 * own[-1] + 1e-12)
@@ -35,9 +77,9 @@ def near_copies(points: Array, labels: Array) -> Array | None:
             radii.append(distances[last] * distances[last + 1])
             differ_within.append(differs[: last + 1].mean())
             differ_beyond.append(differs[last + 1 :].mean())
-    if len(radii) < _PROBES / 2 or not 8 * np.mean(differ_within) < np.mean(differ_beyond):
-        return None
-    return _clusters(points, float(np.median(radii)), rng)
+    if len(radii) < _PROBES / 2 or not _PURER * np.mean(differ_within) < np.mean(differ_beyond):
+        return 0.0
+    return float(np.median(radii))
 
 
 def _squared_distances(a: Array, b: Array) -> Array:

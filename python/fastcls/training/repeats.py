@@ -4,7 +4,7 @@ A copy on each side of a fold makes memorising look like learning. But where inp
 possible values, equal rows are separate observations, and each belongs in any fold.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from fastcls.ops.op import Array
 _NEGLIGIBLE = 0.02  # If no class has a larger share of repeated rows, they are left alone.
 _FEW_DISTINCT = 50  # So few distinct rows, each several times, are all the cases that there are.
 _MANY_REPEATS = 25  # Nobody copies a whole table so many times.
-_EXPECTED_BY_CHANCE = 0.05  # Equal rows are natural if each distinct one expects so many.
+EXPECTED_BY_CHANCE = 0.05  # Equal rows are natural if each distinct one expects so many.
 _WRITTEN_OUT = 20_000  # Rows that a table of counts becomes, unless it has more itself.
 
 
@@ -35,6 +35,17 @@ def hash_rows(matrix: Array) -> Array:
     """Return a 64-bit hash of each row of a C-contiguous matrix of 4-byte values."""
     factors = np.random.default_rng(0).integers(2**64, size=matrix.shape[1], dtype=np.uint64)
     return np.einsum("ij,j", matrix.view(np.uint32), factors | np.uint64(1))
+
+
+def chance_of_equal(matrices: Sequence[Array], rows: Array) -> float:
+    """Multiply each column's chance of equal values in two of `rows`, as if all were independent."""
+    chance = 1.0
+    for matrix in matrices:
+        for column in matrix.T:
+            counts = np.unique(column[rows], return_counts=True)[1]
+            if (chance := chance * float(((counts / len(rows)) ** 2).sum())) < 1e-12:
+                return 0.0
+    return chance
 
 
 def resolve_repeats(
@@ -60,7 +71,7 @@ def resolve_repeats(
 
     def is_natural() -> bool:
         disagree = (labels_of_input[inputs] > 1).sum() > (sizes[inputs] > 1).sum() / 2
-        return (disagree and rows > 1.5 * distinct) or distinct * chance() >= _EXPECTED_BY_CHANCE
+        return (disagree and rows > 1.5 * distinct) or distinct * chance() >= EXPECTED_BY_CHANCE
 
     if weights is not None and len(firsts) == rows and rows < _WRITTEN_OUT and is_natural():
         return _written_out(weights)
@@ -85,17 +96,26 @@ def _written_out(weights: Array) -> Rows | None:
     return Rows(np.arange(len(weights)).repeat(times), (weights / times).repeat(times), None)
 
 
+def label_agreement(labels: Array, groups: Array, weights: Array) -> float:
+    """Return how far two rows of a group agree in their label, from 0 (by chance) to 1 (always).
+
+    `weights` has the weight of a pair of rows in each group.
+    """
+    classes = labels if labels.ndim == 1 else labels[:, labels.sum(0).argmax()].astype(np.int64)
+    sizes, count = np.bincount(groups).astype(float), classes.max() + 1
+    cells, rows = np.unique(groups * count + classes, return_counts=True)
+    pairs = (weights * sizes * (sizes - 1)).sum()
+    agree = (weights[cells // count] * rows * (rows - 1)).sum() / pairs if pairs else 0
+    by_chance = ((np.bincount(classes) / len(classes)) ** 2).sum()
+    return float(max(0, agree - by_chance) / max(1e-9, 1 - by_chance))
+
+
 def effective_rows(labels: Array, groups: Array | None) -> int:
     """Return how many independent rows would tell as much: the rows over Kish's design effect."""
     if groups is None:
         return len(labels)
-    classes = labels if labels.ndim == 1 else labels[:, labels.sum(0).argmax()].astype(np.int64)
     sizes = np.bincount(groups).astype(float)
-    cells = np.unique(groups * (classes.max() + 1) + classes, return_counts=True)[1].astype(float)
-    if not (pairs := (sizes * (sizes - 1)).sum()):
-        return len(labels)
-    agree_by_chance = ((np.bincount(classes) / len(classes)) ** 2).sum()
-    agree = (cells * (cells - 1)).sum() / pairs
-    correlation = max(0, agree - agree_by_chance) / max(1e-9, 1 - agree_by_chance)
+    others = (sizes * (sizes - 1)).sum() / len(labels)  # in a row's group
+    effect = 1 + others * label_agreement(labels, groups, np.ones(len(sizes)))
     # A large group has much to teach even if it has a single label.
-    return max(1, round(len(labels) / min(16, 1 + pairs / len(labels) * correlation)))
+    return max(1, round(len(labels) / min(16, effect)))
