@@ -15,13 +15,23 @@ struct Ramps {
   Ids bounds;
 };
 
-// A row of `out` is its numbers, then their ramps, then zeros with a one at places[id] for each of
-// its ids, unless that is negative. With ramps, the numbers are squashed to x / sqrt(1 + (x/3)^2).
+// Curve j is a function of number columns[j]. It is linear between the points (knots[k][j],
+// heights[k][j]), whose knots rise with k, and level outside them.
+struct Curves {
+  Ids columns;
+  Matrix<const float> knots, heights;
+};
+
+// A row of `out` is its numbers, their ramps, their curves, and then zeros with a one at places[id]
+// for each of its ids, unless that is negative. With ramps, the numbers are squashed to
+// x / sqrt(1 + (x / limit)^2).
 struct ExpandTable {
   Matrix<const float> numbers;
   Matrix<const std::int32_t> ids;
   const Index* places;
-  Ramps ramps;  // may be absent
+  Ramps ramps;    // may be absent
+  Curves curves;  // may be absent
+  float limit;
   Matrix<float> out;
 };
 
