@@ -71,6 +71,26 @@ def test_losses_are_those_of_the_whole_set(kind, order, batch_size):
     found = figures(rows, loss=loss, batch_size=batch_size, shuffle=False, metrics=metrics)
     for name in ("loss", "val_loss", "val_wrapped"):
         assert found[name] == pytest.approx(expected, rel=1e-5, abs=1e-6), name
+    found = figures(rows, loss=metrics["wrapped"], batch_size=batch_size, shuffle=False)
+    assert found["loss"] == pytest.approx(expected, rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 60])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda o, t: 3 * F.cross_entropy(o, t, fastcls.tensor(WEIGHT)) + 0.25,
+        lambda o, t: (F.cross_entropy(o, t) - F.nll_loss(2 * o, t)) / 2,
+        lambda o, t: F.mse_loss(o[:, 0], o[:, 1], weight=(t == 1) * 9.0 + (t == 2)),
+        lambda o, t: F.kl_div(o, o.softmax(1), reduction="sum"),
+        lambda o, t: F.cross_entropy(o, t, reduction="sum") / len(t),
+        lambda o, t: F.cross_entropy(o, t, reduction="none").mean(),
+    ],
+)
+def test_the_training_loss_of_a_formula_is_that_of_the_whole_set(loss, batch_size):
+    found = figures((LOGITS, PADDED), loss=loss, batch_size=batch_size, shuffle=False)
+    expected = loss(fastcls.tensor(LOGITS), fastcls.tensor(PADDED)).item()
+    assert (found["loss"], found["val_loss"]) == pytest.approx((expected, expected), rel=1e-5)
 
 
 @settings(max_examples=15)

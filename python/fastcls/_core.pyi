@@ -219,7 +219,9 @@ def cross_entropy(
     smoothing: typing.SupportsFloat | typing.SupportsIndex,
     normalized: bool,
     needs: collections.abc.Sequence[typing.Any],
-) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any] | None]: ...
+) -> tuple[
+    numpy.typing.NDArray[typing.Any], float | None, numpy.typing.NDArray[typing.Any] | None
+]: ...
 def dropout(
     x: numpy.typing.NDArray[typing.Any],
     p: typing.SupportsFloat | typing.SupportsIndex,
@@ -241,6 +243,10 @@ def expand_table(
     hot: typing.SupportsInt | typing.SupportsIndex,
     ramps: numpy.typing.NDArray[typing.Any] | None = None,
     bounds: numpy.typing.NDArray[typing.Any] | None = None,
+    curved: numpy.typing.NDArray[typing.Any] | None = None,
+    knots: numpy.typing.NDArray[typing.Any] | None = None,
+    heights: numpy.typing.NDArray[typing.Any] | None = None,
+    limit: typing.SupportsFloat | typing.SupportsIndex = 3.0,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def from_the_front(
     index: numpy.typing.NDArray[typing.Any], size: typing.SupportsInt | typing.SupportsIndex
@@ -304,6 +310,7 @@ def linear_cross_entropy(
     needs: collections.abc.Sequence[typing.Any],
 ) -> tuple[
     numpy.typing.NDArray[typing.Any],
+    float | None,
     numpy.typing.NDArray[typing.Any] | None,
     numpy.typing.NDArray[typing.Any] | None,
     numpy.typing.NDArray[typing.Any] | None,
@@ -366,6 +373,7 @@ def pointwise_loss(
     needs: collections.abc.Sequence[typing.Any],
 ) -> tuple[
     numpy.typing.NDArray[typing.Any],
+    float | None,
     numpy.typing.NDArray[typing.Any] | None,
     numpy.typing.NDArray[typing.Any] | None,
 ]: ...

@@ -100,7 +100,8 @@ class RNNCellBase(_Recurrent):
         self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        input = to_tensor(input)
+        if type(input) is not Tensor:
+            input = to_tensor(input)
         if input._array.ndim != 2:
             return self._unbatched(input, hx)
         h, c = hx, None
@@ -219,7 +220,7 @@ class RNNBase(_Recurrent):
     def forward(self, input: Any, hx: Any = None) -> tuple[Any, Any]:
         if isinstance(input, PackedSequence):
             output, states = self._run_packed(input, hx)
-        elif (x := to_tensor(input))._array.ndim == 3:
+        elif (x := input if type(input) is Tensor else to_tensor(input))._array.ndim == 3:
             if self.batch_first:
                 x = x.transpose(0, 1).contiguous()
             output, states = self._run(

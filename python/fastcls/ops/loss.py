@@ -9,10 +9,12 @@ from fastcls import _core
 from fastcls.ops import memory
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved, quietly
 
+_ONE = memory.ONE[np.dtype(np.float32)]  # the gradient that most backward passes start with
+
 
 def scale_gradients(grad: Array, saved: Saved, needs: Needs) -> Grads:
     """The backward function of a loss that saved `(divisor, *gradients)`."""
-    if grad.ndim == 0 and grad.item() == 1:
+    if grad is _ONE or (grad.ndim == 0 and grad.item() == 1):
         return saved[1:]
     return [None if own is None else _core.combine("chain", own, grad, None) for own in saved[1:]]
 

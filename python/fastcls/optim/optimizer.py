@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
+from numpy import generic, ndarray
 
 from fastcls.ops import memory
 from fastcls.ops.op import Array
@@ -29,6 +29,8 @@ _NOT_NEGATIVE = (
     "alpha",
     "initial_accumulator_value",
 )
+
+_IMMUTABLE = frozenset({type(None), bool, int, float, str})
 
 
 def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
@@ -85,7 +87,7 @@ class Optimizer:
             seen.add(id(parameter))
         group = {**self.defaults, **param_group, "params": params}
         self._check(group)
-        if items and all(isinstance(item, tuple) for item in items):
+        if items and isinstance(items[0], tuple) and all(isinstance(i, tuple) for i in items):
             group["param_names"] = [name for name, _ in items]
         param_group.update(group)
         self.param_groups.append(param_group)
@@ -96,8 +98,9 @@ class Optimizer:
         for option in _NOT_NEGATIVE:
             if not group.get(option, 0) >= 0:
                 raise ValueError(f"{name}: {option} is {group[option]}, but cannot be negative")
-        if not all(0 <= beta < 1 for beta in group.get("betas", ())):
-            raise ValueError(f"{name}: betas is {group['betas']}, but each must be in [0, 1)")
+        for beta in group.get("betas", ()):
+            if not 0 <= beta < 1:
+                raise ValueError(f"{name}: betas is {group['betas']}, but each must be in [0, 1)")
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients, or set them to zero."""
@@ -143,12 +146,13 @@ class Optimizer:
                 ids = None
                 array = parameter._array
                 changed.append(array)
-                if type(grad) is RowGradient:
-                    if grad.factors and self._step_from_factors(array, *grad.factors, group):
+                if type(grad) is not ndarray:
+                    if type(grad) is not RowGradient:
+                        grad = grad._array
+                    elif grad.factors and self._step_from_factors(array, *grad.factors, group):
                         continue
-                    ids, grad = grad.ids, grad.values
-                elif type(grad) is not np.ndarray:
-                    grad = grad._array
+                    else:
+                        ids, grad = grad.ids, grad.values
                 if not names:
                     entries.append((array, grad, ids, 1))
                     continue
@@ -197,8 +201,8 @@ class Optimizer:
         for stored, group in zip(saved_groups, self.param_groups, strict=True):
             # An option that was not saved keeps its value. What a schedule added since is dropped.
             kept = {k: group[k] for k in (*self.defaults, "param_names") if k in group}
-            unsaved = {k: value for k, value in kept.items() if k not in stored}
-            groups.append({**copy.deepcopy(stored), **unsaved, "params": group["params"]})
+            options = {k: _copy(value) for k, value in stored.items() if k != "params"}
+            groups.append({**kept, **options, "params": group["params"]})
             self._check(groups[-1])
             names = self._state_names(groups[-1])
             for number, parameter in zip(stored["params"], group["params"], strict=True):
@@ -208,7 +212,8 @@ class Optimizer:
                     state = _copy_state(state, parameter.dtype)
                 _check_state(state, parameter, number, names)
                 states[parameter] = state
-        states.update(copy.deepcopy(unclaimed))  # what a subclass keeps under keys of its own
+        for key, value in unclaimed.items():  # what a subclass keeps under keys of its own
+            states[key] = _copy(value)
         for group, restored in zip(self.param_groups, groups, strict=True):
             group.clear()
             group.update(restored)
@@ -223,15 +228,21 @@ class Optimizer:
         return f"{type(self).__name__}({', '.join(map(str, options))})"
 
 
+def _copy(value: Any) -> Any:
+    return value if type(value) in _IMMUTABLE else copy.deepcopy(value)
+
+
 def _copy_state(value: Any, dtype: Any) -> Any:
     """Copy a parameter's state at every depth. Its tensors get `dtype`, except a step count."""
+    if type(value) is Tensor:
+        return wrap(memory.copy(value._array, dtype))
     if isinstance(value, dict):
         return {k: _copy_state(v, None if k == "step" else dtype) for k, v in value.items()}
     if type(value) in (list, tuple):
         return type(value)(_copy_state(item, dtype) for item in value)
-    if hasattr(value, "shape") and not isinstance(value, np.generic):
+    if hasattr(value, "shape") and not isinstance(value, generic):
         return wrap(to_new_array(value, dtype))
-    return copy.deepcopy(value)
+    return _copy(value)
 
 
 def _check_state(
@@ -241,12 +252,12 @@ def _check_state(
     for name in kernel_names:
         if (value := state.get(name)) is None:
             continue
-        where = f"load_state_dict: {name} of parameter {number}"
         if not isinstance(value, Tensor):
-            raise ValueError(f"{where} is a {type(value).__name__}, not a tensor")
-        if value._array.shape != parameter._array.shape:
-            raise ValueError(
-                f"{where} has shape {value.shape}, but the parameter has {parameter.shape}"
-            )
+            fault = f"is a {type(value).__name__}, not a tensor"
+        elif value._array.shape != parameter._array.shape:
+            fault = f"has shape {value.shape}, but the parameter has {parameter.shape}"
+        else:
+            continue
+        raise ValueError(f"load_state_dict: {name} of parameter {number} {fault}")
     if kernel_names and "step" in state:
         state["step"] = int(state["step"])

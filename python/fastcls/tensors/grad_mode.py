@@ -7,12 +7,13 @@ from typing import Any, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_TRACING = 2
+TRACING = 2
+"""A value of `mode.recording` for a tape that is only read: losses compute no gradients for it."""
 
 
 class _Mode(threading.local):
     def __init__(self) -> None:
-        self.recording: int = True  # or False, or _TRACING
+        self.recording: int = True  # or False, or TRACING
         self.outer: list[int] = []
 
 
@@ -74,12 +75,6 @@ class enable_grad(no_grad):
     """A context, or a decorator, in which operations are recorded again."""
 
     recording = True
-
-
-class tracing(no_grad):
-    """A context that records a tape to be read only: losses compute no gradients for it."""
-
-    recording = _TRACING
 
 
 class inference_mode(no_grad):

@@ -97,7 +97,7 @@ def apply(op: Op, inputs: Sequence[Any], *options: Any) -> Any:
         return apply(op, [None if x is None else to_tensor(x) for x in inputs], *options)
     if (recording := mode.recording) is not True:
         arguments[0] = [None] * len(parents)
-        if not recording:  # as opposed to `tracing`
+        if not recording:  # as opposed to TRACING
             parents = arguments[0]
     arguments += options
     output, saved = op.forward(*arguments)
@@ -119,7 +119,7 @@ def record(op: Op, parents: Sequence[Any], output: Any, saved: Saved) -> Any:
     Common layers call this directly: `apply`'s loop would be a third of a small call's time.
     """
     node = None
-    if any(parents) and mode.recording:
+    if (parents[-1] or any(parents)) and mode.recording:  # the first test mostly saves a call
         node = Node()
         node.op = op
         node.parents = parents

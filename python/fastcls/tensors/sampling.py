@@ -149,9 +149,8 @@ def _refill(name: str, tensor: Tensor, draw: Callable[..., Array], a: float, b: 
     array = tensor._array
     if array.dtype.kind != "f":
         raise TypeError(f"{name}: random fractions need float32 or float64, not {array.dtype}")
-    return tensor.copy_(
-        wrap(draw(array.size, array.dtype, float(a), float(b)).reshape(array.shape))
-    )
+    values = draw(array.size, array.dtype, float(a), float(b))
+    return tensor.copy_(wrap(values if array.ndim == 1 else values.reshape(array.shape)))
 
 
 def uniform_(

@@ -111,9 +111,9 @@ def _add(a: Any, b: Any, own_a: bool) -> Any:
 
 def propagate(root: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[Leaf, Any]:
     """Return the gradient of every leaf under `root`. Each is the caller's to keep and change."""
-    if isinstance(root, Leaf):
+    if type(root) is Leaf:
         return {root: memory.copy(grad)}
-    node = root
+    node: Any = root
     reached: dict[Leaf, Any] = {}
     waiting: dict[Node, Any] = {}
     latest_first: list[tuple[int, Node]] = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from typing import Any, Self, overload
 
 import numpy as np
@@ -298,10 +299,8 @@ class Tensor:
         return len(self._array)
 
     def __iter__(self) -> Iterator[Tensor]:
-        if (
-            self._node is not None and self._array.ndim
-        ):  # `unbind` records one node for all the rows
-            return iter(self.unbind())
+        if self._node is not None and self._array.ndim:
+            return iter(self.unbind())  # which records one node for all the rows
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self, value: Any) -> builtins.bool:
@@ -325,6 +324,14 @@ class Tensor:
         """Pickling and copying keep the values, `requires_grad` and a subclass's attributes."""
         kind = Tensor if isinstance(self, tensors.View) else builtins.type(self)
         return _restore, (kind, self._array, self.requires_grad), getattr(self, "__dict__", None)
+
+    def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
+        """Do what `copy` would make of `__reduce__`, in a third of the time."""
+        _, (kind, array, requires_grad), attributes = Tensor.__reduce__(self)
+        tensor = memo[id(self)] = _restore(kind, deepcopy(array, memo), requires_grad)
+        if attributes:
+            vars(tensor).update(deepcopy(attributes, memo))
+        return tensor
 
     # Methods that are functions too
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from fastcls import nn
 from fastcls.nn.functional import loss as loss_functions
-from fastcls.tensors.grad_mode import no_grad, tracing
+from fastcls.tensors.grad_mode import TRACING, mode, no_grad
 from fastcls.tensors.record import to_array, wrap
 from fastcls.tensors.tape import Leaf
 from fastcls.training import predictions
@@ -36,11 +36,12 @@ class _StreamedLoss(_Streamed):
 
     def __init__(self, function: Metric) -> None:
         super().__init__(function)
-        self._leaf, self._tracing = Leaf(), tracing()
+        self._leaf = Leaf()
 
     def update(self, output: Any, target: Any) -> None:
-        with self._tracing:
-            value = self.function(wrap(to_array(output), self._leaf), target)
+        mode.recording = TRACING  # after an error, `validate`'s no_grad resets it
+        value = self.function(wrap(to_array(output), self._leaf), target)
+        mode.recording = False
         self.running.add(value._array.item(), divisor_of(value, target))
 
 
@@ -93,15 +94,15 @@ def validate(
             streamed[name] = _StreamedLoss(function)
         else:
             (streamed if isinstance(function, RowMean) else opaque)[name] = _Streamed(function)
-    rows = 0
+    has_rows = False
 
     def run_model() -> Iterator[dict[Layout, Chunk]]:
-        nonlocal rows
+        nonlocal has_rows
         chunks: dict[Layout, Chunk] = {}
         held = 0
         for *inputs, target in batches:
             output = model(*inputs)
-            rows += len(target)
+            has_rows = has_rows or len(target) > 0
             for figure in streamed.values():
                 figure.update(output, target)
             if not opaque:
@@ -120,7 +121,7 @@ def validate(
         while any(gathered := ranks.gather(next(own, {}))):  # ranks may differ in their rows
             for chunks in gathered:
                 kept.extend(chunks)
-        if not ranks.average(rows):
+        if not ranks.average(has_rows):
             raise ValueError("fit: validation gave no rows")
         values = kept.evaluate([figure.function for figure in opaque.values()])
 
@@ -140,5 +141,5 @@ def evaluating(modules: Iterable[nn.Module]) -> Iterator[None]:
     try:
         yield
     finally:
-        for part, mode in modes:
-            part.training = mode
+        for part, training in modes:
+            part.training = training
