@@ -448,3 +448,16 @@ def test_a_bad_path_is_named_as_it_was_given(tmp_path):
     with pytest.raises(TypeError, match=r"save\(obj, f\)"):
         fastcls.save("model.safetensors", {})
     assert not list(tmp_path.iterdir())
+
+
+def test_a_state_dict_keeps_its_metadata(tmp_path):
+    class Versioned(fastcls.nn.Linear):
+        _version = 3
+
+    state = fastcls.nn.Sequential(Versioned(2, 2), fastcls.nn.ReLU()).state_dict()
+    state._metadata["1"]["note"] = (1, "a")
+    fastcls.save({"model": state}, tmp_path / "file")
+    loaded = fastcls.load(tmp_path / "file")["model"]
+    assert type(loaded) is type(state) and list(loaded) == ["0.weight", "0.bias"]
+    expected = {"": {"version": 1}, "0": {"version": 3}, "1": {"version": 1, "note": (1, "a")}}
+    assert loaded._metadata == expected

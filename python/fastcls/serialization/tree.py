@@ -61,12 +61,13 @@ class _Flattener:
             return self.items(value, path)
         if isinstance(value, Mapping):
             tag = next((tag for tag, kind in _MAPPINGS.items() if isinstance(value, kind)), "dict")
-            return {
-                tag: [
-                    [self.outline(key, (*path, "key")), self.outline(item, (*path, key))]
-                    for key, item in value.items()
-                ]
-            }
+            pairs = [
+                [self.outline(key, (*path, "key")), self.outline(item, (*path, key))]
+                for key, item in value.items()
+            ]
+            if tag == "ordered_dict" and (metadata := vars(value).get("_metadata")):
+                return {"state_dict": [pairs, *self.metadata(metadata, (*path, "_metadata"))]}
+            return {tag: pairs}
         for tag, kind in _COLLECTIONS.items():
             if isinstance(value, kind):
                 ordered = value if isinstance(value, tuple) else sorted(value, key=repr)
@@ -76,6 +77,17 @@ class _Flattener:
         if outline := scalars.outline_of(value, lambda part: self.outline(part, path)):
             return outline
         raise _refusal(f"a {type(value).__module__}.{type(value).__qualname__}", path, value)
+
+    def metadata(self, metadata: Mapping[str, Any], path: _Path) -> list[Any]:
+        """Outline a state dict's `_metadata`: the modules' names, and their entries.
+
+        The usual entry, `{"version": n}`, is written as n, which is many times quicker.
+        """
+        entries = [
+            entry["version"] if len(entry) == 1 and type(entry.get("version")) is int else entry
+            for entry in metadata.values()
+        ]
+        return [self.outline(list(metadata), path), self.outline(entries, path)]
 
     def items(self, values: Any, path: _Path) -> list[Any]:
         return [self.outline(item, (*path, i)) for i, item in enumerate(values)]
@@ -130,6 +142,13 @@ def _rebuild(outline: Any, arrays: dict[str, Array]) -> Any:
             return wrap(arrays.pop(name)).requires_grad_()
         case {"parameter": [name, requires_grad]}:
             return Parameter(wrap(arrays.pop(name)), requires_grad)
+        case {"state_dict": [pairs, names, entries]}:
+            state: Any = OrderedDict(_rebuild(pairs, arrays))
+            state._metadata = {
+                name: {"version": entry} if type(entry) is int else entry
+                for name, entry in zip(names, _rebuild(entries, arrays), strict=True)
+            }
+            return state
         case {"float": text}:
             return float(text)
         case {"bytes": name}:
