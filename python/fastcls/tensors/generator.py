@@ -33,6 +33,8 @@ _STATE = np.dtype(
 class Generator:
     """A stream of random numbers."""
 
+    _has_manual_seed = False
+
     def __init__(self, device: Any = None) -> None:
         check_device(device)
         self._twister: np.random.RandomState | None = None
@@ -40,7 +42,7 @@ class Generator:
 
     def manual_seed(self, seed: int) -> Generator:
         """Start the stream again from `seed`."""
-        self._seed = operator.index(seed) % 2**64
+        self._seed, self._has_manual_seed = operator.index(seed) % 2**64, True
         if self._twister is not None:
             self._twister.seed(self._seed % 2**32)
         self._masks = 0
@@ -49,7 +51,9 @@ class Generator:
 
     def seed(self) -> int:
         """Start the stream again from a seed that the system draws, and return it."""
-        return self.manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
+        self.manual_seed(int.from_bytes(os.urandom(8)))
+        self._has_manual_seed = False
+        return self._seed
 
     def initial_seed(self) -> int:
         return self._seed
@@ -98,7 +102,7 @@ class Generator:
         """Return `count` numbers from [low, high)."""
         out = memory.empty((count,), dtype)
         for start in range(0, count, _CHUNK):
-            part = out[start : start + _CHUNK]
+            part = out if count <= _CHUNK else out[start : start + _CHUNK]
             _core.uniform(self._words(part.nbytes // 4), part, low, high)
         return out
 

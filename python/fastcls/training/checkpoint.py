@@ -15,8 +15,10 @@ from fastcls.tensors import Tensor
 from fastcls.training.early_stopping import EarlyStopping
 from fastcls.training.fingerprint import data_fingerprint, settings_of
 from fastcls.training.history import History
+from fastcls.training.loader_state import LoaderState, RandomSplits
+from fastcls.training.old_checkpoints import fit_to_model, from_format_1
 from fastcls.training.ranks import Distributed
-from fastcls.training.state import LoaderState, RandomState, Stateful, Weights
+from fastcls.training.state import RandomState, Stateful, Weights
 
 _FORMAT = "fastcls.fit 2"
 _RECORDED = ("step", "lr", "loss", "val_loss", "seconds")  # a callback may add anything else
@@ -59,11 +61,13 @@ class Checkpoint:
             self._shared["scheduler"] = scheduler
         holders = {**loaders, "model": weights.model, "loss": loss, "optimizer": optimizer}
         self._random, self._loader_state = RandomState(holders), LoaderState(loaders, callbacks)
-        self._first_settings, self._data = self._settings(), data_fingerprint(loaders)
+        self._first_settings, self._splits = self._settings(), RandomSplits(loaders)
         self._has_saved = False
 
         saved, self._saved, progress = self._saved, None, (History(), False)
-        if saved is not None:
+        if saved is None:
+            self._data = data_fingerprint(loaders)
+        else:
             with self._refusing(), ExitStack() as undo:
                 progress = _history_in(saved), bool(saved["stopped"])
                 self._restore(saved, undo)
@@ -81,6 +85,7 @@ class Checkpoint:
         own = {
             "split_seed": self.split_seed,
             "data": self._data,
+            "splits": self._splits.state_dict(),
             "random": self._random.state_dict(),
             "loaders": self._loader_state.state_dict(),
         }
@@ -126,6 +131,8 @@ class Checkpoint:
 
         if saved["classes"] != self._classes():
             raise ValueError(f"it has {saved['classes']}, not {self._classes()}")
+        if saved["format"] != _FORMAT:
+            fit_to_model(saved, self._weights.model, self._optimizer)
         position = saved.get("scheduler", {}).get("last_epoch", math.inf)
         scheduler_is_ahead = getattr(self._scheduler, "last_epoch", 0) > position
         for name, part in self._shared.items():
@@ -138,6 +145,8 @@ class Checkpoint:
         self._check_settings(saved["settings"], scheduler_is_ahead)
         own = self._own_part(saved)
         load(self._random, own["random"], self._random.state_dict())
+        load(self._splits, own.get("splits", {}), self._splits.state_dict())
+        self._data = data_fingerprint(self._loaders)
         if 1 + len(saved["other_ranks"]) == self._ranks.world_size:
             self._check_data(own["data"])
             self._data = own["data"] or self._data  # format 1 has none
@@ -159,7 +168,8 @@ class Checkpoint:
         for key, value in self._data.items():
             if saved.get(key, value) != value:
                 raise ValueError(
-                    f"it was made with other data: {key} was {saved[key]}, not {value}"
+                    f"it was made with other data: {key} was {saved[key]}, not {value}; data "
+                    "that is drawn or split at random needs a seed"
                 )
 
     def _check_row_counts(self, parts: Sequence[Mapping[str, Any]]) -> None:
@@ -190,35 +200,12 @@ def _read(path: str | os.PathLike[str]) -> dict[str, Any] | None:
     version = str(saved.get("format")) if isinstance(saved, dict) else None
     if version == "fastcls.fit 1":
         try:
-            return _from_format_1(saved)
+            return from_format_1(saved)
         except (ValueError, LookupError, TypeError) as error:
             raise _refusal(path, error) from None
     if version != _FORMAT:
         raise ValueError(f"fit: {path} exists, but is not a checkpoint that this fit can resume")
     return saved
-
-
-def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
-    """Migrate. Format 1 has nothing of the loss, the data or the settings, so none is checked."""
-
-    def rank_part(old: dict[str, Any]) -> dict[str, Any]:
-        default, *own = old["random"]  # then the loader's and its sampler's, where they had one
-        random = {"fastcls": default}
-        if own:
-            random |= {"data.generator": own[0], "data.sampler.generator": own[-1]}
-        return {"split_seed": old["split_seed"], "random": random, "data": {}, "loaders": {}}
-
-    best, loss, epochs = saved["best"]
-    outside_model: dict[str, Any] = {"loss": None, "parameters": {}}
-    best_states = None if best is None else [{"model": best, **outside_model}]
-    return saved | {
-        **outside_model,
-        "best": {"best_loss": loss, "epochs_since_best": epochs, "best_states": best_states},
-        "settings": {"first": {}, "last": {}},
-        "stopped": False,
-        **rank_part(saved),
-        "other_ranks": list(map(rank_part, saved["other_ranks"])),
-    }
 
 
 def _history_in(saved: dict[str, Any]) -> History:

@@ -1,11 +1,12 @@
 """Finding the objects that a loss or a loader holds, however deeply."""
 
+import dis
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
-from types import FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,11 @@ def reachable(
                     queue.append((f"{path}.{name}", held, depth + 1))
 
 
+def has_method(value: Any, name: str) -> bool:
+    """Ask the class, since an object's `__getattr__` may raise anything or invent a value."""
+    return callable(getattr(type(value), name, None))
+
+
 def _members(value: Any) -> Iterator[tuple[Any, Any]]:
     if isinstance(value, Tensor | type | ModuleType):
         return
@@ -65,10 +71,21 @@ def _variables(function: FunctionType) -> Iterator[tuple[Any, Any]]:
     if namespace.get("__name__", "").startswith("fastcls."):  # whose functions have no state
         return
     yield from enumerate(function.__defaults__ or ())
+    yield from (function.__kwdefaults__ or {}).items()
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # the variable has no value yet
             yield name, cell.cell_contents
-    for name in code.co_names:
+    for name in _global_names(code):
         value = namespace.get(name)
         if not isinstance(value, FunctionType) or value.__globals__ is namespace:  # not imported
             yield name, value
+
+
+@lru_cache(256)
+def _global_names(code: CodeType) -> list[str]:
+    """Return the globals that `code` reads, also in its comprehensions and inner functions."""
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names += _global_names(constant)
+    return names

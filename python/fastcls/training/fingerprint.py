@@ -1,6 +1,7 @@
 """Checksums of a run's data, and the values of its settings, which tell one run from another."""
 
 import inspect
+import math
 from collections.abc import Iterable, Sized
 from contextlib import suppress
 from numbers import Real
@@ -13,11 +14,15 @@ from fastcls.nn.module import Module
 from fastcls.ops.op import Array
 from fastcls.tensors import Tensor
 from fastcls.training.batches import ArrayBatches
-from fastcls.training.discovery import SCALARS, reachable
+from fastcls.training.discovery import SCALARS, has_method, reachable
+
+SMALL_BYTES = 1 << 26
+"""Of a larger array only this much is read, in evenly spaced blocks."""
 
 _BLOCK_BYTES = 1 << 16
-_MAX_BLOCKS = 1024  # of a larger array, this many evenly spaced blocks are read
+_MAX_BLOCKS = SMALL_BYTES // _BLOCK_BYTES
 _FRAME_ROWS = 4096
+_SCALAR_BYTES = 24  # the longest that a float is in JSON
 # Scripts derive a schedule's length from `epochs`, which grows when a run is extended.
 _NOT_SETTINGS = ("optimizer", "last_epoch", "T_max", "total_steps", "total_iters")
 
@@ -34,7 +39,7 @@ def checksum(value: Any) -> int | None:
         return checksum(list(value.items()))
     if not isinstance(value, list | tuple):
         return None
-    if all(issubclass(kind, SCALARS) for kind in set(map(type, value))):
+    if _all_are(SCALARS, value):
         return crc32(repr(value).encode())
     total = 0
     for item in value:
@@ -42,6 +47,10 @@ def checksum(value: Any) -> int | None:
             return None
         total = crc32(own.to_bytes(4), total)
     return total
+
+
+def _all_are(kinds: Any, items: Iterable[Any]) -> bool:
+    return all(issubclass(kind, kinds) for kind in set(map(type, items)))
 
 
 def _array_checksum(array: Array) -> int:
@@ -54,6 +63,38 @@ def _array_checksum(array: Array) -> int:
     return total
 
 
+def _unordered_checksum(value: Any) -> int:
+    """Return a checksum of plain data that stays the same when its rows are shuffled."""
+    if isinstance(value, Tensor | np.ndarray):
+        array = value._array if isinstance(value, Tensor) else value
+        if array.dtype.kind in "biuf" and array.itemsize <= 8:
+            return int(array.view(f"u{array.itemsize}").sum(dtype=np.uint64))
+        value = array.ravel().tolist()
+    if isinstance(value, dict):
+        value = list(value.items())
+    items = value if isinstance(value, list | tuple) else [value]
+    if _all_are(SCALARS, items):
+        return sum(map(crc32, map(str.encode, map(repr, items))))
+    return sum(map(_unordered_checksum, items))
+
+
+def saved_bytes(value: Any) -> float:
+    """Estimate the room that plain data takes in a file. For anything else it is infinite."""
+    if isinstance(value, SCALARS):
+        return _SCALAR_BYTES + (len(value) if isinstance(value, str | bytes) else 0)
+    if isinstance(value, Tensor):
+        return saved_bytes(value._array)
+    if type(value) in (np.ndarray, np.memmap) and value.dtype.kind != "V":
+        return 256 + (saved_bytes(value.tolist()) if value.dtype.hasobject else value.nbytes)
+    if isinstance(value, dict):
+        return saved_bytes(list(value.items()))
+    if not isinstance(value, list | tuple):
+        return math.inf
+    return (
+        _SCALAR_BYTES * len(value) if _all_are(int | float, value) else sum(map(saved_bytes, value))
+    )
+
+
 def _may_hold_data(value: Any) -> bool:
     if isinstance(value, Module) or hasattr(type(value), "iloc"):
         return False
@@ -63,7 +104,10 @@ def _may_hold_data(value: Any) -> bool:
 
 
 def data_fingerprint(loaders: dict[str, Any]) -> dict[str, Any]:
-    """Describe the arrays, lists and frames that `loaders` hold. No batch is drawn."""
+    """Describe the arrays, lists and frames that `loaders` hold. No batch is drawn.
+
+    A loader that shuffles its own arrays changes their checksums, but not their other entries.
+    """
     entries: dict[str, Any] = {}
     for name, loader in loaders.items():
         entries[name] = type(loader).__name__, row_count(loader)
@@ -73,6 +117,8 @@ def data_fingerprint(loaders: dict[str, Any]) -> dict[str, Any]:
             entries[f"{path} checksum"] = checksum(sample.to_numpy().astype(str))
         elif isinstance(value, Tensor | np.ndarray | list | tuple):
             entries[f"{path} checksum"] = checksum(value)
+            if saved_bytes(value) <= SMALL_BYTES:
+                entries[f"{path} unordered checksum"] = _unordered_checksum(value)
     return entries
 
 
@@ -96,8 +142,8 @@ def settings_of(optimizer: Any, scheduler: Any, losses: Iterable[Module]) -> dic
         for name in group:
             if name not in driven:
                 settings[f"{name} of parameter group {i}"] = _numbers(group[name])
-    for path, part in reachable({"scheduler": scheduler}, lambda v: not hasattr(v, "param_groups")):
-        if hasattr(part, "get_last_lr"):
+    for path, part in reachable({"scheduler": scheduler}, lambda part: part is not optimizer):
+        if has_method(part, "get_last_lr"):
             for name in inspect.signature(type(part)).parameters:
                 if name not in _NOT_SETTINGS:
                     settings[f"{path}.{name}"] = _numbers(getattr(part, name, None))

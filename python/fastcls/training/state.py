@@ -1,9 +1,8 @@
-"""The state that training changes outside the optimizer: weights, generators and samplers."""
+"""The state that training changes outside the optimizer: weights and generators."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from types import FunctionType
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -11,10 +10,7 @@ import numpy as np
 from fastcls.nn.module import Module
 from fastcls.tensors import Tensor
 from fastcls.tensors.generator import Generator, default_generator
-from fastcls.training.batches import ArrayBatches
-from fastcls.training.discovery import reachable
-from fastcls.training.fingerprint import checksum
-from fastcls.utils.data import DataLoader, Dataset, IterableDataset, Sampler
+from fastcls.training.discovery import has_method, reachable
 
 
 @runtime_checkable
@@ -26,12 +22,17 @@ class Stateful(Protocol):
     def load_state_dict(self, state_dict: Any, /) -> Any: ...
 
 
+def is_stateful(value: Any) -> bool:
+    """Like `isinstance(value, Stateful)`, but safe for objects that define `__getattr__`."""
+    return has_method(value, "state_dict") and has_method(value, "load_state_dict")
+
+
 class Weights:
     """All that a run learns: the model, the modules in its loss, and any other parameter.
 
     Attributes:
         loss_modules: The loss, if it is a module, or else the modules that it refers to. A module
-            in evaluation mode that the optimizer does not train, such as a teacher, is left out.
+            with parameters that the optimizer does not train, such as a teacher, is left out.
     """
 
     def __init__(self, model: Module, loss: Any, optimizer: Any) -> None:
@@ -41,11 +42,12 @@ class Weights:
         for _, held in reachable({"loss": loss}, lambda value: not isinstance(value, Module)):
             if not isinstance(held, Module) or id(held) in known:
                 continue
-            if held is loss or held.training or not trained.isdisjoint(held.parameters()):
+            parameters = set(held.parameters())
+            if held is loss or not parameters or parameters & trained:
                 self.loss_modules.append(held)
                 known.update(map(id, held.modules()))
         self.modules = [model, *self.loss_modules]
-        self._own_state = [loss] if isinstance(loss, Stateful) else self.loss_modules
+        self._own_state = [loss] if is_stateful(loss) else self.loss_modules
 
     @property
     def has_batch_norm(self) -> bool:
@@ -90,6 +92,18 @@ class Weights:
             optimized[i].data.copy_(value)
 
 
+def generator_access(value: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | None:
+    """Return the functions that get and set a generator's state, or None for anything else."""
+    if value is np.random or isinstance(value, Generator | np.random.RandomState):
+        return value.get_state, value.set_state
+    if isinstance(value, np.random.Generator):
+        bits = value.bit_generator
+        return partial(getattr, bits, "state"), partial(setattr, bits, "state")
+    if value is random or type(value) is random.Random:
+        return value.getstate, value.setstate
+    return None
+
+
 class RandomState:
     """The global generators of fastcls, NumPy and Python, and every generator that `roots` hold."""
 
@@ -97,15 +111,9 @@ class RandomState:
         self._roots = {"fastcls": default_generator, "numpy": np.random, "python": random, **roots}
 
     def _generators(self) -> Iterator[tuple[str, Callable[[], Any], Callable[[Any], Any]]]:
-        """Yield the path of each generator, and its functions that get and set its state."""
         for path, held in reachable(self._roots):
-            if held is np.random or isinstance(held, Generator | np.random.RandomState):
-                yield path, held.get_state, held.set_state
-            elif isinstance(held, np.random.Generator):
-                bits = held.bit_generator
-                yield path, partial(getattr, bits, "state"), partial(setattr, bits, "state")
-            elif held is random or type(held) is random.Random:
-                yield path, held.getstate, held.setstate
+            if access := generator_access(held):
+                yield path, *access
 
     def state_dict(self) -> dict[str, Any]:
         """Return each generator's state by its path."""
@@ -116,62 +124,3 @@ class RandomState:
         for path, _, set_state in self._generators():
             if path in state_dict:
                 set_state(state_dict[path])
-
-
-class LoaderState:
-    """The state of loaders, their samplers and data sets, and callbacks, generators apart.
-
-    An object with `state_dict` is asked for it. Of any other loader or sampler, the attributes
-    are kept that hold plain data and that the run has changed, such as a count of epochs.
-    """
-
-    def __init__(self, loaders: Mapping[str, Any], callbacks: Sequence[Any]) -> None:
-        self._loaders = loaders
-        self._stateful: dict[str, Stateful] = {
-            f"callback {i}": callback
-            for i, callback in enumerate(c for c in callbacks if isinstance(c, Stateful))
-        }
-        self._plain: dict[str, Any] = {}
-        for path, held in reachable(loaders, _may_hold_samplers):
-            if isinstance(held, Module | ArrayBatches):
-                continue
-            if isinstance(held, Iterable | Dataset) and isinstance(held, Stateful):
-                self._stateful[path] = held
-            elif hasattr(held, "__dict__") and (
-                isinstance(held, Sampler | IterableDataset | DataLoader)
-                or path in loaders
-                or path.endswith("sampler")
-            ):
-                self._plain[path] = held
-        self._at_start = {path: _checksums(held) for path, held in self._plain.items()}
-
-    def state_dict(self) -> dict[str, Any]:
-        """Return each object's state by its path."""
-        states = {path: held.state_dict() for path, held in self._stateful.items()}
-        for path, held in self._plain.items():
-            changed = _checksums(held).items() - self._at_start[path].items()
-            states[path] = {name: getattr(held, name) for name, _ in sorted(changed)}
-        return states
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Restore each object whose path is in `state_dict`."""
-        for path, state in state_dict.items():
-            if path in self._stateful:
-                self._stateful[path].load_state_dict(state)
-            elif path in self._plain:
-                vars(self._plain[path]).update(state)
-                for name in state:  # so that later checkpoints have it too, changed again or not
-                    self._at_start[path].pop(name, None)
-
-
-def _may_hold_samplers(value: Any) -> bool:
-    return not isinstance(value, Module | FunctionType)
-
-
-def _checksums(owner: Any) -> dict[str, int]:
-    """Return a checksum of each attribute that holds plain data, the data set itself apart."""
-    return {
-        name: own
-        for name, value in vars(owner).items()
-        if name not in ("dataset", "data_source") and (own := checksum(value)) is not None
-    }

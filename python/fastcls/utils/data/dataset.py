@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from fastcls.tensors import Tensor
-from fastcls.tensors.generator import Generator
+from fastcls.tensors.generator import Generator, default_generator
 from fastcls.tensors.record import to_tensor
 from fastcls.tensors.sampling import randperm
 
@@ -58,6 +58,9 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
 
 class Subset(Dataset[Sample]):
     """The samples of `dataset` at `indices`."""
+
+    # The indices of all parts, if this one is from an unseeded `random_split`. `fit` saves them.
+    _unseeded_split: Sequence[list[int]] = ()
 
     def __init__(self, dataset: Any, indices: Any) -> None:
         if isinstance(indices, Tensor | np.ndarray) and indices.dtype.kind == "b":
@@ -113,4 +116,9 @@ def random_split(
         if 0 in counts:
             warnings.warn(f"random_split: subset {counts.index(0)} is empty", stacklevel=2)
     order = randperm(total, generator=generator).tolist()
-    return [Subset(dataset, order[a:b]) for a, b in pairwise(accumulate(counts, initial=0))]
+    parts = [order[a:b] for a, b in pairwise(accumulate(counts, initial=0))]
+    subsets: list[Subset[Any]] = [Subset(dataset, indices) for indices in parts]
+    if not (generator or default_generator)._has_manual_seed:
+        for subset in subsets:
+            subset._unseeded_split = parts
+    return subsets
