@@ -228,6 +228,8 @@ def shards(folder):
     mapped, beside = shard(np.load(folder / f"{rank}.npy", mmap_mode="r"), x)
     assert mapped.filename and mapped.tolist() == beside.tolist()
     assert (mapped * 2).tolist() == (beside * 2).tolist() and mapped[1] == beside[1]
+    for index in [(1, ...), (slice(1, None), None), (..., 0)]:
+        assert np.array_equal(mapped[index], beside[index])
     for wrong in [(x, x[1:]), (x[:1],), ()]:
         with pytest.raises(ValueError, match="shard: the arguments have"):
             shard(*wrong)

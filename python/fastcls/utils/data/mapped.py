@@ -20,9 +20,13 @@ class MappedRows(NDArrayOperatorsMixin):
         return len(self.rows)
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, tuple):
-            return np.asarray(self)[index]
-        return self.source[self.rows[index]]
+        if not isinstance(index, tuple):
+            return self.source[self.rows[index]]
+        if index and type(index[0]) is slice:
+            return self[index[0]][:, *index[1:]]
+        if index and (type(index[0]) is int or isinstance(index[0], np.integer)):
+            return self.source[self.rows[index[0]], *index[1:]]
+        return np.asarray(self)[index]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self.source[self.rows], dtype)
