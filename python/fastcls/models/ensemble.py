@@ -101,7 +101,7 @@ class Ensemble:
             own = run_steps(Graph(steps, STEPS), codes, list(features.values)).cached()
             validation = Validation(own, targets, None, *options)
         elif folds.max() >= 0:
-            validation = Validation(features, training.targets, folds, *options)
+            validation = Validation(features, training.targets, folds, *options, training.groups)
 
         trained: dict[str, Trained] = {}
         for i, (name, group) in enumerate(groups.items()):

@@ -9,9 +9,10 @@ from fastcls.data.targets import Targets
 from fastcls.data.texts import OneColumn
 from fastcls.ops.op import Array
 from fastcls.training.folds import stratified_folds
-from fastcls.training.repeats import effective_rows, resolve_repeats
+from fastcls.training.repeats import design_effect, resolve_repeats
 
 _GROUP_HASH = np.uint64(0x9E3779B97F4A7C15)
+_MOST_DISCOUNT = 16  # A large group has much to teach even if it has a single label.
 
 
 class Inputs(Sized, Protocol):
@@ -131,5 +132,5 @@ def training_set(
         means /= np.maximum(1, np.bincount(targets.labels, minlength=count))
         weights = weights / means[targets.labels]
         class_logits = np.log(np.where(means > 0, means, means[means > 0].min()))
-    size = effective_rows(targets.labels, groups)
+    size = max(1, round(len(inputs) / min(_MOST_DISCOUNT, design_effect(targets.labels, groups))))
     return TrainingSet(inputs, targets.weighted(weights), groups, size, validation), class_logits

@@ -12,6 +12,7 @@ from fastcls.predictor.network import Network
 from fastcls.training.calibration import Calibration, calibrate, with_class_bias, without_luck
 from fastcls.training.folds import stratified_sample
 from fastcls.training.metrics import log_loss
+from fastcls.training.repeats import design_effect
 from fastcls.training.scores import SCORES
 
 _MOST_HELD_OUT = 10_000
@@ -43,6 +44,7 @@ class Validation:
         shift: Array,
         metric: str,
         rng: np.random.Generator,
+        groups: Array | None = None,
     ) -> None:
         """With `folds`, row r is held out by member `folds[r]`. Without, all are by all members."""
         rows = np.arange(len(features)) if folds is None else np.flatnonzero(folds >= 0)
@@ -55,6 +57,7 @@ class Validation:
         if folds is not None:
             self.parts = [Part(m, rows[folds[rows] == m]) for m in np.unique(folds[rows]).tolist()]
         own = targets.take(rows)
+        self._design_effect = design_effect(own.labels, None if groups is None else groups[rows])
         self.targets = own.weighted(stands_for * (1 if own.weights is None else own.weights))
         self.features, self.prior, self.shift, self.metric = features, prior, shift, metric
         weights = np.ones(len(rows)) if self.targets.weights is None else self.targets.weights
@@ -79,7 +82,7 @@ class Validation:
 
     def calibrate_fully(self, evidence: Sequence[Array]) -> Calibration:
         """`calibrate`, with a bias for each class and without what may be luck."""
-        rows = evidence, self.targets.labels, self.targets.weights
+        rows = evidence, self.targets.labels, self.targets.weights, self._design_effect
         return without_luck(with_class_bias(self.calibrate(evidence), *rows), *rows)
 
     def figures(self, calibrated: Array) -> dict[str, float]:

@@ -77,17 +77,28 @@ def calibrate(
 
 
 def without_luck(
-    calibration: Calibration, logits: Sequence[Array], labels: Array, weights: Array | None
+    calibration: Calibration,
+    logits: Sequence[Array],
+    labels: Array,
+    weights: Array | None,
+    design_effect: float = 1,
 ) -> Calibration:
-    """Shrink the factors if what they gain over the bias alone may be luck, as on few rows."""
+    """Shrink the factors if what they gain over the bias alone may be luck, as on few rows.
+
+    `design_effect` is the number of rows that tell as much as one independent row.
+    """
     shares = np.tile(calibration.bias.astype(np.float32), (len(labels), 1))
     gain = log_loss(shares, labels, weights) - log_loss(calibration.apply(logits), labels, weights)
-    kept = 1 - (_LUCKY_GAIN / max(_LUCKY_GAIN, gain * labels.size)) ** 2
+    kept = 1 - (_LUCKY_GAIN / max(_LUCKY_GAIN, gain * labels.size / design_effect)) ** 2
     return calibration._replace(factors=_within_limits(calibration.factors * kept))
 
 
 def with_class_bias(
-    calibration: Calibration, logits: Sequence[Array], labels: Array, weights: Array | None
+    calibration: Calibration,
+    logits: Sequence[Array],
+    labels: Array,
+    weights: Array | None,
+    design_effect: float = 1,
 ) -> Calibration:
     """Also move each class's logit, as far as its errors are beyond chance (empirical Bayes).
 
@@ -97,12 +108,12 @@ def with_class_bias(
     scaled = np.ones(len(labels)) if weights is None else weights / weights.mean()
     mixed, bias, variance = calibration.apply(logits), np.zeros(targets.shape[1]), None
     for _ in range(4):
-        p = _probabilities(mixed + bias.astype(np.float32), labels.ndim == 2)
+        p = probabilities(mixed + bias.astype(np.float32), labels.ndim == 2)
         gradient = np.einsum("n,nc->c", scaled, p - targets)
         curvature = np.einsum("n,nc->c", scaled, p * (1 - p)) + 0.25
         if variance is None:
             noise = np.einsum("n,nc->c", scaled**2, (p - targets) ** 2) + 1
-            variance = (gradient**2 - 2 * noise).sum() / (curvature**2).sum()
+            variance = (gradient**2 - 2 * design_effect * noise).sum() / (curvature**2).sum()
             if variance <= 0:
                 return calibration
         # With a softmax, a class gains also by the others' loss, so half a step is enough.
@@ -119,7 +130,7 @@ def _smoothed(labels: Array, classes: int, smoothing: float) -> Array:
     return targets
 
 
-def _probabilities(logits: Array, multilabel: bool) -> Array:
+def probabilities(logits: Array, multilabel: bool) -> Array:
     if multilabel:
         return _core.activate(logits, "sigmoid", 0.0, 0.0, (None,))[0]
     return _core.softmax(logits, 1, False)
@@ -129,7 +140,7 @@ def _derivatives(
     logits: Sequence[Array], mixed: Array, targets: Array, weights: Array, multilabel: bool
 ) -> tuple[Array, Array]:
     """Return the gradient and the Hessian of the summed loss by the factors."""
-    p = _probabilities(mixed, multilabel)
+    p = probabilities(mixed, multilabel)
     errors = (p - targets) * weights[:, None]
     if not multilabel:  # The Hessian is a covariance under p.
         logits = [own - np.einsum("nc,nc->n", p, own)[:, None] for own in logits]

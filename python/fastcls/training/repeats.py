@@ -38,7 +38,7 @@ def hash_rows(matrix: Array) -> Array:
 
 
 def chance_of_equal(matrices: Sequence[Array], rows: Array) -> float:
-    """Multiply each column's chance of equal values in two of `rows`, as if all were independent."""
+    """Multiply each column's chance of equal values in two of `rows`, as if independent."""
     chance = 1.0
     for matrix in matrices:
         for column in matrix.T:
@@ -110,12 +110,10 @@ def label_agreement(labels: Array, groups: Array, weights: Array) -> float:
     return float(max(0, agree - by_chance) / max(1e-9, 1 - by_chance))
 
 
-def effective_rows(labels: Array, groups: Array | None) -> int:
-    """Return how many independent rows would tell as much: the rows over Kish's design effect."""
+def design_effect(labels: Array, groups: Array | None) -> float:
+    """Return Kish's design effect: how many rows tell as much as one independent row."""
     if groups is None:
-        return len(labels)
+        return 1.0
     sizes = np.bincount(groups).astype(float)
     others = (sizes * (sizes - 1)).sum() / len(labels)  # in a row's group
-    effect = 1 + others * label_agreement(labels, groups, np.ones(len(sizes)))
-    # A large group has much to teach even if it has a single label.
-    return max(1, round(len(labels) / min(16, effect)))
+    return float(1 + others * label_agreement(labels, groups, np.ones(len(sizes))))
