@@ -1,0 +1,221 @@
+"""A group of linear members: logistic regression or, for many classes, discriminant analysis.
+
+Networks learn a plain linear rule poorly if it has many weights for its rows, as with many columns,
+labels or classes. With this group in the mix, the model is never far behind a linear one.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls import _core
+from fastcls.data.targets import Targets
+from fastcls.models.builder import NetworkBuilder
+from fastcls.models.group import Session, Trained
+from fastcls.models.table_features import TableFeatures
+from fastcls.models.training_set import TrainingSet
+from fastcls.ops.op import Array
+from fastcls.predictor.layers import PREDICTION, expand
+from fastcls.predictor.network import Network
+from fastcls.training import History
+from fastcls.training.calibration import probabilities
+from fastcls.training.convex import BlockGram, lbfgs
+from fastcls.training.folds import stratified_sample
+
+# With more rows than this for each weight, the networks learn a linear rule as well.
+_MOST_ROWS_PER_WEIGHT = {"fast": 20, "default": 200, "best": 1000}
+_LEAST_ROWS = 12
+_MOST_ROWS, _MOST_CELLS = 50_000, 1 << 23  # of the sample; a larger table may have its own cells
+_LIMIT = 12  # Numbers are squashed only far out, so that a linear rule stays linear.
+_BESIDE_CURVE = 0.25  # The scale of a number that has a curve, which usually says more.
+_VARIANCES = (1, 8, 64, 512)  # The prior variances of a logit that are tried in turn.
+_WORK = 1e10  # Multiplications in the forward passes of logistic regression,
+_SOFTMAX_WORK = 100  # among which a logit's probability counts as so many.
+_LEAST_STEPS, _MOST_STEPS = 3, 8  # of L-BFGS, for each variance
+_TOLERANCE = 2e-4  # in the mean log loss
+_FEW_CLASSES = 10  # With more, discriminant analysis is tried first.
+
+
+def linear_group(
+    training: TrainingSet, members: int, preset: str, learned: TableFeatures
+) -> "LinearGroup | None":
+    """Return a group that reads the numbers and the one-hot columns, or None if it cannot help."""
+    if training.validation == "stream" or training.size < _LEAST_ROWS:
+        return None
+    targets, codes = training.targets, training.inputs.codes
+    count = codes.numbers.shape[1]
+    width = learned.width - learned.expansion["ramps"].shape[1]
+    classes = len(targets.classes)
+    # It is the rows outside the commonest class that teach.
+    share = 0.5 if targets.multilabel else 1 - np.bincount(targets.labels).max() / len(codes.ids)
+    rows_per_weight = 2 * share * training.size / (width * (classes - 1))
+    has_inputs = count or learned.expansion["places"].max() >= 0
+    if not has_inputs or rows_per_weight > _MOST_ROWS_PER_WEIGHT[preset]:
+        return None
+    no_ramps = {"ramps": np.empty((3, 0), np.float32), "bounds": np.zeros(count + 1, np.int64)}
+    cells = max(_MOST_CELLS, codes.numbers.size + 4 * codes.ids.size)
+    expansion = learned.expansion | no_ramps | {"limit": _LIMIT}
+    return LinearGroup(expansion, targets, members, min(_MOST_ROWS, 1 + cells // width))
+
+
+class LinearGroup(NamedTuple):
+    """Tries ever less regularised weights, until the held-out loss stops falling.
+
+    Attributes:
+        expansion: The options of its layer "expand".
+    """
+
+    expansion: dict[str, Any]
+    targets: Targets
+    members: int
+    most_rows: int
+
+    def train(self, session: Session) -> Trained:
+        problem, validation = _Problem(self, session), session.validation
+        prior, history = self.targets.prior(), History()
+        first = [problem.discriminant(prior)] if problem.has_many_classes else []
+        count = len(first) + len(_VARIANCES)
+        best, least, previous = None, math.inf, math.inf
+        for i, weights in enumerate(chain(first, problem.logistic_path(prior)), 1):
+            network = self._network(*problem.unscaled(weights))
+            if not validation:
+                best = Trained(network, prior, history, None, i / count)
+                if i >= session.length * count - 0.5:
+                    break
+                continue
+            evidence = validation.logits(network) - prior.astype(np.float32)
+            calibration = validation.calibrate([evidence])
+            loss = validation.loss(validation.figures(calibration.apply([evidence])))
+            if best is None or loss < least:
+                best, least = Trained(network, prior, history, evidence, i / count), loss
+            if i > len(first) + 1 and loss > previous - _TOLERANCE:
+                break
+            previous = loss
+        assert best is not None
+        return best
+
+    def _network(self, weight: Array, bias: Array) -> Network:
+        builder = NetworkBuilder(self.members, np.random.default_rng(0))
+        x = builder.add("expand", "linear.dense", "ordered", "ids", **self.expansion)
+        names = []
+        for name, values in (("linear.weight", weight), ("linear.bias", bias)):
+            names.append(builder.weight(name, *values.shape))
+            builder.weights[name][:] = values
+        builder.add("linear", "linear", x, *names)
+        return builder.network()
+
+
+class _Problem:
+    """The standardised rows that a group learns from.
+
+    Weights are (inputs + 1, members * outputs), with the bias last. Two classes share one output.
+    """
+
+    def __init__(self, group: LinearGroup, session: Session) -> None:
+        rows, stands_for = stratified_sample(group.targets.labels, group.most_rows, session.rng)
+        self.targets = targets = group.targets.take(rows)
+        self.members, classes = group.members, len(targets.classes)
+        self.is_binary = classes == 2 and not targets.multilabel
+        self.has_many_classes = classes > _FEW_CLASSES and not targets.multilabel
+        self.outputs = 1 if self.is_binary else classes
+        weights = stands_for * (1 if targets.weights is None else targets.weights)
+        trains_on = session.folds[rows, None] != np.arange(group.members)
+        self.row_weights = (trains_on * (weights / weights.mean())[:, None]).astype(np.float32)
+
+        batch = session.features.select(["ordered", "ids"])[rows]
+        options = group.expansion | {"hot": group.expansion["hot"] + 1}  # a column for the bias
+        self.x = x = expand(PREDICTION, batch["ordered"], batch["ids"], **options)
+        self.means = np.einsum("nd->d", x) / len(x)
+        x -= self.means
+        # Numbers get one spread, but those that hardly vary are not blown up to it.
+        self.scales, numbers = np.ones_like(self.means), x[:, : -options["hot"]]
+        curved = options.get("curved", [])
+        if (spreads := np.sqrt(np.einsum("nd,nd->d", numbers, numbers) / len(x))).any():
+            main = np.delete(spreads, curved)
+            usual = np.median(main[main > 0] if main.any() else spreads.max())
+            self.scales[: len(spreads)] = 1 / np.maximum(spreads, usual)
+        self.scales[curved] *= _BESIDE_CURVE
+        x *= self.scales
+        self.total_variance = max(1.0, float(np.einsum("nd,nd->d", x, x).sum()) / len(x))
+        x[:, -1] = 1
+
+    def unscaled(self, weights: Array) -> tuple[Array, Array]:
+        """Return the weight and the bias of a layer that reads the inputs as they are."""
+        own = weights.reshape(len(weights), self.members, self.outputs).transpose(1, 0, 2)
+        if self.is_binary:
+            own = own * np.float32([-0.5, 0.5])
+        weight = own[:, :-1] * self.scales[:-1, None]
+        return weight, own[:, -1] - np.einsum("mdc,d->mc", weight, self.means[:-1])
+
+    def logistic_path(self, prior: Array) -> Iterator[Array]:
+        """Yield the weights for each of `_VARIANCES`, or none if that is too much work."""
+        x, columns = self.x, self.members * self.outputs
+        work = len(x) * columns * (x.shape[1] + _SOFTMAX_WORK) * len(_VARIANCES)
+        steps = min(_MOST_STEPS, int(_WORK / work))
+        if steps < _LEAST_STEPS and self.has_many_classes:
+            return
+        weights = np.zeros((x.shape[1], columns), np.float32)
+        weights[-1] = np.tile(np.diff(prior) if self.is_binary else prior, self.members)
+        gram, labels = BlockGram(x), self.targets.labels
+        # The loss's second derivative by a logit, at the start.
+        shares = probabilities(weights[-1:, : self.outputs], self._has_sigmoids)
+        curvature = float((shares * (1 - shares)).max())
+        tolerance = _TOLERANCE * labels.size * self.members
+        for variance in _VARIANCES:
+            ridge = self.total_variance / variance
+            solve = gram.solver(ridge / curvature)
+            gradient = partial(self._gradient, ridge=ridge, scale=1 / curvature)
+            steps = max(steps, _LEAST_STEPS)
+            weights = lbfgs(gradient, weights, solve, steps, tolerance / curvature)
+            yield weights
+
+    @property
+    def _has_sigmoids(self) -> bool:
+        return self.is_binary or self.targets.multilabel
+
+    def _gradient(self, weights: Array, ridge: float, scale: float) -> Array:
+        """Return `scale` times the gradient of the members' summed losses and penalties."""
+        x, labels = self.x, self.targets.labels
+        logits = _core.matmul(x, weights).reshape(-1, self.outputs)
+        errors = probabilities(logits, self._has_sigmoids).reshape(len(x), self.members, -1)
+        if self._has_sigmoids:
+            errors -= labels.reshape(len(x), 1, -1)
+        else:
+            errors[np.arange(len(x)), :, labels] -= 1
+        errors *= self.row_weights[:, :, None]
+        gradient = _core.matmul(x.T, errors.reshape(len(x), -1))
+        gradient[:-1] += ridge * weights[:-1]
+        return gradient * scale
+
+    def discriminant(self, prior: Array) -> Array:
+        """Return the weights of linear discriminant analysis, with a shrunken covariance."""
+        order = self.targets.labels.argsort(kind="stable")
+        x, labels, parts = self.x[order, :-1], self.targets.labels[order], []
+        present, starts = np.unique(labels, return_index=True)
+        for own in self.row_weights[order].T:
+            means = np.zeros((self.outputs, x.shape[1]), np.float32)
+            totals = np.maximum(np.add.reduceat(own, starts), 1e-20)
+            means[present] = np.add.reduceat(x * own[:, None], starts) / totals[:, None]
+            scatter = BlockGram((x - means[labels]) * np.sqrt(own)[:, None])
+            freedom = max(1, np.count_nonzero(own) - len(present))
+            kept, ridge = _shrinkage(scatter, freedom)
+            weight = scatter.solver(ridge / kept)(means.T) * np.float32(freedom / kept)
+            parts.append(np.vstack((weight, prior - np.einsum("dc,cd->c", weight, means) / 2)))
+        return np.hstack(parts).astype(np.float32)
+
+
+def _shrinkage(scatter: BlockGram, rows: int) -> tuple[float, float]:
+    """Return the share of a scatter matrix to keep, and what to add to its diagonal.
+
+    This is the oracle approximating shrinkage of Chen, Wiesel, Eldar and Hero (2010).
+    """
+    width = sum(map(len, scatter.blocks))
+    trace = max(sum(block.trace() for block in scatter.blocks), 1e-3 * rows * width)
+    squares = sum((block * block).sum() for block in scatter.blocks)
+    noise = squares + trace**2 / len(scatter.blocks)
+    share = min(0.99, noise / max((rows + 1) * (squares - trace**2 / width), 1e-9))
+    return 1 - share, share * trace / width
