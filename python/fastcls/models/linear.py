@@ -27,7 +27,7 @@ from fastcls.training.convex import BlockGram, lbfgs
 from fastcls.training.folds import stratified_sample
 
 # With more rows than this for each weight, the networks learn a linear rule as well.
-_MOST_ROWS_PER_WEIGHT = {"fast": 20, "default": 200, "best": 1000}
+_MOST_ROWS_PER_WEIGHT = {"fast": 50, "default": 1000, "best": 5000}
 _LEAST_ROWS = 12
 _MOST_ROWS, _MOST_CELLS = 50_000, 1 << 23  # of the sample; a larger table may have its own cells
 _LIMIT = 12  # Numbers are squashed only far out, so that a linear rule stays linear.

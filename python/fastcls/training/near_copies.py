@@ -10,8 +10,11 @@ from fastcls.training.repeats import EXPECTED_BY_CHANCE, chance_of_equal, hash_r
 
 _PROBES = 48  # The neighbours of a few rows show whether there are such clusters.
 _LEAST_NEIGHBOURS, _MOST_NEIGHBOURS = 64, 256
-_GAP = 3  # A row's near copies are this many times closer than its next neighbour,
-_PURER = 2.5  # and have another label this many times less often than the rows beyond.
+# A row's near copies are so many times closer than its next neighbour. After k neighbours, a ratio
+# of exp(_SURPRISE / k) is as rare by chance for any k, so more copies need less of a gap.
+_LEAST_GAP, _MOST_GAP, _SURPRISE = 1.25, 3, 3
+_PURER, _BEYOND = 2.5, 8  # They differ in label so many times less often than so many rows beyond.
+_LEAST_PER_CLASS = 3  # With fewer clusters than this for each class, the clusters are the classes.
 _STEADY = 0.8  # A column may describe the case if this share of rows has its neighbour's value.
 _LEAST_CASES, _MOST_ALONE, _LEAST_AGREEMENT = 50, 0.05, 0.25
 _BLOCK, _PROJECTIONS = 512, 4
@@ -32,8 +35,9 @@ def near_copies(points: Array, cells: Sequence[Array], labels: Array) -> Array |
     squares[np.arange(_PROBES), probes] = np.inf
     cases = _equal_in_part(cells, labels, probes, squares.argmin(1))
     if cases is None and (squared_radius := _gap(points, labels, probes, squares)):
-        return _clusters(points, squared_radius, rng)
-    return cases
+        cases = _clusters(points, squared_radius, rng)
+    classes = labels.max() + 1 if labels.ndim == 1 else 2
+    return None if cases is None or cases.max() < _LEAST_PER_CLASS * classes else cases
 
 
 def _equal_in_part(
@@ -62,6 +66,7 @@ def _equal_in_part(
 def _gap(points: Array, labels: Array, probes: Array, distances_squared: Array) -> float:
     """Return the squared distance that parts most probes' near copies from other rows, or 0."""
     count = min(max(_LEAST_NEIGHBOURS, len(points) // 50), _MOST_NEIGHBOURS)
+    needed = np.exp(_SURPRISE / np.arange(1, count + 1)).clip(_LEAST_GAP, _MOST_GAP)
     radii, differ_within, differ_beyond = [], [], []
     for probe, squares in zip(probes, distances_squared, strict=True):
         nearest = np.flatnonzero(squares <= np.partition(squares, count)[count])
@@ -69,14 +74,14 @@ def _gap(points: Array, labels: Array, probes: Array, distances_squared: Array) 
         # The small constant keeps a gap between two near copies from counting.
         own = np.maximum(0, squares[nearest])
         distances = np.sqrt(own + 1e-3 * own[-1] + 1e-12)
-        ratios = distances[1:] / distances[:-1]
+        ratios = distances[1:] / distances[:-1] / needed
         last = ratios.argmax()
         # Rows that are exactly equal are not near copies: they may be so by chance.
-        if ratios[last] >= _GAP and (points[nearest[last]] != points[probe]).any():
+        if ratios[last] >= 1 and (points[nearest[last]] != points[probe]).any():
             differs = (labels[nearest] != labels[probe]).reshape(len(nearest), -1).any(1)
             radii.append(distances[last] * distances[last + 1])
             differ_within.append(differs[: last + 1].mean())
-            differ_beyond.append(differs[last + 1 :].mean())
+            differ_beyond.append(differs[last + 1 :][:_BEYOND].mean())
     if len(radii) < _PROBES / 2 or not _PURER * np.mean(differ_within) < np.mean(differ_beyond):
         return 0.0
     return float(np.median(radii))
