@@ -263,3 +263,36 @@ def test_plain_numbers_and_ids_never_become_python_strings():
     kinds = [own.kind for own in fit(table)[0].schema.columns]
     assert kinds == ["numerical"] * 3 + ["date", "identifier"]
     assert not any({"values", "codes"} & set(vars(table.column(name))) for name in table.names)
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+@pytest.mark.parametrize("seed", range(30))
+def test_columns_that_are_cast_together_are_read_as_they_are_alone(seed, separator, monkeypatch):
+    rng = np.random.default_rng(seed)
+    usual = ["{:.0f}", "{:.3f}", "{:.1f}", "{:.2e}", "{:04.0f}"]
+    odd = ["", None, "NA", "nan", "-nan", "none", "n.a.", "007", "9007199254740993", "1e20", "+5"]
+    odd += ["inf", "1e999", " 4", "1,5", "1,234", "1.5", "2.", "0x1F", "12%", "many", "-0"]
+
+    def strings():
+        cells = list(map(rng.choice(usual).format, rng.uniform(1, rng.choice([3, 900]), 250)))
+        for row in rng.choice([0, 1, 7, 100, 249], rng.integers(3)):
+            cells[row] = odd[rng.integers(len(odd))]
+        return cells
+
+    def outcome(columns):
+        try:
+            encoding, codes = fit(file(columns, separator))
+            again = encoding.encode(file(columns, separator), reading := Reading())
+        except InputError as error:
+            return str(error)
+        return (
+            encoding.schema.columns,
+            codes.numbers.tobytes(),
+            again.numbers.tobytes(),
+            reading.notes(),
+        )
+
+    tables = [{f"c{i}": strings() for i in range(3)} for _ in range(4)]
+    together = list(map(outcome, tables))
+    monkeypatch.setattr("fastcls.data.number_columns.cast_columns", lambda *_: {})
+    assert together == list(map(outcome, tables))

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from itertools import compress, filterfalse
 
@@ -24,15 +24,19 @@ from fastcls.data.numbers import (
 from fastcls.data.options import Decimal
 from fastcls.data.reading import Cells, Missing
 from fastcls.data.spelling import fold
-from fastcls.data.values import Cast, Factor, text_of
+from fastcls.data.table import Table
+from fastcls.data.values import Cast, Factor, spread, text_of
 from fastcls.ops.op import Array, quietly
 
 _POINT, _COMMA = Decimal.POINT.value, Decimal.COMMA.value
 _MARKS = {".": _POINT, ",": _COMMA}
-_USUAL_GAPS = ("", "NA", "N/A", "NaN", "null", "NULL", "?", "-", "#N/A")
+_USUAL_GAPS = ("", "NA", "N/A", "NaN", "nan", "null", "NULL", "?", "-", "#N/A")
 _PLAIN = r" *[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)? *"
 # A mark that cannot be between thousands, as in 1.5, .125, 0.125 or 1234.567.
 _PROOF = r"[.,](?:(?!\d{3}(?![\deE]))|(?<!\d.)|(?<=(?<!\d)0.)|(?<=\d{4}.))"
+_GROUP_CELLS = 1 << 16  # are cast at a time, within the processor's cache
+_LEAST_GROUP = 4  # Fewer columns than this are as quick to cast one by one.
+_GLANCE = 4  # rows that are looked at before a whole sample is taken
 FEW_NUMBERS = 12  # So few may be categories, as in a rating from 0 to 10 or "refused".
 
 Prefer = Callable[[str], str | None]
@@ -60,11 +64,45 @@ def not_a(cells: Cells, strays: Array, what: str, cures: str = "") -> ValueError
     return cells.error(strays, f"is not a {what}; correct it, or pass {cure}{cures}")
 
 
+def cast_columns(table: Table, names: Iterable[Hashable]) -> dict[Hashable, Cast]:
+    """Return `WrittenNumbers.cast` for those of the columns that can be cast many at a time.
+
+    In a wide table, a cast of each column by itself would take many times longer.
+    """
+    if not len(table) or (size := _GROUP_CELLS // len(table)) < _LEAST_GROUP:
+        return {}
+    is_plain, has_proof = re.compile(_PLAIN).fullmatch, re.compile(_PROOF).search
+    rows, casts = spread(len(table))[:_GLANCE].tolist(), {}
+    likely: dict[type[Factor], list[tuple[Hashable, Factor, str]]] = {}
+    for name in names:
+        if isinstance(factor := table.column(name), Factor) and type(factor) is not Factor:
+            first = next((v for v in map(factor.at, rows) if v and v not in _USUAL_GAPS), "0")
+            if is_plain(first) and "," not in first:
+                likely.setdefault(type(factor), []).append((name, factor, first))
+    for kind, columns in likely.items():
+        for start in range(0, len(columns), size):
+            group = columns[start : start + size]
+            found = kind.cast_together([factor for _, factor, _ in group], _USUAL_GAPS)
+            for (name, factor, first), cast in zip(group, found, strict=True):
+                if cast and cast.mark:
+                    proven = (
+                        has_proof(first)
+                        or any(has_proof(factor.at(row) or "") for row in rows)
+                        or has_proof("\n".join(factor.sample()))
+                    )
+                    casts[name] = Cast(cast.numbers, cast.mark, None, bool(proven))
+                elif cast:
+                    casts[name] = cast
+    return casts
+
+
 class WrittenNumbers:
     """The readings of a column under both decimal marks, of which `read` chooses one."""
 
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: Cells, cast: Cast | None = None) -> None:
         self.cells = cells
+        if cast:
+            self.cast = cast
 
     @lazy
     def cast(self) -> Cast | None:
@@ -128,7 +166,8 @@ class WrittenNumbers:
                     reading.settled[cells.name] = own
                 if learn and own == _COMMA:
                     column.notation = own
-                self._note_bare(column, cast.numbers, cast.numbers == cast.numbers)
+                if column.unit:
+                    self._note_bare(column, cast.numbers, cast.numbers == cast.numbers)
                 return cast.numbers
         point, comma = self.both
         notation = (

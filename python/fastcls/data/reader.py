@@ -14,7 +14,7 @@ from fastcls.data.numbers import DURATION, parse_vector, simple_number
 from fastcls.data.options import Decimal
 from fastcls.data.reading import Cells, Reading, missing_values
 from fastcls.data.table import Record, Table
-from fastcls.data.values import Factor, plain_value, text_of
+from fastcls.data.values import Cast, Factor, plain_value, text_of
 from fastcls.ops.op import Array
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ class TableReader:
         self.missing = missing_values(declared)
         self.first_year = reading.options.first_year or schema.options.first_year
         self.written: dict[Hashable, Any] = {}  # columns whose notation is not yet chosen
+        self.casts: dict[Hashable, Cast] = {}  # from `cast_ahead`, until each is used
         self.parsed: dict[Hashable, Array] = {}
         self.counts: dict[Hashable, tuple[dict[str, int], int, Array]] = {}  # from `count_levels`
         self._noted: set[Hashable] = set()
@@ -63,6 +64,19 @@ class TableReader:
 
     def cells(self, name: Hashable) -> Cells:
         return Cells(self.table, name, self.reading, self.missing)
+
+    def cast_ahead(self, names: Sequence[Hashable]) -> None:
+        """Cast together those of these columns whose strings are plain numbers."""
+        if self.missing.declared or isinstance(self.table, Record):
+            return
+        table, done = self.table, self.written
+        names = [n for n in names if n not in done and not table.has_plain_numbers(n)]
+        if names := [
+            n for n in names if n not in self.parsed and isinstance(table.column(n), Factor)
+        ]:
+            from fastcls.data.number_columns import cast_columns
+
+            self.casts |= cast_columns(table, names)
 
     def numbers(self, group: Sequence[Column]) -> Array:
         """Return a new float64 matrix for one of the `number_groups`, with NaN where missing."""
@@ -76,6 +90,8 @@ class TableReader:
         elif first.kind in NUMBER_KINDS[0] and (plain := self._plain_numbers(group)) is not None:
             matrix = plain
         else:
+            if first.kind in NUMBER_KINDS[0]:
+                self.cast_ahead([column.name for column in group])
             matrix = np.array([self.column(column) for column in group], float).T
         if self.missing.declared and first.kind in (*NUMBER_KINDS[0], "vector"):
             from fastcls.data.number_columns import blank_missing
@@ -204,7 +220,7 @@ class TableReader:
             else:
                 from fastcls.data.number_columns import WrittenNumbers
 
-                written = WrittenNumbers(self.cells(column.name))
+                written = WrittenNumbers(self.cells(column.name), self.casts.pop(column.name, None))
             self.written[column.name] = written
         if proof := written.proof():
             self.reading.proofs[column.name] = proof

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from itertools import compress, filterfalse
+from itertools import compress, filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -107,7 +107,7 @@ def _of_written(reader: TableReader, cells: Cells) -> Column | None:
 
     A few other values among many of them are an error, since as levels they would be lost.
     """
-    numbers = WrittenNumbers(cells)
+    numbers = WrittenNumbers(cells, reader.casts.pop(cells.name, None))
     if numbers.cast:
         return _of_cast(reader, numbers)
     some = cells.sample if len(cells.sample) > FEW_LEVELS else cells.factor.some_values()
@@ -160,10 +160,10 @@ def _explains(cells: Cells, readable: Array, what: str, kinds: tuple[str, ...]) 
 def _of_cast(reader: TableReader, numbers: WrittenNumbers) -> Column | None:
     cells, cast = numbers.cells, numbers.cast
     assert cast is not None
-    readable = cast.numbers == cast.numbers
-    if not readable.any():
+    if math.isnan(cast.numbers[0]) and np.isnan(cast.numbers).all():
         return None
     if cast.padded is not None:
+        readable = cast.numbers == cast.numbers
         codes, large = cast.padded & readable, abs(cast.numbers) >= LARGEST_EXACT
         if large.any() and _is_code(cells.first(large)):  # and not 1e20
             codes |= large
@@ -300,7 +300,8 @@ def _of_words(reader: TableReader, cells: Cells) -> Column:
             return Column(name, "categorical")
         sample = sorted(counts)[:: 1 + distinct // SAMPLE]
     texts = [text[:1000] for text in map(text_of, sample)]
-    words = len(re.findall(_WORD, " ".join(texts))) / max(1, len(texts))
+    found = islice(re.finditer(_WORD, " ".join(texts)), _MANY_WORDS * len(texts))  # enough to tell
+    words = len(list(found)) / max(1, len(texts))
     if distinct > 0.9 * rows and words < 2:
         return Column(name, "identifier", "nearly all values differ")
     is_text = distinct > 0.9 * rows or words >= (3 if distinct > 0.1 * rows else _MANY_WORDS)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -207,12 +208,18 @@ class Record(Table):
 
 def _library(value: Any) -> str:
     """Return "pandas", "polars" or "pyarrow" for their objects, without importing them."""
-    for cls in type(value).__mro__:
+    return _library_of(type(value))
+
+
+@lru_cache(64)
+def _library_of(kind: type) -> str:
+    for cls in kind.__mro__:
         if (name := cls.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow"):
             return name
     return ""
 
 
+@cache
 def _adapter(library: str) -> Any:
     from importlib import import_module
 

@@ -4,7 +4,8 @@ import datetime
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeAlias
+from functools import lru_cache
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -22,7 +23,7 @@ class Cast(NamedTuple):
 
     numbers: Array
     mark: str  # the decimal mark that some of them have, or ""
-    padded: Array | None  # if there is no mark, the rows with a leading zero
+    padded: Array | None  # the rows with a leading zero, or None if no value can be a code
     proven: bool = False  # a value such as 1.5 shows that the mark is not one between thousands
 
 
@@ -110,6 +111,14 @@ class Factor:
         padded = [text[0] == "0" and len(text) > 1 for text in map(str.strip, texts)]
         return Cast(numbers, mark, np.array(padded)[self.codes])
 
+    @classmethod
+    def cast_together(cls, factors: Sequence[Self], gaps: Sequence[str]) -> list[Cast | None]:
+        """Do `cast_numbers` for many columns of one length at once, where that is quicker.
+
+        A column gets None unless it has only `gaps`, and finite numbers with no comma or space.
+        """
+        return [None] * len(factors)
+
     def is_surely_distinct(self) -> bool:
         """Whether a look at some of the rows shows that over nine tenths of all differ."""
         return False
@@ -168,6 +177,7 @@ Values: TypeAlias = Array | Factor | Zoned | SparseColumn
 """An array holds NumPy's numbers, booleans, dates or durations, or in two dimensions vectors."""
 
 
+@lru_cache(16)
 def spread(rows: int) -> Array:
     """Return the rows to sample. Steps of the golden ratio fall in with no period of the data."""
     if rows <= SAMPLE:

@@ -23,7 +23,7 @@ class Header(NamedTuple):
 
 def filled(cells: list[str]) -> int:
     """Count the cells that hold more than spaces."""
-    return sum(bool(cell.strip()) for cell in cells)
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def is_blank(cells: list[str]) -> bool:

@@ -27,8 +27,8 @@ def is_json(start: bytes) -> bool:
     if re.match(rb"(?:\s|" + _COMMENT.encode() + rb')*+(\{\s*("|\}\s*\n)|' + array + b")", start):
         return True
     # Read as delimited text, such lines would give columns of fragments.
-    lines = start[:100_000].split(b"\n")[:-1]
-    return 2 * sum(bool(re.match(rb'\{"[^"]*": ?', line)) for line in lines) > len(lines) > 2
+    lines = b"\n" + start[: start.rfind(b"\n", 0, 100_000) + 1]
+    return 2 * len(re.findall(rb'\n\{"[^"\n]*":', lines)) > lines.count(b"\n") - 1 > 2
 
 
 class JsonLinesFile(TableFile):

@@ -5,6 +5,7 @@ takes a quote after a space for an ordinary character. All three depend only on 
 between quotes, which this module finds for a whole chunk at once.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ Bytes: TypeAlias = NDArray[np.uint8]  # ends in a line feed, so position -1 is b
 
 _LINE_FEED, _SPACE = ord("\n"), ord(" ")
 _BLOCK_BYTES = 1 << 16  # for each column
+_SEARCHED_BYTES = 1 << 17  # at a time, so that the masks stay in the processor's cache
 
 
 class Dialect(NamedTuple):
@@ -84,7 +86,7 @@ class Rows:
         return list(zip(self.lines.tolist(), self.cells().to_pylist(), strict=True))
 
     def _separators(self) -> Integers:
-        found = np.flatnonzero(self.data == ord(self.dialect.separator))
+        found = _find(self.data, ord(self.dialect.separator))
         return found[_outside(_quotes(self.data, self.dialect), found)]
 
 
@@ -109,7 +111,7 @@ def cut_rows(text: bytes, dialect: Dialect, first_line: int = 1) -> Cut:
         data = np.delete(data, padding)
         quotes = quotes - padding.searchsorted(quotes)
 
-    feeds = np.flatnonzero(data == _LINE_FEED)
+    feeds = _find(data, _LINE_FEED)
     if len(quotes):
         ends = np.flatnonzero(_outside(quotes, feeds))  # counts lines, not bytes
         feeds = feeds[ends]
@@ -139,6 +141,18 @@ def _parse(data: Bytes, dialect: Dialect, width: int, block: int) -> list[Arrow]
     ).columns
 
 
+def _find(data: Bytes, byte: int, may_precede: Callable[[Bytes], Mask] | None = None) -> Integers:
+    """Return the positions of `byte`, but only at the start or after what `may_precede` marks."""
+    found = [np.empty(0, np.int64)]
+    for start in range(0, len(data), _SEARCHED_BYTES):
+        marked = data[start : start + _SEARCHED_BYTES] == byte
+        if may_precede:
+            first = int(start == 0)
+            marked[first:] &= may_precede(data[start + first - 1 : start + len(marked) - 1])
+        found.append(marked.nonzero()[0] + start)
+    return np.concatenate(found)
+
+
 def _outside(quotes: Integers, positions: Integers) -> Mask:
     """Mark the positions that are not between quotes."""
     return quotes.searchsorted(positions) & 1 == 0
@@ -153,7 +167,7 @@ def _quotes(data: Bytes, dialect: Dialect) -> Integers:
     if not dialect.quote:
         return np.empty(0, np.int64)
     quote = ord(dialect.quote)
-    found = np.flatnonzero(data == quote)
+    found = _find(data, quote)
     before = data.take(found[::2] - 1)
     if (dialect.is_edge(before) | (before == quote)).all():
         return found
@@ -181,10 +195,8 @@ def _stray_quotes(data: Bytes, quotes: Integers, dialect: Dialect) -> Integers:
 
 def _padding(data: Bytes, quotes: Integers, dialect: Dialect) -> Integers:
     """Return the positions of the spaces that belong to no cell and separate none."""
-    space = data == _SPACE
-    may_precede = ~space if dialect.separator == " " else dialect.is_edge(data)
-    space[1:] &= may_precede[:-1]
-    starts = np.flatnonzero(space)
+    may_precede = (lambda own: own != _SPACE) if dialect.separator == " " else dialect.is_edge
+    starts = _find(data, _SPACE, may_precede)
     if len(quotes):
         starts = starts[_outside(quotes, starts)]
     stops = _past_spaces(data, starts + 1, 1)

@@ -240,11 +240,14 @@ class Text:
         return data[:end]
 
     def chunks(self, at_least: int = 0) -> Iterator[Chunk]:
-        """Yield all of the text. Chunks after the first have `at_least` so many bytes."""
-        chunk = self.first
+        """Yield all of the text. Chunks before the last have about `at_least` bytes, or more."""
+        chunk, size = self.first, max(CHUNK_BYTES, min(at_least, LONGEST_LINE))
+        if size > CHUNK_BYTES and not chunk.last:
+            more = self._read(size)
+            chunk = Chunk(chunk.data + more.data, more.last)
         yield chunk
         while not chunk.last:
-            chunk = self._read(max(CHUNK_BYTES, min(at_least, LONGEST_LINE)))
+            chunk = self._read(size)
             yield chunk
 
     def lines(self) -> Iterator[tuple[Integers, Arrow]]:

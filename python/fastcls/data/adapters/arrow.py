@@ -3,13 +3,15 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastcls.data.adapters.arrow_arrays import arrow_integers, arrow_strings, as_numpy
+from fastcls.data.adapters.arrow_arrays import TEXT, arrow_integers, arrow_strings, as_numpy
 from fastcls.data.lazy import lazy
 from fastcls.data.table import Table
 from fastcls.data.values import (
@@ -27,6 +29,7 @@ from fastcls.ops.op import Array
 _types = pa.types
 _FEW_CHUNKS = 4  # With more, a call for each row of a sample is quicker than one for each chunk.
 _CAST_ROWS = 1 << 16
+_NUMBER = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _MOSTLY_DISTINCT = 199  # values in a sample
 
 
@@ -109,6 +112,38 @@ class ArrowStrings(Factor):
         )
         return Cast(numbers, mark, padded)
 
+    @classmethod
+    def cast_together(cls, factors: Sequence[Self], gaps: Sequence[str]) -> list[Cast | None]:
+        columns = [own._strings for own in factors]
+        chunks = [
+            c for own in columns for c in (own if own.type == TEXT else own.cast(TEXT)).chunks
+        ]
+        strings, shape = pa.concat_arrays(chunks), (len(columns), -1)
+        if (cast := _cast(_chunked(strings), gaps, [pa.float64()])) is None:
+            readable = pc.match_substring_regex(strings, _NUMBER)
+            cast = pc.if_else(readable, strings, pa.nulls(1, TEXT)[0]).cast(pa.float64())
+        numbers = np.array(as_numpy(cast)).reshape(shape)
+        is_read = np.isfinite(numbers)
+        if not is_read.all():
+            is_gap = pc.or_(pc.is_in(strings, _words(frozenset(gaps), TEXT)), strings.is_null())
+            is_read |= as_numpy(is_gap).reshape(shape)
+
+        _, bounds, data = strings.buffers()
+        bounds, text = np.frombuffer(bounds, np.int64, len(strings) + 1), bytes(data or b"")
+        ends = pairwise(bounds[:: len(factors[0])].tolist())
+        marks = ["." * (text.find(b".", start, stop) >= 0) for start, stop in ends]
+        padded, may_be_codes = np.zeros(numbers.shape, bool), np.zeros(len(columns), bool)
+        if text and not all(marks):
+            firsts = np.frombuffer(text, np.uint8).take(bounds[:-1], mode="clip")
+            padded = ((firsts == ord("0")) & (np.diff(bounds) > 1)).reshape(shape)
+            may_be_codes = (padded | (abs(numbers) >= LARGEST_EXACT)).any(1)
+        return [
+            Cast(numbers[i], mark, padded[i] if may_be_codes[i] and not mark else None)
+            if is_whole
+            else None
+            for i, (mark, is_whole) in enumerate(zip(marks, is_read.all(1).tolist(), strict=True))
+        ]
+
     def cast_moments(self, gaps: list[str], zoned: bool) -> tuple[Array, Array | None] | None:
         kinds = [pa.timestamp(unit, "UTC" if zoned else None) for unit in ("us", "ns")]
         if (cast := _cast(self._strings, gaps, kinds)) is None:
@@ -149,9 +184,14 @@ def _bytes_among(strings: Any, wanted: bytes) -> bytes:
     return bytes(sorted(found))
 
 
-def _cast(strings: Any, gaps: list[str], kinds: list[Any]) -> Any:
+@lru_cache(64)
+def _words(texts: frozenset[str], kind: Any) -> Any:
+    return arrow_strings(list(texts)).cast(kind)
+
+
+def _cast(strings: Any, gaps: Sequence[str], kinds: list[Any]) -> Any:
     """Return the strings as the first of `kinds` that all have, with nulls for `gaps`, or None."""
-    parts, words = [], arrow_strings(gaps).cast(strings.type)
+    parts, words = [], _words(frozenset(gaps), strings.type)
     null = pa.nulls(1, strings.type)[0]
     has_gaps = False
     # A failure is slow, since each bad value gets a message. So a part is cast at a time.
