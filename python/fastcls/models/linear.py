@@ -92,9 +92,12 @@ class LinearGroup(NamedTuple):
             loss = validation.loss(validation.figures(calibration.apply([evidence])))
             if best is None or loss < least:
                 best, least = Trained(network, prior, history, evidence, i / count), loss
+            # Discriminant analysis is no step of the path, so a rise after it ends nothing.
             if i > len(first) + 1 and loss > previous - _TOLERANCE:
                 break
             previous = loss
+        if callable(session.progress):
+            session.progress(1.0)
         assert best is not None
         return best
 
@@ -140,6 +143,7 @@ class _Problem:
             self.scales[: len(spreads)] = 1 / np.maximum(spreads, usual)
         self.scales[curved] *= _BESIDE_CURVE
         x *= self.scales
+        # With weights of variance 1, this is the variance of a logit.
         self.total_variance = max(1.0, float(np.einsum("nd,nd->d", x, x).sum()) / len(x))
         x[:, -1] = 1
 
@@ -147,7 +151,7 @@ class _Problem:
         """Return the weight and the bias of a layer that reads the inputs as they are."""
         own = weights.reshape(len(weights), self.members, self.outputs).transpose(1, 0, 2)
         if self.is_binary:
-            own = own * np.float32([-0.5, 0.5])
+            own = own * np.array([-0.5, 0.5], np.float32)
         weight = own[:, :-1] * self.scales[:-1, None]
         return weight, own[:, -1] - np.einsum("mdc,d->mc", weight, self.means[:-1])
 
@@ -160,6 +164,7 @@ class _Problem:
             return
         weights = np.zeros((x.shape[1], columns), np.float32)
         weights[-1] = np.tile(np.diff(prior) if self.is_binary else prior, self.members)
+        steps = max(steps, _LEAST_STEPS)
         gram, labels = BlockGram(x), self.targets.labels
         # The loss's second derivative by a logit, at the start.
         shares = probabilities(weights[-1:, : self.outputs], self._has_sigmoids)
@@ -169,7 +174,6 @@ class _Problem:
             ridge = self.total_variance / variance
             solve = gram.solver(ridge / curvature)
             gradient = partial(self._gradient, ridge=ridge, scale=1 / curvature)
-            steps = max(steps, _LEAST_STEPS)
             weights = lbfgs(gradient, weights, solve, steps, tolerance / curvature)
             yield weights
 
@@ -201,9 +205,9 @@ class _Problem:
             totals = np.maximum(np.add.reduceat(own, starts), 1e-20)
             means[present] = np.add.reduceat(x * own[:, None], starts) / totals[:, None]
             scatter = BlockGram((x - means[labels]) * np.sqrt(own)[:, None])
-            freedom = max(1, np.count_nonzero(own) - len(present))
+            freedom = max(1, int(np.count_nonzero(own)) - len(present))
             kept, ridge = _shrinkage(scatter, freedom)
-            weight = scatter.solver(ridge / kept)(means.T) * np.float32(freedom / kept)
+            weight = scatter.solver(ridge / kept)(means.T) * (freedom / kept)
             parts.append(np.vstack((weight, prior - np.einsum("dc,cd->c", weight, means) / 2)))
         return np.hstack(parts).astype(np.float32)
 

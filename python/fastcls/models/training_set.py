@@ -128,8 +128,8 @@ def training_set(
     class_logits = np.zeros(len(targets.classes))
     if weights is not None and not targets.multilabel:
         weights, count = weights / weights.max(), len(targets.classes)
-        means = np.bincount(targets.labels, weights, count)
-        means /= np.maximum(1, np.bincount(targets.labels, minlength=count))
+        totals = np.bincount(targets.labels, weights, count)
+        means = totals / np.maximum(1, np.bincount(targets.labels, minlength=count))
         weights = weights / means[targets.labels]
         class_logits = np.log(np.where(means > 0, means, means[means > 0].min()))
     size = max(1, round(len(inputs) / min(_MOST_DISCOUNT, design_effect(targets.labels, groups))))

@@ -48,7 +48,7 @@ def calibrate(
     smoothing = max(smoothing, 1 / (rows + 2))
     targets = _smoothed(labels, len(prior), smoothing)
     terms = labels.size
-    scaled = np.ones(rows, np.float32) if weights is None else np.float32(weights / weights.mean())
+    scaled = (np.ones(rows) if weights is None else weights / weights.mean()).astype(np.float32)
 
     def objective(factors: Array) -> tuple[float, Array]:
         mixed = Calibration(factors, prior).apply(logits)
