@@ -509,6 +509,7 @@ def test_a_text_beside_other_columns_is_read_alike_in_training_and_predicting(ru
 def test_a_missing_extra_is_one_line(run, monkeypatch):
     customers(5, 0).to_excel("test.xlsx")
     monkeypatch.setitem(sys.modules, "openpyxl", None)
+    monkeypatch.delitem(sys.modules, "fastcls.io.xlsx", raising=False)
     assert 'pip install ".[formats]"' in run("predict model test.xlsx", status=1)
     monkeypatch.setitem(sys.modules, "typer", None)
     assert run("--help", status=1).endswith('pip install ".[cli]"\n')

@@ -24,6 +24,7 @@ MOST_EMPTY_CELLS = 100_000_000
 # a wide table in proportion to its size.
 LEAST_ROWS = 1024
 BLOCK_ROWS, BLOCK_CELLS = 65_536, 1_000_000
+_ROWS_PER_COLUMN = 16  # Each column of each block costs time, so a wide table's pieces are joined.
 
 
 class Request(NamedTuple):
@@ -131,9 +132,7 @@ class TableFile(ABC):
         if not (pieces := [piece for piece in self.pieces(positions) if len(piece.lines)]):
             below = " below its header" if self.header_line else ""
             raise InputError(f"{self.name} has no rows{below}")
-        columns = zip(*(piece.columns for piece in pieces), strict=True)
-        lines = np.concatenate([piece.lines for piece in pieces])
-        return self._table(positions, lines, list(map(_joined, columns)))
+        return self._table(positions, *_as_one(pieces))
 
     def blocks(self, positions: Sequence[int], outputs: int = 0) -> Iterator[Table]:
         """Yield the columns at `positions`, a block of rows at a time.
@@ -141,11 +140,14 @@ class TableFile(ABC):
         A block is short enough for `outputs` cells of output from each row.
         """
         positions = list(dict.fromkeys(positions))
-        most = min(rows_for(len(positions)), max(1, BLOCK_CELLS // max(1, outputs)))
-        for lines, columns in self.pieces(positions):
+        # Unlike a piece, a block holds only the cells that were asked for, so it can have more.
+        rows = rows_for(len(positions), 2 * BLOCK_CELLS)
+        most = min(rows, max(1, BLOCK_CELLS // max(1, outputs)))
+        least = min(most, _ROWS_PER_COLUMN * len(positions))
+        for lines, columns in _gathered(self.pieces(positions), least):
             for start in range(0, len(lines), most):
-                rows = slice(start, start + most)
-                yield self._table(positions, lines[rows], [column[rows] for column in columns])
+                own = slice(start, start + most)
+                yield self._table(positions, lines[own], [column[own] for column in columns])
 
     def _table(self, positions: Sequence[int], lines: Integers, columns: list[Any]) -> Table:
         names = [self.names[position] for position in positions]
@@ -175,9 +177,27 @@ class TableFile(ABC):
         return names
 
 
-def rows_for(columns: int) -> int:
+def rows_for(columns: int, cells: int = BLOCK_CELLS) -> int:
     """Return how many rows of so many columns make a block."""
-    return min(BLOCK_ROWS, max(LEAST_ROWS, BLOCK_CELLS // max(1, columns)))
+    return min(BLOCK_ROWS, max(LEAST_ROWS, cells // max(1, columns)))
+
+
+def _gathered(pieces: Iterator[Piece], rows: int) -> Iterator[Piece]:
+    """Join consecutive pieces for as long as one more of that size would fit in so many rows."""
+    waiting, count = list[Piece](), 0
+    for piece in pieces:
+        if len(piece.lines):
+            waiting.append(piece)
+            if (count := count + len(piece.lines)) + len(piece.lines) > rows:
+                yield _as_one(waiting)
+                waiting, count = [], 0
+    if waiting:
+        yield _as_one(waiting)
+
+
+def _as_one(pieces: Sequence[Piece]) -> Piece:
+    columns = zip(*(piece.columns for piece in pieces), strict=True)
+    return Piece(np.concatenate([piece.lines for piece in pieces]), list(map(_joined, columns)))
 
 
 def _joined(parts: Sequence[Any]) -> Any:
