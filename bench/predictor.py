@@ -33,6 +33,7 @@ def _process(program: str) -> tuple[float, float]:
 
 def _rows_per_second(predictor: Any, batch: Any, threads: int) -> float:
     calls = 4 * _THREADS
+    time.sleep(0.1)  # Otherwise the last round's threads would still have their share of the cores.
     with ThreadPoolExecutor(threads) as pool:
         start = time.perf_counter()
         list(pool.map(predictor.predict_proba, [batch] * calls))

@@ -68,6 +68,33 @@ def test_concurrent_calls_are_right():
         assert list(pool.map(gradient, layers)) == list(map(gradient, layers))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="counts the threads in /proc")
+def test_threads_that_call_at_once_do_not_each_start_a_team():
+    script = """
+    import os, threading
+    import fastcls as torch
+    x = torch.randn(400, 400)
+    expected, same, counts = x @ x, [], []
+    before = len(os.listdir("/proc/self/task"))
+    count = lambda: counts.append(len(os.listdir("/proc/self/task")) - before - 16)
+    start, end = threading.Barrier(16), threading.Barrier(16, count)
+
+    def serve():
+        start.wait()
+        for _ in range(5):
+            same.append(torch.equal(x @ x, expected))
+        end.wait()
+
+    servers = [threading.Thread(target=serve) for _ in range(16)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, servers))
+    print(sum(same), *counts)
+    """
+    same, workers = map(int, run(script, OMP_NUM_THREADS="4").split())
+    assert same == 16 * 5
+    assert workers <= 16  # A team for each would make 48. Those that finish last may have one.
+
+
 def test_subnormals_survive_in_python_and_numpy():
     with threads(2):
         nn.Linear(500, 500)(fastcls.randn(500, 500)).sigmoid()

@@ -17,6 +17,8 @@ namespace {
 constexpr Nanoseconds kLeastPerTask = 2'500;
 // Shorter work keeps the GIL, because taking it back from a busy thread can cost milliseconds.
 constexpr Nanoseconds kLongWork = 500'000;
+// While other threads call kernels too, they soon hand the GIL back, so less work is worth it.
+constexpr Nanoseconds kLongWorkAmongOthers = 40'000;
 constexpr Nanoseconds kPollInterval = 50e6;
 
 std::atomic<int> threads = 1;
@@ -72,10 +74,65 @@ class Backoff {
 };
 thread_local Backoff backoff;
 
-// Ends OpenMP's threads before a fork. The child would have none of them, and libgomp would wait
-// for them for ever. The next parallel region starts new ones.
+// Counts the program's threads that are calling kernels. OpenMP gives each of them a team of its
+// own, so they divide `threads` among themselves. A race only makes the count a little off.
+class Census {
+ public:
+  // Counts the calling thread. Returns how many threads have called in this period or in the last,
+  // or how many are in long calls, whichever is most.
+  int count() {
+    const auto period = static_cast<std::int64_t>(now() / kPeriod);
+    if (std::int64_t last = period_;
+        last < period && period_.compare_exchange_strong(last, period)) {
+      const int callers = current_.exchange(0);
+      previous_ = period == last + 1 ? callers : 0;
+    }
+    if (std::exchange(own_period_, period) != period) ++current_;
+    return std::max({1, current_.load(), previous_.load(), in_long_calls_ + (own_call_ ? 0 : 1)});
+  }
+
+  void begin_long_call(const Caller* caller) {
+    if (own_call_) return;
+    own_call_ = caller;
+    ++in_long_calls_;
+  }
+
+  void end_call(const Caller* caller) {
+    if (own_call_ != caller) return;
+    own_call_ = nullptr;
+    --in_long_calls_;
+  }
+
+  // The child of a fork has only the thread that forked.
+  void forget_others() { current_ = previous_ = in_long_calls_ = own_call_ ? 1 : 0; }
+
+ private:
+  static constexpr Nanoseconds kPeriod = 25e6;  // several of Python's turns with the GIL
+
+  std::atomic<std::int64_t> period_ = 0;
+  std::atomic<int> current_ = 0, previous_ = 0, in_long_calls_ = 0;
+  static inline thread_local std::int64_t own_period_ = 0;       // in which this thread was counted
+  static inline thread_local const Caller* own_call_ = nullptr;  // its long call, if it is in one
+};
+Census census;
+
+// The calling thread's OpenMP team.
+struct Team {
+  int size = 1;  // this thread's share of `threads`
+  bool started = false;
+
+  // The next parallel region starts new threads.
+  void end() {
+    omp_pause_resource_all(omp_pause_soft);
+    started = false;
+  }
+};
+thread_local Team team;
+
+// The child of a fork would have none of OpenMP's threads, and libgomp would wait for them for
+// ever.
 [[maybe_unused]] const int fork_handler =
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+    pthread_atfork([] { team.end(); }, nullptr, [] { census.forget_others(); });
 
 }  // namespace
 
@@ -109,6 +166,7 @@ Caller::Caller(Flush flush) : outer_(std::exchange(state.caller, this)) {
 Caller::~Caller() {
   if (program_flags_) set_float_flags(*program_flags_);
   state.caller = outer_;
+  census.end_call(this);
 }
 
 void check_interrupt() {
@@ -128,8 +186,14 @@ void check_interrupt() {
 
 int plan_tasks(Nanoseconds cost, Index pieces) {
   if (cost < 2 * kLeastPerTask || state.in_region) return 1;
-  if (cost > kLongWork) state.caller->expect_long_work();
-  const double most = std::min({cost / kLeastPerTask, 1.0 * pieces, 1.0 * threads});
+  const int callers = census.count();
+  if (cost > (callers > 1 ? kLongWorkAmongOthers : kLongWork)) {
+    census.begin_long_call(state.caller);
+    state.caller->expect_long_work();
+  }
+  team.size = std::max(1, threads / callers);
+  if (team.size == 1 && team.started) team.end();
+  const double most = std::min({cost / kLeastPerTask, 1.0 * pieces, 1.0 * team.size});
   return most < 2 || backoff.resting() ? 1 : static_cast<int>(most);
 }
 
@@ -139,9 +203,10 @@ void run_team(int tasks, void (*call)(const void*, int), const void* body) {
   std::exception_ptr error;
   Nanoseconds own_time = 0;
   const Nanoseconds start = now();
-  // Starts every thread even for fewer tasks. libgomp ends the threads that a smaller team leaves
+  team.started = true;
+  // Starts the whole team even for fewer tasks. libgomp ends the threads that a smaller team leaves
   // out, and the next large region would have to create them again.
-#pragma omp parallel num_threads(std::max<int>(tasks, threads)) \
+#pragma omp parallel num_threads(std::max(tasks, team.size)) \
     firstprivate(tasks, call, body, caller, caller_flags)
   {
     const int thread = omp_get_thread_num();
