@@ -67,7 +67,8 @@ import sys, fastcls, numpy as np
 predictor = fastcls.Predictor.load(sys.argv[1])
 saved = predictor.metadata_
 np.testing.assert_array_equal(predictor.predict_proba(saved["rows"]), saved["expected"])
-heavy = {"pandas", "scipy", "pyarrow", "sklearn", "narwhals", "tqdm", "fastcls.training"}
+heavy = {"pandas", "scipy", "pyarrow", "sklearn", "narwhals", "tqdm"}
+heavy |= {"fastcls.training", "fastcls.nn", "fastcls.optim", "fastcls.utils"}
 assert not heavy & set(sys.modules), heavy & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program, tmp_path / "model"], check=True)

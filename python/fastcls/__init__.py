@@ -6,7 +6,7 @@ import typing as _typing
 
 import numpy as _np
 
-from fastcls import _core, autograd, linalg, nn, optim, utils
+from fastcls import _core, autograd, linalg
 from fastcls.compat import (
     accelerator,
     amp,
@@ -210,6 +210,7 @@ from fastcls.tensors.shapes import (
 )
 
 if _typing.TYPE_CHECKING:  # see _LAZY
+    from fastcls import nn, optim, utils
     from fastcls.estimators import SequenceClassifier as SequenceClassifier
     from fastcls.estimators import TabularClassifier as TabularClassifier
     from fastcls.estimators import TextClassifier as TextClassifier
@@ -482,7 +483,14 @@ _LAZY = {
     "TextClassifier": "estimators",
     "SequenceClassifier": "estimators",
 }
-_LAZY_MODULES = ("distributed", "estimators", "interop", "preprocessing", "training")
+_LAZY_MODULES = (
+    *("nn", "optim", "utils"),  # A process that only predicts needs none of these.
+    *("distributed", "estimators", "interop", "preprocessing", "training"),
+)
+
+
+def __dir__() -> list[str]:
+    return [*{*globals(), *__all__}]
 
 
 def __getattr__(name: str) -> _typing.Any:

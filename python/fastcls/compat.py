@@ -4,11 +4,13 @@ import sys
 from collections.abc import Callable
 from contextlib import ContextDecorator, nullcontext
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from fastcls.optim import Optimizer
 from fastcls.tensors import Tensor
 from fastcls.tensors.device import check_device, device, missing_name
+
+if TYPE_CHECKING:
+    from fastcls.optim import Optimizer
 
 
 def _absent() -> bool:
@@ -57,7 +59,7 @@ class GradScaler:
     def scale(self, outputs: Tensor) -> Tensor:
         return outputs
 
-    def step(self, optimizer: Optimizer) -> Any:
+    def step(self, optimizer: "Optimizer") -> Any:
         return optimizer.step()
 
     def get_scale(self) -> float:

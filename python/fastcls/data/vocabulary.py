@@ -7,21 +7,22 @@ from typing import Any, Self
 import numpy as np
 
 from fastcls import _core
+from fastcls.data.ngram_options import NgramOptions
 from fastcls.ops.ngrams import NEWEST_TOKENIZER, folded
 from fastcls.ops.op import Array
 from fastcls.ops.sparse import SparseRows
 
-_MOST_NGRAMS = 1 << 20
+_DEFAULT_OPTIONS = NgramOptions()
+_MOST_NGRAMS = 1 << 29  # The limit of the kernels.
 _MOST_COUNTED_CHARACTERS = 1 << 25  # A larger body of texts is sampled.
 _FEW_TEXTS = 200  # Among this many texts or fewer, an n-gram of a single text is kept too.
-# An entry of a row takes 8 bytes, and a character gives at most about 6 entries.
-_ENTRIES_PER_CHARACTER = 6
-_MOST_CACHED_ENTRIES = 6 << 24  # Past this, training encodes each batch anew.
+_PIVOT_SAMPLE = 256  # texts
+_MOST_CACHED_ENTRIES = 6 << 24  # Of 8 bytes each. Past this, training encodes each batch anew.
 _CHUNK_ROWS, _CHUNK_ENTRIES = 4096, 6 << 20  # Evaluated at a time, whichever is less.
 
 
 class Vocabulary:
-    """Token 1-2-grams and character 2-5-grams, known by their hashes `keys`.
+    """The n-grams of tokens and of characters that `options` asks for, known by their hashes `keys`.
 
     `weights` are their inverse document frequencies. `tokenizer` is the version of the rules that
     find n-grams in a text; a vocabulary keeps the one that it was made with.
@@ -34,20 +35,39 @@ class Vocabulary:
         keys: Array | None = None,
         weights: Array | None = None,
         tokenizer: int = NEWEST_TOKENIZER,
+        options: NgramOptions = _DEFAULT_OPTIONS,
     ) -> None:
         self.keys = np.empty(0, np.int64) if keys is None else keys
         self.weights = np.empty(0, np.float32) if weights is None else weights
-        self.tokenizer = tokenizer
-        self._index = _core.NgramIndex(self.keys, self.weights, self.tokenizer)
+        self.tokenizer, self.options = tokenizer, options
+        self._index = self._new_index()
+
+    def _new_index(self) -> _core.NgramIndex:
+        words, characters, _, unknown_weight, pivot = self.options
+        return _core.NgramIndex(
+            self.keys, self.weights, self.tokenizer, words, characters, unknown_weight, pivot
+        )
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> Self:
+    def of(cls, texts: Sequence[str], options: NgramOptions = _DEFAULT_OPTIONS) -> Self:
         """Return the vocabulary of `texts`, by the newest tokenizer."""
-        return cls(*cls().new_in(texts))
+        keys, weights = cls(options=options).new_in(texts)
+        if len(texts) <= _FEW_TEXTS and len(keys) != options.max_features:
+            # A held-out text's own n-grams are in this vocabulary, and shorten its other entries.
+            # Those of a new text must do the same, or it would get larger logits than were tested.
+            options = options._replace(unknown_weight=float(weights.max(initial=0)))
+        return cls(keys, weights, options=options)
+
+    def pivoted(self, texts: Sequence[str]) -> Self:
+        """Return a vocabulary whose rows are longer for texts with more n-grams than these have."""
+        spans = self.encode(texts[:: math.ceil(len(texts) / _PIVOT_SAMPLE)]).spans
+        options = self.options._replace(pivot=max(1.0, float(np.diff(spans).mean())))
+        return type(self)(self.keys, self.weights, self.tokenizer, options)
 
     def state(self) -> dict[str, Any]:
         """Return plain data for `fastcls.save`."""
-        return {"tokenizer": self.tokenizer, "keys": self.keys, "weights": self.weights}
+        ngrams = {"tokenizer": self.tokenizer, "keys": self.keys, "weights": self.weights}
+        return ngrams | self.options._asdict()
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
@@ -67,26 +87,26 @@ class Vocabulary:
             raise ValueError("the n-grams' keys or weights are not ones that fit gives")
         if _are_clustered(keys):
             raise ValueError("the n-grams' keys are not hashes")
-        return cls(keys, weights, tokenizer)
+        return cls(keys, weights, tokenizer, NgramOptions.checked(state))
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vocabulary, (self.keys, self.weights, self.tokenizer)
+        return Vocabulary, (self.keys, self.weights, self.tokenizer, self.options)
 
     def new_in(self, texts: Sequence[str]) -> tuple[Array, Array]:
         """Return the keys and weights of the n-grams of `texts` that are worth adding.
 
         The most frequent come first, so that their rows of a table share lines of the cache.
         """
-        if len(self) >= _MOST_NGRAMS:
+        room = min(self.options.max_features or _MOST_NGRAMS, _MOST_NGRAMS) - len(self)
+        if room <= 0:
             return self.keys[:0], self.weights[:0]
         if (characters := sum(map(len, texts))) > _MOST_COUNTED_CHARACTERS:
             count = math.ceil(len(texts) * _MOST_COUNTED_CHARACTERS / characters)
             texts = [texts[i] for i in np.random.default_rng(0).choice(len(texts), count, False)]
         least = 1 if len(texts) <= _FEW_TEXTS else 2
-        room = _MOST_NGRAMS - len(self)
         keys, counts = self._index.count_new(folded(texts, self.tokenizer), least, room)
         return keys, 1 + np.log((1 + len(texts)) / (1 + counts), dtype=np.float32)
 
@@ -94,7 +114,7 @@ class Vocabulary:
         """Append what `new_in` returned. The index is made anew if it is full or being read."""
         self.keys, self.weights = np.append(self.keys, keys), np.append(self.weights, weights)
         if not self._index.add(keys, weights):
-            self._index = _core.NgramIndex(self.keys, self.weights, self.tokenizer)
+            self._index = self._new_index()
 
     def encode(self, texts: Sequence[str]) -> SparseRows:
         """Return a row for each text, with a column for each n-gram."""
@@ -103,9 +123,12 @@ class Vocabulary:
 
 def _are_clustered(keys: Array) -> bool:
     """Whether some keys lie far closer together than hashes do, which makes indexing quadratic."""
-    run = 1024  # So many consecutive hashes always span over half of their share of all values.
-    ordered = np.sort(keys.view(np.uint64))
-    return bool(((ordered[run:] - ordered[:-run]) / 2.0**64 * len(keys) < run / 2).any())
+    # A range of values in which 512 hashes or more are expected never has twice its share.
+    if (bits := (len(keys) // 512).bit_length() - 1) < 1:
+        return False
+    ranges = keys >> (64 - bits)
+    ranges &= (1 << bits) - 1
+    return bool(np.bincount(ranges).max() > 2 * len(keys) >> bits)
 
 
 class TextRows:
@@ -141,7 +164,7 @@ class TextRows:
     def chunk(self) -> int:
         """How many consecutive rows to evaluate at a time, so that they take little memory."""
         chunk = _CHUNK_ROWS
-        if _ENTRIES_PER_CHARACTER * sum(map(len, self.texts)) <= _CHUNK_ENTRIES:
+        if self.vocabulary.options.per_character * sum(map(len, self.texts)) <= _CHUNK_ENTRIES:
             return chunk
         entries = self._most_entries()
         ends = np.append(0, entries if self.codes is None else entries[self.codes]).cumsum()
@@ -162,4 +185,4 @@ class TextRows:
     def _most_entries(self) -> Array:
         """Estimate from above the length of each text's row."""
         lengths = np.fromiter(map(len, self.texts), np.int64, len(self.texts))
-        return np.minimum(_ENTRIES_PER_CHARACTER * lengths, len(self.vocabulary))
+        return np.minimum(self.vocabulary.options.per_character * lengths, len(self.vocabulary))

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.nn.parameter import Parameter
 from fastcls.ops import memory
 from fastcls.ops.op import Array
 from fastcls.tensors import Tensor
@@ -45,6 +44,8 @@ class _Flattener:
         if len(path) > _MAX_DEPTH:
             raise ValueError(f"save: the object holds itself, or is over {_MAX_DEPTH} levels deep")
         if isinstance(value, Tensor):
+            from fastcls.nn.parameter import Parameter  # late: a classifier has only arrays
+
             name = self.store(value._array, path)
             if isinstance(value, Parameter):
                 return {"parameter": [name, value.requires_grad]}
@@ -141,6 +142,8 @@ def _rebuild(outline: Any, arrays: dict[str, Array]) -> Any:
         case {"tensor_with_grad": name}:
             return wrap(arrays.pop(name)).requires_grad_()
         case {"parameter": [name, requires_grad]}:
+            from fastcls.nn.parameter import Parameter
+
             return Parameter(wrap(arrays.pop(name)), requires_grad)
         case {"state_dict": [pairs, names, entries]}:
             state: Any = OrderedDict(_rebuild(pairs, arrays))
