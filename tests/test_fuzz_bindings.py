@@ -315,7 +315,25 @@ class Arguments:
     def expand_table(self):
         ids, places = self.ids(self.o, self.n, 2, dtype="i4"), np.arange(self.o) - 1
         ramps = self.floats(3, 2 * self.i), 2 * np.arange(self.i + 1)
-        return self.floats(self.n, self.i), ids, places, self.o, *self.pick([ramps, (None, None)])
+        curves = self.ids(self.i, self.o), self.floats(4, self.o), self.floats(4, self.o)
+        options = *self.pick([ramps, (None, None)]), *self.pick([curves, (None,) * 3]), 3.0
+        return self.floats(self.n, self.i), ids, places, self.o, *options
+
+    def bin_columns(self):
+        return self.floats(self.n, self.i), np.sort(self.floats(self.i, 255))
+
+    def boost_trees(self):
+        bins, targets = self.ids(256, self.i, self.n, dtype="u1"), self.ids(2, self.o, self.n)
+        rows = targets, *self.flags(1), self.floats(2, self.n), self.floats(2, self.o, self.n)
+        options = 0.1, 0.01, 0.0, 20.0, self.pick([1, self.i]), self.pick([0, 3]), 0.5
+        return bins, self.i // 2, *rows, 3, self.pick([1, 7, 127]), *options, 0
+
+    def predict_trees(self):
+        shape = 2, self.pick([1, 300]), self.pick([1, 7])
+        children = self.ids(9, *shape, 2, dtype="u1") + 128 * self.ids(2, *shape, 2, dtype="u1")
+        nodes = self.ids(self.i, *shape, dtype="u2"), self.floats(*shape), children
+        leaves = self.floats(*shape[:2], shape[2] + 1, self.o)
+        return self.floats(self.n, self.i), self.i // 2, *nodes, leaves, self.o == 1
 
     def sparse_product(self):
         table, ids = self.floats(self.o, self.i).astype("f4"), self.ids(self.o, self.n, dtype="i4")

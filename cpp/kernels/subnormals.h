@@ -24,6 +24,7 @@ template <class T> struct LinearCrossEntropy;
 template <class T> struct Recurrent;
 template <class T> struct RecurrentBackward;
 template <class T> struct Update;
+template <class T> struct Muon;
 template <class T> struct Softmax;
 template <class T> struct SoftmaxBackward;
 template <class T> struct LogSumExp;
@@ -33,6 +34,7 @@ struct GroupedLinear;
 struct GroupedLinearBackward;
 struct SparseProduct;
 struct SparseDescent;
+struct BoostTrees;
 
 template <class Job, class... Listed>
 concept OneOf = (std::is_same_v<Job, Listed> || ...);
@@ -45,13 +47,14 @@ constexpr Flush flush_for(const Job& /*job*/) {
   // Products, recurrent layers and optimizers: gradients and moments decay towards zero, and a
   // product multiplies by each operand many times.
   if (OneOfTemplates<Job, Gemm, BatchedGemm, LinearBackward, LinearCrossEntropy, Recurrent,
-                     RecurrentBackward, Update> ||
+                     RecurrentBackward, Update, Muon> ||
       OneOf<Job, GroupedLinear, GroupedLinearBackward, SparseProduct, SparseDescent>) {
     return Flush::results_and_operands;
   }
   // Kernels built on exp and log: their polynomials underflow on ordinary inputs. For a logit of
   // 12, log1p takes the eighth power of exp(-12) / 2.
   if (OneOfTemplates<Job, Softmax, SoftmaxBackward, LogSumExp, CrossEntropy>) return Flush::results;
+  if (OneOf<Job, BoostTrees>) return Flush::results;
   return Flush::nothing;
 }
 

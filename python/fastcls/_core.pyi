@@ -22,6 +22,8 @@ __all__: list[str] = [
     "argmax",
     "assign",
     "available_isas",
+    "bin_columns",
+    "boost_trees",
     "box_muller",
     "broadcast",
     "check_indices",
@@ -57,6 +59,7 @@ __all__: list[str] = [
     "pointwise_loss",
     "pool",
     "pool_backward",
+    "predict_trees",
     "prenormalize",
     "put_rows",
     "radam",
@@ -183,6 +186,33 @@ def assign(
     to: numpy.typing.NDArray[typing.Any], values: numpy.typing.NDArray[typing.Any]
 ) -> None: ...
 def available_isas() -> list[str]: ...
+def bin_columns(
+    x: numpy.typing.NDArray[typing.Any], edges: numpy.typing.NDArray[typing.Any]
+) -> numpy.typing.NDArray[typing.Any]: ...
+def boost_trees(
+    bins: numpy.typing.NDArray[typing.Any],
+    numbers: typing.SupportsInt | typing.SupportsIndex,
+    targets: numpy.typing.NDArray[typing.Any],
+    softmax: bool,
+    weights: numpy.typing.NDArray[typing.Any],
+    logits: numpy.typing.NDArray[typing.Any],
+    trees: typing.SupportsInt | typing.SupportsIndex,
+    splits: typing.SupportsInt | typing.SupportsIndex,
+    rate: typing.SupportsFloat | typing.SupportsIndex,
+    l2: typing.SupportsFloat | typing.SupportsIndex,
+    min_hessian: typing.SupportsFloat | typing.SupportsIndex,
+    sample: typing.SupportsFloat | typing.SupportsIndex,
+    columns: typing.SupportsInt | typing.SupportsIndex,
+    coarsening: typing.SupportsInt | typing.SupportsIndex,
+    noise: typing.SupportsFloat | typing.SupportsIndex,
+    seed: typing.SupportsInt | typing.SupportsIndex,
+) -> tuple[
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+]: ...
 def box_muller(
     out: numpy.typing.NDArray[typing.Any],
     mean: typing.SupportsFloat | typing.SupportsIndex,
@@ -400,6 +430,15 @@ def pool_backward(
     tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]] | None,
     numpy.typing.NDArray[typing.Any] | None,
 ]: ...
+def predict_trees(
+    x: numpy.typing.NDArray[typing.Any],
+    numbers: typing.SupportsInt | typing.SupportsIndex,
+    features: numpy.typing.NDArray[typing.Any],
+    thresholds: numpy.typing.NDArray[typing.Any],
+    children: numpy.typing.NDArray[typing.Any],
+    leaves: numpy.typing.NDArray[typing.Any],
+    binary: bool,
+) -> numpy.typing.NDArray[typing.Any]: ...
 def prenormalize(text: str, tokenizer: typing.SupportsInt | typing.SupportsIndex) -> str: ...
 def put_rows(
     table: numpy.typing.NDArray[typing.Any],

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from fastcls.predictor.model import Model
 
 _LOOKUPS = ("sparse_linear", "embedding_bag", "embedding")  # Their inputs are ids and a table.
+_FIRST_LEAF = 128  # among the nodes of a tree
 
 
 def check_model(model: "Model") -> None:
@@ -37,7 +38,10 @@ def check_model(model: "Model") -> None:
             places, hot = options["places"], options["hot"]
             require(places.shape == (sizes[layer.inputs[1]],), "levels")
             require(places.max() < hot <= len(places), "levels")
-            require(_is_finite(options["ramps"]), "piecewise-linear encoding")
+            shapes = (options[name] for name in ("ramps", "knots", "heights") if name in options)
+            require(all(map(_is_finite, shapes)), "piecewise-linear encoding")
+        elif layer.type == "trees":
+            _check_trees(options)
     # The kernels check all other shapes.
     logits = model.logits(_blank_row(model), Reading())
     require(logits.shape == (1, len(model.decision.classes)), "classes")
@@ -51,12 +55,36 @@ def _checked_size(step: Node, sizes: dict[str, int]) -> int:
         order, gains = options["order"], options["gains"]
         require(np.array_equal(np.sort(order), np.arange(size)), "order of numbers")
         require(gains is None or (gains.shape == (size,) and _is_finite(gains)), "gains")
+    elif step.type == "rescale":
+        columns, factors = options["columns"], (options["shifts"], options["gains"])
+        require(all(f.shape == columns.shape and _is_finite(f) for f in factors), "scales")
+        size = len(columns)
+    elif step.type == "renumber":
+        table = options["table"]
+        require(table.shape == (size,) and 0 <= table.min() <= table.max() == table[-1], "ids")
+        size = int(table[-1]) + 1
     elif step.type == "indicators":
         scales, values = options["scales"], options["values"]
         require(all(listed.ndim == 1 and len(listed) for listed in values), "listed values")
         size += sum(map(len, values))
         require(scales.shape == (size,) and _is_finite(scales), "indicators")
+    elif step.type == "cross_codes":
+        require(options["levels"].shape == (sizes[step.inputs[1]],), "levels of crosses")
+    elif step.type == "target_statistics":
+        counts, shares = options["counts"], options["shares"]
+        require(len(counts) == len(options["keys"]) and _is_finite(counts), "counts of crosses")
+        require(counts.min() >= 0 and 0 < shares.min() <= shares.max() < 1, "counts of crosses")
     return size
+
+
+def _check_trees(options: Any) -> None:
+    """The kernel is safe with any nodes, but would predict nonsense from these."""
+    children = options["children"]
+    splits = children.shape[2]
+    is_later_split = (children > np.arange(splits)[:, None]) & (children < splits)
+    is_leaf = (children >= _FIRST_LEAF) & (children <= _FIRST_LEAF + splits)
+    require((is_later_split | is_leaf).all(), "trees")
+    require(_is_finite(options["thresholds"]), "trees")
 
 
 def _is_finite(array: Any) -> bool:

@@ -17,6 +17,7 @@ from fastcls.ops import embedding as embedding_ops
 from fastcls.ops import random as random_ops
 from fastcls.ops import recurrent as recurrent_ops
 from fastcls.ops import sparse as sparse_ops
+from fastcls.ops import trees as tree_ops
 from fastcls.ops.activation import activation
 from fastcls.ops.grouped import grouped_linear
 from fastcls.ops.op import Array, Op
@@ -44,10 +45,30 @@ PREDICTION = Pass(_apply_to_arrays)
 
 
 def expand(
-    run: Pass, numbers: Array, ids: Array, *, places: Array, hot: int, ramps: Array, bounds: Array
+    run: Pass,
+    numbers: Array,
+    ids: Array,
+    *,
+    places: Array,
+    hot: int,
+    ramps: Array,
+    bounds: Array,
+    curved: Array | None = None,
+    knots: Array | None = None,
+    heights: Array | None = None,
+    limit: float = 3,
 ) -> Array:
-    """Return squashed numbers, their piecewise-linear encoding, and `hot` one-hot columns."""
-    return _core.expand_table(numbers, ids, places, hot, ramps, bounds)
+    """Return squashed numbers, their ramps and curves, and `hot` one-hot columns."""
+    options = places, hot, ramps, bounds, curved, knots, heights, limit
+    return _core.expand_table(numbers, ids, *options)
+
+
+def concatenate(run: Pass, x: Array, extra: Array, *, p: float) -> Array:
+    """Join two inputs. In training, the share `p` of the (shuffled) rows gets zeros for `extra`."""
+    joined = np.concatenate((x, extra), 1)
+    if run.seeds:
+        joined[: round(p * len(x)), x.shape[1] :] = 0
+    return joined
 
 
 def linear(
@@ -90,6 +111,24 @@ def max_over_time(run: Pass, x: Any, sequences: Any) -> Any:
     return run.apply(embedding_ops.embedding_bag, inputs, -1, "max", False)
 
 
+def trees(
+    run: Pass,
+    leaves: Any,
+    ids: Array,
+    *numbers: Array,
+    features: Array,
+    thresholds: Array,
+    children: Array,
+    binary: bool,
+) -> Any:
+    """Sum the `leaves` that each row reaches in each member's decision trees."""
+    x = numbers[0]
+    if len(numbers) > 1 or ids.shape[1]:
+        x = np.concatenate((*numbers, ids), 1, dtype=np.float32)
+    nodes = features, thresholds, children
+    return run.apply(tree_ops.trees, (leaves,), x, x.shape[1] - ids.shape[1], nodes, binary)
+
+
 def add(run: Pass, a: Any, b: Any) -> Any:
     return run.apply(elementwise.add, (a, b))
 
@@ -113,6 +152,6 @@ LAYERS: dict[str, Callable[..., Any]] = {
     layer.__name__: layer
     for layer in (
         *(expand, linear, sparse_linear, embedding_bag, embedding, recurrent, max_over_time),
-        *(add, relu, dropout, mean),
+        *(concatenate, trees, add, relu, dropout, mean),
     )
 }

@@ -7,6 +7,8 @@ from fastcls.ops.op import Array
 from fastcls.predictor.graph import Graph, Node
 from fastcls.predictor.layers import LAYERS, PREDICTION
 
+_TREE_NODES = ("features", "thresholds", "children")
+
 
 class Network:
     """A layer's inputs name weights, features or earlier layers. The last layer gives the logits.
@@ -35,14 +37,17 @@ class Network:
         """Return one member of the ensemble, whose weights are views of this network's."""
         if self.members == 1:
             return self
-        weights = dict(self.weights)
-        for layer in self.member_layers:
+        weights, layers = dict(self.weights), list(self.member_layers)
+        for i, layer in enumerate(layers):
             names = [name for name in layer.inputs if name in weights]
-            if layer.type == "linear":
+            if layer.type in ("linear", "trees"):
                 own: Any = slice(index, index + 1)
             elif names:  # A table or its bias, in which each member has a range of columns.
                 width = weights[names[-1]].shape[-1] // self.members
                 own = ..., slice(index * width, (index + 1) * width)
             for name in names:
                 weights[name] = weights[name][own]
-        return Network(self.member_layers, weights)
+            if layer.type == "trees":
+                nodes = {name: layer.options[name][own] for name in _TREE_NODES}
+                layers[i] = layer._replace(options={**layer.options, **nodes})
+        return Network(layers, weights)
