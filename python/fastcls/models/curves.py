@@ -15,7 +15,6 @@ _NORMAL = NormalDist()
 _SHARES = np.array([_NORMAL.cdf(z) for z in np.linspace(-2.5, 2.5, 11)])  # of rows below the knots
 _KNOTS = len(_SHARES) + 4  # Also the least and the greatest usual value, and a code beyond each.
 _QUANTILES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
-_MOST_ROWS = 2048
 _NORMAL_IQR = 1.35  # Curves have the scale of other numbers, whose interquartile range is 1.
 # The 5% and 95% quantiles of a skewed column differ by this factor in their distance from the
 # median. Those of one with heavy tails are so many interquartile ranges apart (normal: 2.4).
@@ -34,7 +33,7 @@ class Curves(NamedTuple):
 
 def learn_curves(numbers: Array, scale: float) -> Curves:
     """Return a curve for each column of `numbers` that needs one, with heights times `scale`."""
-    columns = np.array(numbers[:: 1 + len(numbers) // _MOST_ROWS].T, order="C")
+    columns = np.array(numbers.T, order="C")
     columns.sort()
     curves = {j: curve for j in _suspects(columns) if (curve := _curve(columns[j])) is not None}
     knots, heights = np.reshape(list(curves.values()), (-1, 2, _KNOTS)).transpose(1, 2, 0)

@@ -12,13 +12,17 @@ from fastcls.data.encoding import Codes, TableEncoding
 from fastcls.data.scaling import sample_rows
 from fastcls.data.targets import Targets
 from fastcls.models import effects
+from fastcls.models.curves import learn_curves
 from fastcls.ops.op import Array
 from fastcls.predictor.graph import Node, node
 from fastcls.predictor.steps import find
 
-_MOST_PIECEWISE = 64  # With more numbers than this, each is only scaled to its range.
+# Past so many numbers, each says less. So they get ever fewer ramps, and are scaled ever more to
+# their range, which makes them small.
+_MOST_DETAILED = 64
 _ROWS_PER_NUMBER = 50  # With fewer rows, coarse pieces validate better and are quicker.
 _WIDEST_RANGE = 6  # In interquartile ranges. Outliers past it must not flatten the other values.
+_CURVE_ROWS = 2048  # So many are enough for the few quantiles of a curve.
 _MOST_ONE_HOT = 64  # A column with more levels is embedded.
 # A single value of a number can get a logit of its own from so many rows, and so many with it.
 _LEAST_EXACT_ROWS, _LEAST_EXACT_COUNT = 5000, 5
@@ -58,13 +62,18 @@ def learn_features(encoding: TableEncoding, codes: Codes, targets: Targets) -> T
     rows, count = codes.numbers.shape
     sample = sample_rows(codes.numbers)
     order = _order_by_values(sample)
-    gains, ramps = None, [np.empty((3, 0))] * count
+    gains, ramps = np.ones(count, np.float32), [np.empty((3, 0))] * count
     exact: dict[int, Array] = {}
     scales = [levels.scales]
-    if count > _MOST_PIECEWISE:
-        gains = 1 / np.ptp(codes.numbers, axis=0).clip(1e-6, _WIDEST_RANGE)[order]
+    detail = (_MOST_DETAILED / max(count, _MOST_DETAILED)) ** 2
+    if detail < 1:
+        gains = np.ptp(codes.numbers, axis=0).clip(1e-6, _WIDEST_RANGE)[order] ** (detail - 1)
+    few = sample[:: 1 + len(sample) // _CURVE_ROWS]
+    curves = learn_curves(few.take(order, 1) * gains, _WIDEST_RANGE ** (detail - 1))
     pieces = 8 if rows < max(1000, _ROWS_PER_NUMBER * count) else 16 if count > 16 else 32
-    for j, numbers in enumerate(sample.T[order] if gains is None else ()):
+    pieces = round(pieces * detail)
+    for j in range(count if pieces > 1 else 0):
+        numbers = sample[:, order[j]] * gains[j]
         values, counts = np.unique(numbers, return_counts=True)
         ramps[j] = piecewise_linear(values, counts, pieces)
         frequent = counts >= _LEAST_EXACT_COUNT
@@ -75,7 +84,8 @@ def learn_features(encoding: TableEncoding, codes: Codes, targets: Targets) -> T
             exact[j] = values[frequent]
             scales.append(_indicator_scales(variance, counts[frequent] / len(numbers)))
 
-    steps, indicators = [node("reorder", "ordered", "numbers", order=order, gains=gains)], 0
+    first = node("reorder", "ordered", "numbers", order=order, gains=gains if detail < 1 else None)
+    steps, indicators = [first], 0
     if len(levels.embedded):
         steps.append(node("select", "embedded", "ids", columns=levels.embedded))
     if len(levels.embedded) or exact:
@@ -89,7 +99,10 @@ def learn_features(encoding: TableEncoding, codes: Codes, targets: Targets) -> T
     bounds = np.cumsum([0, *(own.shape[1] for own in ramps)])
     joined = np.hstack([np.empty((3, 0)), *ramps]).astype(np.float32)
     expansion = {"places": levels.places, "hot": hot, "ramps": joined, "bounds": bounds}
-    return TableFeatures(steps, expansion, count + joined.shape[1] + hot, indicators)
+    if len(curves.curved):
+        expansion |= curves._asdict()
+    width = count + joined.shape[1] + len(curves.curved) + hot
+    return TableFeatures(steps, expansion, width, indicators)
 
 
 def _learn_levels(encoding: TableEncoding, ids: Array, targets: Targets) -> _Levels:
