@@ -519,3 +519,24 @@ def test_demo(run):
     output = run("demo -o shown")
     accuracy = [line.split()[1] for line in output.splitlines() if line.startswith("model ")][-1]
     assert float(accuracy[:-1]) > 95 and accuracy in Page("shown/digits.html").texts
+
+
+def test_a_copy_of_the_target_is_no_feature(run):
+    customers(100, 0)[["income", "city", "plan", "plan"]].to_csv("twice.csv", index=False)
+    assert kinds_in(run("train twice.csv -t plan -o new"))["plan.1"] == "dropped"
+    assert "'plan.1' repeats the target's name" in run.notes
+    kinds = kinds_in(run("train twice.csv -t plan -o new --categorical plan.1"))
+    assert kinds["plan.1"] == "categorical"
+
+
+def test_a_second_header_is_no_class(run):
+    header, rows = customers(100, 0)[["city", "size", "plan"]].to_csv(index=False).split("\n", 1)
+    Path("survey.csv").write_text(f"{header}\nResponse,Response,Response\n{rows}")
+    assert "2 classes" in run("train survey.csv -t plan -o new")
+    assert "left out line 2" in run.notes
+
+
+def test_a_refusal_names_a_row_of_units(run):
+    header, rows = Path("test.csv").read_text().split("\n", 1)
+    Path("units.csv").write_text(f"{header}\n,,$,,,,\n{rows}")
+    assert "if that holds units" in run("predict model units.csv", status=1)

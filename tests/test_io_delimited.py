@@ -218,7 +218,7 @@ def test_a_comma_splits_a_line_only_before_a_label(read):
         ("x,plan\n1,a,\n1,5,b\n", "line 3 has 3 cells where 2"),
         ("x,plan\n1,5,a\n1,7,b\n", "line 2 has 3 cells where 2"),
         ('x,plan\n"a\n\nb",1\n\n\n1,2,3\n4,5\n', "line 7 has 3 cells"),
-        (f"```csv\n{CLEAN}```\n", "line 153 has 1 cell"),
+        (f"Title\n{CLEAN}stray\n", "line 153 has 1 cell"),
         ('x,plan\n"two\nlines",a\n"open,b\nc,d\n', "line 4: a quote is not closed.*--no-quotes"),
         ('x,plan\n1,a\n"open,b\nc,d\n"shut",e\n', "line 3: a quote is not closed"),
         ('"x,plan\n1,a\n', "line 1: a quote is not closed"),
@@ -352,3 +352,20 @@ def test_public_tables_have_the_cells_that_pandas_reads(data):
         cells = pd.read_csv(path, header=None, dtype=str, na_filter=False, skipinitialspace=True)
         found = read_path(path, header=False).columns
         assert list(found.values()) == [cells[at].tolist() for at in cells], path.name
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "|x|y|\n|-|:-:|\n|1|a|\n|2|b|\n",
+        "+-+-+\n|x|y|\n+---+\n|1|a|\n|2|b|\n+---+\n2 rows in set (0.00 sec)\n",
+        "```csv\nx,y\n1,a\n2,b\n```\n",
+    ],
+)
+def test_rules_and_fences_around_a_table(read, text):
+    assert read(text, ["y"], only=["x", "y"]).columns == {"x": ["1", "2"], "y": ["a", "b"]}
+
+
+def test_a_refusal_names_a_backslash_before_a_separator(read):
+    with pytest.raises(InputError, match=r"line 4 has 3 cells .* a backslash"):
+        read("x,y\n1,a\n2,b\n3\\,4,c\n", ["y"])

@@ -216,3 +216,22 @@ def test_mixed_offsets_keep_their_local_hours():
 def test_an_unused_column_is_never_converted():
     table = pa.table({"x": [1, 2], "bad": pa.array([2**62, 0], pa.timestamp("s", "No/Where"))})
     assert fit(table, drop=["bad"])[0].encode(table).numbers.tolist() == [[1], [2]]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "unit"),
+    [("%d/%m/%Y %H.%M.%S", "s"), ("%d.%m.%Y %H.%M", "m"), ("%a, %d.%m.%y", "D"), ("%b-%y", "M")],
+)
+def test_dotted_clocks_and_a_spreadsheets_months(pattern, unit):
+    moments = pd.date_range("2023-01-13 04:05:06", periods=30, freq="997003s")
+    expected = moments.to_numpy().astype(f"M8[{unit}]").astype("M8[s]")
+    codes = fit({"x": expected})[1]
+    for X in ({"x": list(moments.strftime(pattern))}, file({"x": list(moments.strftime(pattern))})):
+        assert_same_codes(fit(X)[1], codes)
+
+
+def test_three_dotted_numbers_are_a_time_only_if_they_are_no_date():
+    hours = column({"x": [f"{hour:02}.30.00" for hour in range(24)]})
+    assert (hours.kind, hours.detail) == ("time", "00:30 to 23:30")
+    assert column({"x": [f"{day:02}.03.24" for day in range(1, 24)]}).kind == "date"
+    assert column({"x": [f"{hour}.30" for hour in range(24)]}).kind == "numerical"

@@ -296,3 +296,24 @@ def test_columns_that_are_cast_together_are_read_as_they_are_alone(seed, separat
     together = list(map(outcome, tables))
     monkeypatch.setattr("fastcls.data.number_columns.cast_columns", lambda *_: {})
     assert together == list(map(outcome, tables))
+
+
+@pytest.mark.parametrize(
+    ("cells", "detail"),
+    [
+        ([" $ -   ", " $ 5.50 ", " $ 12.00 "], "0 to 12, in $"),
+        (["5m", "19h", *(f"2h {minutes}m" for minutes in range(20))], "300 to 68400"),
+        (["1 day 2 hours", "3 min 20 sec"], "200 to 93600"),
+    ],
+)
+def test_accounting_zeros_and_durations_in_words(cells, detail):
+    found = column({"x": cells})
+    assert found.kind == "numerical"
+    assert found.detail.startswith(detail)
+
+
+def test_codes_and_row_names_are_no_measures():
+    codes = [f"{year}{result}" for year in range(1990, 2014) for result in ("PASS", "FAIL")]
+    assert column({"x": codes * 2}).kind == "categorical"
+    for name in ("row.names", "RowNumber", "_input_hash"):
+        assert column({name: range(30)}).kind == "identifier"

@@ -69,6 +69,11 @@ class _Roles:
         for name in self.flags.keys() & self.targets:
             flag = self.flags[name]
             raise InputError(f"{quoted(name)} is the target, so --{flag} does not apply to it")
+        # A column with the target's name is probably its copy, which would give the answer away.
+        for name in self.features:
+            if file.renamed.get(name) in self.targets and name not in self.flags:
+                self.flags[name] = "drop"
+                file.notes.append(f"{quoted(name)} repeats the target's name, and is not used")
         self.used = [name for name in self.features if self.flags.get(name) != "drop"]
         if not self.used:
             cure = "; commas, semicolons, tabs or bars must separate the columns"

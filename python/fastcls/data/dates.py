@@ -12,12 +12,14 @@ from fastcls.data.spelling import plain
 from fastcls.ops.op import Array
 
 DAY = 86400
-# Splits a date from its time of day, after which ctime has the year. Arrow runs it too.
+# Splits a date from its time of day. In ctime's format the year comes last. Arrow runs this pattern
+# too, so it may not look ahead or behind.
 DAY_AND_CLOCK = (
-    r"^(?P<day>[^:]{4,40}?)(?:,? +|,? at |[Tt:_])"
-    r"(?P<clock>\d\d?(?::\d\d| ?[AaPp]\.?[Mm]).{0,60}?)(?P<year> \d{4})?$"
+    r"^(?P<day>[^:\d]{0,30}\d[^:]{0,39}?)(?:,? +|,? at |[Tt:_])"
+    r"(?P<clock>\d\d?(?:(?::\d\d| ?[AaPp]\.?[Mm]).{0,60}?|(?:\.\d\d){1,2}))(?P<year> \d{4})?$"
 )
-# A year of two digits is read from 1940 to 2039, but births and due dates both reach into these.
+# A year of two digits is read as 1940 to 2039. But 55 may be a birth in 1955 or a due date in 2055,
+# so these years need the option `first_year`.
 UNSURE_YEARS = range(1940, 1969)
 _LONGEST = 80  # characters
 _EPOCH = datetime.datetime(1970, 1, 1)
@@ -28,7 +30,7 @@ _MONTHS = "january february march april may june july august september october n
 _MONTH = {
     name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)
 }
-# The abbreviations of RFC 822 and a few with one meaning. After any other, the clock stands alone.
+# The zones of RFC 822 and a few others with one meaning. Any other abbreviation is ignored.
 _ZONE_HOURS = {"z": 0, "ut": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "jst": 9, "kst": 9}
 _ZONE_HOURS |= {"est": -5, "cst": -6, "mst": -7, "pst": -8}
 _ZONE_HOURS |= {"edt": -4, "cdt": -5, "mdt": -6, "pdt": -7}
@@ -48,7 +50,7 @@ NO_DAY = Day(nan, nan, nan)
 
 
 class _Patterns:
-    """They are compiled when the first string needs them."""
+    """The regular expressions, which are compiled on first use so that importing stays quick."""
 
     def __init__(self) -> None:
         weekday = r"(?:[a-z]{3,9}\.?,? )?"
@@ -68,6 +70,8 @@ class _Patterns:
             )
         ]
         self.iso = re.compile(r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d|\d{4}-[\dW].*|\d{8}T\d.*")
+        self.month_and_year = re.compile(r"([a-z]{3})(?:-| ?')(\d\d)")  # a spreadsheet's Jan-24
+        self.dotted_clock = re.compile(r"\d\d?(?:\.\d\d){1,2}")  # as in Italy and Finland
         self.clock = re.compile(
             r"(\d{1,3})(?::([0-5]\d)(?::([0-5]\d|60)(?:[.,]\d+)?)?)? ?(?:([ap])\.?m\.?)?"
             r" ?(z|[a-z]{2,5})? ?(?:([-+])(\d\d?)(?::?([0-5]\d))?)?"
@@ -84,9 +88,8 @@ def from_numbers(numbers: Array) -> Array:
     counts = (numbers >= _DAY_COUNTS[0]) & (numbers < _DAY_COUNTS[1])
     seconds[counts] = np.rint((numbers[counts] - _SPREADSHEET_EPOCH) * DAY)
     for per_second in (1, 1000):
-        unix = (numbers >= _UNIX_SECONDS[0] * per_second) & (
-            numbers < _UNIX_SECONDS[1] * per_second
-        )
+        least, most = (bound * per_second for bound in _UNIX_SECONDS)
+        unix = (numbers >= least) & (numbers < most)
         seconds[unix] = numbers[unix] // per_second
     compact = (numbers >= 1e7) & (numbers < 3e7) & (numbers == np.floor(numbers))
     year, rest = np.divmod(numbers[compact].astype(np.int64), 10_000)
@@ -145,6 +148,8 @@ def _orders(text: str) -> list[tuple[str, str, str] | None]:
             found = match.groupdict()
             month = found.get("month") or str(int(found["quarter"]) * 3 - 2)
             return [(found["year"], month, "1")] * 3
+    if (match := patterns.month_and_year.fullmatch(text)) and match[1] in _MONTH:
+        return [(match[2], str(_MONTH[match[1]]), "1")] * 3
     parts = patterns.parts.findall(text)
     rest = patterns.parts.sub(" ", text)
     if len(parts) > 4 or not re.fullmatch(r"(?:[-/.,' ]|st|nd|rd|th|of)*", rest):
@@ -166,11 +171,12 @@ def _orders(text: str) -> list[tuple[str, str, str] | None]:
 
 def parse_clock(text: str, most_hours: int = 24) -> tuple[float, float]:
     """Return the seconds since midnight, and the offset from UTC if a zone is given."""
+    if ":" not in text and _patterns().dotted_clock.fullmatch(text):
+        text, most_hours = text.replace(".", ":"), 24
+    # HH:MM:SS is by far the commonest, so it is read without a regular expression.
     if len(text) == 8 and text[2::3] == "::" and (digits := text.replace(":", "")).isdecimal():
         hour, rest = divmod(int(digits), 10_000)
-        if (
-            len(digits) == 6 and hour < 24 and rest < 6000 and rest % 100 < 60
-        ):  # by far the commonest
+        if len(digits) == 6 and hour < 24 and rest < 6000 and rest % 100 < 60:
             return hour * 3600 + rest // 100 * 60 + rest % 100, nan
     if len(text) > _LONGEST or not (match := _patterns().clock.fullmatch(plain(text).lower())):
         return nan, nan
@@ -193,8 +199,11 @@ def parse_clock(text: str, most_hours: int = 24) -> tuple[float, float]:
 
 def parse_time(text: str) -> float:
     """Read a time of day. A timetable or a stopwatch may go past 24 hours."""
+    if text.replace(".", "", 1).isdecimal():  # 18.30 is a time only after a date
+        return nan
     seconds, offset = parse_clock(text, 999)
-    return nan if offset == offset and text.count(":") == 2 and text[-3] == ":" else seconds
+    is_span = offset == offset and text.count(":") == 2 and text[-3] == ":"  # as 09:00-11:00 is
+    return nan if is_span else seconds
 
 
 def parse_moment(text: str, first_year: int | None = None) -> Day:

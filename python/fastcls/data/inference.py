@@ -11,7 +11,7 @@ from fastcls import _core
 from fastcls.data import dates, rules, scaling, sparse
 from fastcls.data.column import UNUSED, Column
 from fastcls.data.levels import UNSEEN, Levels, count_levels, typed_levels
-from fastcls.data.messages import InputError, listed, option, printable, quoted
+from fastcls.data.messages import InputError, counted, listed, option, printable, quoted
 from fastcls.data.numbers import DURATION
 from fastcls.data.options import ColumnKinds, Decimal, as_sequence
 from fastcls.data.reader import TableReader, number_groups
@@ -210,7 +210,7 @@ def _find_levels(reader: TableReader, column: Column, min_count: int | None) -> 
     typed = zip(typed_levels(list(counts)), counts.values(), strict=True)
     levels = sorted(level for level, count in typed if count >= least)
     rare = len(counts) - len(levels)
-    found = f"{len(counts)} levels" + (f", {rare} rare" if rare else "")
+    found = counted(len(counts), "level") + (f", {rare} rare" if rare else "")
     column.detail = _describe(found, gaps, column.detail)
     column.levels, column.has_other = levels + [None] * bool(gaps), rare > 0
     words = [word for word in _PANDAS_GAPS if counts.get(word, 0) >= least]

@@ -61,7 +61,9 @@ def blank_missing(numbers: Array, missing: Missing) -> Array:
 def not_a(cells: Cells, strays: Array, what: str, cures: str = "") -> ValueError:
     """Return the error for a value that does not belong in its column."""
     cure = option("missing", text_of(cells.first(strays)))
-    return cells.error(strays, f"is not a {what}; correct it, or pass {cure}{cures}")
+    is_first = cells.table.origin and strays[0] and strays.sum() == 1 < len(strays)
+    fix = "correct it, or delete its row if that holds units" if is_first else "correct it"
+    return cells.error(strays, f"is not a {what}; {fix}, or pass {cure}{cures}")
 
 
 def cast_columns(table: Table, names: Iterable[Hashable]) -> dict[Hashable, Cast]:
@@ -209,9 +211,8 @@ class WrittenNumbers:
         cells, codes = self.cells, self.cells.factor.codes
         factors = self.by_affix(lambda own: float(multiplier(own, column.unit, column.scaled)))
         bare = self.by_affix(lambda own: not (own.unit or own.letter))
-        foreign = np.zeros(
-            len(numbers), bool
-        )  # New data may have another currency or percent sign.
+        # New data may have another currency or percent sign, which is read with a warning.
+        foreign = np.zeros(len(numbers), bool)
         if not learn and (not column.unit or is_sign(column.unit)):
             foreign = self.by_affix(lambda own: is_sign(own.unit)) & (factors != factors)
             factors[foreign] = 1

@@ -34,6 +34,16 @@ _SCALES = {
     }.items()
     for word in words.split()
 }
+_SECONDS_IN = {
+    word: seconds
+    for seconds, words in {
+        86400: "d day",
+        3600: "h hr hour",
+        60: "m min minute",
+        1: "s sec second",
+    }.items()
+    for word in words.split()
+}
 _CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|RMB|INR|BRL|MXN|SEK|NOK|DKK|PLN|RUB|ZAR|AED|KRW"
 _CURRENCY = rf"[A-Z]{{0,3}}\$|[\xa3\xa5\u0e3f\u20a0-\u20c0]|{_CODES}|Rs\.?|Rp\.?|kr\.?|z\u0142"
 _MONTH = "(?i)jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -65,7 +75,7 @@ BARE, SECONDS, UNREAD = Affix(), Affix(DURATION), Written(nan, nan)
 
 
 class _Patterns:
-    """They are compiled when the first string needs them."""
+    """The regular expressions, which are compiled on first use so that importing stays quick."""
 
     def __init__(self) -> None:
         self.whole = re.compile(
@@ -79,6 +89,11 @@ class _Patterns:
         self.currency = re.compile(_CURRENCY)
         self.unit = re.compile(rf"(?:{_CURRENCY}|[%\u2030\xb0\"']|[^\W\d_])(?:[\w/.%\xb0]| \w)*")
         self.clock = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d{1,3}):([0-5]\d):([0-5]\d(?:\.\d+)?)")
+        self.accounting_zero = re.compile(rf"({_CURRENCY}) ?-|- ?({_CURRENCY})")
+        self.spelled = re.compile(
+            r"(?i)(?:(\d+) ?d(?:ays?)?,? ?)?(?:(\d+) ?h(?:(?:ou)?rs?)?,? ?)?"
+            r"(?:(\d+) ?m(?:in(?:ute)?s?)?,? ?)?(?:(\d+(?:\.\d+)?) ?s(?:ec(?:ond)?s?)?)?"
+        )
         self.lap = re.compile(r"(\d{1,3}):([0-5]\d\.\d+)")
         self.period = re.compile(r"(-?)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+\.?\d*)S)?)")
 
@@ -143,6 +158,8 @@ def _parse_text(text: str) -> Written:
     if not (match := patterns.whole.fullmatch(text)):
         if text.lower().lstrip("+-") in ("inf", "infinity"):
             return Written(inf, inf)
+        if zero := patterns.accounting_zero.fullmatch(text):  # as Excel shows $0.00
+            return Written(0, 0, Affix(zero[1] or zero[2]))
         return _parse_duration(text)
     factor, affix = _parse_affix(*match.group(1, 2, 3, 4, 6, 7, 8, 9))
     digits, point, comma = match[5], nan, nan
@@ -198,9 +215,9 @@ def _usual_spelling(unit: str) -> str:
 
 
 def _parse_duration(text: str) -> Written:
-    """Read a duration as Python, pandas, a stopwatch or ISO 8601 writes it."""
+    """Read a duration such as 2 days 01:30:00, 2h 50m, 1:35.720 or PT5S."""
     patterns, sign = _patterns(), ""
-    if match := patterns.clock.fullmatch(text):
+    if text and (match := patterns.clock.fullmatch(text) or patterns.spelled.fullmatch(text)):
         parts = match.groups()
     elif match := patterns.lap.fullmatch(text):
         parts = "", "", *match.groups()
@@ -225,7 +242,7 @@ def usual_unit(counts: Mapping[Affix, int]) -> tuple[str, bool]:
             units[affix.unit] += count
     lettered = [affix for affix in counts if affix.letter]
     if units:
-        unit = max(sorted(units), key=units.__getitem__)
+        unit = DURATION if DURATION in units else max(sorted(units), key=units.__getitem__)
         return unit, bool(lettered) and _is_money(unit)
     if len({affix.letter for affix in lettered}) == 1 and all(map(_may_be_unit, lettered)):
         return lettered[0].letter, False
@@ -242,6 +259,8 @@ def _may_be_unit(affix: Affix) -> bool:
 
 def multiplier(affix: Affix, unit: str, scaled: bool) -> float:
     """Return what puts a number on the scale of a column, or NaN if its unit is another."""
+    if unit == DURATION and (seconds := _SECONDS_IN.get(affix.unit or affix.letter)):
+        return seconds  # as for 19h beside 2h 50m
     if affix.letter and affix.letter != unit:
         is_scale = scaled or _is_money(unit) or not (unit or _may_be_unit(affix))
         return _SCALES[affix.letter.lower()] if is_scale else nan

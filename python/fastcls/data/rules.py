@@ -38,7 +38,9 @@ _FEW_UNITS = 4  # With more suffixes than this, the values are codes or addresse
 _MANY_WORDS = 4  # on average, which makes strings text however often they repeat
 _RECENT_DAYS = 32874, 58440  # from 1990 to 2059, as a spreadsheet counts them
 _WORD = r"[\u0e00-\u109f\u3040-\u9fff]{1,2}|\S+"  # Some scripts have no spaces.
-_IDENTIFIER_NAME = r"(?i:(^|[\W_])id|^(row[\W_]?)?index|^unnamed: 0)$|[a-z]I[dD]$"
+_IDENTIFIER_NAME = (
+    r"(?i:(^|[\W_])(id|hash)|^index|^row[\W_]?(index|id|names?|num(ber)?)|^unnamed: 0)$|[a-z]I[dD]$"
+)
 _DATE_NAME = (
     r"(?i:(?<![a-z])(date|datum|fecha|dob|datetime|timestamp|born|created|joined)(?![a-z])"
     r"|(birth|start|end)(date|day)(?![a-z])|_(at|on)$)|Date(?![a-z])|[a-z](At|On)$"
@@ -133,6 +135,11 @@ def _is_truth(value: Any) -> bool:
     return fold(text_of(value)) in TRUTHS
 
 
+def _is_date(value: Any) -> bool:
+    """Whether any order of day, month and year explains a value."""
+    return any(map(math.isfinite, dates.parse_moment(text_of(value))[:3]))
+
+
 def _is_likely(readable: list[bool]) -> bool:
     """Whether enough of a sample is of some kind to make reading the whole column worthwhile."""
     return 2 * sum(readable) >= len(readable)
@@ -210,12 +217,17 @@ def _of_numbers(reader: TableReader, numbers: WrittenNumbers, sample: list[Any])
 
 
 def _are_units(affixes: Iterable[Affix]) -> bool:
-    """Whether suffixes are units or multipliers, unlike the letters of the seats 12A and 12C."""
+    """Whether suffixes are units or multipliers, and not parts of codes.
+
+    Codes have several suffixes with no space before them, each a letter as in the seats 12A and
+    12C, or a whole word as in 2013PASS and 2013FAIL. The symbols of units are in between.
+    """
     affixes = set(affixes)
     units = {affix.unit for affix in affixes if affix.unit}
-    seats = {a.unit for a in affixes if len(a.unit) == 1 and a.unit.isalpha() and not a.spaced}
-    others = any(affix.letter for affix in affixes)
-    return len(units) <= _FEW_UNITS and not (seats == units and len(seats) + others > 1)
+    joined = {a.unit for a in affixes if a.worded and a.unit.isalpha() and not a.spaced}
+    codes = {unit for unit in joined if len(unit) == 1 or max(map(len, joined)) > 3}
+    has_multiplier = any(affix.letter for affix in affixes)
+    return len(units) <= _FEW_UNITS and not (codes == units and len(codes) + has_multiplier > 1)
 
 
 def _have_rare_letter(counts: dict[Affix, int]) -> bool:
@@ -251,8 +263,9 @@ def _of_codes(
 
 def _of_times(reader: TableReader, numbers: WrittenNumbers, sample: list[Any]) -> Column | None:
     cells = numbers.cells
-    if not _is_likely([dates.parse_time(text_of(value)) >= 0 for value in sample]):
-        return None
+    are_times = [dates.parse_time(text_of(value)) >= 0 for value in sample]
+    if not _is_likely(are_times) or sum(map(_is_date, sample)) >= sum(are_times):
+        return None  # 10.03.24 can be either, and a date is the more likely
     seconds = read_times(cells)
     if not any(":" in text_of(v) for v in sample) and not _are_many(cells, seconds == seconds):
         return None  # as in "7AM" and "2PM"
@@ -263,8 +276,8 @@ def _of_times(reader: TableReader, numbers: WrittenNumbers, sample: list[Any]) -
 
 
 def _of_dates(reader: TableReader, numbers: WrittenNumbers, sample: list[Any]) -> Column | None:
-    cells, days = numbers.cells, [dates.parse_moment(text_of(value)) for value in sample]
-    if not _is_likely([any(map(math.isfinite, day[:3])) for day in days]):
+    cells = numbers.cells
+    if not _is_likely(list(map(_is_date, sample))):
         return None
     written = WrittenDates(cells, reader.first_year)
     if not written.all_read and not _explains(cells, written.readable(), "date", ("categorical",)):

@@ -50,7 +50,7 @@ class DelimitedFile(TableFile):
             self._header = self._find_header(start, request)
         below = [(at, c) for at, c in self._head if at > self._header.line and not is_blank(c)]
         self._above = self._header.line  # the last line that is not data
-        if len(self._header.cells) > 1 and below and _is_rule(below[0][1]):
+        if len(self._header.cells) > 1 and below and _is_rule(below[0][1], self._dialect):
             self._above = below.pop(0)[0]
         rows = [cells for _, cells in below]
         has_row_names = _has_row_names(self._header, below)
@@ -173,7 +173,11 @@ class DelimitedFile(TableFile):
                 if cells == self._header.cells:
                     self._repeats.add([line])
                 elif not is_blank(cells):
-                    self._leave_out_ragged([line], len(cells), self._width)
+                    escapes = sum(cell.endswith("\\") for cell in cells[:-1])
+                    is_escaped = len(cells) - escapes == self._width
+                    cause = ", since a backslash does not escape a separator as quotes do"
+                    self.request.check_ragged(line, len(cells), self._width, cause * is_escaped)
+                    self._ragged.add([line])
 
     def _find_data(self, lines: Integers, columns: list[Arrow]) -> Mask:
         """Mark the rows that are not blank, the header again, or filled past the last name."""
@@ -190,13 +194,10 @@ class DelimitedFile(TableFile):
             overfull = np.ones(len(lines), bool)
             overfull[_rows_where(extra, lambda _, cells: _is_empty(cells))] = False
             if overfull.any():
-                self._leave_out_ragged(lines[overfull], self._width, len(self.names))
+                self.request.check_ragged(lines[overfull][0], self._width, len(self.names))
+                self._ragged.add(lines[overfull])
                 keep &= ~overfull
         return keep
-
-    def _leave_out_ragged(self, lines: Sequence[int] | Integers, width: int, usual: int) -> None:
-        self.request.check_ragged(lines[0], width, usual)
-        self._ragged.add(lines)
 
 
 def is_one_text_a_line(start: bytes, request: Request) -> bool:
@@ -237,10 +238,11 @@ def _mapped(
         yield from (future.result() for future in pending)
 
 
-def _is_rule(cells: list[str]) -> bool:
-    """Whether a row is a line that is drawn under the header, as in Markdown."""
-    text = "".join(cells)
-    return not text.strip("-=+: ") and any("---" in cell or "===" in cell for cell in cells)
+def _is_rule(cells: list[str], dialect: Dialect) -> bool:
+    """Whether a row is a line that is drawn under the header. One or two dashes may be a gap."""
+    is_markdown = dialect.separator == "|" and not (cells[0] or cells[-1])
+    is_long = any("---" in cell or "===" in cell for cell in cells)
+    return (is_markdown or is_long) and not "".join(cells).strip("-=+: ")
 
 
 def _has_row_names(header: Header, below: list[Row]) -> bool:

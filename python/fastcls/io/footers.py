@@ -17,8 +17,8 @@ _STATISTICS = {"average", "mean", "median", "min", "minimum", "max", "maximum", 
 _NOTE = re.compile(
     r"(?i)(data )?(sources?|(foot)?notes?|quelle|fuente|fonte) ?:"
     r"|(generated|exported|downloaded|printed|last updated)( (on|at|by|from)\b|:| \d)"
-    r"|copyright\b|[*†©]|# |\(?[\d,]+ (rows?|records?)( affected| selected)?\)?$"
-    r"|end of (report|file|data)\b"
+    r"|copyright\b|[*†©]|# |\(?[\d,]+ (rows?|records?)( affected| selected| in set.*)?\)?$"
+    r"|end of (report|file|data)\b|```$|[-=+]{3,}$"
 )
 
 

@@ -159,7 +159,7 @@ def decoding(name: str, encoding: str) -> Iterator[None]:
         raise InputError(
             f"{name} is not {encoding} text, nor in another format that fastcls reads; if it is "
             f"text, name its encoding with {option('encoding')} "
-            "(Excel on Windows writes cp1252, gbk or utf-16, for example)"
+            "(Excel on Windows writes cp1252, gbk or utf-16, for example; latin-1 takes any bytes)"
         ) from None
 
 

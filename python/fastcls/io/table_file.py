@@ -53,12 +53,12 @@ class Request(NamedTuple):
         """Return the error for a fault on one line."""
         return InputError(f"{self.name}, line {line}: {problem}")
 
-    def check_ragged(self, line: int, cells: int, expected: int) -> None:
+    def check_ragged(self, line: int, cells: int, expected: int, cause: str = "") -> None:
         """Refuse a row with too few or too many cells, unless such rows are to be left out."""
         if not self.options.skip_ragged:
             raise InputError(
                 f"{self.name}, line {line} has {counted(cells, 'cell')} where {expected} are "
-                f"expected; correct it, or leave such rows out with {option('skip_ragged')}"
+                f"expected{cause}; correct it, or leave such rows out with {option('skip_ragged')}"
             )
 
     def check_width(self, columns: int) -> None:
@@ -115,6 +115,7 @@ class TableFile(ABC):
         request.check_width(len(names))
         self.request, self.name = request, request.name
         self.notes: list[str] = []  # what was left out or assumed, complete after the last row
+        self.renamed: dict[str, str] = {}  # from the new name of a repeated column to its own
         self.names = self._distinct(list(map(tidy, names)))
         self.columns = Names(self.names, self.name)
 
@@ -160,14 +161,14 @@ class TableFile(ABC):
 
     def _distinct(self, names: list[str]) -> list[str]:
         """Rename the second column `x` to `x.1`, and so on, as pandas does."""
-        taken, repeats, renamed = set(names), Counter[str](), []
+        taken, repeats, renamed = set(names), Counter[str](), self.renamed
         for position, name in enumerate(names):
             if name and repeats[name]:
                 while names[position] in taken:
                     names[position] = f"{name}.{repeats[name]}"
                     repeats[name] += 1
                 taken.add(names[position])
-                renamed.append(names[position])
+                renamed[names[position]] = name
             else:
                 repeats[name] = 1
         if renamed:
