@@ -35,7 +35,6 @@ _PLAIN = r" *[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)? *"
 # A mark that cannot be between thousands, as in 1.5, .125, 0.125 or 1234.567.
 _PROOF = r"[.,](?:(?!\d{3}(?![\deE]))|(?<!\d.)|(?<=(?<!\d)0.)|(?<=\d{4}.))"
 _GROUP_CELLS = 1 << 16  # are cast at a time, within the processor's cache
-_LEAST_GROUP = 4  # Fewer columns than this are as quick to cast one by one.
 _GLANCE = 4  # rows that are looked at before a whole sample is taken
 FEW_NUMBERS = 12  # So few may be categories, as in a rating from 0 to 10 or "refused".
 
@@ -71,12 +70,14 @@ def cast_columns(table: Table, names: Iterable[Hashable]) -> dict[Hashable, Cast
 
     In a wide table, a cast of each column by itself would take many times longer.
     """
-    if not len(table) or (size := _GROUP_CELLS // len(table)) < _LEAST_GROUP:
+    if not 0 < len(table) <= _GROUP_CELLS:
         return {}
+    size = _GROUP_CELLS // len(table)
     is_plain, has_proof = re.compile(_PLAIN).fullmatch, re.compile(_PROOF).search
     rows, casts = spread(len(table))[:_GLANCE].tolist(), {}
     likely: dict[type[Factor], list[tuple[Hashable, Factor, str]]] = {}
     for name in names:
+        # Only a subclass, which keeps its strings in a library's buffers, has a quicker cast.
         if isinstance(factor := table.column(name), Factor) and type(factor) is not Factor:
             first = next((v for v in map(factor.at, rows) if v and v not in _USUAL_GAPS), "0")
             if is_plain(first) and "," not in first:

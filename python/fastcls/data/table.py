@@ -208,11 +208,12 @@ class Record(Table):
 
 def _library(value: Any) -> str:
     """Return "pandas", "polars" or "pyarrow" for their objects, without importing them."""
-    return _library_of(type(value))
+    kind: Any = type(value)
+    return _library_of(kind)
 
 
 @lru_cache(64)
-def _library_of(kind: type) -> str:
+def _library_of(kind: Any) -> str:
     for cls in kind.__mro__:
         if (name := cls.__module__.partition(".")[0]) in ("pandas", "polars", "pyarrow"):
             return name
