@@ -1,6 +1,13 @@
 """Reading a CSV file and inferring its columns, beside pandas: `python -m bench.reading`.
 
-`pandas.read_csv` parses numbers as it reads, so its peer is reading and `infer_schema` together.
+Both sides go from a path to columns of numbers and of strings:
+
+- `pandas.read_csv` is told the separator, by default, and parses numbers as it reads.
+- "Read" also finds the format, separator, header and footer, and each row's line. It gives strings.
+- "Read and infer" adds `infer_schema`, which parses the numbers. It also does what pandas leaves
+  for later: it finds the levels of categories, and the range and quartiles of numbers.
+- "pandas, with levels and quartiles" adds that work to pandas' side, and so is like for like.
+
 Words pick shapes. The row for adult needs the folder that FASTCLS_DATA names.
 """
 
@@ -66,6 +73,14 @@ def _read_and_infer(path: Path, target: str) -> object:
     return infer_schema(_read(path, target), ColumnKinds(), None)
 
 
+def _pandas_with_summary(path: Path) -> object:
+    frame = pd.read_csv(path)
+    numbers, strings = frame.select_dtypes("number"), frame.select_dtypes(exclude="number")
+    # A text has no levels.
+    levels = [own.astype("category") for name, own in strings.items() if name != "text"]
+    return levels, numbers.size and np.quantile(numbers, [0, 0.25, 0.5, 0.75, 1], axis=0)
+
+
 def _files(path: Path, words: list[str]) -> Iterator[tuple[str, str]]:
     """Write each chosen file to `path` in turn, and yield its title and its target."""
     for title, (make, quoting) in SHAPES.items():
@@ -85,16 +100,18 @@ def _seconds(work: Callable[[], object]) -> tuple[float, float]:
 
 
 def main() -> None:
-    print("| Milliseconds | MB | Read | Read and infer | pandas | Ratio | Ratio of CPU time |")
-    print("|---" * 7 + "|")
+    ratios = "Ratio, by the clock / CPU time"
+    print(f"| Milliseconds | MB | Read | Read and infer | pandas | {ratios} "
+          f"| pandas, with levels and quartiles | {ratios} |\n" + "|---" * 8 + "|")  # fmt: skip
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
         for title, target in _files(path, sys.argv[1:]):
             ours = [partial(work, path, target) for work in (_read, _read_and_infer)]
-            turns = [*ours, partial(pd.read_csv, path)]
+            turns = [*ours, partial(pd.read_csv, path), partial(_pandas_with_summary, path)]
             best = np.min([list(map(_seconds, turns)) for _ in range(ROUNDS)], axis=0)
-            cells = [f"{path.stat().st_size / 1e6:.1f}", *(f"{1e3 * s:.0f}" for s in best[:, 0])]
-            cells += [f"{ratio:.2f}" for ratio in best[1] / best[2]]
+            cells = [f"{path.stat().st_size / 1e6:.1f}", *(f"{1e3 * s:.0f}" for s in best[:2, 0])]
+            for peer in best[2:]:
+                cells += [f"{1e3 * peer[0]:.0f}", "{:.2f} / {:.2f}".format(*best[1] / peer)]
             print(f"| {title} | {' | '.join(cells)} |", flush=True)
 
 
