@@ -302,6 +302,25 @@ class Arguments:
         momentum, centered = self.flags(2)
         return *self.step(1 + momentum + centered), 0.9, 1e-8, 0.5 * momentum, centered
 
+    def muon(self):
+        arrays = self.floats(3, *self.pick([(), (2,)]), self.i, self.o)
+        return *arrays, 0.1, 0.9, 0.9, *self.flags(1), (3.4, -4.8, 2.0), 4, 1e-7
+
+    def cross_codes(self):
+        table = self.floats(self.n, self.i), self.ids(self.o, self.n, self.i, dtype="i4")
+        return *table, self.ids(self.i, 5), self.floats(3, 7), np.arange(self.o)
+
+    def cross_cells(self):
+        keys = self.pick([(np.arange(2 * self.o), 2 * np.arange(self.o + 1)), (None, None)])
+        return self.ids(3, self.n, self.i), self.ids(self.i + 1, self.o, 3) - 1, *keys
+
+    def cell_statistics(self):
+        return self.ids(self.i + 1, self.n, 2) - 1, self.floats(self.i, 4), self.floats(3)
+
+    def cross_scores(self):
+        crosses = self.ids(self.i + 1, self.o, 3) - 1
+        return self.ids(9, self.i, self.n), crosses, self.floats(self.n, 2)
+
     def grouped_linear(self):
         x = self.floats(self.n, self.pick([1, 3]) * self.i)
         activation = self.pick([(False, 0.0), (True, 0.0), (True, 0.5)])

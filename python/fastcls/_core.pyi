@@ -26,12 +26,16 @@ __all__: list[str] = [
     "boost_trees",
     "box_muller",
     "broadcast",
+    "cell_statistics",
     "check_indices",
     "combine",
     "compiler",
     "concatenate",
     "copy",
+    "cross_cells",
+    "cross_codes",
     "cross_entropy",
+    "cross_scores",
     "dropout",
     "element_types",
     "empty_cache",
@@ -50,6 +54,7 @@ __all__: list[str] = [
     "matmul",
     "merge_rows",
     "most_argmax_columns",
+    "muon",
     "nonzero",
     "normalize",
     "normalize_backward",
@@ -91,6 +96,16 @@ class NgramIndex:
         keys: numpy.typing.NDArray[typing.Any],
         weights: numpy.typing.NDArray[typing.Any],
         tokenizer: typing.SupportsInt | typing.SupportsIndex,
+        word_ngrams: tuple[
+            typing.SupportsInt | typing.SupportsIndex, typing.SupportsInt | typing.SupportsIndex
+        ]
+        | None = (1, 2),
+        char_ngrams: tuple[
+            typing.SupportsInt | typing.SupportsIndex, typing.SupportsInt | typing.SupportsIndex
+        ]
+        | None = (2, 5),
+        unknown_weight: typing.SupportsFloat | typing.SupportsIndex = 0,
+        pivot: typing.SupportsFloat | typing.SupportsIndex = 0,
     ) -> None: ...
     def add(
         self, keys: numpy.typing.NDArray[typing.Any], weights: numpy.typing.NDArray[typing.Any]
@@ -222,6 +237,11 @@ def broadcast(
     x: numpy.typing.NDArray[typing.Any],
     shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def cell_statistics(
+    cells: numpy.typing.NDArray[typing.Any],
+    counts: numpy.typing.NDArray[typing.Any],
+    shares: numpy.typing.NDArray[typing.Any],
+) -> numpy.typing.NDArray[typing.Any]: ...
 def check_indices(
     operation: str,
     index: numpy.typing.NDArray[typing.Any],
@@ -240,6 +260,19 @@ def concatenate(
 def copy(
     x: numpy.typing.NDArray[typing.Any], like: numpy.typing.NDArray[typing.Any]
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def cross_cells(
+    codes: numpy.typing.NDArray[typing.Any],
+    crosses: numpy.typing.NDArray[typing.Any],
+    keys: numpy.typing.NDArray[typing.Any] | None = None,
+    bounds: numpy.typing.NDArray[typing.Any] | None = None,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def cross_codes(
+    numbers: numpy.typing.NDArray[typing.Any],
+    ids: numpy.typing.NDArray[typing.Any],
+    columns: numpy.typing.NDArray[typing.Any],
+    edges: numpy.typing.NDArray[typing.Any],
+    levels: numpy.typing.NDArray[typing.Any],
+) -> numpy.typing.NDArray[typing.Any]: ...
 def cross_entropy(
     logits: numpy.typing.NDArray[typing.Any],
     target: numpy.typing.NDArray[typing.Any],
@@ -252,6 +285,11 @@ def cross_entropy(
 ) -> tuple[
     numpy.typing.NDArray[typing.Any], float | None, numpy.typing.NDArray[typing.Any] | None
 ]: ...
+def cross_scores(
+    codes: numpy.typing.NDArray[typing.Any],
+    crosses: numpy.typing.NDArray[typing.Any],
+    residuals: numpy.typing.NDArray[typing.Any],
+) -> numpy.typing.NDArray[typing.Any]: ...
 def dropout(
     x: numpy.typing.NDArray[typing.Any],
     p: typing.SupportsFloat | typing.SupportsIndex,
@@ -357,6 +395,20 @@ def merge_rows(
     rows: typing.SupportsInt | typing.SupportsIndex,
     padding: typing.SupportsInt | typing.SupportsIndex,
 ) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]]: ...
+def muon(
+    parameter: numpy.typing.NDArray[typing.Any],
+    grad: numpy.typing.NDArray[typing.Any],
+    momentum_buffer: numpy.typing.NDArray[typing.Any],
+    lr: typing.SupportsFloat | typing.SupportsIndex,
+    decay: typing.SupportsFloat | typing.SupportsIndex,
+    momentum: typing.SupportsFloat | typing.SupportsIndex,
+    nesterov: bool,
+    coefficients: typing.Annotated[
+        collections.abc.Sequence[typing.SupportsFloat | typing.SupportsIndex], "FixedSize(3)"
+    ],
+    steps: typing.SupportsInt | typing.SupportsIndex,
+    eps: typing.SupportsFloat | typing.SupportsIndex,
+) -> None: ...
 def nonzero(mask: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
 def normalize(
     x: numpy.typing.NDArray[typing.Any],
@@ -538,6 +590,7 @@ def sparse_descent(
     spans: numpy.typing.NDArray[typing.Any],
     grad: numpy.typing.NDArray[typing.Any],
     rate: typing.SupportsFloat | typing.SupportsIndex,
+    gain: typing.SupportsFloat | typing.SupportsIndex = 0,
 ) -> None: ...
 def sparse_product(
     table: numpy.typing.NDArray[typing.Any],

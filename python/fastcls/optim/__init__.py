@@ -7,6 +7,7 @@ from fastcls.optim.adadelta import Adadelta
 from fastcls.optim.adagrad import Adagrad
 from fastcls.optim.adam import Adam, AdamW, SparseAdam
 from fastcls.optim.adamax import Adamax
+from fastcls.optim.muon import Muon
 from fastcls.optim.optimizer import Optimizer
 from fastcls.optim.radam import RAdam
 from fastcls.optim.rmsprop import RMSprop
@@ -20,6 +21,7 @@ __all__ = [
     "Adam",
     "AdamW",
     "Adamax",
+    "Muon",
     "Optimizer",
     "RAdam",
     "RMSprop",

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcls import _core
 from fastcls.ops.op import Array
 from fastcls.ops.sparse import SparseRows
 
@@ -29,6 +30,21 @@ def reorder(numbers: Array, *, order: Array, gains: Array | None) -> Array:
 
 def select(ids: Array, *, columns: Array) -> Array:
     return ids.take(columns, 1)
+
+
+def rescale(numbers: Array, *, columns: Array, shifts: Array, gains: Array) -> Array:
+    """Return a copy of some columns, each less its shift and times its gain."""
+    chosen = numbers.take(columns, 1)
+    chosen -= shifts
+    chosen *= gains
+    return chosen
+
+
+def renumber(ids: Array, *, columns: Array, table: Array) -> Array:
+    """Return `table[id]` for some columns of ids. The column -1 has the last id in every row."""
+    padded = np.full((len(ids), ids.shape[1] + 1), len(table) - 1, np.int32)
+    padded[:, :-1] = ids
+    return table.take(padded.take(columns, 1))
 
 
 def indicators(
@@ -58,6 +74,20 @@ def indicators(
     return SparseRows(features.ravel(), scales.take(features.ravel()), spans)
 
 
+def cross_codes(
+    numbers: Array, ids: Array, *, columns: Array, edges: Array, levels: Array
+) -> Array:
+    """Return the bins of the first `columns`, one for each row of `edges`, and then `levels[id]`."""
+    return _core.cross_codes(numbers, ids, columns, edges, levels)
+
+
+def target_statistics(
+    codes: Array, *, crosses: Array, keys: Array, bounds: Array, counts: Array, shares: Array
+) -> Array:
+    """For each cross of `codes`, say how many training rows of which class shared the row's cell."""
+    return _core.cell_statistics(_core.cross_cells(codes, crosses, keys, bounds), counts, shares)
+
+
 def find(numbers: Array, values: Array) -> Array:
     """Return the position of each number among the sorted `values`, or -1."""
     found = values[:-1].searchsorted(numbers)
@@ -65,5 +95,6 @@ def find(numbers: Array, values: Array) -> Array:
 
 
 STEPS: dict[str, Callable[..., Any]] = {
-    step.__name__: step for step in (reorder, select, indicators)
+    step.__name__: step
+    for step in (reorder, select, rescale, renumber, indicators, cross_codes, target_statistics)
 }

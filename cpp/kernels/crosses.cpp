@@ -1,0 +1,143 @@
+#include "kernels/crosses.h"
+
+#include <bit>
+#include <cmath>
+
+#include "core/kernel.h"
+
+namespace fastcls {
+namespace {
+
+using Floats = Vec<float>;
+
+constexpr float kPriorRows =
+    2;  // A cell counts as having so many more rows, of the overall shares.
+
+void compute(const CrossCodes& job) {
+  const Index binned = job.edges.rows;
+  const Nanoseconds cost =
+      2 * static_cast<double>(job.codes.cols) + vectors_in<float>(job.edges.size());
+  parallel_each(job.codes.rows, cost, [&](Index row) {
+    Index* out = job.codes[row];
+    for (Index j = 0; j < binned; ++j) {
+      const float number = job.numbers[row][job.columns[j]], *edges = job.edges[j];
+      std::int32_t below = 0;
+      for (Index i = 0; i < job.edges.cols; ++i) below += edges[i] < number ? 1 : 0;
+      out[j] = below;
+    }
+    for (Index j = binned; j < job.codes.cols; ++j)
+      out[j] = job.levels[job.ids[row][job.columns[j]]];
+  });
+}
+
+// A binary search without branches, which the processor could not predict.
+Index position_of(Index key, Ids keys, Range range) {
+  if (range.size() == 0) return -1;
+  Index first = range.begin;
+  for (Index size = range.size(); size > 1; size -= size / 2)
+    first += static_cast<Index>(keys[first + size / 2] <= key) * (size / 2);
+  return keys[first] == key ? first : -1;
+}
+
+void compute(const CrossCells& job) {
+  constexpr Index kBlock = 1024;  // These rows take turns with one cross, whose keys stay cached.
+  const Index rows = job.out.rows;
+  const auto cost = static_cast<double>(10 * std::min(rows, kBlock) * job.crosses.rows);
+  parallel_each(ceil_div(rows, kBlock), cost, [&](Index block) {
+    const Range own = block_of(rows, kBlock, block);
+    for (Index k = 0; k < job.crosses.rows; ++k) {
+      for (Index row = own.begin; row < own.end; ++row) {
+        std::uint64_t digits = 0;
+        for (const Index j : std::span(job.crosses[k], job.crosses.cols)) {
+          if (j >= 0) digits = (digits << 21) + static_cast<std::uint64_t>(job.codes[row][j]);
+        }
+        const auto key = static_cast<Index>(digits);
+        job.out[row][k] = job.bounds.empty()
+                              ? key
+                              : position_of(key, job.keys, {job.bounds[k], job.bounds[k + 1]});
+      }
+    }
+  });
+}
+
+void compute(const CellStatistics& job) {
+  const Index width = job.counts.cols;
+  parallel_each(job.out.rows, 3 * static_cast<double>(job.out.cols), [&](Index row) {
+    float* out = job.out[row];
+    // First what to take the logarithm of. The square root gives the count its smaller factor.
+    for (Index k = 0; k < job.cells.cols; ++k) {
+      float* own = out + k * width;
+      if (job.cells[row][k] < 0) {
+        std::fill_n(own, width, 1.F);
+        continue;
+      }
+      const float* counts = job.counts[job.cells[row][k]];
+      own[0] = std::sqrt(1 + counts[0]);
+      for (Index c = 1; c < width; ++c) {
+        const float share = job.shares[c - 1], others = std::max(0.F, counts[0] - counts[c]);
+        own[c] = (counts[c] / share + kPriorRows) / (others / (1 - share) + kPriorRows);
+      }
+    }
+    for_vectors<float>(job.out.cols,
+                       [=](auto at) { at.store(out, xsimd::log(at.load(out)) * Floats(0.25F)); });
+  });
+}
+
+// With G the sum of a cell's n residuals and S that of their squares, G^2 - S is the sum of the
+// products of its pairs. By chance that has a mean of 0 and a variance near 2 S^2 (1 - 1 / n).
+double score_of(Matrix<const float> cells) {
+  double excess = 0, variance = 0;
+  for (Index i = 0; i < cells.rows; ++i) {
+    const float* cell = cells[i];
+    for (Index c = 1; cell[0] > 1 && c < cells.cols; c += 2) {
+      const double sum = cell[c], squares = cell[c + 1], weight = 1 / (squares + kPriorRows);
+      excess += weight * (sum * sum - squares);
+      variance += 2 * weight * weight * squares * squares * (1 - 1 / cell[0]);
+    }
+  }
+  return variance > 0 ? excess / std::sqrt(variance) : 0;
+}
+
+void compute(const CrossScores& job) {
+  const Index rows = job.residuals.rows, classes = job.residuals.cols;
+  // A cross with more cells than this is hashed into so many, which only adds a little noise.
+  const int bits = std::bit_width(static_cast<std::uint64_t>(2 * rows + 1));
+  const auto most = static_cast<double>(Index{1} << bits);
+  parallel_each(job.crosses.rows, static_cast<double>(rows * (2 + classes)), [&](Index k) {
+    const Scratch<std::uint64_t> scratch(rows);
+    const std::span<std::uint64_t> places(scratch.data(), rows);
+    std::ranges::fill(places, 0);
+    double count = 1;
+    for (const Index j : std::span(job.crosses[k], job.crosses.cols)) {
+      if (j < 0) continue;
+      const Index size = job.sizes[j], *codes = job.codes[j];
+      for (Index row = 0; row < rows; ++row) places[row] = places[row] * size + codes[row];
+      count *= static_cast<double>(size);
+    }
+    if (count > most) {
+      for (std::uint64_t& place : places) place = (place * 0x9E3779B97F4A7C15) >> (64 - bits);
+    }
+    const Scratch<float> table(static_cast<Index>(std::min(count, most)), 1 + 2 * classes);
+    const Matrix<float> cells = table.matrix();  // n, then G and S for each class
+    fill(cells.data, cells.size(), 0.F);
+    for (Index row = 0; row < rows; ++row) {
+      float* cell = cells[static_cast<Index>(places[row])];
+      cell[0] += 1;
+      for (Index c = 0; c < classes; ++c) {
+        const float residual = job.residuals[row][c];
+        cell[1 + 2 * c] += residual;
+        cell[2 + 2 * c] += residual * residual;
+      }
+    }
+    job.scores[k] = score_of(cells);
+  });
+}
+
+}  // namespace
+
+FASTCLS_KERNEL(CrossCodes)
+FASTCLS_KERNEL(CrossCells)
+FASTCLS_KERNEL(CellStatistics)
+FASTCLS_KERNEL(CrossScores)
+
+}  // namespace fastcls
