@@ -26,8 +26,8 @@ from fastcls.training.calibration import probabilities
 from fastcls.training.convex import BlockGram, lbfgs
 from fastcls.training.folds import stratified_sample
 
-# With more rows than this for each weight, the networks learn a linear rule as well.
-_MOST_ROWS_PER_WEIGHT = {"fast": 50, "default": 1000, "best": 5000}
+# With more rows than this for each weight, networks come close, so "fast" saves the time.
+_FAST_ROWS_PER_WEIGHT = 50
 _LEAST_ROWS = 12
 _MOST_ROWS, _MOST_CELLS = 50_000, 1 << 23  # of the sample; a larger table may have its own cells
 _LIMIT = 12  # Numbers are squashed only far out, so that a linear rule stays linear.
@@ -54,7 +54,7 @@ def linear_group(
     share = 0.5 if targets.multilabel else 1 - np.bincount(targets.labels).max() / len(codes.ids)
     rows_per_weight = 2 * share * training.size / (width * (classes - 1))
     has_inputs = count or learned.expansion["places"].max() >= 0
-    if not has_inputs or rows_per_weight > _MOST_ROWS_PER_WEIGHT[preset]:
+    if not has_inputs or (preset == "fast" and rows_per_weight > _FAST_ROWS_PER_WEIGHT):
         return None
     no_ramps = {"ramps": np.empty((3, 0), np.float32), "bounds": np.zeros(count + 1, np.int64)}
     cells = max(_MOST_CELLS, codes.numbers.size + 4 * codes.ids.size)

@@ -1,0 +1,1 @@
+"""The default table model on awkward generated data: `python -m bench.awkward`."""
