@@ -18,6 +18,8 @@ from sklearn.base import clone
 import fastcls
 from fastcls import Predictor
 from fastcls.cli import main
+from fastcls.data.column import Column
+from fastcls.data.schema import AS_GIVEN, Schema
 from fastcls.estimators import load, load_pickle
 from fastcls.predictor.model import FORMAT, FORMAT_KEY, Model
 
@@ -322,3 +324,14 @@ def test_a_new_joblib_file_opens(tmp_path):
 def test_a_plain_load_of_an_old_pickle_names_the_call_that_opens_it(name):
     with pytest.raises(ImportError, match=r"fastcls\.estimators\.load_pickle"):
         pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+
+
+@pytest.mark.parametrize("value", [1.0, b"a", (0, 1), pd.Timestamp(2020, 1, 1), pd.Period("2020")])
+def test_format_1_spells_texts_and_tuples_by_str(value):
+    columns = [Column("note", "text"), Column("pair", "categorical", levels=["(0, 1)"])]
+    schema = Schema([*columns, Column("x", "numerical")], True, cleaning=AS_GIVEN)
+    row = {"note": value, "pair": (0, 1), "x": 1}
+    for X in (row, [row] * 2, pd.DataFrame([row] * 2), [list(row.values())] * 2):
+        table = schema.match(X)
+        assert schema.strings(table, columns[0])[0] == str(value)
+        assert table.factor("pair").at(0) == "(0, 1)"

@@ -1,19 +1,18 @@
 """`Schema`: the decisions about every column, and finding those columns in new data."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from typing import Any, Self
 
 import numpy as np
 
+from fastcls.data import format1_strings
 from fastcls.data.column import KINDS, UNUSED, Column
 from fastcls.data.lazy import lazy
 from fastcls.data.levels import Levels
 from fastcls.data.messages import InputError, quoted
 from fastcls.data.options import CellOptions, Dates, Decimal, Spellings
 from fastcls.data.reading import NO_OPTIONS, Reading, missing_values
-from fastcls.data.spelling import PLAIN_PUNCTUATION, exact, fold, nearest, tidy, visible
+from fastcls.data.spelling import exact, fold, nearest, visible
 from fastcls.data.table import Record, Table, as_table, is_row
 from fastcls.data.values import Factor, text_of
 from fastcls.ops.op import Array
@@ -129,8 +128,22 @@ class Schema:
         Columns are found by name, in any spelling, or else by position.
         """
         if type(X) is dict and X.keys() >= self._required and self.named and self._is_row(X):
-            return Record(X)
-        table = Record(X) if type(X) is dict and self._is_row(X) else as_table(X)
+            given: Table = Record(X)
+            table = given
+        else:
+            given = Record(X) if type(X) is dict and self._is_row(X) else as_table(X)
+            table = self._match(given)
+        if self.cleaning == AS_GIVEN and given is not X:
+            for position, column in self._spelled_by_str:
+                at = None if given.named and self.named else position
+                table = format1_strings.with_str(table, given, X, column, at)
+        return table
+
+    @lazy
+    def _spelled_by_str(self) -> list[tuple[int, Column]]:
+        return [own for own in enumerate(self.columns) if format1_strings.needs_str(own[1])]
+
+    def _match(self, table: Table) -> Table:
         if self._only.kind == "sparse" or (table.sparse and "sparse" not in self._kinds):
             return self._match_sparse(table)
         if not (table.named and self.named):
@@ -233,18 +246,10 @@ class Schema:
             missing = missing_values(declared)
             texts = ["" if missing.has(text) else text for text in texts]
         if self.cleaning == FORMAT_1_COMMANDS:
-            return [_clean_as_format_1(text, column.kind) for text in texts]
+            return [format1_strings.cleaned(text, column.kind) for text in texts]
         if self.cleaning == AS_GIVEN or column.kind == "text":  # The tokenizer cleans a text.
             return texts
         return [visible(text).strip() for text in texts]
-
-
-def _clean_as_format_1(text: str, kind: str) -> str:
-    if text.isascii():
-        return tidy(text)
-    if kind == "text":
-        text = unicodedata.normalize("NFKC", text).translate(PLAIN_PUNCTUATION)
-    return " ".join(unicodedata.normalize("NFC", re.sub("[\0\u200b\ufeff]", "", text)).split())
 
 
 def _is_number(value: Any) -> bool:

@@ -9,7 +9,7 @@ from fastcls.data.messages import InputError, counted, listed, quoted
 from fastcls.data.reading import Reading
 from fastcls.data.schema import Schema
 from fastcls.data.table import Table, as_table
-from fastcls.data.values import is_missing
+from fastcls.data.values import as_list, is_missing
 from fastcls.data.vocabulary import TextRows, Vocabulary
 
 
@@ -48,10 +48,7 @@ def find_column(X: Any, what: str, schema: Schema | None) -> Table | list[Any]:
         raise TypeError(f"X must be a list of {what}, not a {type(X).__name__}")
     if isinstance(X, np.ndarray) and X.shape[1:] == (1,):
         X = X[:, 0]
-    for method in ("to_pylist", "to_list", "tolist"):  # Arrow's, the series' and NumPy's
-        if hasattr(X, method):
-            return getattr(X, method)()
-    return list(X)
+    return as_list(X)
 
 
 def new_schema(X: Any, column: Table | list[Any], kind: str, reading: Reading) -> Schema:

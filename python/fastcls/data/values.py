@@ -238,6 +238,14 @@ def plain_value(value: Any) -> Any:
     return float(value) if name == "Fraction" else str(value)
 
 
+def as_list(items: Any) -> list[Any]:
+    """Return an array or a series of any library, or any other iterable, as Python's objects."""
+    for method in ("to_pylist", "to_list", "tolist"):  # Arrow's, the series' and NumPy's
+        if hasattr(items, method):
+            return getattr(items, method)()
+    return list(items)
+
+
 def is_missing(value: Any) -> bool:
     """Whether `value` is None, NaN, NaT, `pd.NA` or a blank string."""
     if isinstance(value, str):
