@@ -1,6 +1,5 @@
 """Turning a table's columns into the bins, of one byte each, that trees are grown on."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ _LARGEST_SHARE = 1 / 16  # of the rows, that the two values beside a gap count f
 
 
 class Binned(NamedTuple):
-    """The columns that vary, numbers first.
+    """The columns that vary, or at least one, with the numbers first.
 
     Attributes:
         bins: uint8 (columns, rows).
@@ -31,20 +30,19 @@ class Binned(NamedTuple):
     thresholds: Array
 
 
-def bin_table(numbers: Sequence[Array], ids: Array, order: Array, levels: int) -> Binned:
-    """Bin matrices of `numbers`, and the columns of `ids` in this `order`.
+def bin_table(numbers: Array, ids: Array, order: Array, levels: int) -> Binned:
+    """Bin the `numbers`, and the columns of `ids` in this `order`.
 
     The commonest `levels` of a category get the bins from 1 on, and all others share bin 0.
     """
-    count = sum(own.shape[1] for own in numbers)
+    count = numbers.shape[1]
     bins = np.empty((count + len(order), len(ids)), np.uint8)
-    thresholds, start = np.zeros((len(bins), BINS), np.float32), 0
-    for matrix in (own for own in numbers if own.shape[1]):
-        columns = slice(start, start := start + matrix.shape[1])
-        sample = sample_rows(matrix)
-        step = len(sample) // max(_LEAST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS // matrix.shape[1])
-        thresholds[columns, 1:] = [_edges(column) for column in sample[:: max(1, step)].T]
-        bins[columns] = _core.bin_columns(matrix, thresholds[columns, 1:])
+    thresholds = np.zeros((len(bins), BINS), np.float32)
+    if count:
+        sample = sample_rows(numbers)
+        step = max(1, len(sample) // max(_LEAST_SAMPLED_ROWS, _MOST_SAMPLED_CELLS // count))
+        thresholds[:count, 1:] = [_edges(column) for column in sample[::step].T]
+        bins[:count] = _core.bin_columns(numbers, thresholds[:count, 1:])
     for j, source in enumerate(order.tolist(), count):
         first = ids[:, source].min()
         column = ids[:, source] - first
@@ -54,7 +52,8 @@ def bin_table(numbers: Sequence[Array], ids: Array, order: Array, levels: int) -
         places[commonest] = np.arange(1, len(commonest) + 1)
         bins[j] = places.take(column)
         thresholds[j, 1 : len(commonest) + 1] = first + commonest
-    varies = np.flatnonzero(bins.min(1) < bins.max(1))
+    is_varied = bins.min(1) < bins.max(1)
+    varies = np.flatnonzero(is_varied) if is_varied.any() else np.arange(1)
     sources = np.concatenate((np.arange(count), count + order)).astype(np.uint16)
     kept = bins if len(varies) == len(bins) else bins[varies]
     return Binned(kept, int((varies < count).sum()), sources[varies], thresholds[varies])

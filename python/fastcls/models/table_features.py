@@ -61,7 +61,7 @@ def learn_features(encoding: TableEncoding, codes: Codes, targets: Targets) -> T
     levels = _learn_levels(encoding, codes.ids, targets)
     rows, count = codes.numbers.shape
     sample = sample_rows(codes.numbers)
-    order = _order_by_values(sample)
+    order = order_by_values(sample)
     gains, ramps = np.ones(count, np.float32), [np.empty((3, 0))] * count
     exact: dict[int, Array] = {}
     scales = [levels.scales]
@@ -109,7 +109,7 @@ def _learn_levels(encoding: TableEncoding, ids: Array, targets: Targets) -> _Lev
     columns = [column for column in encoding.schema.columns if column.kind == "categorical"]
     widths = np.array([column.width for column in columns], np.int64)
     firsts = widths.cumsum() - widths
-    order = _order_by_values(sample_rows(ids) - firsts.astype(np.int32))
+    order = order_by_values(sample_rows(ids) - firsts.astype(np.int32))
     places, hot = np.full(encoding.id_count, -1), 0
     for j in order[widths[order] <= _MOST_ONE_HOT].tolist():
         places[firsts[j] : firsts[j] + widths[j]] = np.arange(hot, hot := hot + widths[j])
@@ -122,7 +122,7 @@ def _learn_levels(encoding: TableEncoding, ids: Array, targets: Targets) -> _Lev
     return _Levels(places, embedded, scales)
 
 
-def _order_by_values(matrix: Array) -> Array:
+def order_by_values(matrix: Array) -> Array:
     """Sort columns of 4-byte values by a hash of their bits."""
     factors = np.random.default_rng(0).integers(2**64, size=len(matrix), dtype=np.uint64)
     return np.einsum("i,ij", factors, matrix.view(np.uint32)).argsort(kind="stable")

@@ -41,7 +41,7 @@ def check_model(model: "Model") -> None:
             shapes = (options[name] for name in ("ramps", "knots", "heights") if name in options)
             require(all(map(_is_finite, shapes)), "piecewise-linear encoding")
         elif layer.type == "trees":
-            _check_trees(options)
+            _check_trees(options, sizes[layer.inputs[1]] + len(model.encoding.categorical))
     # The kernels check all other shapes.
     logits = model.logits(_blank_row(model), Reading())
     require(logits.shape == (1, len(model.decision.classes)), "classes")
@@ -77,14 +77,14 @@ def _checked_size(step: Node, sizes: dict[str, int]) -> int:
     return size
 
 
-def _check_trees(options: Any) -> None:
+def _check_trees(options: Any, columns: int) -> None:
     """The kernel is safe with any nodes, but would predict nonsense from these."""
     children = options["children"]
     splits = children.shape[2]
     is_later_split = (children > np.arange(splits)[:, None]) & (children < splits)
     is_leaf = (children >= _FIRST_LEAF) & (children <= _FIRST_LEAF + splits)
     require((is_later_split | is_leaf).all(), "trees")
-    require(_is_finite(options["thresholds"]), "trees")
+    require(options["features"].max() < columns and _is_finite(options["thresholds"]), "trees")
 
 
 def _is_finite(array: Any) -> bool:

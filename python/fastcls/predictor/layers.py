@@ -114,19 +114,18 @@ def max_over_time(run: Pass, x: Any, sequences: Any) -> Any:
 def trees(
     run: Pass,
     leaves: Any,
+    numbers: Array,
     ids: Array,
-    *numbers: Array,
+    *,
     features: Array,
     thresholds: Array,
     children: Array,
     binary: bool,
 ) -> Any:
     """Sum the `leaves` that each row reaches in each member's decision trees."""
-    x = numbers[0]
-    if len(numbers) > 1 or ids.shape[1]:
-        x = np.concatenate((*numbers, ids), 1, dtype=np.float32)
+    x = np.concatenate((numbers, ids), 1, dtype=np.float32) if ids.shape[1] else numbers
     nodes = features, thresholds, children
-    return run.apply(tree_ops.trees, (leaves,), x, x.shape[1] - ids.shape[1], nodes, binary)
+    return run.apply(tree_ops.trees, (leaves,), x, numbers.shape[1], nodes, binary)
 
 
 def add(run: Pass, a: Any, b: Any) -> Any:
