@@ -87,15 +87,29 @@ bool add_keys(Vocabulary& known, Array keys, Array weights) {
   return true;
 }
 
-Vocabulary make_vocabulary(const Array& keys, const Array& weights, int tokenizer) {
+NgramLengths read_lengths(const char* name, const std::optional<std::pair<int, int>>& given) {
+  if (!given) return {0, 0};
+  const auto [shortest, longest] = *given;
+  if (shortest < 1 || shortest > longest || longest > kLongestNgram)
+    check.fail(name, " is (", shortest, ", ", longest, "), but must rise within 1 to ",
+               kLongestNgram);
+  return {shortest, longest};
+}
+
+Vocabulary make_vocabulary(const Array& keys, const Array& weights, int tokenizer,
+                           const std::optional<std::pair<int, int>>& word_ngrams,
+                           const std::optional<std::pair<int, int>>& char_ngrams,
+                           float unknown_weight, float pivot) {
   constexpr double kMostBytesPerKey = 64;
   if (tokenizer < 1 || tokenizer > kNewestTokenizer)
     check.fail("tokenizer is ", tokenizer, ", but must be from 1 to ", kNewestTokenizer);
   check.shape("weights", weights, {keys.size()});
   if (keys.size() > kMostKeys) check.fail(keys.size(), " keys are past the limit of ", kMostKeys);
   check_size(kMostBytesPerKey * static_cast<double>(keys.size()));
-  Vocabulary known{
-      std::make_shared<NgramIndex>(NgramIndex{KeyTable<Ngram>(keys.size()), tokenizer})};
+  const NgramRules rules{tokenizer, read_lengths("word_ngrams", word_ngrams),
+                         read_lengths("char_ngrams", char_ngrams)};
+  Vocabulary known{std::make_shared<NgramIndex>(
+      NgramIndex{KeyTable<Ngram>(keys.size()), rules, unknown_weight, pivot})};
   add_keys(known, keys, weights);
   return known;
 }
@@ -133,7 +147,9 @@ std::tuple<Array, Array, Array> weigh_ngrams(const Vocabulary& known, const Stri
 const Bindings bindings([](py::module_& m) {
   m.def("prenormalize", &prenormalize, "text"_a, "tokenizer"_a);
   py::class_<Vocabulary>(m, "NgramIndex")
-      .def(py::init(&make_vocabulary), "keys"_a, "weights"_a, "tokenizer"_a)
+      .def(py::init(&make_vocabulary), "keys"_a, "weights"_a, "tokenizer"_a,
+           "word_ngrams"_a = std::pair(1, 2), "char_ngrams"_a = std::pair(2, 5),
+           "unknown_weight"_a = 0, "pivot"_a = 0)
       .def("add", &add_keys, "keys"_a, "weights"_a)
       .def("count_new", &count_ngrams, "texts"_a, "least"_a, "most"_a)
       .def("weigh", &weigh_ngrams, "texts"_a);

@@ -38,20 +38,20 @@ Array sparse_product(Array table, Array ids, Array values, Array spans) {
 }
 
 void sparse_descent(const Array& table, Array ids, Array values, Array spans, Array grad,
-                    float rate) {
+                    float rate, float gain) {
   const SparseRows rows = read_rows(table, ids, values, spans);
   check.writable("table", table);
   if (!PyArray_ISCARRAY(table.get())) check.fail("table must be C-contiguous and aligned");
   if (table.may_overlap(ids) || table.may_overlap(spans))
     check.fail("table must be apart from ids and spans");
   check.shape("the gradient", grad, {rows.size(), table.cols()});
-  launch(SparseDescent{rows, grad.matrix<float>(), rate, table.out<float>()});
+  launch(SparseDescent{rows, grad.matrix<float>(), rate, gain, table.out<float>()});
 }
 
 const Bindings bindings([](py::module_& m) {
   m.def("sparse_product", &sparse_product, "table"_a, "ids"_a, "values"_a, "spans"_a);
   m.def("sparse_descent", &sparse_descent, "table"_a, "ids"_a, "values"_a, "spans"_a, "grad"_a,
-        "rate"_a);
+        "rate"_a, "gain"_a = 0);
 });
 
 }  // namespace

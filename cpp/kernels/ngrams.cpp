@@ -77,7 +77,7 @@ class NgramCounter {
   };
 
   void count_part() {
-    NgramReader reader(job_.index->tokenizer);
+    NgramReader reader(job_.index->rules);
     Index position = 0;
     std::int32_t number = 0;  // of the text, from 1
     const auto count_batch = [&](const Key* keys, Index count) {
@@ -178,9 +178,9 @@ Index slots_for(Index entries) {
   return static_cast<Index>(std::bit_ceil<std::uint64_t>(2 * entries + 1));
 }
 
-// Turns the weights of one group of n-grams into its values.
-void scale_to_unit_length(float* values, const float* uses, Index count) {
-  double squares = 0;
+// Turns the weights of one group of n-grams into its values. `squares` is the unknown n-grams'
+// part of the squared length.
+void scale_to_unit_length(float* values, const float* uses, Index count, double squares) {
   for (Index i = 0; i < count; ++i) {
     if (uses[i] > 1) values[i] *= 1 + std::log(uses[i]);
     squares += values[i] * values[i];
@@ -196,12 +196,16 @@ Index weigh(const NgramIndex& index, const Text& text, NgramReader& reader, std:
   const Index mask = slots_for(index.most_entries(text)) - 1;
   std::fill_n(places, mask + 1, -1);
   std::int32_t group = 0, written = 0;  // where the current group starts and ends in the row
+  Index unknown = 0;                    // uses in the current group of n-grams that the index lacks
   const auto add_batch = [&](const Key* keys, Index count) {
     const std::int32_t begin = group;
     std::int32_t end = written;
     const auto key_of = [=](Index i) { return keys[i]; };
     look_up(index.table, count, key_of, [&](Index, const KeyTable<Ngram>::Slot& slot) {
-      if (slot.key == 0) return;
+      if (slot.key == 0) {
+        ++unknown;
+        return;
+      }
       // Places in the earlier group count as empty.
       Index at = static_cast<Index>(slot.key >> 8) & mask;
       while (places[at] >= begin && ids[places[at]] != slot.value.id) at = (at + 1) & mask;
@@ -217,9 +221,15 @@ Index weigh(const NgramIndex& index, const Text& text, NgramReader& reader, std:
     written = end;
   };
   reader.read(text, add_batch, [&] {
-    scale_to_unit_length(values + group, uses + group, written - group);
+    const double weight = index.unknown_weight;
+    scale_to_unit_length(values + group, uses + group, written - group,
+                         static_cast<double>(std::exchange(unknown, 0)) * weight * weight);
     group = written;
   });
+  if (index.pivot > 0) {
+    const float scale = std::sqrt(std::sqrt(static_cast<float>(written) / index.pivot));
+    for (Index i = 0; i < written; ++i) values[i] *= scale;
+  }
   return written;
 }
 
@@ -235,7 +245,7 @@ void compute(const WeighNgrams& job) {
       longest_row = std::max(longest_row, index.most_entries(job.texts[i]));
     const Scratch<std::int32_t> places(slots_for(longest_row));
     const Scratch<float> uses(longest_row);
-    NgramReader reader(index.tokenizer);
+    NgramReader reader(index.rules);
     for (Index i = own.begin; i < own.end; ++i) {
       job.spans[i][0] = end;
       end += weigh(index, job.texts[i], reader, places.data(), uses.data(), job.ids + end,

@@ -1,4 +1,4 @@
-// The n-grams of texts: 1 and 2 tokens, and 2 to 5 characters. Each is known by a 64-bit hash, its
+// The n-grams of texts: runs of tokens, and runs of characters. Each is known by a 64-bit hash, its
 // key. Saved models hold keys and the version of their tokenizer, so neither the hash nor the rules
 // of a released version can ever change: better rules get a new version.
 #pragma once
@@ -13,6 +13,21 @@
 namespace fastcls {
 
 inline constexpr int kNewestTokenizer = 2;
+inline constexpr int kLongestNgram = 8;
+
+// The lengths of the n-grams of one kind. Both are 0 if that kind is not used.
+struct NgramLengths {
+  int shortest, longest;
+
+  bool operator==(const NgramLengths&) const = default;
+  int count() const { return longest == 0 ? 0 : longest - shortest + 1; }
+};
+
+// Which n-grams a text has.
+struct NgramRules {
+  int tokenizer;
+  NgramLengths tokens, characters;
+};
 
 // `length` code points of `width` bytes each: 1, 2 or 4. A text that is not ASCII must have been
 // through `folded` of ops/ngrams.py.
@@ -73,13 +88,17 @@ struct Ngram {
 // A vocabulary of `size` n-grams, whose ids count from 0.
 struct NgramIndex {
   KeyTable<Ngram> table;
-  int tokenizer;
+  NgramRules rules;
+  float unknown_weight;  // of each use of an n-gram that the table lacks
+  float pivot;  // unless 0, a row of n entries is multiplied by the fourth root of n / pivot
   std::int32_t size = 0;
 
-  // A bound on the entries in the row of `text`. A character starts at most two n-grams of tokens
-  // and four of characters, and a syllable is one more. An id comes at most once in each group.
+  // A bound on the entries in the row of `text`. A character starts at most one n-gram of each kind
+  // and length, a syllable is one more, and the spaces around the text add one. An id comes at most
+  // once in each group.
   Index most_entries(const Text& text) const {
-    return std::min((text.width == 1 ? 6 : 7) * text.length, Index{2} * size);
+    const int each = rules.tokens.count() + rules.characters.count() + (text.width > 1 ? 1 : 0);
+    return std::min(each * text.length + 1, Index{2} * size);
   }
 };
 
@@ -94,7 +113,8 @@ struct CountNgrams {
 };
 
 // Sparse rows (see sparse.h) of the n-grams that `index` knows. A value is the n-gram's weight
-// times 1 + log(uses), and those of tokens and of characters each have length 1.
+// times 1 + log(uses), and those of tokens and of characters each have length 1. Unknown n-grams
+// get no entry, but count in that length.
 struct WeighNgrams {
   std::span<const Text> texts;
   const NgramIndex* index;

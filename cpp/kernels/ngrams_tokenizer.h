@@ -108,32 +108,39 @@ FASTCLS_INLINE char32_t simplified(char32_t c, char32_t previous, int tokenizer)
 // Reads a text in blocks, so that its memory does not depend on the text's length.
 class NgramReader {
  public:
-  static constexpr Index kBlock = 512, kLongestRun = 5;  // in characters
-  static constexpr Index kLongestLine = kBlock + kLongestRun;
-  static constexpr Index kMostKeys = (kLongestRun - 1) * kLongestLine;  // in a batch
+  static constexpr Index kBlock = 512, kCarried = kLongestNgram - 1;  // in characters
+  static constexpr Index kLongestLine = kCarried + kBlock + 1;
+  static constexpr Index kMostKeys = kLongestNgram * kLongestLine;  // in a batch
 
-  explicit NgramReader(int tokenizer) : tokenizer_(tokenizer) {}
+  explicit NgramReader(const NgramRules& rules) : rules_(rules) {}
 
   // Calls visit(keys, count) on batches of the keys of tokens, then end_group(), and then the same
   // for the keys of characters.
   template <class Visit, class EndGroup>
   void read(const Text& text, const Visit& visit, const EndGroup& end_group) {
     const Index blocks = std::max<Index>(1, (text.length + kBlock - 1) / kBlock);
-    token_ = previous_token_ = 0;
-    for (Index block = 0; block < blocks; ++block) {
-      const Index carried = load(text, block * kBlock);
-      visit(keys_.data(), hash_tokens(carried));
+    const NgramLengths tokens = rules_.tokens, characters = rules_.characters;
+    token_ = 0;
+    endings_ = {};
+    for (Index block = 0; block < blocks && tokens.count() > 0; ++block) {
+      const Index begin = load(text, block * kBlock);
+      visit(keys_.data(),
+            tokens == kUsualTokens ? hash_tokens(begin, kUsualTokens) : hash_tokens(begin, tokens));
     }
     end_group();
-    for (Index block = 0; block < blocks; ++block) {
-      if (blocks > 1) load(text, block * kBlock);
-      visit(keys_.data(), hash_runs(block == blocks - 1));
+    for (Index block = 0; block < blocks && characters.count() > 0; ++block) {
+      if (blocks > 1 || tokens.count() == 0) load(text, block * kBlock);
+      const bool last = block == blocks - 1;
+      visit(keys_.data(),
+            characters == kUsualRuns ? hash_runs(last, kUsualRuns) : hash_runs(last, characters));
     }
     end_group();
   }
 
  private:
   static constexpr Key kTokenSeed = 0x243f6a8885a308d3, kRunSeed = 0x13198a2e03707344;
+  // The default lengths are passed as constants, so that the compiler unrolls their loops.
+  static constexpr NgramLengths kUsualTokens{1, 2}, kUsualRuns{2, 5};
 
   static Key extend(Key hash, Key next) {
     hash = (hash ^ next) * 0x9e3779b97f4a7c15;
@@ -145,7 +152,7 @@ class NgramReader {
   // reach into this one. Returns how many those are.
   Index load(const Text& text, Index begin) {
     if (++loads_ % 64 == 0) check_interrupt();
-    const Index carried = begin == 0 ? 1 : std::min(length_, kLongestRun - 1);
+    const Index carried = begin == 0 ? 1 : std::min(length_, kCarried);
     for (Index i = 0; i < carried; ++i) line_[i] = begin == 0 ? ' ' : line_[length_ - carried + i];
     length_ = carried;
     const Range block{begin, std::min(begin + kBlock, text.length)};
@@ -162,7 +169,7 @@ class NgramReader {
     Index length = length_;
     char32_t previous = line_[length - 1];
     for (Index i = block.begin; i < block.end; ++i) {
-      const char32_t c = simplified(points[i], previous, tokenizer_);
+      const char32_t c = simplified(points[i], previous, rules_.tokenizer);
       if (c == 0) continue;
       line_[length] = c;
       length += c != ' ' || previous != ' ';
@@ -172,44 +179,56 @@ class NgramReader {
   }
 
   // Both write keys for the line, and return how many.
-  Index hash_tokens(Index begin) {
+  FASTCLS_INLINE Index hash_tokens(Index begin, NgramLengths lengths) {
     Key* out = keys_.data();
-    Key token = token_, previous = previous_token_;
+    Key token = token_;
+    std::array<Key, kLongestNgram> endings = endings_;
     const auto end_token = [&] {
       if (token == 0) return;
-      *out++ = token | 1;
-      if (previous) *out++ = extend(std::rotl(previous, 23), token) | 1;
-      previous = std::exchange(token, 0);
+      Key ngram = token;
+      for (int n = 1; n <= lengths.longest && ngram != 0; ++n) {
+        if (n >= lengths.shortest) *out++ = ngram | 1;
+        const Key earlier = std::exchange(endings[n - 1], ngram);
+        ngram = earlier ? extend(std::rotl(earlier, 23), token) : 0;
+      }
+      token = 0;
     };
     for (Index i = begin; i < length_; ++i) {
       const char32_t c = line_[i];
-      const Role role = role_of(c, tokenizer_);
+      const Role role = role_of(c, rules_.tokenizer);
       if (role == Role::space || role == Role::alone) end_token();
       if (role != Role::space) token = extend(token ? token : kTokenSeed, c);
       if (role == Role::alone) end_token();
-      if (role == Role::syllable) *out++ = extend(kRunSeed, c) | 1;
+      if (role == Role::syllable && lengths.shortest == 1) *out++ = extend(kRunSeed, c) | 1;
     }
     token_ = token;
-    previous_token_ = previous;
+    endings_ = endings;
     return out - keys_.data();
   }
 
-  Index hash_runs(bool ends_text) {
+  FASTCLS_INLINE Index hash_runs(bool ends_text, NgramLengths lengths) {
     Key* out = keys_.data();
     const Index length = length_;
     const auto hash_from = [&](Index i, Index longest) {
       Key run = extend(kRunSeed, line_[i]);
-      for (Index j = 1; j < longest; ++j) *out++ = (run = extend(run, line_[i + j])) | 1;
+      if (lengths.shortest == 1 && line_[i] != ' ') *out++ = run | 1;
+      for (Index n = 2; n <= longest; ++n) {
+        run = extend(run, line_[i + n - 1]);
+        if (n >= lengths.shortest) *out++ = run | 1;
+      }
     };
+    // The runs that start in the carried characters are left to the next block.
+    const Index whole = length - (ends_text ? lengths.longest - 1 : kCarried);
     Index i = 0;
-    for (; i + kLongestRun <= length; ++i) hash_from(i, kLongestRun);
+    for (; i < whole; ++i) hash_from(i, lengths.longest);
     for (; ends_text && i < length; ++i) hash_from(i, length - i);
     return out - keys_.data();
   }
 
-  int tokenizer_;
+  NgramRules rules_;
   Index length_ = 0, loads_ = 0;
-  Key token_ = 0, previous_token_ = 0;  // the hashes of an unfinished word and of the token before
+  Key token_ = 0;                             // the hash of an unfinished word
+  std::array<Key, kLongestNgram> endings_{};  // the hashes of the last 1, 2, ... tokens, or 0
   std::array<char32_t, kLongestLine> line_;
   std::array<Key, kMostKeys> keys_;
 };

@@ -1,11 +1,15 @@
 #include "kernels/sparse.h"
 
+#include <cmath>
 #include <cstring>
 
 #include "core/kernel.h"
 
 namespace fastcls {
 namespace {
+
+constexpr Index kAhead = 16;  // rows of the table that are being fetched, to hide cache misses
+constexpr int kLine = 16;     // floats in a cache line
 
 // N adjacent floats. A table is often as narrow as two classes, and a masked store of a whole
 // register would stall the loads of its neighbours, so the compiler picks a register that fits.
@@ -21,6 +25,15 @@ struct Piece {
   FASTCLS_INLINE void add_to(float* __restrict to, float factor) const {
 #pragma omp simd
     for (int i = 0; i < N; ++i) to[i] += factor * lanes[i];
+  }
+  FASTCLS_INLINE void add_to(float* __restrict to, float factor, float gain) const {
+#pragma omp simd
+    for (int i = 0; i < N; ++i) {
+      const float size = std::abs(to[i]);
+      const float capped =
+          size < SparseDescent::kLargestGaining ? size : SparseDescent::kLargestGaining;
+      to[i] += (factor + factor * gain * capped) * lanes[i];
+    }
   }
 };
 
@@ -54,6 +67,10 @@ void multiply_row(const SparseProduct& job, Index r) {
     };
     Index i = span.begin;
     for (; i + 1 < span.end; i += 2) {
+      for (const Index ahead : {i + kAhead, i + kAhead + 1}) {
+        const float* piece = table[ids[std::min(ahead, span.end - 1)]] + c;
+        for (int j = 0; j < width; j += kLine) __builtin_prefetch(piece + j);
+      }
       add(i, even);
       add(i + 1, odd);
     }
@@ -80,8 +97,14 @@ void compute(const SparseDescent& job) {
       Piece<width> step;
       Piece<width>::load(job.grad[r] + c).add_to(step.lanes.data(), -job.rate);
       const Range span = job.rows[r];
-      for (Index i = span.begin; i < span.end; ++i)
-        step.add_to(job.table[job.rows.ids[i]] + c, job.rows.values[i]);
+      for (Index i = span.begin; i < span.end; ++i) {
+        float* weights = job.table[job.rows.ids[i]] + c;
+        if (job.gain == 0) {
+          step.add_to(weights, job.rows.values[i]);
+        } else {
+          step.add_to(weights, job.rows.values[i], job.gain);
+        }
+      }
     });
   }
 }

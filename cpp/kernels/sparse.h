@@ -27,10 +27,16 @@ struct SparseProduct {
 };
 
 // table (V, D) -= rate * rows' (V, N) grad (N, D)
+//
+// With a `gain`, a weight w takes steps that are 1 + gain * min(|w|, kLargestGaining) times as
+// long. This is mirror descent between plain and exponentiated gradient, which favours few large
+// weights.
 struct SparseDescent {
+  static constexpr float kLargestGaining = 2;
+
   SparseRows rows;
   Matrix<const float> grad;
-  float rate;
+  float rate, gain;
   Matrix<float> table;
 };
 

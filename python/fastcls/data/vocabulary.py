@@ -22,7 +22,7 @@ _CHUNK_ROWS, _CHUNK_ENTRIES = 4096, 6 << 20  # Evaluated at a time, whichever is
 
 
 class Vocabulary:
-    """The n-grams of tokens and of characters that `options` asks for, known by their hashes `keys`.
+    """The n-grams of tokens and characters that `options` asks for, known by their hashes `keys`.
 
     `weights` are their inverse document frequencies. `tokenizer` is the version of the rules that
     find n-grams in a text; a vocabulary keeps the one that it was made with.

@@ -43,9 +43,12 @@ class SparseRows:
         merged = embedding_bag.backward(grad, saved, (True, False, False, False))[0]
         return merged.ids, merged.values
 
-    def descend(self, table: Array, grad: Array, rate: float) -> None:
-        """Move `table` by `rate` against its gradient, given that of `times(table)`."""
-        _core.sparse_descent(table, self.ids, self.values, self.spans, grad, rate)
+    def descend(self, table: Array, grad: Array, rate: float, gain: float = 0) -> None:
+        """Move `table` by `rate` against its gradient, given that of `times(table)`.
+
+        Row by row, the step of a weight w is multiplied by `1 + gain * min(|w|, 2)`.
+        """
+        _core.sparse_descent(table, self.ids, self.values, self.spans, grad, rate, gain)
 
     def compressed(self) -> tuple[Array, Array, Array]:
         """Return the values, the ids and the bounds of the rows, as a CSR matrix has them."""
