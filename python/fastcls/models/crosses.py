@@ -16,7 +16,7 @@ from fastcls.ops.op import Array
 _BEST_COLUMNS = 12  # Only these are crossed with each other.
 _MOST_FITTED = 24  # The columns of the additive model, which are those that say most alone.
 _MOST_PAIRS, _EXTENDED_PAIRS, _MOST_EXTENSIONS = 8, 4, 8
-_MOST_WIDE_PAIRS = 24
+_MOST_WIDE_PAIRS = 36
 _MOST_WIDE_COLUMNS = 16
 _LEAST_SCORE = 4  # In standard deviations of chance.
 _RIDGE = 2

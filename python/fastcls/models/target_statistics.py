@@ -20,7 +20,7 @@ _SCREENED_ROWS = 20_000
 _MOST_NUMBERS = 128  # Each of more numbers is a small part of one signal, such as an image.
 _MOST_NARROW = 64  # Levels.
 _COARSE_BINS, _FINE_BINS = 16, 64
-_FOLDS = 10
+_FOLDS = 5  # The smaller a fold, the more a cell's counts without it tell of its own labels.
 _MOST_STATISTICS = 96  # For each row. This bounds the memory that they take.
 
 

@@ -77,14 +77,14 @@ def indicators(
 def cross_codes(
     numbers: Array, ids: Array, *, columns: Array, edges: Array, levels: Array
 ) -> Array:
-    """Return the bins of the first `columns`, one for each row of `edges`, and then `levels[id]`."""
+    """Return a bin for each row of `edges`, and `levels[id]` for each of the other `columns`."""
     return _core.cross_codes(numbers, ids, columns, edges, levels)
 
 
 def target_statistics(
     codes: Array, *, crosses: Array, keys: Array, bounds: Array, counts: Array, shares: Array
 ) -> Array:
-    """For each cross of `codes`, say how many training rows of which class shared the row's cell."""
+    """For each cross of `codes`, say how many training rows of each class were in the cell."""
     return _core.cell_statistics(_core.cross_cells(codes, crosses, keys, bounds), counts, shares)
 
 
