@@ -61,15 +61,6 @@ def test_the_order_and_the_names_of_columns_do_not_change_the_model(more):
     np.testing.assert_array_equal(*(model.fit(X, y).predict_proba(X) for X in (frame, other)))
 
 
-@pytest.mark.filterwarnings("error")
-def test_partial_fit_warns_of_values_that_it_cannot_learn_from():
-    first = pd.DataFrame({"city": ["Oslo", "Lima"], "size": [1, 1], "note": [None, None]})
-    model = TabularClassifier().partial_fit(first, [0, 1]).partial_fit(first, [0, 1])
-    for name in first:
-        with pytest.warns(UserWarning, match=f"the new values of '{name}', which its first call"):
-            model.partial_fit(first.assign(**{name: ["Rome", "Oslo"]}), [0, 1])
-
-
 def test_a_text_column_is_used_alone_or_beside_numbers():
     rng = np.random.default_rng(0)
     mood, size = rng.integers(2, size=800), rng.normal(size=800)

@@ -64,12 +64,6 @@ def test_a_vocabulary_that_grew_in_many_parts_survives_a_file_and_a_pickle(tmp_p
     np.testing.assert_array_equal(loaded.predict_proba(words), model.predict_proba(words))
 
 
-def test_partial_fit_warns_of_tokens_that_it_cannot_learn():
-    model = SequenceClassifier().partial_fit(["ab", "cd"], [0, 1])
-    with pytest.warns(UserWarning, match="cannot learn from the new tokens"):
-        model.partial_fit(["xy", "za"] * 10, [0, 1] * 10)
-
-
 def test_hundreds_of_classes():
     labels = np.arange(2000) % 200
     texts = [f"about topic{label} and item {i % 7}" for i, label in enumerate(labels)]

@@ -36,6 +36,8 @@ class Column:
         zone: The time zone that dates are converted to. It is "local" if they had several offsets
             and None if they had none; then each date keeps its own clock time.
         size: The length of a vector, or the number of columns of a sparse matrix.
+        provisional: The first rows of a stream had too few values to show the column's kind. It is
+            categorical until more values show otherwise.
     """
 
     name: Hashable
@@ -51,6 +53,7 @@ class Column:
     scaled: bool = False
     zone: str | None = None
     size: int = 0
+    provisional: bool = False
 
     @property
     def width(self) -> int:

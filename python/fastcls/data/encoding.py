@@ -1,6 +1,6 @@
 """`TableEncoding`: from a table as it is to numbers, ids and n-grams."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -20,7 +20,6 @@ from fastcls.ops.sparse import SparseRows
 if TYPE_CHECKING:
     from fastcls.data.inference import ParsedTable
 
-_FEW_ROWS = 20  # In a batch smaller than this, mostly unseen values may be chance.
 _SCALARS = frozenset((str, int, float, bool, type(None)))
 
 
@@ -49,6 +48,7 @@ class TableEncoding:
         has_gaps: For each number, whether a flag follows that says where it is missing.
         sparse_scales: For each sparse column, what each of its columns is divided by.
         number_count: The width of `Codes.numbers`.
+        first_ids: The first id of each categorical column, and then the last id of all.
         id_count: The number of rows that an embedding of `Codes.ids` needs.
     """
 
@@ -69,8 +69,8 @@ class TableEncoding:
         self.sparse_widths = [column.size for column in self.sparse]
         self.number_groups = list(number_groups(schema.columns, 1))
         self.number_count = len(has_gaps) + int(has_gaps.sum())
-        self._first_ids = np.cumsum([0, *(column.width for column in self.categorical)]).tolist()
-        self.id_count: int = self._first_ids[-1] + 1
+        self.first_ids = np.cumsum([0, *(column.width for column in self.categorical)]).tolist()
+        self.id_count: int = self.first_ids[-1] + 1
 
     @classmethod
     def fit(
@@ -160,16 +160,20 @@ class TableEncoding:
     def encode(self, X: Any, reading: Reading | None = None) -> Codes:
         """Return the codes of new data. The n-grams of a text are found when rows are asked for."""
         own = reading or Reading()
-        table = self.schema.match(X)
-        own.rows += len(table)
-        texts = [
-            TextRows(vocabulary, *self.schema.distinct_strings(table, column, own))
-            for column, vocabulary in zip(self.texts, self.vocabularies, strict=True)
-        ]
-        codes = self._encode(TableReader(self.schema, table, own), texts)
+        codes = self.encode_from(TableReader(self.schema, self.schema.match(X), own))
         if reading is None:
             own.warn()
         return codes
+
+    def encode_from(self, reader: TableReader) -> Codes:
+        """Return the codes of the reader's table, which has the names of the schema."""
+        table, reading = reader.table, reader.reading
+        reading.rows += len(table)
+        texts = [
+            TextRows(vocabulary, *self.schema.distinct_strings(table, column, reading))
+            for column, vocabulary in zip(self.texts, self.vocabularies, strict=True)
+        ]
+        return self._encode(reader, texts)
 
     def _encode(self, reader: TableReader, texts: list[Any]) -> Codes:
         entries = self._entries(reader) if self.sparse else []
@@ -189,7 +193,7 @@ class TableEncoding:
         return numbers
 
     def _ids(self, reader: TableReader) -> Array:
-        table, columns = reader.table, zip(self.categorical, self._first_ids, strict=False)
+        table, columns = reader.table, zip(self.categorical, self.first_ids, strict=False)
         if isinstance(table, Record):
             return np.array(
                 [[self._id_of_cell(reader, table, *pair) for pair in columns]], np.int32
@@ -221,27 +225,3 @@ class TableEncoding:
             scaled_rows(finite_entries(reader.table, column.name, column.size), scales)
             for column, scales in zip(self.sparse, self.sparse_scales, strict=True)
         ]
-
-    def unlearnable(self, X: Any, codes: Codes) -> list[Hashable]:
-        """Return the columns of further training data whose new values have no place in `codes`."""
-        names = []
-        for column, ids, end in zip(
-            self.categorical, codes.ids.T, self._first_ids[1:], strict=True
-        ):
-            if column.has_other:  # where some are expected to be new
-                if len(ids) >= _FEW_ROWS and np.mean(ids == end - 1) > 0.9:
-                    names.append(column.name)
-            elif len(ids) and np.mean(ids == self.id_count - 1) > 0.1:
-                names.append(column.name)
-        idle = [column for column in self.schema.columns if column.kind in ("constant", "empty")]
-        if idle:
-            from fastcls.data.levels import count_levels
-
-            reader = TableReader(self.schema, self.schema.match(X), Reading())
-            for column in idle:
-                if column.name in reader.table.positions:
-                    counts = count_levels(reader.cells(column.name), self.schema.level_key)[0]
-                    values = [value for value in counts if not reader.missing.has_or_means(value)]
-                    if len(values) > (column.kind == "constant"):
-                        names.append(column.name)
-        return names

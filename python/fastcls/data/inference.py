@@ -19,12 +19,13 @@ from fastcls.data.reading import Reading
 from fastcls.data.schema import Schema, name_hint
 from fastcls.data.spelling import exact, fold
 from fastcls.data.table import Table, as_table
-from fastcls.data.values import LARGEST_EXACT, SparseColumn, plain_value, text_of
+from fastcls.data.values import LARGEST_EXACT, Factor, SparseColumn, plain_value, text_of
 from fastcls.ops.op import Array
 
 # The words that `pandas.read_csv` turns into NaN wherever they stand.
 _PANDAS_GAPS = ("#N/A", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null")
 _SCALED_KINDS = ("numerical", "date", "time", "vector")
+_FEW_STRINGS = 4  # So few distinct strings do not show what later ones will be.
 _PARALLEL_ROWS = 50_000
 _MOST_THREADS = 4  # Each holds the temporary arrays of a column.
 
@@ -78,8 +79,14 @@ class ParsedTable:
         return columns
 
 
-def infer_schema(X: Any, kinds: ColumnKinds, reading: Reading | None = None) -> ParsedTable:
-    """Decide the kind of each column that the user did not name, and how its cells are written."""
+def infer_schema(
+    X: Any, kinds: ColumnKinds, reading: Reading | None = None, more_rows: bool = False
+) -> ParsedTable:
+    """Decide the kind of each column that the user did not name, and how its cells are written.
+
+    If `more_rows` will follow, no column is dropped as constant, and one that has few strings so
+    far is `provisional`.
+    """
     own = reading or Reading()
     table = _with_sparse_as_columns(as_table(X), kinds)
     if not len(table) or not table.names:
@@ -91,12 +98,14 @@ def infer_schema(X: Any, kinds: ColumnKinds, reading: Reading | None = None) -> 
     given = _look_up(table, kinds)
     reader = TableReader(Schema([], table.named, own.options), table, own, learn=True)
     columns = _decide_all(reader, given)
+    if more_rows:
+        columns = [own if own.name in given else _left_open(reader, own) for own in columns]
     reader.schema = Schema(columns, table.named, own.options)
     for column in columns:
         _complete(reader, column, given)
     statistics: dict[Hashable, Array] = {}
     for group in list(number_groups(columns, len(table))):
-        _measure(reader, group, given, statistics)
+        _measure(reader, group, given, statistics, more_rows)
     for column in columns:
         if column.kind == "categorical":
             _find_levels(reader, column, None)
@@ -155,6 +164,7 @@ def _find_column(table: Table, key: Hashable, spelled: dict[str, list[Hashable]]
 def _decide_all(reader: TableReader, given: Given) -> list[Column]:
     """Arrow and NumPy release the GIL, so the columns of a long table are read side by side."""
     table, threads = reader.table, _core.get_num_threads()
+    reader.cast_ahead([name for name in table.names if name not in given])
     if (
         len(table) < _PARALLEL_ROWS
         or threads == 1
@@ -177,6 +187,26 @@ def _decide(reader: TableReader, name: Hashable, given: Given) -> Column:
     if reader.table.has_plain_numbers(name):
         return Column(name, "numerical")
     return rules.infer_kind(reader, name)
+
+
+def _left_open(reader: TableReader, column: Column) -> Column:
+    """Make a column provisional if its strings are few. "3" and "4" may go on as "5 or more"."""
+    kinds = "constant", "categorical", "boolean", "numerical"
+    if column.kind not in kinds or reader.table.has_plain_numbers(column.name):
+        return column
+    factor = reader.table.column(column.name)
+    if not isinstance(factor, Factor):
+        return column
+    distinct = np.count_nonzero(factor.counts[:-1])
+    if column.kind == "constant":
+        is_open = True
+    elif column.kind == "categorical":
+        is_open = distinct <= _FEW_STRINGS or len(factor) / 2 < distinct <= rules.FEW_LEVELS
+    else:
+        is_open = distinct <= _FEW_STRINGS and str in map(type, factor.values)
+    return (
+        Column(column.name, "categorical", provisional=not factor.declared) if is_open else column
+    )
 
 
 def _complete(reader: TableReader, column: Column, given: Given) -> None:
@@ -242,7 +272,11 @@ def _describe(found: str, gaps: int, *remarks: str | None) -> str:
 
 
 def _measure(
-    reader: TableReader, group: list[Column], given: Given, statistics: dict[Hashable, Array]
+    reader: TableReader,
+    group: list[Column],
+    given: Given,
+    statistics: dict[Hashable, Array],
+    more_rows: bool,
 ) -> None:
     """Describe columns of numbers, and find those that are of no use."""
     is_date = group[0].kind == "date"  # Only its days are needed here, and not its other parts.
@@ -252,6 +286,7 @@ def _measure(
     ranges = (part[::step].tolist() for part in (found.least, found.most, found.gaps))
     for i, (column, least, most, gaps) in enumerate(zip(group, *ranges, strict=True)):
         name, inferred = column.name, column.name not in given
+        is_constant = least == most and not gaps and not more_rows
         if not is_date:
             statistics[name] = summary[:, i * step : (i + 1) * step]
         if column.kind == "vector":
@@ -264,7 +299,7 @@ def _measure(
             and reader.cells(name).strays(matrix[:, i] != 0).any()
         ):
             raise InputError(f"{option('numerical', name)}: column {quoted(name)} has no number")
-        elif inferred and least == most and not gaps and not _may_be_codes(reader, column, least):
+        elif inferred and is_constant and not _may_be_codes(reader, column, least):
             column.kind, column.levels, column.detail = "constant", [], ""
         elif column.kind == "ordinal" or gaps == len(matrix):
             continue
@@ -283,7 +318,7 @@ def _measure(
 
 
 def _may_be_codes(reader: TableReader, column: Column, largest: float) -> bool:
-    """Whether a typed column, so far taken for numbers unread, has some that floats would merge."""
+    """Whether a column of NumPy's integers has some past 2^53, which are codes and not numbers."""
     if abs(largest) < LARGEST_EXACT or not reader.table.has_plain_numbers(column.name):
         return False
     values = reader.table.column(column.name)

@@ -22,7 +22,7 @@ AS_GIVEN, FORMAT_1_COMMANDS, CLEANING = 0, 1, 2
 _NOTATIONS = (None, *Decimal, *Dates)
 _FIELD_TYPES: dict[str, Any] = {
     **dict.fromkeys(("kind", "detail", "unit"), str),
-    **dict.fromkeys(("has_other", "lenient", "thousands", "scaled"), bool),
+    **dict.fromkeys(("has_other", "lenient", "thousands", "scaled", "provisional"), bool),
     **dict.fromkeys(("missing_level", "notation", "zone"), str | None),
     "name": Hashable,
     "levels": list,
@@ -59,6 +59,13 @@ class Schema:
     ) -> Self:
         """Return the schema of a model of one text or sequence. With no name, any column is it."""
         return cls([Column(0 if name is None else name, kind)], name is not None, options)
+
+    def with_columns(self, columns: list[Column]) -> Self:
+        """Return a schema of other decisions about the same columns."""
+        schema = type(self)(columns, self.named, self.options, self.cleaning)
+        same = {new.name for old, new in zip(self.columns, columns, strict=True) if old is new}
+        schema._levels = {name: own for name, own in self._levels.copy().items() if name in same}
+        return schema
 
     @property
     def width(self) -> int:

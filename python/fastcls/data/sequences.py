@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -120,11 +120,7 @@ class SequenceEncoding:
             ) from None
         if not counts:
             raise InputError("all sequences are empty")
-        for token in counts:
-            if isinstance(token, float | np.floating) and not float(token).is_integer():
-                raise InputError(
-                    f"X has the token {token}, but tokens are symbols, not measurements"
-                )
+        _refuse_measurements(counts)
         least = 1 if len(counts) <= _FEW_TOKENS else 2
         tokens = [_plain_token(token) for token, count in counts.items() if count >= least]
         return cls(sequences.schema, tokens, _forms(counts), max_length and int(max_length))
@@ -157,6 +153,16 @@ class SequenceEncoding:
             ids = np.insert(ids, lengths.cumsum()[lengths == 0], EMPTY)
         return Sequences(ids, np.maximum(lengths, 1))
 
+    def unknown_in(self, sequences: OneColumn) -> Counter[Any]:
+        """Count the tokens of further training data that have no id of their own."""
+        tokens = chain.from_iterable(_cut(sequences.values, self.max_length))
+        counts = Counter(map(_plain_token, filterfalse(self._ids.__contains__, tokens)))
+        _refuse_measurements(counts)
+        return Counter({token: count for token, count in counts.items() if token not in self._ids})
+
+    def with_tokens(self, more: list[Any]) -> Self:
+        return type(self)(self.schema, self.tokens + more, self._ids.forms, self.max_length)
+
     def state(self) -> dict[str, Any]:
         known = {"tokens": self.tokens, "forms": self._ids.forms, "max_length": self.max_length}
         return {"schema": self.schema.state(), **known}
@@ -166,6 +172,12 @@ class SequenceEncoding:
         if (most := state["max_length"]) is not None and not (isinstance(most, int) and most > 0):
             raise ValueError(f"max_length is {most!r:.40}")
         return cls(Schema.from_state(state["schema"]), state["tokens"], state["forms"], most)
+
+
+def _refuse_measurements(tokens: Iterable[Any]) -> None:
+    for token in tokens:
+        if isinstance(token, float | np.floating) and not float(token).is_integer():
+            raise InputError(f"X has the token {token}, but tokens are symbols, not measurements")
 
 
 def _cut(sequences: list[Any], most: int | None) -> list[Any]:

@@ -1,7 +1,7 @@
 """Labels and the weights of rows, checked and turned into numbers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -128,6 +128,64 @@ def _distinct(y: Array) -> tuple[Array, Array]:
 
 def read_targets(y: Any, rows: int, classes: Any = None) -> Targets:
     """Return the targets of `rows` rows, among `classes` if those are given."""
+    targets = _read_labels(y, rows, classes)
+    if len(found := targets.classes) < 2:
+        raise ValueError(f"y has only one class, {found.tolist()}, but a classifier needs two")
+    return targets
+
+
+def read_part(
+    y: Any, rows: int, classes: Any, earlier: Targets | None, is_fixed: bool
+) -> tuple[Targets, Array]:
+    """Return the targets of one part of a stream, and each class's earlier position or -1.
+
+    The classes are the given ones, or else those of `earlier` and, unless `is_fixed`, any new ones.
+    """
+    if earlier is None:
+        targets = _read_labels(y, rows, None) if classes is None else read_targets(y, rows, classes)
+        return targets, np.full(len(targets.classes), -1)
+    known = earlier.classes
+    if classes is not None and not set(known) <= set(classes) <= set(
+        known if is_fixed else classes
+    ):
+        raise ValueError(f"classes is {classes}, but was {known} at first")
+    targets = _read_labels(y, rows, known if is_fixed else classes)
+    if targets.multilabel != earlier.multilabel:
+        raise ValueError("y must be multi-label in every call or in none")
+    if targets.multilabel:
+        return _among_labels(targets, earlier)
+    places, found = {label: i for i, label in enumerate(known)}, targets.classes
+    if new := [i for i, label in enumerate(found) if label not in places]:
+        texts = {isinstance(label, str) for label in known}
+        if odd := [label for label in found[new].tolist() if isinstance(label, str) not in texts]:
+            raise ValueError(f"y has {odd[0]!r}, but the classes are such as {known.tolist()[0]!r}")
+        kind = object if object in (known.dtype, found.dtype) else None
+        known = _distinct(np.concatenate([known, found[new]], dtype=kind))[1]
+    now = {label: i for i, label in enumerate(known)} if new else places
+    labels = np.array([now[label] for label in found])[targets.labels]
+    return Targets(known, labels, earlier.names), np.array(
+        [places.get(label, -1) for label in known]
+    )
+
+
+def _among_labels(targets: Targets, earlier: Targets) -> tuple[Targets, Array]:
+    """Find the earlier labels among the columns of y: by name if both have names, else in front."""
+    count, width = len(earlier.classes), len(targets.classes)
+    if len(set(earlier.names)) == count and len(set(targets.names)) == width:
+        if absent := [name for name in earlier.names if name not in targets.names]:
+            raise ValueError(f"y lacks the label {absent[0]!r}, which it had before")
+        places = {name: i for i, name in enumerate(earlier.names)}
+        sources = np.array([places.get(name, -1) for name in targets.names])
+        if width > count:
+            return targets, sources
+        targets = replace(targets, labels=targets.labels[:, sources.argsort()])
+    if width < count:
+        raise ValueError(f"y has {width} columns, but there are {count} classes")
+    names = earlier.names if width == count else targets.names
+    return replace(targets, names=names), np.where(targets.classes < count, targets.classes, -1)
+
+
+def _read_labels(y: Any, rows: int, classes: Any) -> Targets:
     names, y = _names(y), _as_array(y)
     if len(y) != rows:
         raise ValueError(f"X has {rows} rows, but y has {len(y)}")
@@ -149,8 +207,6 @@ def read_targets(y: Any, rows: int, classes: Any = None) -> Targets:
         if (positions < 0).any():
             raise ValueError(f"y has {found[positions < 0].tolist()[0]!r}, which is not in classes")
         labels, found = positions[labels], known
-    if len(found) < 2:
-        raise ValueError(f"y has only one class, {found.tolist()}, but a classifier needs two")
     return Targets(found, labels, names)
 
 

@@ -52,9 +52,10 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass over these rows, going on from any earlier training.
 
-        The first call fixes the `classes`, which by default are those in `y`, and the encoding: a
-        table's kinds, scales and levels, or the tokens of sequences. A later call warns if many of
-        its values have no place in that. Only the n-grams of a `TextClassifier` grow.
+        The model grows with the rows: new classes, labels, levels, tokens and n-grams get places,
+        and so do columns that were constant or empty, and numbers on another scale than before. So
+        the first part may be as narrow as one row. `classes` fixes the classes from that call on,
+        and others are then refused.
 
         No rows are held out, so the temperature stays as it is. Rows that weigh more or less than
         those so far get that much more or less than one pass.
@@ -175,7 +176,7 @@ def load_as(path: File, types: Sequence[type[Classifier]]) -> Any:
     try:
         classifier = kinds[model.kind](**model.record.settings)
         check_settings(classifier)
-        classifier._trainer = Trainer(model, classifier.random_state)
+        classifier._trainer = Trainer.of(model, classifier.random_state)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{str(path)!r} is not a whole classifier ({error!r})") from None
     classifier.metadata_ = model.record.metadata

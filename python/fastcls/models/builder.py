@@ -62,7 +62,7 @@ class NetworkBuilder:
 
     def sparse_linear(self, name: str, rows: str, features: int, outputs: int) -> str:
         width = self.members * outputs
-        table = self.weight(f"{name}.table", features, _padded(width))
+        table = self.weight(f"{name}.table", features, padded(width))
         return self.add("sparse_linear", name, rows, table, self.weight(f"{name}.bias", width))
 
     def sparse_output(self, name: str, rows: str, features: int, prior: Array) -> str:
@@ -86,7 +86,7 @@ class NetworkBuilder:
         return Network(self.layers, self.weights)
 
 
-def _padded(width: int) -> int:
+def padded(width: int) -> int:
     """Return the width at which no row of a table straddles more cache lines than it must."""
     unit = min(_CACHE_LINE, 1 << (width - 1).bit_length())
     return math.ceil(width / unit) * unit
@@ -103,7 +103,7 @@ def compact(network: Network) -> Network:
     weights = {}
     for name, view in network.weights.items():
         width = view.shape[-1]
-        shape = *view.shape[:-1], _padded(width) if name in tables else width
+        shape = *view.shape[:-1], padded(width) if name in tables else width
         weights[name] = memory.zeros(shape, _FLOAT32)
         weights[name][..., :width] = view
     return Network(network.layers, weights)
@@ -121,7 +121,9 @@ def mixed(networks: Sequence[Network], factors: Sequence[float], bias: Array) ->
     for network, factor in zip(networks, factors, strict=True):
         layers = {layer.name: layer for layer in network.member_layers}
         last = network.member_layers[-1].name
-        names = [n for term in _terms(layers, last) for n in term.inputs if n in network.weights]
+        names = [
+            n for term in summed_layers(layers, last) for n in term.inputs if n in network.weights
+        ]
         for name in names if factor != 1 else ():
             network.weights[name] *= np.float32(factor)
         builder.layers += [layer for layer in layers.values() if layer.name not in builder.names]
@@ -133,10 +135,14 @@ def mixed(networks: Sequence[Network], factors: Sequence[float], bias: Array) ->
     return builder.network()
 
 
-def _terms(layers: Mapping[str, Node], name: str) -> list[Node]:
+def summed_layers(layers: Mapping[str, Node], name: str) -> list[Node]:
     """Return the layers whose sum is the layer `name`."""
     layer = layers[name]
-    return [t for n in layer.inputs for t in _terms(layers, n)] if layer.type == "add" else [layer]
+    return (
+        [t for n in layer.inputs for t in summed_layers(layers, n)]
+        if layer.type == "add"
+        else [layer]
+    )
 
 
 def sparse_output_optimizers(

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -16,7 +16,6 @@ from fastcls.ops.op import Array
 from fastcls.optim import Optimizer
 from fastcls.predictor.features import Features
 from fastcls.predictor.graph import Node
-from fastcls.predictor.model import Model
 from fastcls.predictor.network import Network
 
 if TYPE_CHECKING:
@@ -105,16 +104,9 @@ class Recipe(ABC, Generic[S]):
         scale: LossScale,
     ) -> list[Optimizer]: ...
 
-    def read_more(self, model: Model, X: Any, reading: Reading) -> Sized:
-        """Return later rows, checked, in a form that the encoding of `model` takes."""
-        return model.encoding.read(X, reading)
-
-    def grow(self, model: Model, data: Any) -> None:
-        """Make room in `model` for what is new in later rows, where that is possible."""
-
-    def unlearnable(self, model: Model, data: Any, codes: Any) -> str:
-        """Name what later rows have that `model` has no place for, if that is much."""
-        return ""
+    def read_first_part(self, X: Any, reading: Reading) -> Inputs:
+        """Like `read`, for the first rows of a stream."""
+        return self.read(X, reading)
 
     def length(self, rows: int, batch_size: int, steps: float) -> tuple[int, int]:
         """Return the batch size and the steps: these defaults, unless the user has set others."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcls import optim
 from fastcls.data.reading import Reading
-from fastcls.data.sequences import FIRST_TOKEN, UNKNOWN, SequenceEncoding, Sequences, read_sequences
+from fastcls.data.sequences import FIRST_TOKEN, SequenceEncoding, read_sequences
 from fastcls.models.builder import NetworkBuilder
 from fastcls.models.group import GradientGroup
 from fastcls.models.recipe import LossScale, Recipe, TrainingConfig, Untrained, warm_cosine
@@ -18,14 +18,12 @@ from fastcls.models.training_set import ColumnInputs, TrainingSet
 from fastcls.nn.parameter import Parameter
 from fastcls.predictor.features import Features, named_codes
 from fastcls.predictor.graph import Node
-from fastcls.predictor.model import Model
 from fastcls.predictor.network import Network
 from fastcls.training.folds import fold_count
 
 # Each cell's name in the kernels, and its number of gates.
 _CELLS = {"rnn": ("RNN_TANH", 1), "gru": ("GRU", 3), "lstm": ("LSTM", 4)}
 _WEIGHT_DECAY = 0.1
-_FEW_ROWS = 20  # In a batch smaller than this, mostly unseen tokens may be chance.
 
 
 class SequenceRecipe(Recipe[SequenceSettings]):
@@ -95,7 +93,3 @@ class SequenceRecipe(Recipe[SequenceSettings]):
             optim.AdamW(dense, rate, weight_decay=_WEIGHT_DECAY),
             optim.SparseAdam([parameters[table]], rate),
         ]
-
-    def unlearnable(self, model: Model, data: Any, codes: Sequences) -> str:
-        mostly = len(codes) >= _FEW_ROWS and np.mean(codes.ids == UNKNOWN) > 0.5
-        return "the new tokens" if mostly else ""

@@ -1,13 +1,13 @@
 """`TabularClassifier`'s model: an ensemble of small ReLU networks over an encoded table."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastcls import optim
-from fastcls.data.encoding import Codes, TableEncoding
+from fastcls.data.encoding import TableEncoding
 from fastcls.data.inference import ParsedTable, infer_schema
 from fastcls.data.reading import Reading
 from fastcls.models.builder import NetworkBuilder, sparse_output_optimizers
@@ -20,7 +20,6 @@ from fastcls.models.training_set import TrainingSet
 from fastcls.nn.parameter import Parameter
 from fastcls.predictor.features import Features, run_steps
 from fastcls.predictor.graph import Graph, Node
-from fastcls.predictor.model import Model
 from fastcls.predictor.network import Network
 from fastcls.predictor.steps import STEPS
 from fastcls.training.folds import fold_count
@@ -45,12 +44,9 @@ class TabularRecipe(Recipe[TabularSettings]):
             raise ValueError(f"X has no column to learn from in its {len(data)} sample(s): {kinds}")
         return TableInputs(*TableEncoding.fit(data))
 
-    def read_more(self, model: Model, X: Any, reading: Reading) -> Sized:
-        return model.encoding.schema.match(X)
-
-    def unlearnable(self, model: Model, data: Any, codes: Codes) -> str:
-        names = model.encoding.unlearnable(data, codes)
-        return f"the new values of {', '.join(map(repr, names[:5]))}" if names else ""
+    def read_first_part(self, X: Any, reading: Reading) -> TableInputs:
+        data = infer_schema(X, column_kinds(self.settings), reading, more_rows=True)
+        return self.read(data, reading)
 
     # The network
 
@@ -145,7 +141,7 @@ def _default_members(rows: int, inputs: int, width: int) -> int:
 
 
 def _overfits_easily(rows: int, steps: list[Node]) -> bool:
-    has_many_numbers = steps[0].options["gains"] is not None
+    has_many_numbers = any(s.type == "reorder" and s.options["gains"] is not None for s in steps)
     return rows < 1000 or has_many_numbers
 
 

@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 
 from fastcls.data.reading import Reading
-from fastcls.data.texts import OneColumn, TextEncoding, read_texts
+from fastcls.data.texts import TextEncoding, read_texts
 from fastcls.models.builder import NetworkBuilder, sparse_output_optimizers, sparse_output_width
 from fastcls.models.group import GradientGroup
 from fastcls.models.recipe import LossScale, Recipe, TrainingConfig, Untrained
 from fastcls.models.settings import TextSettings
 from fastcls.models.training_set import ColumnInputs, TrainingSet
 from fastcls.nn.parameter import Parameter
-from fastcls.ops import memory
 from fastcls.optim import Optimizer
 from fastcls.predictor.features import Features, named_codes
 from fastcls.predictor.graph import Node
-from fastcls.predictor.model import Model
 from fastcls.predictor.network import Network
 from fastcls.training.folds import fold_count
 
@@ -72,19 +70,3 @@ class TextRecipe(Recipe[TextSettings]):
         scale: LossScale,
     ) -> list[Optimizer]:
         return sparse_output_optimizers(network, network.layers[0], parameters, rate, scale)
-
-    def grow(self, model: Model, data: OneColumn) -> None:
-        """Add the new n-grams of `data`, each with a row of zeros in the table."""
-        vocabulary, weights = model.encoding.vocabulary, model.network.weights
-        keys, idf = vocabulary.new_in(data.values)
-        if not len(keys):
-            return
-        name, rows = model.network.layers[0].inputs[1], len(vocabulary) + len(keys)
-        table = weights[name]
-        room = memory.owner(table)
-        if room.shape[1:] != table.shape[1:] or len(room) < rows:
-            # Spare rows let most later calls grow the table without a copy.
-            room = memory.zeros((rows + rows // 4, table.shape[1]), table.dtype)
-            room[: len(table)] = table
-        weights[name] = room[:rows]
-        vocabulary.add(keys, idf)

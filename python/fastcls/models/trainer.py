@@ -1,11 +1,9 @@
 """`Trainer`: a model that can learn more, and that hands out predictors while it does."""
 
 import copy
-import math
 import threading
-import warnings
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from numbers import Integral
 from typing import Any, Self
 
@@ -16,48 +14,47 @@ from fastcls.data.targets import (
     Targets,
     read_class_weight,
     read_groups,
+    read_part,
     read_sample_weight,
     read_targets,
 )
 from fastcls.models.ensemble import Ensemble, Fitted
 from fastcls.models.group import GradientGroup
-from fastcls.models.module import EnsembleLoader, NetworkModule
 from fastcls.models.recipe import Recipe
 from fastcls.models.sequence import SequenceRecipe
 from fastcls.models.settings import Settings, cell_options, check_settings, settings_state
+from fastcls.models.stream import Stream, extend_history
 from fastcls.models.tabular import TabularRecipe
 from fastcls.models.text import TextRecipe
 from fastcls.models.training_set import Inputs, Labelled, TrainingSet
 from fastcls.ops.op import Array
-from fastcls.optim.multi import MultiOptimizer
 from fastcls.predictor import Predictor
 from fastcls.predictor.decision import Decision
 from fastcls.predictor.features import Features, named_codes
 from fastcls.predictor.model import Model, Record, Source
 from fastcls.serialization import File
-from fastcls.tensors import Tensor
-from fastcls.tensors.record import wrap
-from fastcls.training import History, fit
+from fastcls.training import History
 
 _RECIPES: dict[str, Any] = {
     "TabularClassifier": TabularRecipe,
     "TextClassifier": TextRecipe,
     "SequenceClassifier": SequenceRecipe,
 }
-_PARTIAL_RATE = 0.3  # Relative to the peak rate. A schedule does most of its work near this.
 
 
 class Trainer:
-    """Holds a `model`, with the random stream and the optimizer with which it goes on learning."""
+    """Holds a `model`, with the `Stream` with which it goes on learning."""
 
-    def __init__(self, model: Model, random_state: Any = None) -> None:
+    def __init__(self, model: Model, stream: Stream) -> None:
         self._adopt(model)
-        self._rng, self._mask_seeds = _random_stream(random_state)
-        self._module: NetworkModule | None = None
-        self._optimizer: MultiOptimizer | None = None
-        self._moments: dict[str, Any] = {}  # From a pickle, until there is an optimizer for them.
+        self._stream = stream
         self._lock = threading.RLock()
         self._predictor: Predictor | None = None
+
+    @classmethod
+    def of(cls, model: Model, random_state: Any) -> Self:
+        """Return a trainer that goes on from a loaded model."""
+        return cls(model, Stream(model.kind, *_random_stream(random_state)))
 
     def _adopt(self, model: Model) -> None:
         self.model, self.history = model, History(model.record.history)
@@ -84,7 +81,7 @@ class Trainer:
         if X_val is not None and settings.holdout == "last":
             raise ValueError("holdout='last' holds out rows of X, so it does not go with X_val")
         inputs = _read(recipe, X, reading)
-        targets = _read_targets(y, len(inputs), None)
+        targets = read_targets(y, _row_count(inputs))
         weights = read_sample_weight(sample_weight, targets)
         class_weight = read_class_weight(settings.class_weight, targets, weights)
         rng, mask_seeds = _random_stream(settings.random_state)
@@ -105,10 +102,11 @@ class Trainer:
     @classmethod
     def start(cls, settings: Settings, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         """Make a new model from the first part of the rows, and pass over them once."""
-        recipe = _recipe(settings)
-        inputs = _read(recipe, X, None)
-        targets = _read_targets(y, len(inputs), classes)
-        weights, pos_weight = _stream_weights(settings, targets, sample_weight)
+        recipe, reading = _recipe(settings), Reading(cell_options(settings))
+        inputs = recipe.read_first_part(X, reading)
+        reading.warn()
+        targets = read_part(y, _row_count(inputs), classes, None, False)[0]
+        weights, pos_weight = _stream_weights(settings, targets, sample_weight, classes is not None)
         rng, mask_seeds = _random_stream(settings.random_state)
         training = TrainingSet(inputs, targets.weighted(weights), None, len(inputs), "stream")
         encoding, steps, features, _, groups = recipe.create(training, rng)
@@ -116,6 +114,7 @@ class Trainer:
         assert isinstance(group, GradientGroup)
         fitted = Fitted(encoding, steps, group.network, 1.0, History(), None)
         self = cls._of(settings, targets, fitted, rng, mask_seeds)
+        self.model.record = self.model.record._replace(fixed_classes=classes is not None)
         self._one_pass(recipe, features, targets, weights, pos_weight)
         return self
 
@@ -132,37 +131,31 @@ class Trainer:
         source = Source(targets=targets.names)
         record = Record(settings_state(settings), history, figures, 0.0, source, {})
         decision = Decision(targets.classes, targets.multilabel, temperature)
-        self = cls(Model(settings.kind, encoding, steps, network, decision, record), 0)
-        self._rng, self._mask_seeds = rng, mask_seeds
-        return self
+        model = Model(settings.kind, encoding, steps, network, decision, record)
+        return cls(model, Stream(settings.kind, rng, mask_seeds))
 
     def partial_fit(
         self, settings: Settings, X: Any, y: Any, classes: Any, sample_weight: Any
     ) -> None:
-        """Pass once over more rows. Predictors that are in use keep the weights that they have."""
-        recipe, decision = _recipe(settings), self.model.decision
-        if classes is not None and set(classes) != set(decision.classes):
-            raise ValueError(f"classes is {classes}, but was {decision.classes} at first")
-        reading = Reading(cell_options(settings))
-        data = recipe.read_more(self.model, X, reading)
-        targets = _read_targets(y, len(data), decision.classes)
-        weights, pos_weight = _stream_weights(settings, targets, sample_weight)
-        if targets.multilabel != decision.multilabel:
-            raise ValueError("y must be multi-label in every call or in none")
+        """Pass once over more rows. Predictors that are in use keep the model that they have."""
+        recipe, reading = _recipe(settings), Reading(cell_options(settings))
         with self._lock:
+            data = self._stream.growth.read(self.model, X, reading)
+            decision, record = self.model.decision, self.model.record
+            no_labels = np.empty((0, len(decision.classes)) if decision.multilabel else 0)
+            earlier = Targets(decision.classes, no_labels, record.source.targets)
+            targets, sources = read_part(
+                y, _row_count(data), classes, earlier, record.fixed_classes
+            )
+            is_fixed = record.fixed_classes or classes is not None
+            weights, pos_weight = _stream_weights(settings, targets, sample_weight, is_fixed)
             self._stop_sharing()
-            model = self.model
-            recipe.grow(model, data)
-            codes = model.encoding.encode(data, reading)
-            if lost := recipe.unlearnable(model, data, codes):
-                warnings.warn(
-                    f"partial_fit cannot learn from {lost}, which its first call did not have; "
-                    "start with a larger part that is drawn from all of the rows",
-                    stacklevel=3,
-                )
-            else:
-                reading.warn()
-            self._one_pass(recipe, model.features(codes), targets, weights, pos_weight)
+            features = self._stream.grow(self.model, data, reading, targets, sources)
+            self.model.record = self.model.record._replace(
+                source=record.source._replace(targets=targets.names), fixed_classes=is_fixed
+            )
+            reading.warn()
+            self._one_pass(recipe, features, targets, weights, pos_weight)
 
     def _one_pass(
         self,
@@ -172,57 +165,12 @@ class Trainer:
         weights: Array | None,
         pos_weight: Array | None,
     ) -> None:
-        model = self.model
-        config = recipe.config(model.network, model.steps.nodes, features)
-        steps = math.ceil(len(features) / config.batch_size)
         # Within a call, rows are drawn by their weight. Between calls, the steps follow it.
-        if (weight := self._count_rows(len(features), weights)) != 1:
-            steps = math.floor(steps * weight + self._rng.random())
-        if not steps:
-            return
-        no_folds, members = np.full(len(features), -1), model.network.members
-        loader = EnsembleLoader(
-            features,
-            targets.weighted(weights),
-            no_folds,
-            members,
-            config.batch_size,
-            steps,
-            self._rng,
-            pos_weight,
-        )
-        module = self._module = self._module or NetworkModule(model.network, self._mask_seeds)
-        module.use(model.network)
-        fresh = MultiOptimizer(
-            recipe.optimizers(
-                model.encoding, model.network, module.by_name, config.rate, loader.loss_scale(0)
-            )
-        )
-        rates = [_PARTIAL_RATE * group["lr"] for group in fresh.param_groups]
-        optimizer = self._optimizer = self._optimizer or fresh  # It has the earlier calls' moments.
-        if self._moments:
-            for name, states, parameter in self._optimizer_slots():
-                if name in self._moments:
-                    states[parameter] = copy.deepcopy(self._moments[name])
-            self._moments = {}
-        for group, rate in zip(optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate
-        latest = fit(
-            module,
-            loader,
-            loss=loader.loss,
-            optimizer=optimizer,
-            epochs=1,
-            clip_norm=config.clip_norm,
-            progress=recipe.settings.progress,
-        )
-        module.zero_grad()
-        history = self.history
-        entry = dict.fromkeys(history, math.nan) | {k: v[0] for k, v in latest.items()}
-        for name in ("step", "seconds"):
-            entry[name] += history.get(name, [0])[-1]
-        history.record(**entry)
-        model.record = model.record._replace(validation=None)
+        passes, model = self._count_rows(len(features), weights), self.model
+        targets = targets.weighted(weights)
+        if latest := self._stream.learn(model, recipe, features, targets, passes, pos_weight):
+            extend_history(self.history, latest)
+            model.record = model.record._replace(validation=None)
 
     def _count_rows(self, count: int, weights: Array | None) -> float:
         """Count these rows as seen, and return their mean weight over that of all rows so far."""
@@ -264,36 +212,12 @@ class Trainer:
 
     def state(self) -> dict[str, Any]:
         """Return, for a pickle, the model's saved form and all else that training goes on from."""
-        moments = {name: states[p] for name, states, p in self._optimizer_slots() if p in states}
-        moments = _map_moments(self._moments | moments, Tensor, Tensor.numpy)
-        random = self._rng, self._mask_seeds
-        return {"model": self.model.state(), "random": random, "moments": moments}
+        return {"model": self.model.state(), **self._stream.state()}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
-        self = cls(Model.from_state(state["model"], "the pickle"), 0)
-        self._rng, self._mask_seeds = state["random"]
-        self._moments = _map_moments(state["moments"], np.ndarray, wrap)
-        return self
-
-    def _optimizer_slots(self) -> Iterator[tuple[str, dict[Any, Any], Any]]:
-        """Yield each weight's name, the `state` of the optimizer that trains it, and its key there.
-
-        A pickle holds those states by name, so it does not depend on how optimizers are grouped.
-        """
-        if self._module and self._optimizer:
-            names = {parameter: name for name, parameter in self._module.by_name.items()}
-            for each in self._optimizer.optimizers:
-                for group in each.param_groups:
-                    yield from ((names[p], each.state, p) for p in group["params"])
-
-
-def _map_moments(moments: Any, kind: type, convert: Any) -> dict[str, dict[str, Any]]:
-    """Convert the optimizers' tensors to arrays or back, so that a pickle holds only arrays."""
-    return {
-        name: {key: convert(v) if isinstance(v, kind) else v for key, v in state.items()}
-        for name, state in moments.items()
-    }
+        model = Model.from_state(state["model"], "the pickle")
+        return cls(model, Stream.from_state(model, state))
 
 
 def _recipe(settings: Settings) -> Recipe[Any]:
@@ -309,10 +233,10 @@ def _read(recipe: Recipe[Any], X: Any, reading: Reading | None) -> Inputs:
     return inputs
 
 
-def _read_targets(y: Any, rows: int, classes: Any) -> Targets:
-    if not rows:
+def _row_count(X: Sized) -> int:
+    if not len(X):
         raise ValueError("X has no rows")
-    return read_targets(y, rows, classes)
+    return len(X)
 
 
 def _validation(
@@ -321,7 +245,7 @@ def _validation(
     """Return the codes and the targets of the user's own validation rows."""
     codes = encoding.encode(X, reading)
     try:
-        targets = _read_targets(y, len(named_codes(codes).popitem()[1]), training.classes)
+        targets = read_targets(y, _row_count(named_codes(codes).popitem()[1]), training.classes)
         if targets.multilabel != training.multilabel:
             raise ValueError("y must be multi-label in both or in neither")
     except ValueError as error:
@@ -339,11 +263,14 @@ def _row_weights(
 
 
 def _stream_weights(
-    settings: Settings, targets: Targets, sample_weight: Any
+    settings: Settings, targets: Targets, sample_weight: Any, is_fixed: bool
 ) -> tuple[Array | None, Array | None]:
     """Return, for `partial_fit`, the rows' weights and those of a multi-label target's labels."""
     weights = read_sample_weight(sample_weight, targets)
-    class_weight = read_class_weight(settings.class_weight, targets, weights)
+    if isinstance(given := settings.class_weight, Mapping) and not is_fixed:
+        known = {*targets.classes.tolist(), *(targets.names if targets.multilabel else ())}
+        given = {label: weight for label, weight in given.items() if label in known}  # so far
+    class_weight = read_class_weight(given, targets, weights)
     pos_weight = class_weight if targets.multilabel else None
     return _row_weights(settings, targets, weights, class_weight), pos_weight
 

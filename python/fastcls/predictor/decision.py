@@ -43,7 +43,7 @@ class Decision(NamedTuple):
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Decision":
         decision = cls(**state)
-        require(decision.classes.ndim == 1 and len(decision.classes) >= 2, "classes")
+        require(decision.classes.ndim == 1 and len(decision.classes) >= 1, "classes")
         require(isinstance(decision.multilabel, bool), "kind of target")
         require(1e-6 < float(decision.temperature) < 1e6, "temperature")
         return decision

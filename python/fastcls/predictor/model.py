@@ -60,6 +60,7 @@ class Record(NamedTuple):
         validation: The figures on held-out rows, if there were any.
         mean_weight: The mean weight of the `source.rows` rows, to which `partial_fit` relates more.
         metadata: The user's own data.
+        fixed_classes: `partial_fit` was given the classes, and so refuses others.
     """
 
     settings: dict[str, Any]
@@ -68,6 +69,7 @@ class Record(NamedTuple):
     mean_weight: float
     source: Source
     metadata: dict[str, Any]
+    fixed_classes: bool = False
 
     def state(self) -> dict[str, Any]:
         return self._asdict() | {"history": dict(self.history), "source": self.source._asdict()}
