@@ -15,6 +15,7 @@ _NEGLIGIBLE = 0.02  # If no class has a larger share of repeated rows, they are 
 _FEW_DISTINCT = 50  # So few distinct rows, each several times, are all the cases that there are.
 _MANY_REPEATS = 25  # Nobody copies a whole table so many times.
 EXPECTED_BY_CHANCE = 0.05  # Equal rows are natural if each distinct one expects so many.
+_MOSTLY_SINGLE = 2 / 3  # With a smaller share of unrepeated rows, a table counts as resampled.
 _WRITTEN_OUT = 20_000  # Rows that a table of counts becomes, unless it has more itself.
 
 
@@ -77,12 +78,26 @@ def resolve_repeats(
         return _written_out(weights)
     strata = labels if labels.ndim == 1 else np.zeros(rows, np.int64)
     repeated = np.bincount(strata, 1 - 1 / sizes[inputs]) / np.maximum(1, np.bincount(strata))
-    if repeated.max() <= _NEGLIGIBLE:
+    if repeated.max() <= _NEGLIGIBLE or _recur_as_if_drawn(sizes, sizes[inputs] == 1, strata):
         return None
     if rows >= distinct * (2 if distinct < _FEW_DISTINCT else _MANY_REPEATS) or is_natural():
         return None
     order = firsts.argsort()
     return Rows(firsts[order], np.bincount(cases, weights)[order], inputs[firsts[order]])
+
+
+def _recur_as_if_drawn(sizes: Array, is_single: Array, strata: Array) -> bool:
+    """Whether inputs that occur `sizes` times look like independent draws, of which a few recur.
+
+    New rows will then recur as often. Most draws occur once, fewer twice, and fewer still more
+    often. But for any population, n3 is at least about 2/3 * n2**2 / n1, where nk inputs occur k
+    times. Copying a part of a table leaves no such tail, or else more tail than pairs.
+    """
+    once, twice, more = np.bincount(np.minimum(sizes, 3), minlength=4)[1:]
+    rows, singles = np.bincount(strata), np.bincount(strata, is_single)
+    is_oversampled = (singles < rows / 2) & (rows >= _FEW_DISTINCT)
+    mostly_single = once >= _MOSTLY_SINGLE * len(strata) and not is_oversampled.any()
+    return bool(mostly_single and twice**2 / once / 3 <= more < twice)
 
 
 def _written_out(weights: Array) -> Rows | None:
