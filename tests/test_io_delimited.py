@@ -366,6 +366,6 @@ def test_rules_and_fences_around_a_table(read, text):
     assert read(text, ["y"], only=["x", "y"]).columns == {"x": ["1", "2"], "y": ["a", "b"]}
 
 
-def test_a_refusal_names_a_backslash_before_a_separator(read):
-    with pytest.raises(InputError, match=r"line 4 has 3 cells .* a backslash"):
-        read("x,y\n1,a\n2,b\n3\\,4,c\n", ["y"])
+def test_a_backslash_escapes_a_separator_only_in_a_row_that_is_too_long(read):
+    found = read("x,y\n1,a\nC:\\,b\n3\\, 4,c\n5,d\n", ["y"])
+    assert found.columns == {"x": ["1", "C:\\", "3, 4", "5"], "y": ["a", "b", "c", "d"]}

@@ -198,3 +198,8 @@ def test_a_text_column_of_any_values():
 def test_an_option_names_its_allowed_values(arguments, message):
     with pytest.raises(InputError, match=message):
         CellOptions(**arguments)
+
+
+@pytest.mark.parametrize("mark", ["\u3164", "\ufe00", "\u200d", "\U000e0001"])
+def test_levels_ignore_what_the_tokenizer_takes_for_invisible(mark):
+    assert column({"x": ["ab", "ab", f"a{mark}b", "c"]}).levels == ["ab", "c"]

@@ -83,9 +83,8 @@ class Columns:
             takes = f", or one for each of its {len(model.names):,} labels" * model.multilabel
             raise InputError(f"--target is given {len(targets)} times; the model takes one{takes}")
         by_name = {fold(name): name for name in targets}
-        if by_name.keys() == set(keys := list(map(fold, model.names))) and len(by_name) == len(
-            keys
-        ):
+        keys = list(map(fold, model.names))
+        if sorted(by_name) == sorted(keys):
             return [by_name[key] for key in keys]
         return targets
 
@@ -241,6 +240,5 @@ def _header_is_data(model: SavedModel, file: TableFile) -> bool:
     if any(set(map(str, range(first, first + width))) <= set(names) for first in (0, 1)):
         return False
     levels = {text_of(level) for column in model.schema.columns for level in column.levels}
-    return 2 * sum(name in levels or bool(re.fullmatch(_NUMBER, name)) for name in names) >= len(
-        names
-    )
+    values = [name for name in names if name in levels or re.fullmatch(_NUMBER, name)]
+    return 2 * len(values) >= len(names)

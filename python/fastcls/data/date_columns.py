@@ -90,17 +90,14 @@ class WrittenDates:
         values = cells.values
         if isinstance(values, Zoned):
             utc = seconds_of(values.utc)
-            self._zone, self.offsets = (
-                zones.zone_name(values.zone),
-                zones.offsets_in(values.zone, utc),
-            )
+            self._zone = zones.zone_name(values.zone)
+            self.offsets = zones.offsets_in(values.zone, utc)
             self.clocks = [utc + self.offsets] * 3
         elif isinstance(values, np.ndarray) and values.dtype.kind == "M":
             self.clocks = [seconds_of(values)] * 3
         elif isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and values.ndim == 1:
-            self.clocks = [
-                dates.from_numbers(blank_missing(values.astype(float), cells.missing))
-            ] * 3
+            numbers = blank_missing(values.astype(float), cells.missing)
+            self.clocks = [dates.from_numbers(numbers)] * 3
             self.all_read = False
         elif cast := self._cast():
             self.clocks, self.offsets = [seconds_of(cast[0])] * 3, cast[1]
@@ -157,7 +154,7 @@ class WrittenDates:
     def _likely(self) -> list[str]:
         """The best orders, without year-first if that would scatter the dates over many years.
 
-        It takes the days of the month in 31/01/24 and 02/02/24 for years.
+        Read year first, 31/01/24 and 02/02/24 would be 29 years apart, and not two days.
         """
         best = self._best
         if _YEAR_FIRST not in best or len(best) == 1 or self.clocks[0] is self.clocks[2]:

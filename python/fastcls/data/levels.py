@@ -61,7 +61,8 @@ class Levels:
             return place
         if self._key and fold(text) in MISSING_WORDS:
             return self.missing
-        # Among strings, 07 and 1.10 are themselves. 7 may be what a library made of the level 07.
+        # A library may have turned the level 07 into 7, but never 7 into 07. So among strings,
+        # only a number in its plainest spelling is matched by its value.
         if self._by_meaning and (self._typed or not _is_respelled_number(text)):
             return self._by_meaning.get(_meaning(text), UNSEEN)
         return UNSEEN
@@ -110,7 +111,7 @@ def typed_levels(spellings: Sequence[str]) -> list[Any]:
     """Return levels as numbers or as bools if all are, so that a file's equal a frame's."""
     if all(text.lower() in TRUTHS for text in spellings):
         typed: list[Any] = [bool(TRUTHS[text.lower()]) for text in spellings]
-    elif all(re.fullmatch(_NUMBER, text) and not _is_code(text) for text in spellings):
+    elif all(re.fullmatch(_NUMBER, text) and not _keeps_spelling(text) for text in spellings):
         typed = list(map(_number, spellings))
     else:
         return list(spellings)
@@ -118,7 +119,7 @@ def typed_levels(spellings: Sequence[str]) -> list[Any]:
     return typed if fits and len(set(typed)) == len(typed) else list(spellings)
 
 
-def _is_code(number: str) -> bool:
+def _keeps_spelling(number: str) -> bool:
     """Whether a string that looks like a number would lose something as one, as 007 or 1E5 does."""
     if "e" in number.lower():
         return number != repr(float(number))

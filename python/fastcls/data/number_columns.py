@@ -60,7 +60,7 @@ def blank_missing(numbers: Array, missing: Missing) -> Array:
 def not_a(cells: Cells, strays: Array, what: str, cures: str = "") -> ValueError:
     """Return the error for a value that does not belong in its column."""
     cure = option("missing", text_of(cells.first(strays)))
-    is_first = cells.table.origin and strays[0] and strays.sum() == 1 < len(strays)
+    is_first = strays[0] and strays.sum() == 1 < len(strays)
     fix = "correct it, or delete its row if that holds units" if is_first else "correct it"
     return cells.error(strays, f"is not a {what}; {fix}, or pass {cure}{cures}")
 
@@ -117,7 +117,7 @@ class WrittenNumbers:
         if not all(map(cells.missing.has_or_means, gaps)):
             return None
         if len(sample) - len(gaps) <= FEW_NUMBERS and "none" in map(fold, gaps):
-            return None  # It may be a value of its own.
+            return None  # Beside a few numbers, "none" may be a level.
         text = "\n".join(set(sample).difference(gaps))
         words = {*_USUAL_GAPS, *cells.missing.declared, *map(str.strip, gaps)}
         cast = cells.factor.cast_numbers(list(words), "," in text)
@@ -264,5 +264,6 @@ def in_another_unit(unit: str, cells: Cells, learn: bool) -> str:
 
 
 def _proof(both: Array) -> str | None:
+    """Return the notation that explains more of the values, or None for a tie."""
     point, comma = (both == both).sum(1).tolist()
     return _POINT if point > comma else _COMMA if comma > point else None

@@ -51,7 +51,7 @@ _ARABIC_MARKS = str.maketrans("\u066a\u066b\u066c", "%.,")
 
 
 class Affix(NamedTuple):
-    """What stands beside the digits of a number, apart from its sign and any sure multiplier."""
+    """What stands beside the digits of a number, but for its sign and a word such as "million"."""
 
     unit: str = ""
     letter: str = ""  # a lone suffix such as k or m, which is a multiplier or else a unit
@@ -171,11 +171,9 @@ def _parse_text(text: str) -> Written:
         comma = factor * float(digits.translate(_WITH_COMMA))
     if point != point and comma != comma:
         return UNREAD
-    return (
-        Written(point / 100, comma / 100, affix)
-        if affix.unit == "%"
-        else Written(point, comma, affix)
-    )
+    if affix.unit == "%":
+        point, comma = point / 100, comma / 100
+    return Written(point, comma, affix)
 
 
 @lru_cache(1024)

@@ -102,7 +102,7 @@ class TableReader:
         return matrix
 
     def _plain_numbers(self, group: Sequence[Column]) -> Array | None:
-        """Read columns together, if none of them has a string that takes thought."""
+        """Read columns together, if they hold only numbers, or strings as simple as -3.25."""
         if not isinstance(self.table, Record):
             return self.table.plain_numbers([column.name for column in group])
         cells = self.table.cells

@@ -137,14 +137,11 @@ class Cells:
     def first(self, marked: Array) -> Any:
         """Return the first marked value."""
         value = self.factor.at(int(marked.argmax()))
-        return (
-            int(value)
-            if isinstance(value, float) and text_of(value).lstrip("-").isdecimal()
-            else value
-        )
+        is_whole = isinstance(value, float) and text_of(value).lstrip("-").isdecimal()
+        return int(value) if is_whole else value
 
     def distinct(self, marked: Array) -> Factor:
-        """Return the marked rows."""
+        """Return the marked rows, with only their own distinct values."""
         return self.factor.take(np.flatnonzero(marked))
 
     def strays(self, unread: Array) -> Array:

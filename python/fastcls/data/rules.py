@@ -31,11 +31,11 @@ from fastcls.data.spelling import fold
 from fastcls.data.values import LARGEST_EXACT, SAMPLE, Factor, SparseColumn, Zoned, text_of
 from fastcls.ops.op import Array
 
-FEW_LEVELS = 20  # So few are categories whatever they look like, and none of them is rare.
-_TRIED = 40  # values that each kind is first tried on
-_FEW_STRAYS = 3  # distinct words, which among many numbers are probably marks for missing ones
+FEW_LEVELS = 20  # So few distinct strings are never text or identifiers, and none is rare.
+_TRIED = 40  # A kind is tried on so many values before the whole column is read as it.
+_FEW_STRAYS = 3  # So few distinct words among many numbers probably mark missing values.
 _FEW_UNITS = 4  # With more suffixes than this, the values are codes or addresses.
-_MANY_WORDS = 4  # on average, which makes strings text however often they repeat
+_MANY_WORDS = 4  # Strings with so many words on average are text, however often they repeat.
 _RECENT_DAYS = 32874, 58440  # from 1990 to 2059, as a spreadsheet counts them
 _WORD = r"[\u0e00-\u109f\u3040-\u9fff]{1,2}|\S+"  # Some scripts have no spaces.
 _IDENTIFIER_NAME = (
@@ -46,7 +46,7 @@ _DATE_NAME = (
     r"|(birth|start|end)(date|day)(?![a-z])|_(at|on)$)|Date(?![a-z])|[a-z](At|On)$"
     r"|\u65e5\u671f|\u65e5\u4ed8"
 )
-_DAY_NAME = r"(?i)(?<![a-z])(?<!per.)(day|time)(?![a-z])"  # These may also name a measure.
+_DAY_NAME = r"(?i:(?<![a-z])(?<!per.)(day|time)(?![a-z]))"  # These may also name a measure.
 _COUNT_NAME = r"(?i)(?<![a-z])(days|since|until|count|total|amount|to.date)(?![a-z])"
 
 
@@ -66,11 +66,9 @@ def is_row_number(name: Hashable, numbers: Array) -> bool:
 
 def has_date_name(name: Hashable) -> bool:
     """Whether numbers under this name may be dates."""
-    if not isinstance(name, str) or not re.search(f"{_DATE_NAME}|(?i:day|time)", name):
+    if not isinstance(name, str) or not re.search(f"{_DATE_NAME}|{_DAY_NAME}", name):
         return False
-    return not re.search(_COUNT_NAME, name) and bool(
-        re.search(_DATE_NAME, name) or re.search(_DAY_NAME, name)
-    )
+    return not re.search(_COUNT_NAME, name)
 
 
 def are_dates(name: Hashable, numbers: Array) -> bool:
@@ -79,10 +77,12 @@ def are_dates(name: Hashable, numbers: Array) -> bool:
     if not len(numbers) or np.isnan(dates.from_numbers(numbers)).any():
         return False
     least, most = numbers.min(), numbers.max()
-    if least < 1e5 < most or least < 1e8 <= most or least < 1e10 < most:
+    # These bounds lie between counts of days, 20240131, seconds and milliseconds.
+    if any(least < bound <= most for bound in (1e5, 1e8, 1e10)):
         return False
     recent = _RECENT_DAYS[0] <= least and most < _RECENT_DAYS[1]
-    return bool(re.search(_DATE_NAME, str(name)) or recent or 1.9e7 < least <= most < 2.1e7)
+    is_compact = 1900_00_00 < least <= most < 2100_00_00
+    return bool(re.search(_DATE_NAME, str(name)) or recent or is_compact)
 
 
 def infer_kind(reader: TableReader, name: Hashable) -> Column:
@@ -172,7 +172,7 @@ def _of_cast(reader: TableReader, numbers: WrittenNumbers) -> Column | None:
     if cast.padded is not None:
         readable = cast.numbers == cast.numbers
         codes, large = cast.padded & readable, abs(cast.numbers) >= LARGEST_EXACT
-        if large.any() and _is_code(cells.first(large)):  # and not 1e20
+        if large.any() and _is_code(cells.first(large)):  # written in digits, unlike 1e20
             codes |= large
         if codes.any():
             return _of_codes(reader, cells, codes, readable)
@@ -249,11 +249,11 @@ def _of_codes(
 ) -> Column:
     """Decide for digits of which some, the `codes`, have a leading zero or are past 2^53."""
     example = text_of(cells.first(codes)).strip()
+    # A rare 05 among numbers of many lengths may be a slip of the keyboard.
     if readable is not None and is_padded(example) and codes.sum() * 10 <= len(codes):
         some = cells.distinct(readable).some_values()
-        if len({len(text_of(v).strip()) for v in (example, *some)}) > 1 and _are_many(
-            cells, readable
-        ):
+        lengths = {len(text_of(value).strip()) for value in (example, *some)}
+        if len(lengths) > 1 and _are_many(cells, readable):
             cures = " or ".join(option(kind, cells.name) for kind in ("numerical", "categorical"))
             raise cells.error(codes, f"may be a number or a code; pass {cures}")
     column = _of_words(reader, cells)

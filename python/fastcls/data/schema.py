@@ -17,7 +17,8 @@ from fastcls.data.table import Record, Table, as_table, is_row
 from fastcls.data.values import Factor, text_of
 from fastcls.ops.op import Array
 
-# How strings are cleaned. A model keeps the rules that it was trained by.
+# How strings are cleaned: by format 1 in Python (not at all), by its commands, and today. A model
+# keeps the rules that it was trained by.
 AS_GIVEN, FORMAT_1_COMMANDS, CLEANING = 0, 1, 2
 _NOTATIONS = (None, *Decimal, *Dates)
 _FIELD_TYPES: dict[str, Any] = {

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from fastcls import _core
 from fastcls.data.messages import InputError, listed, quoted
 
 PLAIN_PUNCTUATION = str.maketrans(
@@ -11,21 +12,27 @@ PLAIN_PUNCTUATION = str.maketrans(
     | dict.fromkeys("\u201c\u201d", '"')
     | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")
 )
-# NUL, the soft hyphen, spaces of no width, and the marks that set the direction of writing.
-_INVISIBLE = "[\0\xad\u034f\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
 # Raised and lowered digits, and fractions. NFKC would turn ten cubed into 103.
 _SMALL_DIGITS = "([\xb2\xb3\xb9\xbc-\xbe\u2070\u2074-\u2079\u2080-\u2089\u2150-\u215f]+)"
-# Joiners and variation selectors only shape their neighbours. Turkish has a dotless i, whose
-# capital is I, and a dotted capital, which `casefold` turns into an i and a second dot.
-_SHAPES = str.maketrans({"\u0131": "i"} | dict.fromkeys("\u200c\u200d\ufe0e\ufe0f"))
+# Joiners, variation selectors and tags are invisible, but shape their neighbours, as in emoji.
+_SHAPING = "[\u200c\u200d\ufe00-\ufe0f\U000e0020-\U000e01ef]"
 _MOST_COMPARED = 2000  # names that a mistyped one is compared with
 
 
+def _without_invisible(text: str) -> str:
+    """Drop the characters that the tokenizer takes for invisible, and narrow full-width ASCII."""
+    return _core.prenormalize(text, 2)
+
+
 def visible(text: str) -> str:
-    """Remove invisible characters, and the differences in how accents are stored."""
+    """Remove the characters that change nothing on screen, and store all accents in one way."""
+    text = text.replace("\0", "")
     if text.isascii():
-        return text.replace("\0", "")
-    return unicodedata.normalize("NFC", re.sub(_INVISIBLE, "", text))
+        return text
+    if len(_without_invisible(text)) < len(text):
+        gone = (c for c in set(text) if not (_without_invisible(c) or re.match(_SHAPING, c)))
+        text = text.translate(dict.fromkeys(map(ord, gone)))
+    return unicodedata.normalize("NFC", text)
 
 
 def tidy(text: str) -> str:
@@ -38,7 +45,7 @@ def tidy(text: str) -> str:
 def plain(text: str) -> str:
     """Tidy `text`, and undo full-width forms and a word processor's quotes and dashes."""
     if not text.isascii():
-        parts = re.split(_SMALL_DIGITS, text)
+        parts = re.split(_SMALL_DIGITS, _without_invisible(text))
         parts[::2] = [unicodedata.normalize("NFKC", part) for part in parts[::2]]
         text = "".join(parts).translate(PLAIN_PUNCTUATION)
     return tidy(text)
@@ -56,7 +63,9 @@ def fold(text: str) -> str:
     """Return what all spellings of `text` share, whatever their letter case or final period."""
     text = exact(text if text.isascii() else plain(text)).casefold()
     if not text.isascii():
-        text = text.replace("i\u0307", "i").translate(_SHAPES)
+        # Turkish has a dotless i, whose capital is I, and a dotted capital, which `casefold` turns
+        # into an i and a second dot.
+        text = text.replace("i\u0307", "i").replace("\u0131", "i")
     return text.removesuffix(".") or text
 
 

@@ -53,7 +53,7 @@ class Factor:
         if not types <= _PLAIN:
             items = list(map(plain_value, items))
             types = set(map(type, items))
-        if bool in types and types & {int, float}:  # as keys, True and 1 would be one
+        if bool in types and types & {int, float}:  # True and 1 are the same key of a dict.
             items = [str(item) if type(item) is bool else item for item in items]
         distinct = dict.fromkeys(items)
         distinct.pop(None, None)
@@ -179,10 +179,15 @@ Values: TypeAlias = Array | Factor | Zoned | SparseColumn
 
 @lru_cache(16)
 def spread(rows: int) -> Array:
-    """Return the rows to sample. Steps of the golden ratio fall in with no period of the data."""
+    """Return the rows to sample. Steps of the golden ratio match no repeating pattern of rows."""
     if rows <= SAMPLE:
         return np.arange(rows)
     return np.sort((np.arange(SAMPLE) * 0.6180339887498949 % 1 * rows).astype(np.int64))
+
+
+def floats_are_exact(numbers: Array) -> bool:
+    """Whether integers that were converted to float64 are all small enough to have stayed apart."""
+    return not (abs(numbers) >= LARGEST_EXACT).any()
 
 
 def length_of(values: Values) -> int:
@@ -226,7 +231,7 @@ def plain_value(value: Any) -> Any:
     if name in ("NAType", "NaTType"):
         return None
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-        # As keys, two clock times of one moment would be one.
+        # 09:00 UTC equals 10:00 CET, so as keys of a dict they would lose their local hours.
         return text_of(value) if getattr(value, "tzinfo", None) else value
     if name == "Decimal":
         whole = value.is_finite() and value.adjusted() < 40 and value == int(value)
@@ -258,7 +263,7 @@ def is_missing(value: Any) -> bool:
 def _plain_time(value: Any) -> Any:
     if np.isnat(value):
         return None
-    with suppress(TypeError, OverflowError):  # a month has no length, and Python few years
+    with suppress(TypeError, OverflowError):  # Python has no months, and no year past 9999.
         fine = np.datetime_data(value.dtype)[0] in ("ns", "ps", "fs", "as")
         item = (value.astype(f"{value.dtype.kind}8[us]") if fine else value).item()
         if not isinstance(item, int):
@@ -291,7 +296,7 @@ def from_objects(items: Sequence[Any]) -> Values:
     if types & {int, float} and types <= {int, float, type(None)}:
         with suppress(OverflowError):
             numbers = np.array(items, float)
-            if float in types or not (abs(numbers) >= LARGEST_EXACT).any():
+            if float in types or floats_are_exact(numbers):
                 return numbers
     elif types and all(issubclass(own, datetime.datetime | type(None)) for own in types):
         moments = [item for item in items if item is not None and item == item]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fastcls.data.dates import DAY
 from fastcls.data.messages import InputError, quoted
 from fastcls.ops.op import Array
 
-_DAY = 86400
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _FIRST_DAY, _LAST_DAY = -719_000, 2_932_000  # a little within the years 1 and 9999
 
@@ -55,14 +55,13 @@ def offsets_in(zone: Any, utc: Array) -> Array:
 
     def at(moments: Array) -> Array:
         local = ((_EPOCH + datetime.timedelta(0, s)).astimezone(found) for s in moments.tolist())
-        return np.array(
-            [(own.utcoffset() or datetime.timedelta()).total_seconds() for own in local]
-        )
+        offsets = (own.utcoffset() or datetime.timedelta() for own in local)
+        return np.array([offset.total_seconds() for offset in offsets])
 
     offsets, known = np.full(len(utc), np.nan), utc == utc
-    moments = utc[known].clip(_FIRST_DAY * _DAY, _LAST_DAY * _DAY)
-    days, day = np.unique(moments // _DAY * _DAY, return_inverse=True)
-    first, last = at(days)[day], at(days + (_DAY - 1))[day]
+    moments = utc[known].clip(_FIRST_DAY * DAY, _LAST_DAY * DAY)
+    days, day = np.unique(moments // DAY * DAY, return_inverse=True)
+    first, last = at(days)[day], at(days + (DAY - 1))[day]
     changes = first != last  # Only on the days when the clocks change is each moment looked up.
     first[changes] = at(moments[changes])
     offsets[known] = first

@@ -119,9 +119,8 @@ class DelimitedFile(TableFile):
         """Return the first of the rows among which a footer may be."""
         earliest = int(rows.bounds.searchsorted(len(rows.data) - _TAIL_BYTES))
         blank = f'{self._dialect.separator}" \n'.encode()
-        end = rows.bounds[earliest] + len(
-            rows.data[rows.bounds[earliest] :].tobytes().rstrip(blank)
-        )
+        start = rows.bounds[earliest]
+        end = start + len(rows.data[start:].tobytes().rstrip(blank))
         return max(earliest, int(rows.bounds.searchsorted(end)) - TAIL_ROWS)
 
     def _rows_above_footer(self, tail: Rows) -> int:
@@ -162,7 +161,8 @@ class DelimitedFile(TableFile):
         try:
             return lines, rows.columns(self._width) if len(lines) else [], rows.between(0, 0)
         except pa.ArrowInvalid:
-            is_usual = rows.widths() == self._width
+            rows = rows.with_escapes(self._width)
+        is_usual = rows.widths() == self._width
         odd, rows = rows.select(~is_usual & (rows.lengths() > 1)), rows.select(is_usual)
         return rows.lines, rows.columns(self._width) if len(rows) else [], odd
 
@@ -173,10 +173,7 @@ class DelimitedFile(TableFile):
                 if cells == self._header.cells:
                     self._repeats.add([line])
                 elif not is_blank(cells):
-                    escapes = sum(cell.endswith("\\") for cell in cells[:-1])
-                    is_escaped = len(cells) - escapes == self._width
-                    cause = ", since a backslash does not escape a separator as quotes do"
-                    self.request.check_ragged(line, len(cells), self._width, cause * is_escaped)
+                    self.request.check_ragged(line, len(cells), self._width)
                     self._ragged.add([line])
 
     def _find_data(self, lines: Integers, columns: list[Arrow]) -> Mask:

@@ -96,7 +96,7 @@ def _spaced(
     dialect, head = _with_quotes(start, " ", request)
     width = usual_width(head)[0]
     widths = [len(cells) for _, cells in head if not is_blank(cells)]
-    # Titles and the header may have other widths, but sentences have many.
+    # Rows of a table have one width once the titles are past. Sentences vary in their words.
     body = widths[widths.index(width) :] if widths else []
     is_even = body.count(width) >= _MOSTLY * len(body) and 2 * len(body) >= len(widths)
     return (dialect, head) if width > 1 and is_even else None

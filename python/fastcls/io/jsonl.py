@@ -15,7 +15,7 @@ from fastcls.io.table_file import Piece, Request, TableFile
 
 DEEPEST = 32  # objects and lists inside each other
 _LONGEST_KEY = 1000  # with those of the objects around it
-_COMMENT = r"(?:#|//|```).*+"  # between records. The last is the fence of Markdown
+_COMMENT = r"(?:#|//|```).*+"  # lines that are skipped between records
 _SCALARS = {str, int, float, bool, type(None)}
 
 Records: TypeAlias = list[tuple[int, dict[str, Any]]]  # each with the line on which it starts

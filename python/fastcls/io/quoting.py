@@ -5,7 +5,9 @@ takes a quote after a space for an ordinary character. All three depend only on 
 between quotes, which this module finds for a whole chunk at once.
 """
 
+import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,7 +17,7 @@ from numpy.typing import NDArray
 
 from fastcls.data.adapters.arrow_arrays import TEXT, Arrow, Integers, Mask, arrow_lists, bounds_of
 
-Bytes: TypeAlias = NDArray[np.uint8]  # ends in a line feed, so position -1 is before a line too
+Bytes: TypeAlias = NDArray[np.uint8]  # ends in a line feed, so `data[-1]` precedes line 1 too
 
 _LINE_FEED, _SPACE = ord("\n"), ord(" ")
 _BLOCK_BYTES = 1 << 16  # for each column
@@ -61,6 +63,21 @@ class Rows:
     def widths(self) -> Integers:
         """Return the number of cells in each row."""
         return np.diff(self._separators().searchsorted(self.bounds)) + 1
+
+    def with_escapes(self, width: int) -> "Rows":
+        """Put quotes in place of MySQL's `a\\, b`, in the rows that then have `width` cells."""
+        separator, quote = (mark.encode() for mark in self.dialect)
+        escape, text = b"\\" + separator, self.data.tobytes()
+        if not quote or escape not in text:
+            return self
+        rows = [text[start:stop] for start, stop in pairwise(self.bounds.tolist())]
+        for at, cells in enumerate(self.widths().tolist()):
+            if cells > width == cells - rows[at].count(escape) and quote not in rows[at]:
+                parts = re.split(rb"(?<!\\)" + re.escape(separator), rows[at][:-1])
+                quoted = (quote + part.replace(escape, separator) + quote for part in parts)
+                rows[at] = separator.join(quoted) + b"\n"
+        data = np.frombuffer(b"".join(rows), np.uint8)
+        return Rows(data, bounds_of(list(map(len, rows))), self.lines, self.dialect)
 
     def columns(self, width: int) -> list[Arrow]:
         """Parse rows that all have `width` cells, or raise ArrowInvalid.
@@ -202,6 +219,9 @@ def _padding(data: Bytes, quotes: Integers, dialect: Dialect) -> Integers:
     stops = _past_spaces(data, starts + 1, 1)
     if dialect.separator == " ":
         starts += (data[starts - 1] != _LINE_FEED) & (data[stops] != _LINE_FEED)
+    elif dialect.quote and len(starts):  # The space in `a\, b` may be inside a cell.
+        is_padding = (data[starts - 2] != ord("\\")) | (data[stops] == ord(dialect.quote))
+        starts, stops = starts[is_padding], stops[is_padding]
     offsets = bounds_of(lengths := stops - starts)
     return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)
 

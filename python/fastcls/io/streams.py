@@ -89,7 +89,8 @@ class Stream(io.RawIOBase):
         """Return `size` bytes, or fewer only at the end."""
         if size < 0:
             return b"".join(iter(lambda: self.read(CHUNK_BYTES), b""))
-        # Unpack ahead while the file is on its way to the limit, which spares parsing all that.
+        # A file that expands this fast will probably pass the limit. Unpacking ahead finds that out
+        # before any time is spent on parsing it.
         while self.packed and self._count > MOST_EXPANSION * self.packed._count:
             if not (more := self._read(CHUNK_BYTES)):
                 break
@@ -198,9 +199,8 @@ class Text:
     def __init__(self, stream: Stream, encoding: str) -> None:
         self._name, self._encoding, self._begun = stream.name, encoding, b""
         with decoding(self._name, encoding):
-            text = io.TextIOWrapper(stream, encoding, newline="")
-            # Arrow parses UTF-8, so that needs only to be checked.
-            self._text = text
+            self._text = io.TextIOWrapper(stream, encoding, newline="")
+            # Arrow parses UTF-8, so such bytes are only checked, and not decoded.
             self._bytes = stream if codecs.lookup(encoding).name == "utf-8" else None
             if self._bytes:
                 check_text(stream.start)

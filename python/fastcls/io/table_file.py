@@ -53,12 +53,12 @@ class Request(NamedTuple):
         """Return the error for a fault on one line."""
         return InputError(f"{self.name}, line {line}: {problem}")
 
-    def check_ragged(self, line: int, cells: int, expected: int, cause: str = "") -> None:
+    def check_ragged(self, line: int, cells: int, expected: int) -> None:
         """Refuse a row with too few or too many cells, unless such rows are to be left out."""
         if not self.options.skip_ragged:
             raise InputError(
                 f"{self.name}, line {line} has {counted(cells, 'cell')} where {expected} are "
-                f"expected{cause}; correct it, or leave such rows out with {option('skip_ragged')}"
+                f"expected; correct it, or leave such rows out with {option('skip_ragged')}"
             )
 
     def check_width(self, columns: int) -> None:
@@ -141,7 +141,7 @@ class TableFile(ABC):
         A block is short enough for `outputs` cells of output from each row.
         """
         positions = list(dict.fromkeys(positions))
-        # Unlike a piece, a block holds only the cells that were asked for, so it can have more.
+        # A block has only the wanted columns, so it can afford twice the cells of a parsed piece.
         rows = rows_for(len(positions), 2 * BLOCK_CELLS)
         most = min(rows, max(1, BLOCK_CELLS // max(1, outputs)))
         least = min(most, _ROWS_PER_COLUMN * len(positions))

@@ -16,10 +16,12 @@ from fastcls.data.lazy import lazy
 from fastcls.data.table import Table
 from fastcls.data.values import (
     LARGEST_EXACT,
+    SAMPLE,
     Cast,
     Factor,
     Values,
     Zoned,
+    floats_are_exact,
     from_objects,
     plain_value,
     spread,
@@ -30,7 +32,7 @@ _types = pa.types
 _FEW_CHUNKS = 4  # With more, a call for each row of a sample is quicker than one for each chunk.
 _CAST_ROWS = 1 << 16
 _NUMBER = r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-_MOSTLY_DISTINCT = 199  # values in a sample
+_MOSTLY_DISTINCT = SAMPLE - 1  # With so many values in a sample, nearly all rows differ.
 
 
 class ArrowStrings(Factor):
@@ -103,7 +105,7 @@ class ArrowStrings(Factor):
         if (cast := _cast(strings, gaps, [pa.float64()])) is None:
             return None
         numbers, mark = np.require(as_numpy(cast), requirements="W"), found.strip().decode()
-        if mark == "." and "." in "".join(gaps):  # it may be only that of "n.a."
+        if mark == "." and "." in "".join(gaps):  # The only points may be those of "n.a.".
             mark = _bytes_among(strings.filter(cast.is_valid()), b".").decode()
         if mark:
             return Cast(numbers, mark, None)
@@ -200,7 +202,7 @@ def _cast(strings: Any, gaps: Sequence[str], kinds: list[Any]) -> Any:
         while True:
             own = pc.if_else(pc.is_in(part, words), null, part) if has_gaps else part
             try:
-                own[:100].cast(kinds[0])
+                own[:100].cast(kinds[0])  # Most failures show in the first rows, and cheaply.
                 parts += own.cast(kinds[0]).chunks
                 break
             except pa.ArrowInvalid:
@@ -240,9 +242,7 @@ def read_column(array: Any) -> Values:
         return as_numpy(array) if kind.tz is None else Zoned(as_numpy(array), kind.tz)
     if _types.is_integer(kind) or _types.is_boolean(kind):
         numbers = as_numpy(array)
-        if not array.null_count or (
-            _types.is_integer(kind) and not (abs(numbers) >= LARGEST_EXACT).any()
-        ):
+        if not array.null_count or (_types.is_integer(kind) and floats_are_exact(numbers)):
             return numbers
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()

@@ -8,10 +8,10 @@ import pandas as pd
 
 from fastcls.data.table import Block, Record, Table
 from fastcls.data.values import (
-    LARGEST_EXACT,
     Factor,
     Values,
     Zoned,
+    floats_are_exact,
     from_array,
     from_objects,
     plain_value,
@@ -41,7 +41,7 @@ def read_column(series: Any) -> Values:
     if dtype.kind == "f":
         return array.to_numpy(dtype.numpy_dtype, na_value=np.nan)
     numbers = array.to_numpy(float, na_value=np.nan)
-    if dtype.kind == "b" or (abs(numbers) >= LARGEST_EXACT).any():
+    if dtype.kind == "b" or not floats_are_exact(numbers):
         return Factor.of(array.to_numpy(object, na_value=None).tolist())
     return numbers
 

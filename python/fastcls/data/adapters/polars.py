@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from fastcls.data.table import Table
-from fastcls.data.values import LARGEST_EXACT, Factor, Values, Zoned, from_array, from_objects
+from fastcls.data.values import Factor, Values, Zoned, floats_are_exact, from_array, from_objects
 
 
 def read_column(series: Any) -> Values:
@@ -25,7 +25,7 @@ def read_column(series: Any) -> Values:
         return series.to_numpy()
     if dtype.is_integer() and dtype != pl.Int128:
         numbers = series.to_numpy()
-        if not series.null_count() or not (abs(numbers) >= LARGEST_EXACT).any():
+        if not series.null_count() or floats_are_exact(numbers):
             return numbers
     if dtype in (pl.Boolean, pl.Array) and not series.null_count():
         return from_array(series.to_numpy())
