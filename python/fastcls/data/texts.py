@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastcls.data.messages import InputError, counted, listed, quoted
+from fastcls.data.ngram_options import NgramOptions
 from fastcls.data.reading import Reading
 from fastcls.data.schema import Schema
 from fastcls.data.table import Table, as_table
@@ -88,11 +89,11 @@ class TextEncoding:
         self.schema, self.vocabulary = schema, vocabulary
 
     @classmethod
-    def fit(cls, texts: OneColumn) -> Self:
-        vocabulary = Vocabulary.of(texts.values)
+    def fit(cls, texts: OneColumn, options: NgramOptions, pivoted: bool) -> Self:
+        vocabulary = Vocabulary.of(texts.values, options)
         if not len(vocabulary):
             raise InputError("the texts are empty, or have nothing in common")
-        return cls(texts.schema, vocabulary)
+        return cls(texts.schema, vocabulary.pivoted(texts.values) if pivoted else vocabulary)
 
     @property
     def size(self) -> int:

@@ -22,14 +22,17 @@ class TabularClassifier(TabularSettings, Classifier):
     Args:
         numerical, categorical, ordinal, text, drop: As for `TableEncoder`.
         decimal, dates, first_year, missing, spellings: How cells are written, likewise.
+        preset: How much time to spend: "fast" takes about a third of that of "default", and "best"
+            about eight times as much. It chooses only what the settings below leave open.
         hidden_sizes: The widths of the ReLU layers. By default two of 64, or of 128 for over four
-            classes or many rows.
-        members: The size of the ensemble, up to 100. By default it shrinks as the table grows.
+            classes, many rows or the preset "best".
+        members: The size of each group of the ensemble, up to 100. By default it shrinks as the
+            table grows.
         dropout: The share of each layer's outputs that training drops. By default 0.05, or 0.15
             for under 1,000 rows or over 64 numbers.
         epochs: Passes over the rows. By default many for a small table and few for a large one.
         batch_size: By default from 64 up, growing with the table.
-        learning_rate: Adam's rate at the peak of its schedule. By default 0.015, or 0.007 likewise.
+        learning_rate: The networks' rate at the peak of its schedule. By default 0.007 to 0.03.
         class_weight: "balanced", or a dict from labels to weights.
         random_state: An integer gives the same model at any number of threads.
         progress: As for `fastcls.fit`.
@@ -62,10 +65,14 @@ class TextClassifier(TextSettings, Classifier):
     one text, pass the string.
 
     Args:
+        word_ngrams: The least and the most tokens in an n-gram, up to 8, or None for no such.
+        char_ngrams: The same for characters. These n-grams also reach across spaces.
+        max_features: The most n-grams to keep, or None for all. The most frequent are kept.
         missing: Strings that stand for an empty text.
-        epochs: Passes over the texts. By default 5, or 10 for under 2,000 texts.
+        epochs: Passes over the texts. By default 5, rising to 10 from 1,000 texts down to 500.
         batch_size: By default 32.
-        learning_rate: The step size for one text's loss, by default 1. It falls to 0.
+        learning_rate: The step size for one text's loss, by default 1, or 0.5 for two classes. It
+            falls to 0.
         class_weight: "balanced", or a dict from labels to weights.
         random_state: An integer gives the same model at any number of threads.
         progress: As for `fastcls.fit`.

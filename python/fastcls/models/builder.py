@@ -11,15 +11,17 @@ from fastcls.models.recipe import LossScale
 from fastcls.nn.parameter import Parameter
 from fastcls.ops import memory
 from fastcls.ops.op import Array
+from fastcls.optim.mirror_descent import MirrorDescent
 from fastcls.predictor.graph import Node, node
 from fastcls.predictor.network import Network
 
 _FLOAT32 = np.dtype(np.float32)
 _CACHE_LINE = 16  # floats
-# With more classes than this, sparse features pass through a narrower layer on their way to them.
-_MOST_DIRECT_CLASSES = 64
-_BOTTLENECK = 64
-_BOTTLENECK_RATE = 0.05
+# With more classes than this, sparse features pass through a layer of this width on their way to
+# them. The wide one is for very many classes, and for labels, of which several occur together.
+_BOTTLENECK, _WIDE_BOTTLENECK = 64, 128
+_MANY_CLASSES = 256
+_BOTTLENECK_RATE = 0.02
 _BIAS_RATE = 0.01  # Relative to the table's. The bias is in every row, so its steps add up.
 
 
@@ -65,16 +67,19 @@ class NetworkBuilder:
         table = self.weight(f"{name}.table", features, padded(width))
         return self.add("sparse_linear", name, rows, table, self.weight(f"{name}.bias", width))
 
-    def sparse_output(self, name: str, rows: str, features: int, prior: Array) -> str:
+    def sparse_output(
+        self, name: str, rows: str, features: int, prior: Array, multilabel: bool = False
+    ) -> str:
         """Add logits that are linear in sparse rows, and start at `prior`."""
         classes, members = len(prior), self.members
-        if classes <= _MOST_DIRECT_CLASSES:
-            self.sparse_linear(name, rows, features, classes)
+        width = sparse_output_width(classes, multilabel)
+        self.sparse_linear(name, rows, features, width)
+        if width == classes:
             self.weights[f"{name}.bias"][:] = np.tile(prior, members)
             return name
-        self.sparse_linear(name, rows, features, _BOTTLENECK)
-        head, bound = f"{name}.head", math.sqrt(3 / _BOTTLENECK)  # for columns of length 1
-        weight = self.weight(f"{head}.weight", members, _BOTTLENECK, classes, bound=bound)
+        head = f"{name}.head"
+        weight = self.weight(f"{head}.weight", members, width, classes)
+        self.weights[weight][:] = _harmonic_frame(width, classes, self.rng)
         bias = self.weight(f"{head}.bias", members, classes)
         self.weights[bias][:] = prior
         return self.add("linear", head, name, weight, bias)
@@ -92,9 +97,19 @@ def padded(width: int) -> int:
     return math.ceil(width / unit) * unit
 
 
-def sparse_output_width(classes: int) -> int:
+def _harmonic_frame(width: int, classes: int, rng: np.random.Generator) -> Array:
+    """Return (width, classes) with orthogonal rows and columns of length 1, from a Fourier basis.
+
+    Such columns overlap less than random ones, so the classes disturb each other less.
+    """
+    frequencies = 1 + rng.permutation((classes - 1) // 2)[: width // 2]
+    angles = 2 * math.pi / classes * np.outer(frequencies, rng.permutation(classes))
+    return np.vstack([np.cos(angles), np.sin(angles)]) / math.sqrt(width // 2)
+
+
+def sparse_output_width(classes: int, multilabel: bool) -> int:
     """Return the weights that `sparse_output` gives each member for each feature."""
-    return classes if classes <= _MOST_DIRECT_CLASSES else _BOTTLENECK
+    return min(classes, _WIDE_BOTTLENECK if multilabel or classes > _MANY_CLASSES else _BOTTLENECK)
 
 
 def compact(network: Network) -> Network:
@@ -151,13 +166,14 @@ def sparse_output_optimizers(
     parameters: Mapping[str, Parameter],
     rate: float,
     scale: LossScale,
+    gain: float = 0,
 ) -> list[optim.Optimizer]:
-    """Return gradient descent for what `sparse_output` added, at `rate` for one row's loss."""
+    """Return `MirrorDescent` for what `sparse_output` added, at `rate` for one row's loss."""
     table, bias = (parameters[name] for name in layer.inputs[1:])
     heads = [own for own in network.layers if own.type == "linear" and own.inputs[0] == layer.name]
     rate *= scale.terms / 2 if heads else scale.terms
     groups = [{"params": [table]}, {"params": [bias], "lr": _BIAS_RATE * rate}]
     return [
-        optim.SGD(groups, rate),
+        MirrorDescent(groups, rate, gain),
         *(optim.Adagrad([parameters[n] for n in h.inputs[1:]], _BOTTLENECK_RATE) for h in heads),
     ]

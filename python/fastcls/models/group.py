@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from fastcls.data.targets import Targets
+from fastcls.models.averaging import AveragingOptimizer
 from fastcls.models.builder import compact
 from fastcls.models.module import EnsembleLoader, NetworkModule
 from fastcls.models.recipe import LossScale, TrainingConfig
@@ -73,7 +74,6 @@ class GradientGroup(NamedTuple):
 
     def train(self, session: Session) -> Trained:
         network, config, prior = self.network, self.config, self.targets.prior()
-        kept = network if config.kept_member is None else network.member(config.kept_member)
         epoch = math.ceil(config.steps / config.checks)
         steps = epoch * config.checks
         features = session.features.select(network.features)
@@ -85,11 +85,17 @@ class GradientGroup(NamedTuple):
             config.batch_size,
             epoch,
             session.rng,
+            margin=config.margin,
         )
         module = NetworkModule(network, session.mask_seeds)
         module.use(network, config.lasso)
         scale = loader.loss_scale(config.steps)
-        optimizer = MultiOptimizer(self.optimizers(network, module.by_name, config.rate, scale))
+        optimizers = self.optimizers(network, module.by_name, config.rate, scale)
+        optimizer = MultiOptimizer(optimizers)
+        if config.averaging:
+            optimizer = AveragingOptimizer(optimizers, network, config.averaging * steps)
+            network = optimizer.averaged
+        kept = network if config.kept_member is None else network.member(config.kept_member)
         best = session.validation and _BestCheck(
             network, kept, prior, session.validation, config.checks
         )

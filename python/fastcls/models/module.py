@@ -52,7 +52,8 @@ class EnsembleLoader:
     """Batches on which all members train side by side. A batch's target is its rows' numbers.
 
     Member i does not learn from the rows whose entry in `folds` is i. One epoch is `steps` batches.
-    `pos_weight` has the weight of each label's rows of 1, for a multi-label target.
+    `pos_weight` has the weight of each label's rows of 1, for a multi-label target. With one
+    label a row, the loss first lowers the logit of a row's own class by `margin`.
     """
 
     def __init__(
@@ -65,7 +66,9 @@ class EnsembleLoader:
         steps: int,
         rng: np.random.Generator,
         pos_weight: Array | None = None,
+        margin: float = 0,
     ) -> None:
+        self.margin, self.own_classes = margin, targets.labels
         self.pos_weight = None if pos_weight is None else wrap(pos_weight.astype(np.float32))
         self.features, self.steps, self.members = features, steps, members
         self.batch_size, self.classes = batch_size, len(targets.classes)
@@ -88,6 +91,11 @@ class EnsembleLoader:
             yield self.features[rows], rows
 
     def loss(self, logits: Tensor, rows: Array) -> Tensor:
+        if (
+            self.margin and self.masks is None
+        ):  # A constant has no gradient, so the tape is left out.
+            by_member = logits._array.reshape(len(rows), self.members, self.classes)
+            by_member[np.arange(len(rows)), :, self.own_classes[rows]] -= self.margin
         logits, labels = logits.view(-1, self.classes), self.labels.take(rows, 0)
         if self.masks is None:
             return F.cross_entropy(logits, wrap(labels.ravel()))

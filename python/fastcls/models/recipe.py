@@ -36,7 +36,9 @@ class TrainingConfig:
         schedule: The factor of the learning rates, from the share of the run that is done.
         clip_norm: The limit of the gradients' joint norm.
         lasso: The strength of a group lasso on the first linear layer.
+        margin: What the loss takes from each row's logit of its own class.
         kept_member: The one member that the model keeps, or None for all.
+        averaging: The share of the run over which the weights are averaged, or 0 for the latest.
     """
 
     batch_size: int
@@ -46,7 +48,9 @@ class TrainingConfig:
     schedule: Callable[[float], float]
     clip_norm: float | None = None
     lasso: float = 0
+    margin: float = 0
     kept_member: int | None = None
+    averaging: float = 0
 
 
 class LossScale(NamedTuple):

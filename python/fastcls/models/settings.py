@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fastcls.data.ngram_options import MAX_FEATURES, NgramOptions
 from fastcls.data.options import CellOptions, ColumnKinds
 from fastcls.training.progress import Setting
 from fastcls.training.scores import SCORES
@@ -16,7 +17,9 @@ _COUNTS = (
     *("epochs", "batch_size", "members"),
     *("embedding_size", "hidden_size", "num_layers", "max_length"),
 )
-_CHOICES = {"holdout": ("random", "last"), "metric": ("log_loss", *SCORES)}
+_CHOICES = {
+    "preset": ("default", "fast", "best"),
+    "holdout": ("random", "last"), "metric": ("log_loss", *SCORES)}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -49,6 +52,7 @@ class TabularSettings(Settings):
     dates: str | None = None
     first_year: int | None = None
     spellings: str | None = None
+    preset: str = "default"
     hidden_sizes: Sequence[int] | None = None
     members: int | None = None
     dropout: float | None = None
@@ -57,6 +61,10 @@ class TabularSettings(Settings):
 @dataclass(kw_only=True, repr=False, eq=False)
 class TextSettings(Settings):
     kind = "TextClassifier"
+
+    word_ngrams: tuple[int, int] | None = (1, 2)
+    char_ngrams: tuple[int, int] | None = (2, 5)
+    max_features: int | None = MAX_FEATURES
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -87,11 +95,18 @@ def check_settings(settings: Settings) -> None:
         raise ValueError(f"dropout is {dropout!r}, but must be at least 0 and below 1")
     if not isinstance(seed := settings.random_state, Integral | np.random.RandomState | None):
         raise ValueError(f"random_state is {seed!r}, but must be an integer or a RandomState")
+    if isinstance(settings, TextSettings):
+        ngram_options(settings)
 
 
 def cell_options(settings: Settings) -> CellOptions:
     names = ("decimal", "dates", "first_year", "missing", "spellings")
     return CellOptions(**{n: getattr(settings, n) for n in names if hasattr(settings, n)})
+
+
+def ngram_options(settings: TextSettings) -> NgramOptions:
+    names = ("word_ngrams", "char_ngrams", "max_features")
+    return NgramOptions.checked({name: getattr(settings, name) for name in names})
 
 
 def column_kinds(settings: TabularSettings) -> ColumnKinds:

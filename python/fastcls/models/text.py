@@ -1,5 +1,6 @@
 """`TextClassifier`'s model: linear in the n-grams of a text."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from fastcls.data.texts import TextEncoding, read_texts
 from fastcls.models.builder import NetworkBuilder, sparse_output_optimizers, sparse_output_width
 from fastcls.models.group import GradientGroup
 from fastcls.models.recipe import LossScale, Recipe, TrainingConfig, Untrained
-from fastcls.models.settings import TextSettings
+from fastcls.models.settings import TextSettings, ngram_options
 from fastcls.models.training_set import ColumnInputs, TrainingSet
 from fastcls.nn.parameter import Parameter
 from fastcls.optim import Optimizer
@@ -22,7 +23,10 @@ from fastcls.training.folds import fold_count
 
 _BATCH = 32  # Long texts resemble each other, so the summed step of a larger batch overshoots.
 _FEW_TEXTS = 2000
-_MOST_HELD_OUT_WEIGHTS = 1 << 22  # More members are cheap only while they fit in the cache.
+_MOST_HELD_OUT_WEIGHTS = 1 << 20  # More members are cheap only while they fit in the cache.
+_MARGIN = 3  # With it, texts that are already classified rightly go on teaching their n-grams.
+_GAIN = 2  # Of `MirrorDescent`. It helps where each of several classes has words of its own.
+_MOST_LABEL_OFFSET = 5
 
 
 class TextRecipe(Recipe[TextSettings]):
@@ -33,31 +37,47 @@ class TextRecipe(Recipe[TextSettings]):
 
     def create(self, training: TrainingSet, rng: np.random.Generator) -> Untrained:
         texts, targets, rows = training.inputs.column, training.targets, training.size
-        encoding = TextEncoding.fit(texts)
+        multilabel, is_stream = targets.multilabel, training.validation == "stream"
+        # At length 1, a text with several labels would have less evidence for each of them.
+        encoding = TextEncoding.fit(
+            texts, ngram_options(self.settings), multilabel and not is_stream
+        )
         wanted = 5 if rows < _FEW_TEXTS else 3 if rows < 5000 else 1
-        each = encoding.size * sparse_output_width(len(targets.classes))
+        each = encoding.size * sparse_output_width(len(targets.classes), multilabel)
         held_out = max(1, min(wanted, _MOST_HELD_OUT_WEIGHTS // each))
         folds = training.folds(5 if rows < _FEW_TEXTS else fold_count(rows), held_out, rng)
+
+        bias = targets.prior()
+        if multilabel and not is_stream:
+            # A label's absence is then the bias's work, and common n-grams need not learn it.
+            bias = bias - min(_MOST_LABEL_OFFSET, math.log1p(rows / 50))
         builder = NetworkBuilder(int(folds.max()) + 2, rng)
-        builder.sparse_output("ngrams", "rows", encoding.size, targets.prior())
+        builder.sparse_output("ngrams", "rows", encoding.size, bias, multilabel)
         network = builder.network()
+
+        # The two logits of a binary target move apart twice as fast as either one moves.
+        is_binary = len(targets.classes) == 2 and not multilabel
+        config = self._config(rows, network.members - 1, 0.5 if is_binary else 1.0)
+        optimizers = partial(self.optimizers, encoding, gain=0 if is_binary else _GAIN)
+        group = GradientGroup(network, targets, config, optimizers)
         features = Features(named_codes(encoding.encode(texts)), len(texts))
-        config = self._config(rows, network.members - 1)
-        group = GradientGroup(network, targets, config, partial(self.optimizers, encoding))
         return Untrained(encoding, [], features, folds, {"ngrams": group})
 
     def config(self, network: Network, steps: list[Node], features: Features) -> TrainingConfig:
-        return self._config(len(features), 0)
+        return self._config(len(features), 0, 1.0)
 
-    def _config(self, rows: int, last: int) -> TrainingConfig:
-        epochs = 10 if rows < _FEW_TEXTS else 5
+    def _config(self, rows: int, last: int, rate: float) -> TrainingConfig:
+        # Few texts need more passes, for the steps that it takes to settle.
+        epochs = min(10, max(5, 5000 / rows))
         size, steps = self.length(rows, _BATCH, epochs * max(1, rows / _BATCH))
         return TrainingConfig(
             batch_size=size,
             steps=steps,
-            checks=min(5, steps),
-            rate=self.settings.learning_rate or 1.0,
+            # In a run of the usual length, an earlier check beats the last one only by chance.
+            checks=min(5 if self.settings.epochs else 1, steps),
+            rate=self.settings.learning_rate or rate,
             schedule=lambda done: 1 - done,
+            margin=_MARGIN,
             kept_member=last,
         )
 
@@ -68,5 +88,6 @@ class TextRecipe(Recipe[TextSettings]):
         parameters: Mapping[str, Parameter],
         rate: float,
         scale: LossScale,
+        gain: float = 0,
     ) -> list[Optimizer]:
-        return sparse_output_optimizers(network, network.layers[0], parameters, rate, scale)
+        return sparse_output_optimizers(network, network.layers[0], parameters, rate, scale, gain)

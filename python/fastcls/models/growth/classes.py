@@ -28,7 +28,7 @@ def add_classes(editor: Editor, targets: Targets, sources: Array) -> None:
     mixing[:, is_new] = 0 if decision.multilabel else 1 / count
 
     biases = []
-    is_direct = sparse_output_width(len(sources)) == len(sources)
+    is_direct = sparse_output_width(len(sources), decision.multilabel) == len(sources)
     for layer in summed_layers({own.name: own for own in editor.layers}, editor.layers[-1].name):
         if layer.type == "linear":
             for name in layer.inputs[1:]:
@@ -78,7 +78,7 @@ def _add_head(editor: Editor, layer: Node, mixing: Array, is_new: Array) -> str:
         # so the new classes can read them with the random weights that tell them apart.
         count, width = (
             len(mixing),
-            sparse_output_width(len(is_new)),
+            sparse_output_width(len(is_new), editor.model.decision.multilabel),
         )
         units = np.append(np.arange(count), np.full(width - count, NEW))
         _rearrange_sparse(editor, layer, units, averaged=False)
