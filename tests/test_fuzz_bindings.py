@@ -344,7 +344,7 @@ class Arguments:
     def boost_trees(self):
         bins, targets = self.ids(256, self.i, self.n, dtype="u1"), self.ids(2, self.o, self.n)
         rows = targets, *self.flags(1), self.floats(2, self.n), self.floats(2, self.o, self.n)
-        options = 0.1, 0.01, 0.0, 20.0, self.pick([1, self.i]), self.pick([0, 3]), 0.5
+        options = 0.1, 0.01, 20.0, self.pick([1, self.i]), self.pick([0, 3]), 0.5
         return bins, self.i // 2, *rows, 3, self.pick([1, 7, 127]), *options, 0
 
     def predict_trees(self):

@@ -63,9 +63,9 @@ Array bin_columns(Array x, Array edges) {
 std::tuple<Array, Array, Array, Array, Array> boost_trees(Array bins, Index numbers, Array targets,
                                                           bool softmax, Array weights, Array logits,
                                                           Index trees, Index splits, float rate,
-                                                          float l2, float min_hessian, float sample,
-                                                          Index columns, int coarsening,
-                                                          float noise, std::uint64_t seed) {
+                                                          float l2, float sample, Index columns,
+                                                          int coarsening, float noise,
+                                                          std::uint64_t seed) {
   constexpr Check check("boost_trees");
   check.ndim("bins", bins, 2);
   const Index rows = bins.cols(), members = weights.rows(), outputs = targets.rows();
@@ -95,7 +95,7 @@ std::tuple<Array, Array, Array, Array, Array> boost_trees(Array bins, Index numb
                     softmax,
                     weights.matrix<float>(),
                     logits.matrix<float>(),
-                    {rate, l2, min_hessian, sample, columns, coarsening, noise},
+                    {rate, l2, sample, columns, coarsening, noise},
                     seed,
                     after.out<float>(),
                     {features.out<std::uint16_t>(),
@@ -110,8 +110,8 @@ const Bindings bindings([](py::module_& m) {
         "children"_a, "leaves"_a, "binary"_a);
   m.def("bin_columns", &bin_columns, "x"_a, "edges"_a);
   m.def("boost_trees", &boost_trees, "bins"_a, "numbers"_a, "targets"_a, "softmax"_a, "weights"_a,
-        "logits"_a, "trees"_a, "splits"_a, "rate"_a, "l2"_a, "min_hessian"_a, "sample"_a,
-        "columns"_a, "coarsening"_a, "noise"_a, "seed"_a);
+        "logits"_a, "trees"_a, "splits"_a, "rate"_a, "l2"_a, "sample"_a, "columns"_a,
+        "coarsening"_a, "noise"_a, "seed"_a);
 });
 
 }  // namespace

@@ -54,13 +54,12 @@ struct BinColumns {
 struct TreeOptions {
   static constexpr Index kMostColumns = 128;
 
-  float rate;         // the factor of the leaves' Newton steps
-  float l2;           // added to each sum of Hessians
-  float min_hessian;  // on each side of a split
-  float sample;       // about how many rows choose a tree's splits, at most
-  Index columns;      // how many columns a tree chooses among
-  int coarsening;     // a tree merges 2 ^ coarsening bins of a number, from a random start
-  float noise;        // a column's gain counts for less by a random share, of up to this
+  float rate;      // the factor of the leaves' Newton steps
+  float l2;        // added to each sum of Hessians
+  float sample;    // about how many rows choose a tree's splits, at most
+  Index columns;   // how many columns a tree chooses among
+  int coarsening;  // a tree merges 2 ^ coarsening bins of a number, from a random start
+  float noise;     // a column's gain counts for less by a random share, of up to this
 };
 
 // Adds trees to each member, by Newton boosting on the log loss. Their thresholds are bins.

@@ -162,7 +162,7 @@ class Grower {
   // every Wth lane. The other lanes compute nothing of use.
   void find_split(Leaf& leaf) {
     using Sums = std::array<Floats, W>;
-    const float l2 = job_.options.l2, least = job_.options.min_hessian;
+    const float l2 = job_.options.l2;
     const auto score = [=](const Sums& sums) {
       Floats squares(0);
       unroll<W - 1>([&](auto k) { squares = fma(sums[k], sums[k], squares); });
@@ -184,8 +184,7 @@ class Grower {
           passed[k] = fma(passed[k], carry, Floats::load_unaligned(cells + bin * step + k));
           failed[k] = total[k] - passed[k];
         });
-        const auto allowed = min(passed[W - 1], failed[W - 1]) >= least;
-        const Floats own = select(allowed, score(passed) + score(failed), Floats(0));
+        const Floats own = score(passed) + score(failed);
         best_bin = select(own > best, here, best_bin);
         best = max(best, own);
       }

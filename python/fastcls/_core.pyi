@@ -215,7 +215,6 @@ def boost_trees(
     splits: typing.SupportsInt | typing.SupportsIndex,
     rate: typing.SupportsFloat | typing.SupportsIndex,
     l2: typing.SupportsFloat | typing.SupportsIndex,
-    min_hessian: typing.SupportsFloat | typing.SupportsIndex,
     sample: typing.SupportsFloat | typing.SupportsIndex,
     columns: typing.SupportsInt | typing.SupportsIndex,
     coarsening: typing.SupportsInt | typing.SupportsIndex,

@@ -38,7 +38,11 @@ class _Preset(NamedTuple):
     total_rate: float
 
 
-_PRESETS = {"default": _Preset(1.3, 640, 32), "best": _Preset(12, 4800, 48)}
+_PRESETS = {
+    "fast": _Preset(0.3, 160, 12),
+    "default": _Preset(1.3, 640, 24),
+    "best": _Preset(12, 4800, 40),
+}
 _LEAST_ROWS = 200
 _LEAST_TREES = 25  # for each member. Fewer add too little to the networks.
 _LEAF_VALUES_PER_TREE = 400  # With many classes, this bounds the file.
@@ -55,7 +59,6 @@ class TreeConfig(NamedTuple):
     splits: int
     rate: float
     l2: float
-    min_hessian: float
     sample: float
     columns: int
     coarsening: int
@@ -68,8 +71,7 @@ def tree_group(training: TrainingSet, members: int, preset: str) -> "TreeGroup |
     rows, width = len(codes.ids), codes.numbers.shape[1] + codes.ids.shape[1]
     outputs = 1 if _is_binary(targets) else len(targets.classes)
     if (
-        preset not in _PRESETS
-        or training.validation == "stream"
+        training.validation == "stream"
         or training.size < _LEAST_ROWS
         or not 0 < width <= _MOST_WIDTH
         or training.inputs.encoding.id_count > _MOST_IDS
@@ -81,7 +83,7 @@ def tree_group(training: TrainingSet, members: int, preset: str) -> "TreeGroup |
     sample, columns = min(0.3 * rows, 60 * math.sqrt(rows)), min(48, math.ceil(0.75 * width))
     # Rough nanoseconds on one core. No clock is read, so that a seed always gives the same model.
     binning = width * (60e3 + 4 * rows)
-    histograms = columns * (3 * sample + 60 * splits) * (1 if outputs == 1 else 1.5)
+    histograms = columns * (3 * sample + 90 * splits) * (1 if outputs == 1 else 1.5)
     each = rows * (2 + 3 * outputs) + histograms + 500 * splits
     affordable = (own.time * _usual_nanoseconds(rows, width, outputs) - binning) / each
     room = own.trees * min(1, _LEAF_VALUES_PER_TREE / ((splits + 1) * outputs))
@@ -93,10 +95,9 @@ def tree_group(training: TrainingSet, members: int, preset: str) -> "TreeGroup |
         splits=splits,
         rate=min(0.3, own.total_rate / trees * min(1, math.sqrt(training.size / 3000))),
         l2=0.2,
-        min_hessian=0,
         sample=sample,
         columns=columns,
-        coarsening=4,
+        coarsening=3,
         noise=1,
     )
     return TreeGroup(targets, members, config)
