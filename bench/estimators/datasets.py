@@ -19,7 +19,7 @@ class Split(NamedTuple):
     y_test: Any
 
 
-def _split(x: Any, y: Any) -> Split:
+def split_rows(x: Any, y: Any) -> Split:
     return Split(*train_test_split(x, np.asarray(y), test_size=0.25, random_state=0, stratify=y))
 
 
@@ -35,13 +35,13 @@ def _public(name: str, target: str | int) -> Split:
         return frame.drop(columns=target).rename(columns=str), frame[target].to_numpy()
 
     if (folder / f"{name}.csv.gz").exists():
-        return _split(*read(name))
+        return split_rows(*read(name))
     (x_train, y_train), (x_test, y_test) = read(f"{name}_train"), read(f"{name}_test")
     return Split(x_train, x_test, y_train, y_test)
 
 
 def _bundled(name: str) -> Split:
-    return _split(*getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True))
+    return split_rows(*getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True))
 
 
 def shop(rows: int, seed: int = 0) -> tuple[pd.DataFrame, Any]:
@@ -101,7 +101,7 @@ GROUPS: dict[str, dict[str, Callable[[], Split]]] = {
     "tables": {name: partial(_public, name, target) for name, target in _TARGETS.items()},
     "other tables": {
         **{name: partial(_bundled, name) for name in ("iris", "wine", "breast_cancer", "digits")},
-        "shop": lambda: _split(*shop(40_000)),
+        "shop": lambda: split_rows(*shop(40_000)),
     },
     "texts": {
         **{name: partial(_texts, name) for name in ("trec", "sst2", "banking77", "waimai_zh")},

@@ -1,0 +1,1 @@
+"""The presets beside CatBoost and LightGBM, on 18 public tables: `python -m bench.presets`."""
