@@ -17,6 +17,7 @@ _PURER, _BEYOND = 2.5, 8  # They differ in label so many times less often than s
 _LEAST_PER_CLASS = 3  # With fewer clusters than this for each class, the clusters are the classes.
 _STEADY = 0.8  # A column may describe the case if this share of rows has its neighbour's value.
 _LEAST_CASES, _MOST_ALONE, _LEAST_AGREEMENT = 50, 0.05, 0.25
+_STRAY = 4  # A stray cluster has at most so many rows, and most are so many times larger.
 _BLOCK, _PROJECTIONS = 512, 4
 
 
@@ -36,8 +37,24 @@ def near_copies(points: Array, cells: Sequence[Array], labels: Array) -> Array |
     cases = _equal_in_part(cells, labels, probes, squares.argmin(1))
     if cases is None and (squared_radius := _gap(points, labels, probes, squares)):
         cases = _clusters(points, squared_radius, rng)
-    classes = labels.max() + 1 if labels.ndim == 1 else 2
-    return None if cases is None or cases.max() < _LEAST_PER_CLASS * classes else cases
+    if cases is None:
+        return None
+    cases, classes = _with_strays(points, cases), labels.max() + 1 if labels.ndim == 1 else 2
+    return cases if len(np.unique(cases)) > _LEAST_PER_CLASS * classes else None
+
+
+def _with_strays(points: Array, cases: Array) -> Array:
+    """Move the rows of unusually small clusters to the nearest usual one, which they may belong to.
+
+    A record in which one category has changed is far from the other records of its case.
+    """
+    _, firsts, sizes = np.unique(cases, return_index=True, return_counts=True)
+    is_usual = sizes > min(np.median(sizes[cases]) / _STRAY, _STRAY)
+    strays, heads = np.flatnonzero(~is_usual[cases]), firsts[is_usual]
+    usual = points[heads]
+    for rows in np.array_split(strays, 1 + len(strays) // _BLOCK):
+        cases[rows] = cases[heads[_squared_distances(points[rows], usual).argmin(1)]]
+    return cases
 
 
 def _equal_in_part(
