@@ -20,6 +20,7 @@ from sklearn.svm import LinearSVC
 
 from fastcls import _core
 from fastcls.data import vocabulary as vocabulary_module
+from fastcls.data.ngram_options import NgramOptions
 from fastcls.data.vocabulary import TextRows, Vocabulary
 from fastcls.ops import ngrams
 
@@ -52,19 +53,28 @@ def random_text(rng, alphabet, length):
     return "".join([alphabet[i] for i in rng.integers(len(alphabet), size=length).tolist()])
 
 
-def ngrams_of(text):
+DEFAULTS = NgramOptions()
+
+
+def runs_of(items, lengths):
+    sizes = range(lengths[0], lengths[1] + 1) if lengths else ()
+    return [items[i : i + n] for n in sizes for i in range(len(items) - n + 1)]
+
+
+def ngrams_of(text, options=DEFAULTS):
     tokens = re.findall(r"[a-zé0-9가나]+|\S", text.lower())
     line = " ".join(["", *text.lower().split(), ""]) if tokens else ""
-    words = [(token,) for token in tokens] + list(zip(tokens, tokens[1:], strict=False))  # noqa: RUF007
-    runs = [line[i : i + n] for n in range(2, 6) for i in range(len(line) - n + 1)]
-    return Counter(words + re.findall("[가나]", text)), Counter(runs)
+    words = runs_of(tuple(tokens), options.word_ngrams)
+    if options.word_ngrams and options.word_ngrams[0] == 1:
+        words += re.findall("[가나]", text)
+    return Counter(words), Counter(run for run in runs_of(line, options.char_ngrams) if run != " ")
 
 
-def assert_plain_tf_idf(texts):
-    counted = [ngrams_of(text) for text in texts]
+def assert_plain_tf_idf(texts, options=DEFAULTS):
+    counted = [ngrams_of(text, options) for text in texts]
     frequency = Counter(ngram for groups in counted for group in groups for ngram in group)
     place = {ngram: i for i, (ngram, _) in enumerate(frequency.most_common())}
-    vocabulary = Vocabulary.of(texts)
+    vocabulary = Vocabulary.of(texts, options)
     expected = np.zeros((len(texts), len(place)))
     for row, groups in zip(expected, counted, strict=True):
         for group in groups:
@@ -75,7 +85,7 @@ def assert_plain_tf_idf(texts):
             row[[place[ngram] for ngram in group]] = np.divide(values, np.linalg.norm(values))
 
     assert len(vocabulary) == len(place)
-    found = csr_array(vocabulary.encode(texts).compressed(), expected.shape).toarray()
+    found = csr_array(vocabulary.encode(texts).compressed(), expected.shape, float).toarray()
     np.testing.assert_allclose(np.sort(found), np.sort(expected), atol=1e-6)
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-5)
 
@@ -90,6 +100,31 @@ def test_rows_are_those_of_a_plain_tf_idf(texts):
 def test_the_blocks_of_a_long_text_leave_no_seams(alphabet):
     rng = np.random.default_rng(0)
     assert_plain_tf_idf([random_text(rng, alphabet, n) for n in (*range(508, 518), 1024, 5000)])
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("words", [None, (1, 1), (2, 3), (1, 8), (8, 8)])
+@pytest.mark.parametrize("characters", [None, (1, 1), (2, 2), (3, 6), (1, 8)])
+def test_ngrams_of_other_lengths(words, characters):
+    rng = np.random.default_rng(0)
+    texts = [random_text(rng, "ab 好", n) for n in (0, 1, 2, 7, 511, 512, 513, 1030)]
+    options = NgramOptions(words, characters or (None if words else (8, 8)))
+    assert_plain_tf_idf([*texts, "好吃" * 300, "xyz"], options)
+
+
+def test_among_few_texts_a_new_text_is_scaled_as_a_held_out_one():
+    vocabulary = Vocabulary.of(["good film", "good book", "bad"], NgramOptions(char_ngrams=None))
+    values, _, bounds = vocabulary.encode(["good film", "good play"]).compressed()
+    assert bounds.tolist() == [0, 3, 4]
+    assert values[3] == pytest.approx(values[0])
+
+
+def test_pivoted_rows_grow_with_the_fourth_root_of_their_entries():
+    texts = ["a", " ".join("bcdefghijklmnopq"), " ".join("1234567")]
+    vocabulary = Vocabulary.of(texts, NgramOptions((1, 1), None)).pivoted(texts)
+    rows = csr_array(vocabulary.encode(texts).compressed()).toarray()
+    expected = (np.array([1, 16, 7]) / 8) ** 0.25
+    np.testing.assert_allclose(np.linalg.norm(rows, axis=1), expected, rtol=1e-6)
 
 
 @given(st.lists(st.text(st.characters() | st.sampled_from("가. "), max_size=20), max_size=5))
@@ -255,6 +290,9 @@ def test_the_tokenizer_is_saved(tokenizer):
     [
         ({"tokenizer": 3}, "tokenizer is 3"),
         ({"tokenizer": "2"}, "tokenizer is '2'"),
+        ({"char_ngrams": (1, 99)}, "char_ngrams is"),
+        ({"pivot": 1e-40}, "scaling"),
+        ({"unknown_weight": math.nan}, "scaling"),
         ({"keys": [1]}, "keys or weights"),
         ({"weights": np.array([np.nan])}, "keys or weights"),
         ({"weights": np.ones(1)}, "weights"),

@@ -1,5 +1,6 @@
 """From the rows as given to the rows to train on: without copies, and with their groups."""
 
+from collections import Counter
 from collections.abc import Sized
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
@@ -11,6 +12,7 @@ from fastcls.ops.op import Array
 from fastcls.training.folds import stratified_folds
 from fastcls.training.repeats import design_effect, resolve_repeats
 
+_WORD_BYTES = 12  # Strings of this mean size in UTF-8, or less, are taken for single words.
 _GROUP_HASH = np.uint64(0x9E3779B97F4A7C15)
 _MOST_DISCOUNT = 16  # A large group has much to teach even if it has a single label.
 
@@ -57,7 +59,16 @@ class ColumnInputs:
             ) from None
 
     def chance(self) -> float:
-        return 0.0
+        """Single words, such as names, recur by chance. Longer texts that recur are copies.
+
+        Recurring words are copies too, unless most of the distinct words occur only once.
+        """
+        counts = Counter(value for value in self.column.values if isinstance(value, str))
+        repeated = {value: count for value, count in counts.items() if count > 1}
+        size = sum(len(value.encode(errors="replace")) for value in repeated)
+        if size > _WORD_BYTES * len(repeated) or 2 * len(repeated) >= len(counts):
+            return 0.0
+        return sum(count * (count - 1) for count in repeated.values()) / len(self) ** 2
 
     def near_copies(self, labels: Array) -> None:
         return None

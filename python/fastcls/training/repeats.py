@@ -14,6 +14,7 @@ from fastcls.ops.op import Array
 _NEGLIGIBLE = 0.02  # If no class has a larger share of repeated rows, they are left alone.
 _FEW_DISTINCT = 50  # So few distinct rows, each several times, are all the cases that there are.
 _MANY_REPEATS = 25  # Nobody copies a whole table so many times.
+_MANY_DISTINCT = 500  # But so many distinct rows that are never equal by chance must be copies.
 EXPECTED_BY_CHANCE = 0.05  # Equal rows are natural if each distinct one expects so many.
 _MOSTLY_SINGLE = 2 / 3  # With a smaller share of unrepeated rows, a table counts as resampled.
 _WRITTEN_OUT = 20_000  # Rows that a table of counts becomes, unless it has more itself.
@@ -80,7 +81,9 @@ def resolve_repeats(
     repeated = np.bincount(strata, 1 - 1 / sizes[inputs]) / np.maximum(1, np.bincount(strata))
     if repeated.max() <= _NEGLIGIBLE or _recur_as_if_drawn(sizes, sizes[inputs] == 1, strata):
         return None
-    if rows >= distinct * (2 if distinct < _FEW_DISTINCT else _MANY_REPEATS) or is_natural():
+    if is_natural() or (distinct < _FEW_DISTINCT and rows >= 2 * distinct):
+        return None
+    if rows >= _MANY_REPEATS * distinct and (distinct < _MANY_DISTINCT or chance() > 0):
         return None
     order = firsts.argsort()
     return Rows(firsts[order], np.bincount(cases, weights)[order], inputs[firsts[order]])
