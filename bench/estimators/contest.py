@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss
+from sklearn.metrics import average_precision_score, log_loss
 
 import fastcls
 from bench.estimators import peers
@@ -27,8 +27,20 @@ def seconds_of(work: Callable[[], object]) -> float:
     return perf_counter() - start
 
 
+def _multilabel_figures(model: Any, split: Split) -> Figures:
+    """Mean average precision takes the place of accuracy, and the log loss is that of one label."""
+    precision = average_precision_score(split.y_test, model.decision_function(split.x_test))
+    figures = {"accuracy": 100 * float(precision)}
+    if hasattr(model, "predict_proba"):
+        probabilities = model.predict_proba(split.x_test).ravel()
+        figures["log_loss"] = float(log_loss(split.y_test.ravel(), probabilities))
+    return figures
+
+
 def score(model: Any, split: Split) -> Figures:
     figures = {"seconds": seconds_of(lambda: model.fit(split.x_train, split.y_train))}
+    if split.y_test.ndim == 2:
+        return figures | _multilabel_figures(model, split)
     figures["accuracy"] = 100 * float(np.mean(model.predict(split.x_test) == split.y_test))
     if hasattr(model, "predict_proba"):
         probabilities = model.predict_proba(split.x_test)
@@ -61,7 +73,7 @@ def contest(split: Split, alone: bool) -> dict[str, Figures]:
         if isinstance(x, pd.DataFrame):
             ours, others = fastcls.TabularClassifier, peers.for_table(x, y, seed)
         else:
-            ours, others = fastcls.TextClassifier, peers.for_texts(x, seed)
+            ours, others = fastcls.TextClassifier, peers.for_texts(x, seed, y.ndim == 2)
         others = {} if alone else others
         for name, model in {"fastcls": ours(random_state=seed, progress=False), **others}.items():
             own = runs.setdefault(name, [])

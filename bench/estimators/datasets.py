@@ -84,6 +84,30 @@ def _long(name: str, each: int) -> Split:
     return Split(x_train, x_test, y_train, np.concatenate([labels for _, labels in tests]))
 
 
+def paragraphs(texts: list[str], labels: Any, count: int) -> tuple[list[str], Any]:
+    """Return `count` texts, each of three from its class and four from any class, in any order."""
+    rng = np.random.default_rng(0)
+    chosen = rng.choice(labels, count)
+    rows_of = {label: np.flatnonzero(labels == label) for label in np.unique(labels)}
+    parts = (np.r_[rng.choice(rows_of[own], 3), rng.integers(len(texts), size=4)] for own in chosen)
+    return [" ".join(texts[row] for row in rng.permutation(rows)) for rows in parts], chosen
+
+
+def with_several_labels(texts: list[str], labels: Any, count: int) -> tuple[list[str], Any]:
+    """Return `count` texts, each joined from one to three, and the matrix of their labels."""
+    rng, classes = np.random.default_rng(0), np.unique(labels)
+    parts = [rng.integers(len(texts), size=size) for size in rng.integers(1, 4, count)]
+    matrix = np.array([np.isin(classes, labels[rows]) for rows in parts], int)
+    return [" ".join(texts[row] for row in rows) for rows in parts], matrix
+
+
+def _joined(name: str, join: Callable[..., tuple[list[str], Any]], count: int) -> Split:
+    short = _texts(name)
+    x_train, y_train = join(short.x_train, short.y_train, count)
+    x_test, y_test = join(short.x_test, short.y_test, 3000)
+    return Split(x_train, x_test, y_train, y_test)
+
+
 _TARGETS: dict[str, str | int] = {
     "diabetes": 8,
     "penguins": "species",
@@ -112,5 +136,12 @@ GROUPS: dict[str, dict[str, Callable[[], Split]]] = {
         "sst2_x8": partial(_long, "sst2", 8),
         "banking77_x4": partial(_long, "banking77", 4),
         "waimai_zh_x4": partial(_long, "waimai_zh", 4),
+    },
+    "paragraphs": {
+        f"{name}_mixed": partial(_joined, name, paragraphs, 3000)
+        for name in ("trec", "sst2", "banking77")
+    },
+    "multi-label texts": {
+        "banking77_labels": partial(_joined, "banking77", with_several_labels, 5000),
     },
 }

@@ -7,6 +7,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
@@ -52,7 +53,7 @@ def for_table(frame: Any, y: Any, seed: int) -> dict[str, Any]:
     }
 
 
-def for_texts(texts: list[str], seed: int) -> dict[str, Any]:
+def for_texts(texts: list[str], seed: int, multilabel: bool = False) -> dict[str, Any]:
     """Single words and Chinese have no words to count, so their n-grams are of characters."""
     sample = texts[:: max(1, len(texts) // 500)]
     spaced = sum(" " in text for text in sample) > len(sample) / 2
@@ -63,7 +64,10 @@ def for_texts(texts: list[str], seed: int) -> dict[str, Any]:
         TfidfVectorizer(**characters, sublinear_tf=True),
     )
     plain = TfidfVectorizer() if spaced else TfidfVectorizer(**characters)
+    peers = (plain, LogisticRegression()), (both, LinearSVC(random_state=seed))
     return {
-        "LogisticRegression": make_pipeline(plain, LogisticRegression()),
-        "LinearSVC": make_pipeline(both, LinearSVC(random_state=seed)),
+        type(model).__name__: make_pipeline(
+            tf_idf, OneVsRestClassifier(model) if multilabel else model
+        )
+        for tf_idf, model in peers
     }
