@@ -66,7 +66,7 @@ class TreeConfig(NamedTuple):
 
 
 def tree_group(training: TrainingSet, members: int, preset: str) -> "TreeGroup | None":
-    """Return a group that reads "ordered" and "ids", or None where trees cannot repay their cost."""
+    """Return a group that reads "ordered" and "ids", or None where trees cost too much."""
     codes, targets = training.inputs.codes, training.targets
     rows, width = len(codes.ids), codes.numbers.shape[1] + codes.ids.shape[1]
     outputs = 1 if _is_binary(targets) else len(targets.classes)
