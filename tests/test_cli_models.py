@@ -229,8 +229,7 @@ def test_several_targets_are_labels_that_are_learned_together(run):
     assert list(Predictor.load("new").classes_) == names
 
     scores = json.loads(run("evaluate new x.csv --json --report new.html"))
-    assert scores["accuracy"] == pytest.approx(1 - metrics.hamming_loss(y, chosen))
-    assert scores["subset_accuracy"] == metrics.accuracy_score(y, chosen) < 1
+    assert scores["accuracy"] == metrics.accuracy_score(y, chosen) < 1
     assert scores["log_loss"] == pytest.approx(metrics.log_loss(y.ravel(), expected.ravel()), 1e-4)
     for mean in ("macro", "micro"):
         assert scores[f"{mean}_f1"] == pytest.approx(metrics.f1_score(y, chosen, average=mean))

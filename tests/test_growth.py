@@ -114,6 +114,24 @@ def test_growing_changes_neither_the_function_nor_an_earlier_predictor(tmp_path)
     assert_survives_saving(model, both, tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:column")
+def test_a_model_of_several_groups_grows_and_goes_on_learning(tmp_path):
+    X = pd.DataFrame({"a": (CODES % 12).astype(str), "b": CODES // 12, "x": UNIFORM, "flat": 0})
+    y = (CODES % 7 < 3) * 1 ^ (UNIFORM > 0.9)
+    model = TabularClassifier(categorical=["a", "b"], random_state=0).fit(X, y)
+    assert {"trees", "concatenate"} & {own.type for own in model._trainer.model.network.layers}
+    wider = X.assign(a="new", flat=UNIFORM, x=X.x + 5)
+    both = pd.concat([X[:200], wider[:200]])
+    before = model.decision_function(both)
+    after = grow(model, wider, np.full(ROWS, 2)).decision_function(both)
+    np.testing.assert_allclose(after[:, 1] - after[:, 0], before, atol=1e-3)
+    for _ in range(30):
+        model.partial_fit(both, np.append(y[:200], [2] * 200))
+    assert model.score(wider, np.full(ROWS, 2)) == 1
+    assert model.score(X, y) > 0.95
+    assert_survives_saving(model, both, tmp_path)
+
+
 def test_new_classes_get_their_places_in_order(task, tmp_path):
     labels, rng = np.array(["b", "ccc", "a"]), np.random.default_rng(0)
     model = task.model.set_params(class_weight={"a": 1.5}).partial_fit(task.rows([0]), ["b"])
@@ -128,7 +146,7 @@ def test_new_classes_get_their_places_in_order(task, tmp_path):
         model.partial_fit(task.rows([0]), [1])
 
 
-@pytest.mark.parametrize("added", [1, 70])
+@pytest.mark.parametrize("added", [1, 140])
 def test_new_classes_leave_the_odds_of_the_others(task, added, tmp_path):
     X, model = task.rows(SIGNS), task.fit(SIGNS * 2)
     before = model.decision_function(X)

@@ -15,7 +15,7 @@ import typer
 from typer.core import TyperCommand
 
 import fastcls
-from fastcls.cli.options import ColumnFlags, Data, Kind
+from fastcls.cli.options import ClassWeight, ColumnFlags, Data, Kind, TrainingFlags
 from fastcls.data.options import CellOptions, Dates, Decimal, Spellings
 from fastcls.extras import needs_extra
 from fastcls.io.options import FileOptions
@@ -168,8 +168,9 @@ def train(
         ),
     ] = None,
     seed: Annotated[
-        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="One seed gives one model.")
-    ] = 0,
+        int | None,
+        typer.Option(min=0, max=2**32 - 1, metavar="N", help="One seed gives one model."),
+    ] = None,
     kind: Annotated[
         Kind | None,
         typer.Option(help="The model. A sequence is of characters; tokens are between spaces."),
@@ -182,6 +183,23 @@ def train(
     text: Annotated[list[str] | None, _column("Free text.")] = None,
     drop: Annotated[list[str] | None, _column("Not to be used.")] = None,
     spellings: Annotated[Spellings | None, _column("Whether a and A are one value.", None)] = None,
+    validation: Annotated[
+        str | None, _column("Rows to validate on, so that none of DATA is held out.", "FILE")
+    ] = None,
+    group: Annotated[
+        str | None, _column("Rows of one value are held out together.", "COLUMN")
+    ] = None,
+    time: Annotated[str | None, _column("The latest rows by this are held out.", "COLUMN")] = None,
+    weight: Annotated[str | None, _column("Each row's weight or count.", "COLUMN")] = None,
+    class_weight: Annotated[ClassWeight | None, _column("Weigh all classes alike.", None)] = None,
+    preset: Annotated[str | None, _column("Time against accuracy.", "fast|default|best")] = None,
+    metric: Annotated[
+        str | None, _column("What stopping goes by, such as log_loss, f1 or roc_auc.", "NAME")
+    ] = None,
+    options: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Any estimator option. Repeatable."),
+    ] = None,
 ) -> None:
     """Learn to predict a file's labels from its other columns."""
     with _loading():
@@ -189,7 +207,10 @@ def train(
 
     lists = (target, text, drop, None, numeric, categorical, ordinal)
     data = data._replace(cells=replace(data.cells, spellings=spellings))
-    train(data, output, ColumnFlags(*(names or () for names in lists)), kind, seed)
+    columns = ColumnFlags(*(names or () for names in lists))
+    rows = validation, group, time, weight
+    training = TrainingFlags(kind, seed, *rows, class_weight, preset, metric, options or ())
+    train(data, output, columns, training)
 
 
 @app.command(cls=_Command)

@@ -64,10 +64,7 @@ def evaluate(
     ]
     heads = "label" if multilabel else "class", "precision", "recall", "F1", "rows"
     show_table(heads, rows, "<>>>>")
-    show_scores(metrics, multilabel)
-    if multilabel:
-        say()
-        say(f"All labels are right in {percent(metrics['subset_accuracy'])} of the rows.")
+    show_scores(metrics)
     if report:
         say()
         say(f"Wrote {report}.")

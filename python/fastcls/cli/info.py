@@ -1,5 +1,7 @@
 """`fastcls info MODEL`, and the parts of that description that other commands print too."""
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,15 @@ from fastcls.cli.terminal import percent, say, show_table
 from fastcls.data.messages import counted, listed, quoted
 
 _MOST_LINES = 60
+_USUAL = {"accuracy", "log_loss"}
+_REMARKS = {
+    "merged": "copies merged",
+    "written_out": "counts written out as rows",
+    "group": "groups{} held out whole",
+    "alike": "equal or similar rows held out together",
+    "weight": "weighted{}",
+    "class_weight": "classes weighted",
+}
 
 
 def info(path: Path) -> None:
@@ -50,17 +61,38 @@ def show_held_out(model: SavedModel) -> None:
             cause = "No rows were held out"
         say(f"{cause}, so the model's accuracy is unknown.")
         return
-    if scores["rows"] == model.source.rows:
-        say(f"On all {scores['rows']:,} rows, each scored by a model that did not train on it:")
+    say(_held_out_rows(int(scores["rows"]), model))
+    metric = model.record.settings.get("metric")
+    # Format 1, which recorded no facts, counted each label of a row on its own.
+    heading = "for each label" if model.multilabel and not model.record.held_out else ""
+    show_scores(scores, [metric] if metric in scores.keys() - _USUAL else [], heading)
+
+
+def _held_out_rows(count: int, model: SavedModel) -> str:
+    """Say which rows the scores are from, and how they count."""
+    facts, rows = model.record.held_out, counted(count, "row")
+    named = {fact: f" by {quoted(name)}" if name else "" for fact, name in facts.items()}
+    if "validation" in facts:
+        where = quoted(facts["validation"]) if facts["validation"] else "the validation data"
+        first = f"On {rows} of {where}"
+    elif "time" in facts:
+        first = f"On the last {rows}{named['time']}, scored by a model of the earlier ones"
+    elif count == model.source.rows:
+        first = f"On all {rows}, each scored by a model that did not train on it"
     else:
-        say(f"On {counted(int(scores['rows']), 'held-out row')}:")
-    show_scores(scores, model.multilabel)
+        first = f"On {counted(count, 'held-out row')}"
+    remarks = [text.format(named[fact]) for fact, text in _REMARKS.items() if fact in facts]
+    return f"{first} ({'; '.join(remarks)}):" if remarks else f"{first}:"
 
 
-def show_scores(scores: dict[str, Any], multilabel: bool) -> None:
-    """Print accuracy and log loss beside those of always guessing the commonest class."""
+def show_scores(scores: dict[str, Any], more: Sequence[str] = (), heading: str = "") -> None:
+    """Print accuracy, log loss and `more` beside those of always guessing the commonest class."""
     rows = [
-        (name, percent(scores[prefix + "accuracy"]), f"{scores[prefix + 'log_loss']:.3f}")
+        (
+            name,
+            percent(scores[prefix + "accuracy"]),
+            *(f"{scores.get(prefix + key, math.nan):.3f}" for key in ("log_loss", *more)),
+        )
         for name, prefix in (("model", ""), ("majority class", "baseline_"))
     ]
-    show_table(("for each label" if multilabel else "", "accuracy", "log loss"), rows, "<>>")
+    show_table((heading, "accuracy", "log loss", *more), rows, "<>>" + ">" * len(more))

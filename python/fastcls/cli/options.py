@@ -35,3 +35,22 @@ class ColumnFlags(NamedTuple):
     numeric: Sequence[str] = ()
     categorical: Sequence[str] = ()
     ordinal: Sequence[str] = ()
+
+
+class ClassWeight(StrEnum):
+    BALANCED = "balanced"
+
+
+class TrainingFlags(NamedTuple):
+    """How `train` fits its model. `group`, `time` and `weight` name columns."""
+
+    kind: Kind | None
+    seed: int | None
+    validation: str | None
+    group: str | None
+    time: str | None
+    weight: str | None
+    class_weight: ClassWeight | None
+    preset: str | None
+    metric: str | None
+    set: Sequence[str]

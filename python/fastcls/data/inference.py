@@ -107,7 +107,9 @@ def infer_schema(
     for group in list(number_groups(columns, len(table))):
         _measure(reader, group, given, statistics, more_rows)
     for column in columns:
-        if column.kind == "categorical":
+        if more_rows and column.kind in ("numerical", "date", "time"):
+            column.detail = f"at first {column.detail}"
+        elif column.kind == "categorical":
             _find_levels(reader, column, None)
             respelled = reader.counts[column.name][2]
             if respelled.any():
@@ -197,7 +199,7 @@ def _left_open(reader: TableReader, column: Column) -> Column:
     factor = reader.table.column(column.name)
     if not isinstance(factor, Factor):
         return column
-    distinct = np.count_nonzero(factor.counts[:-1])
+    distinct = int(np.count_nonzero(factor.counts[:-1]))
     if column.kind == "constant":
         is_open = True
     elif column.kind == "categorical":

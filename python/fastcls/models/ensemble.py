@@ -1,7 +1,7 @@
 """Training each group of members, and mixing their calibrated logits into one network."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,7 +10,7 @@ from fastcls.data.targets import Targets
 from fastcls.models.builder import mixed
 from fastcls.models.group import Session, Trained
 from fastcls.models.recipe import Recipe
-from fastcls.models.training_set import Labelled, training_set
+from fastcls.models.training_set import Labelled, TrainingSet, training_set
 from fastcls.models.validation import Validation
 from fastcls.ops.op import Array
 from fastcls.predictor.features import run_steps
@@ -37,6 +37,7 @@ class Fitted(NamedTuple):
     temperature: float
     history: History
     figures: dict[str, float] | None
+    held_out: Sequence[str] = ()  # The facts of `Record.held_out`.
 
 
 class _Choices(NamedTuple):
@@ -78,12 +79,13 @@ class Ensemble:
 
         trial, choices = self._fit(rows.take(np.arange(cut)), given, None, _part(progress, 0, 2))
         final = self._fit(rows, None, choices, _part(progress, 1, 2))[0]
-        return final._replace(history=trial.history, figures=trial.figures)
+        facts = ["time", *trial.held_out[1:], *["weight"] * (rows.weights is not None)]
+        return final._replace(history=trial.history, figures=trial.figures, held_out=facts)
 
     def _fit(
         self, rows: Labelled, given: Given | None, choices: _Choices | None, progress: Setting
     ) -> tuple[Fitted, _Choices]:
-        rng, class_weight = self.rng, self.class_weight
+        rng, class_weight, original = self.rng, self.class_weight, rows
         if class_weight is not None and not (class_weight.all() or rows.targets.multilabel):
             used = class_weight[rows.targets.labels] > 0
             rows = rows._replace(weights=used * (1.0 if rows.weights is None else rows.weights))
@@ -127,8 +129,28 @@ class Ensemble:
             even = sum(choices.factors.values()) / len(trained)
             choices = choices._replace(factors=dict.fromkeys(trained, even))
         network, temperature = _mix(trained, choices, prior + shift)
+        steps = _needed(steps, network)
         history = next(iter(trained.values())).history
-        return Fitted(encoding, steps, network, temperature, history, figures), choices
+        facts = (
+            ["validation"]
+            if given
+            else _facts_of_folds(rows, training, original.weights is not None)
+        )
+        facts += ["class_weight"] * (class_weight is not None)
+        return Fitted(encoding, steps, network, temperature, history, figures, facts), choices
+
+
+def _facts_of_folds(rows: Labelled, training: TrainingSet, is_weighted: bool) -> list[str]:
+    used = len(rows.inputs) if rows.weights is None else np.count_nonzero(rows.weights)
+    facts = {
+        "folds": True,
+        "merged": len(training.inputs) < used,
+        "written_out": len(training.inputs) > used,
+        "group": rows.groups is not None,
+        "alike": rows.groups is None and training.groups is not None,
+        "weight": is_weighted,
+    }
+    return [fact for fact, holds in facts.items() if holds]
 
 
 def _choose(
@@ -156,6 +178,16 @@ def _mix(trained: Mapping[str, Trained], choices: _Choices, prior: Array) -> tup
     networks = [trained[name].network for name in names]
     shares = [factors[name] / sum(factors.values()) for name in names]
     return mixed(networks, shares, bias * temperature), temperature
+
+
+def _needed(steps: list[Node], network: Network) -> list[Node]:
+    """Return the steps without those that only a group that was left out has read."""
+    wanted, needed = set(network.features), []
+    for step in reversed(steps):
+        if step.name in wanted:
+            needed.append(step)
+            wanted.update(step.inputs)
+    return needed[::-1]
 
 
 def _part(progress: Setting, index: int, count: int) -> Setting:

@@ -127,9 +127,10 @@ class Trainer:
         rng: np.random.Generator,
         mask_seeds: Iterator[int],
     ) -> Self:
-        encoding, steps, network, temperature, history, figures = fitted
+        encoding, steps, network, temperature, history, figures, facts = fitted
         source = Source(targets=targets.names)
         record = Record(settings_state(settings), history, figures, 0.0, source, {})
+        record = record._replace(held_out=dict.fromkeys(facts, ""))
         decision = Decision(targets.classes, targets.multilabel, temperature)
         model = Model(settings.kind, encoding, steps, network, decision, record)
         return cls(model, Stream(settings.kind, rng, mask_seeds))
@@ -206,7 +207,10 @@ class Trainer:
         """Write the model, with these settings and metadata."""
         with self._lock:
             model = copy.copy(self.model)
-            changes = {"settings": settings_state(settings), "metadata": dict(metadata)}
+            changes: dict[str, Any] = {
+                "settings": settings_state(settings),
+                "metadata": dict(metadata),
+            }
             model.record = model.record._replace(**changes)
             model.save(path)
 

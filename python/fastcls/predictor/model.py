@@ -61,6 +61,8 @@ class Record(NamedTuple):
         mean_weight: The mean weight of the `source.rows` rows, to which `partial_fit` relates more.
         metadata: The user's own data.
         fixed_classes: `partial_fit` was given the classes, and so refuses others.
+        held_out: Facts about the rows of `validation`, which docs/model-format.md lists. Each has
+            the name of its column or file, or "".
     """
 
     settings: dict[str, Any]
@@ -70,6 +72,7 @@ class Record(NamedTuple):
     source: Source
     metadata: dict[str, Any]
     fixed_classes: bool = False
+    held_out: Mapping[str, str] = {}
 
     def state(self) -> dict[str, Any]:
         return self._asdict() | {"history": dict(self.history), "source": self.source._asdict()}
@@ -92,6 +95,7 @@ class Record(NamedTuple):
         require(source.first_index in (None, 0, 1), "training file's first index")
         require(isinstance(source.format, str | None), "training file's format")
         require(isinstance(record.settings, dict) and isinstance(record.metadata, dict), "settings")
+        require(all(isinstance(name, str) for name in record.held_out.values()), "validation")
         return record
 
 

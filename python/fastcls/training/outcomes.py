@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcls.ops.op import Array
-from fastcls.training.metrics import accuracy, log_loss
+from fastcls.training.metrics import log_loss
+from fastcls.training.scores import decisions, mean_recall, precision_recall_f1, roc_auc
 
 _MOST_GROUPS, _LEAST_GROUP = 10, 30  # of a calibration curve
 
@@ -19,40 +20,35 @@ class Outcomes(NamedTuple):
         truth, predicted: Positions among the classes, or whether each label applies. The truth may
             go on past the model's classes. Those are mistakes, and are not in the log loss.
         confidence: The probability of what was predicted.
-        margin: For a model of two classes, the second logit less the first.
+        pairs: For a model of two classes, its logits.
     """
 
     truth: Array
     predicted: Array
     confidence: Array
-    margin: Array | None
-    accuracy: float
+    pairs: Array | None
     log_loss: float
 
     @classmethod
     def of(cls, blocks: Iterable[Array], truth: Array) -> "Outcomes":
         """Decide from calibrated logits, which come in blocks of rows so that few are held."""
-        predicted, confidence, margins = [], [], []
-        start, right, loss, known_rows = 0, 0.0, 0.0, 0
+        predicted, confidence, pairs = [], [], []
+        start, loss, known_rows = 0, 0.0, 0
         for logits in blocks:
             own, classes = truth[start : (start := start + len(logits))], logits.shape[1]
             if truth.ndim == 2:
                 own, known = own[:, :classes].astype(np.float32), np.ones(len(own), bool)
-                predicted.append(logits > 0)
                 confidence.append(1 / (1 + np.exp(-abs(logits))))
             else:
                 known = own < classes
-                predicted.append(logits.argmax(1))
                 confidence.append(1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1))
-                margins += [logits[:, 1] - logits[:, 0]] if classes == 2 else []
-            right += round(accuracy(logits, own) * own.size)
+                pairs += [logits] if classes == 2 else []
+            predicted.append(decisions(logits, own))
             if count := int(known.sum()):
                 loss += log_loss(logits[known], own[known]) * count
                 known_rows += count
-        decisions = np.concatenate(predicted)
-        margin = np.concatenate(margins) if margins else None
-        scores = right / decisions.size, loss / known_rows
-        return cls(truth, decisions, np.concatenate(confidence), margin, *scores)
+        joined = np.concatenate(predicted), np.concatenate(confidence)
+        return cls(truth, *joined, np.concatenate(pairs) if pairs else None, loss / known_rows)
 
     @property
     def multilabel(self) -> bool:
@@ -70,52 +66,37 @@ class Outcomes(NamedTuple):
 
     def scores(self, names: Sequence[str], known: int) -> dict[str, Any]:
         """Return the overall scores and each class's. The model has the first `known` classes."""
-        size = len(self.truth)
-        actual, chosen, found = self._counts(len(names))
-        with np.errstate(invalid="ignore"):
-            precision, recall, f1 = found / chosen, found / actual, 2 * found / (actual + chosen)
-            specificity = 1 - (chosen - found) / (size - actual)
+        truth, predicted, size = self.truth, self.predicted, len(self.truth)
         if self.multilabel:
+            predicted = np.pad(predicted, ((0, 0), (0, len(names) - known)))
+            actual, right = truth.sum(0), (truth == predicted).all(1)
             counts = np.stack((actual, size - actual), 1)[:known]
-            recalls = np.nanmean((recall, specificity), 0)
-            baseline = counts.max(1).mean() / size, _entropy(counts).mean()
+            usual = (2 * actual > size) & (np.arange(len(names)) < known)
+            baseline = (truth == usual).all(1).mean(), _entropy(counts).mean()
         else:
-            recalls, baseline = recall, (actual.max() / size, _entropy(actual[:known]))
+            actual, right = np.bincount(truth, minlength=len(names)), self.right
+            baseline = actual.max() / size, _entropy(actual[:known])
+        precision, recall, f1 = precision_recall_f1(predicted, truth, len(names))
         scores: dict[str, Any] = {
-            "accuracy": self.accuracy,
+            "accuracy": right.mean(),
             "log_loss": self.log_loss,
             "baseline_accuracy": baseline[0],
             "baseline_log_loss": baseline[1],
-            "balanced_accuracy": np.nanmean(recalls),
-            "macro_f1": np.nanmean(f1) if (actual + chosen).any() else np.nan,
+            "balanced_accuracy": mean_recall(predicted, truth, len(names)),
+            "macro_f1": np.nan if np.isnan(f1).all() else np.nanmean(f1),
         }
-        if self.multilabel:
-            total = (actual + chosen).sum()
-            scores["micro_f1"] = 2 * found.sum() / total if total else np.nan
-            scores["subset_accuracy"] = np.mean(self.right.all(1) & ~self.truth[:, known:].any(1))
-        elif self.margin is not None and len(names) == 2 and actual.all():
-            scores["roc_auc"] = roc_auc(self.margin, self.truth == 1)
+        if self.multilabel:  # All decisions, as those of a single label.
+            scores["micro_f1"] = precision_recall_f1(
+                predicted.reshape(-1, 1), truth.reshape(-1, 1), 1
+            )[2][0]
+        elif self.pairs is not None and len(names) == 2 and actual.all():
+            scores["roc_auc"] = roc_auc(self.pairs, truth)
         shares = zip(names, precision, recall, f1, actual.tolist(), strict=True)
         classes = {
             name: {"precision": _plain(p), "recall": _plain(r), "f1": _plain(f), "rows": rows}
             for name, p, r, f, rows in shares
         }
         return {"rows": size, **{k: _plain(v) for k, v in scores.items()}, "classes": classes}
-
-    def _counts(self, classes: int) -> list[Array]:
-        """Count each class's rows: those that have it, those given it, and those with both."""
-        if not self.multilabel:
-            parts = self.truth, self.predicted, self.truth[self.right]
-            return [np.bincount(part, minlength=classes) for part in parts]
-        parts = self.truth, self.predicted, self.predicted & self.right
-        return [np.pad(part.sum(0), (0, classes - part.shape[1])) for part in parts]
-
-
-def roc_auc(scores: Array, positive: Array) -> float:
-    """Return the chance that a positive row scores above a negative one. A tie counts half."""
-    negatives, positives = np.sort(scores[~positive]), np.sort(scores[positive])
-    below = sum(negatives.searchsorted(positives, side).sum() for side in ("left", "right"))
-    return float(below / 2 / len(negatives) / len(positives))
 
 
 def calibration_curve(confidence: Array, right: Array) -> tuple[Array, Array]:

@@ -39,11 +39,16 @@ def precision_recall_f1(
 
 
 def balanced_accuracy(logits: Array, labels: Array, weights: Array | None = None) -> float:
+    return mean_recall(decisions(logits, labels), labels, logits.shape[1], weights)
+
+
+def mean_recall(
+    predicted: Array, labels: Array, classes: int, weights: Array | None = None
+) -> float:
     """Return the mean recall of the classes or, for each label, of its 0 and its 1."""
-    predicted, classes = decisions(logits, labels), logits.shape[1]
     recalls = [precision_recall_f1(predicted, labels, classes, weights)[1]]
     if labels.ndim == 2:
-        recalls.append(precision_recall_f1(~predicted, 1 - labels, classes, weights)[1])
+        recalls.append(precision_recall_f1(~predicted, labels == 0, classes, weights)[1])
     return _mean(np.concatenate(recalls))
 
 

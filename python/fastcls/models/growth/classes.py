@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastcls.data.targets import Targets
-from fastcls.models.builder import padded, sparse_output_width, summed_layers
+from fastcls.models.builder import padded, summed_layers
 from fastcls.models.growth.editor import NEW, Editor
 from fastcls.ops.op import Array
 from fastcls.predictor.graph import Node
@@ -13,6 +13,7 @@ from fastcls.predictor.graph import Node
 # A class that is rare so far may be common from now on. So its share is taken among its first part
 # and only some earlier rows, and its logit has a floor.
 _RECENT_ROWS, _LEAST_LOGIT = 100, -3
+_BOTTLENECK = 128  # Up to so many classes, each has weights of its own for every sparse feature.
 
 
 def add_classes(editor: Editor, targets: Targets, sources: Array) -> None:
@@ -28,7 +29,7 @@ def add_classes(editor: Editor, targets: Targets, sources: Array) -> None:
     mixing[:, is_new] = 0 if decision.multilabel else 1 / count
 
     biases = []
-    is_direct = sparse_output_width(len(sources), decision.multilabel) == len(sources)
+    is_direct = len(sources) <= _BOTTLENECK
     for layer in summed_layers({own.name: own for own in editor.layers}, editor.layers[-1].name):
         if layer.type == "linear":
             for name in layer.inputs[1:]:
@@ -45,14 +46,12 @@ def add_classes(editor: Editor, targets: Targets, sources: Array) -> None:
         else:
             biases.append(_add_head(editor, layer, mixing, is_new))
 
-    rows = len(targets.labels)
     if targets.multilabel:
         starts = targets.prior()
     else:
-        shares = np.bincount(targets.labels, minlength=len(sources)) + 0.5
-        starts = np.log(shares * count / (rows + min(model.record.source.rows, _RECENT_ROWS))).clip(
-            max=0
-        )
+        rows = len(targets.labels) + min(model.record.source.rows, _RECENT_ROWS)
+        shares = (np.bincount(targets.labels, minlength=len(sources)) + 0.5) / rows
+        starts = np.log(shares * count).clip(max=0)
     bias = editor.weights[biases[0]].reshape(members, -1)
     bias[:, is_new] += starts[is_new].clip(min=_LEAST_LOGIT) * decision.temperature
     model.decision = decision._replace(classes=targets.classes)
@@ -74,17 +73,12 @@ def _rearrange_sparse(editor: Editor, layer: Node, sources: Array, averaged: boo
 def _add_head(editor: Editor, layer: Node, mixing: Array, is_new: Array) -> str:
     """Follow `layer` with a linear map that starts as `mixing`, and name its bias."""
     if layer.type == "sparse_linear":
-        # With so many classes, sparse features pass through a bottleneck. Its added units are zero,
-        # so the new classes can read them with the random weights that tell them apart.
-        count, width = (
-            len(mixing),
-            sparse_output_width(len(is_new), editor.model.decision.multilabel),
-        )
-        units = np.append(np.arange(count), np.full(width - count, NEW))
+        # With so many classes, sparse features pass through a bottleneck. Each new class reads it
+        # with random weights of length 1, which tell it from the others.
+        units = np.append(np.arange(len(mixing)), np.full(_BOTTLENECK - len(mixing), NEW))
         _rearrange_sparse(editor, layer, units, averaged=False)
-        bound = math.sqrt(3 / max(1, width - count))
-        added = editor.rng.uniform(-bound, bound, (width - count, len(is_new))) * is_new
-        mixing = np.vstack([mixing, added])
+        mixing = np.pad(mixing, ((0, _BOTTLENECK - len(mixing)), (0, 0)))
+        mixing += editor.rng.uniform(-1, 1, mixing.shape) * math.sqrt(3 / _BOTTLENECK) * is_new
     head = f"{layer.name}.head"
     editor.splice(layer.name, lambda: editor.linear(head, layer.name, *mixing.shape))
     editor.weights[f"{head}.weight"][:] = mixing
