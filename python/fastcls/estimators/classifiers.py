@@ -25,7 +25,7 @@ class TabularClassifier(TabularSettings, Classifier):
         preset: How much time to spend: "fast" takes about a third of that of "default", and "best"
             about eight times as much. It chooses only what the settings below leave open.
         hidden_sizes: The widths of the ReLU layers. By default two of 64, or of 128 for over four
-            classes, many rows or the preset "best".
+            classes or many rows.
         members: The size of each group of the ensemble, up to 100. By default it shrinks as the
             table grows.
         dropout: The share of each layer's outputs that training drops. By default 0.05, or 0.15

@@ -33,10 +33,11 @@ from fastcls.training.folds import fold_count
 _LASSO = 4  # Divided by the rows, or by 500 if they are fewer. It helps where columns are noise.
 _CROSSED_LASSO = 1  # The same beside target statistics, which should not be the only input left.
 _SMALL = 1000  # Fewer rows than this gain nothing from Muon, averaging or crosses.
-_AVERAGING = 0.2
+_AVERAGING, _LEAST_AVERAGED_STEPS = 0.2, 64  # The share of a run that is averaged, if it is long.
 _MUON_RATE = 2  # Relative to Adam's.
 _MOST_ENSEMBLE_WORK = 1e8  # Rows times first-layer weights.
 _MOST_MEMBERS = 100
+_WIDE = 128
 # The rows to hold out where the folds allow it: in all, and from outside the commonest class.
 _HELD_OUT_ROWS, _HELD_OUT_MINORITY = 1500, 100
 
@@ -46,7 +47,7 @@ class _Preset(NamedTuple):
 
     Attributes:
         members: A factor of their number.
-        width: A factor of the hidden layers' widths.
+        width: Of the hidden layers, unless many classes or rows call for wide ones.
         plain, crossed: Factors of the steps of the group without target statistics, and with them.
         checks: How often a run is validated.
     """
@@ -59,9 +60,9 @@ class _Preset(NamedTuple):
 
 
 _PRESETS = {
-    "fast": _Preset(members=0.5, width=1, plain=0.55, crossed=0.55, checks=4),
-    "default": _Preset(members=1, width=1, plain=1, crossed=1, checks=8),
-    "best": _Preset(members=3, width=2, plain=2, crossed=1, checks=10),
+    "fast": _Preset(members=0.5, width=64, plain=0.55, crossed=0.55, checks=4),
+    "default": _Preset(members=1, width=64, plain=1, crossed=1, checks=8),
+    "best": _Preset(members=3, width=96, plain=2, crossed=1, checks=10),
 }
 
 
@@ -116,14 +117,14 @@ class TabularRecipe(Recipe[TabularSettings]):
 
     def _hidden_sizes(self, rows: int, classes: float) -> list[int]:
         if (given := self.settings.hidden_sizes) is None:
-            return [64 * self._preset.width if classes <= 4 and rows < 50_000 else 128] * 2
+            return [self._preset.width if classes <= 4 and rows < 50_000 else _WIDE] * 2
         widths = np.atleast_1d(given)
         if widths.ndim != 1 or widths.dtype.kind not in "iu" or widths.min() < 1:
             raise ValueError(f"hidden_sizes is {given!r}, but must be positive integers")
         return widths.tolist()
 
     def _members(self, rows: int, inputs: int, width: int) -> int:
-        usual = _usual_members(rows, inputs, width // self._preset.width)
+        usual = _usual_members(rows, inputs, width)
         members = self.settings.members or max(1, round(usual * self._preset.members))
         if members > _MOST_MEMBERS:
             raise ValueError(f"members is {members}, past the limit of {_MOST_MEMBERS}")
@@ -141,7 +142,7 @@ class TabularRecipe(Recipe[TabularSettings]):
         targets, builder = training.targets, NetworkBuilder(members, rng)
         network = table_network(builder, architecture, encoding, learned, targets.prior())
         size, steps, rate = _batch_size(rows), _steps(rows), _rate(rows, learned.steps)
-        if _usual_members(rows, learned.width, architecture.widths[0] // preset.width) == 1:
+        if _usual_members(rows, learned.width, architecture.widths[0]) == 1:
             steps *= 2.5
         if muon := not _is_small(training):
             steps *= (preset.crossed if architecture.statistics else preset.plain) / 2
@@ -155,7 +156,7 @@ class TabularRecipe(Recipe[TabularSettings]):
             rate=self.settings.learning_rate or rate,
             schedule=warm_cosine,
             lasso=lasso / (max(rows, 500) * members),
-            averaging=_AVERAGING if muon and steps >= 64 else 0,
+            averaging=_AVERAGING if muon and steps >= _LEAST_AVERAGED_STEPS else 0,
         )
         optimizers = partial(table_optimizers, encoding, muon=muon)
         return GradientGroup(network, targets, config, optimizers)
@@ -203,7 +204,7 @@ def _usual_members(rows: int, inputs: int, width: int) -> int:
     """Where rows are few, more members make up for them. Otherwise more steps are worth more."""
     if rows < 10_000 and rows * inputs * width < _MOST_ENSEMBLE_WORK:
         return 4
-    return 2 if width <= 64 else 1
+    return 2 if width < _WIDE else 1
 
 
 def _overfits_easily(rows: int, steps: list[Node]) -> bool:
