@@ -1,6 +1,7 @@
 """The layers of a group of ReLU networks over an encoded table, and their optimizers."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,9 @@ from fastcls.optim.muon import GroupedMuon
 from fastcls.predictor.network import Network
 
 _BETAS = (0.9, 0.95)  # A run is too short for Adam's usual, longer memory.
-_MUON = {"weight_decay": 0.3, "momentum": 0.9, "ns_steps": 3, "adjust_lr_fn": "match_rms_adamw"}
+_muon = partial(
+    GroupedMuon, weight_decay=0.3, momentum=0.9, ns_steps=3, adjust_lr_fn="match_rms_adamw"
+)
 _EMBEDDING_RATE = 0.3  # Relative to the other layers' rate.
 _TEXT_RATE = 3  # Relative to the rate of the per-level logits.
 _SPARSE_RATE = 0.1  # Adagrad's, for the logits of a sparse matrix.
@@ -134,7 +137,7 @@ def table_optimizers(
             optimizers.append(optim.Adagrad(own[:1], _SPARSE_RATE))
     if muon:
         hidden = [p for name, p in parameters.items() if "hidden." in name and p.ndim == 3]
-        optimizers.append(GroupedMuon(hidden, rate, **_MUON))
+        optimizers.append(_muon(hidden, rate))
     taken = {p for each in optimizers for group in each.param_groups for p in group["params"]}
     dense = [parameter for parameter in parameters.values() if parameter not in taken]
     return [optim.Adam(dense, rate, _BETAS), *optimizers]

@@ -125,8 +125,8 @@ def _out_of_fold(
     for k, own in enumerate(cells):
         size = bounds[k + 1] - bounds[k]
         places = folds * size + own
-        tally = np.bincount(labels * (_FOLDS * size) + places, weights, class_count * _FOLDS * size)
-        tally = tally.astype(np.float32).reshape(class_count, _FOLDS, size)
+        sums = np.bincount(labels * (_FOLDS * size) + places, weights, class_count * _FOLDS * size)
+        tally = sums.astype(np.float32).reshape(class_count, _FOLDS, size)
         by_fold = np.stack([tally.sum(0), *tally[classes]], -1)
         whole = counts[bounds[k] : bounds[k + 1]] = by_fold.sum(0)
         others = (whole - by_fold).reshape(-1, width)
