@@ -17,6 +17,10 @@ template <int N>
 struct Piece {
   std::array<float, N> lanes{};
 
+  // Only whole cache lines are fetched, since a narrower table mostly stays in the cache.
+  FASTCLS_INLINE static void prefetch(const float* from) {
+    for (int i = 0; i + kLine <= N; i += kLine) __builtin_prefetch(from + i);
+  }
   FASTCLS_INLINE static Piece load(const float* from) {
     Piece piece;
     std::memcpy(piece.lanes.data(), from, sizeof(piece));
@@ -67,10 +71,8 @@ void multiply_row(const SparseProduct& job, Index r) {
     };
     Index i = span.begin;
     for (; i + 1 < span.end; i += 2) {
-      for (const Index ahead : {i + kAhead, i + kAhead + 1}) {
-        const float* piece = table[ids[std::min(ahead, span.end - 1)]] + c;
-        for (int j = 0; j < width; j += kLine) __builtin_prefetch(piece + j);
-      }
+      for (const Index ahead : {i + kAhead, i + kAhead + 1})
+        Piece<width>::prefetch(table[ids[std::min(ahead, span.end - 1)]] + c);
       add(i, even);
       add(i + 1, odd);
     }
@@ -98,6 +100,7 @@ void compute(const SparseDescent& job) {
       Piece<width>::load(job.grad[r] + c).add_to(step.lanes.data(), -job.rate);
       const Range span = job.rows[r];
       for (Index i = span.begin; i < span.end; ++i) {
+        Piece<width>::prefetch(job.table[job.rows.ids[std::min(i + kAhead, span.end - 1)]] + c);
         float* weights = job.table[job.rows.ids[i]] + c;
         if (job.gain == 0) {
           step.add_to(weights, job.rows.values[i]);

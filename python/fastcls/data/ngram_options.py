@@ -40,7 +40,7 @@ class NgramOptions(NamedTuple):
         if not all(type(own) is float and (own == 0 or 1 <= own < 1e9) for own in (unknown, pivot)):
             raise ValueError("the n-grams' scaling is not one that fit gives")
         words, characters = _lengths("word_ngrams", words), _lengths("char_ngrams", characters)
-        return cls(words, characters, most and int(most), unknown, pivot)
+        return cls(words, characters, None if most is None else int(most), unknown, pivot)
 
     @property
     def per_character(self) -> int:

@@ -172,7 +172,10 @@ def sparse_output_optimizers(
     table, bias = (parameters[name] for name in layer.inputs[1:])
     heads = [own for own in network.layers if own.type == "linear" and own.inputs[0] == layer.name]
     rate *= scale.terms / 2 if heads else scale.terms
-    groups = [{"params": [table]}, {"params": [bias], "lr": _BIAS_RATE * rate}]
+    groups: list[dict[str, Any]] = [
+        {"params": [table]},
+        {"params": [bias], "lr": _BIAS_RATE * rate},
+    ]
     return [
         MirrorDescent(groups, rate, gain),
         *(optim.Adagrad([parameters[n] for n in h.inputs[1:]], _BOTTLENECK_RATE) for h in heads),
