@@ -46,8 +46,8 @@ SWEEPS: dict[str, list[Shape]] = {
 EDGES: dict[str, list[tuple[Shape, ...]]] = {
     "edges-of-rows": [
         _edge("rows", 11),  # held-out rows, linear members
-        _edge("rows", 199),  # trees
-        _edge("rows", 999),  # Muon, crosses, ramps, steps, dropout
+        _edge("rows", 199, rule="steps"),  # trees
+        _edge("rows", 999, rule="steps"),  # Muon, crosses, ramps, steps, dropout
         _edge("rows", 1499, numbers=30),  # ramps, by the rows for each number
         _edge("rows", 1999),  # batch size
         _edge("rows", 4999, values="rounded"),  # effects of exact values
