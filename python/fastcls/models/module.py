@@ -68,7 +68,8 @@ class EnsembleLoader:
         pos_weight: Array | None = None,
         margin: float = 0,
     ) -> None:
-        self.margin, self.own_classes = margin, targets.labels
+        self.own_classes = targets.labels
+        self.margins = _margins(targets, margin) if margin and not targets.multilabel else None
         self.pos_weight = None if pos_weight is None else wrap(pos_weight.astype(np.float32))
         self.features, self.steps, self.members = features, steps, members
         self.batch_size, self.classes = batch_size, len(targets.classes)
@@ -91,11 +92,9 @@ class EnsembleLoader:
             yield self.features[rows], rows
 
     def loss(self, logits: Tensor, rows: Array) -> Tensor:
-        if (
-            self.margin and self.masks is None
-        ):  # A constant has no gradient, so the tape is left out.
+        if self.margins is not None:  # A constant has no gradient, so the tape is left out.
             by_member = logits._array.reshape(len(rows), self.members, self.classes)
-            by_member[np.arange(len(rows)), :, self.own_classes[rows]] -= self.margin
+            by_member[np.arange(len(rows)), :, self.own_classes[rows]] -= self.margins[rows]
         logits, labels = logits.view(-1, self.classes), self.labels.take(rows, 0)
         if self.masks is None:
             return F.cross_entropy(logits, wrap(labels.ravel()))
@@ -109,3 +108,15 @@ class EnsembleLoader:
         terms = self.batch_size * self.members * self.share
         terms *= 1 if self.masks is None else self.classes
         return LossScale(terms, self.batch_size * total_steps / len(self.rows))
+
+
+def _margins(targets: Targets, margin: float) -> Array:
+    """Return each row's margin, (N, 1).
+
+    A class with most of the rows gets a smaller one. With the full margin, it would raise its own
+    logit on all rows, which no temperature can undo.
+    """
+    counts = np.bincount(targets.labels, targets.weights)[targets.labels]
+    total = len(counts) if targets.weights is None else targets.weights.sum()
+    odds_against = (total - counts) / np.maximum(counts, total / 2)
+    return (margin * np.minimum(1, odds_against) ** 2).astype(np.float32)[:, None]

@@ -23,6 +23,7 @@ from fastcls.training.folds import fold_count
 
 _BATCH = 32  # Long texts resemble each other, so the summed step of a larger batch overshoots.
 _FEW_TEXTS = 2000
+_FEW_IN_MINORITY = 500  # With fewer texts outside the commonest class, all are held out in turn.
 _MOST_HELD_OUT_WEIGHTS = 1 << 20  # More members are cheap only while they fit in the cache.
 _MARGIN = 3  # With it, texts that are already classified rightly go on teaching their n-grams.
 _GAIN = 2  # Of `MirrorDescent`. It helps where each of several classes has words of its own.
@@ -42,10 +43,12 @@ class TextRecipe(Recipe[TextSettings]):
         encoding = TextEncoding.fit(
             texts, ngram_options(self.settings), multilabel and not is_stream
         )
-        wanted = 5 if rows < _FEW_TEXTS else 3 if rows < 5000 else 1
+        commonest = 0 if multilabel else np.bincount(targets.labels).max() / len(texts)
+        is_small = rows < _FEW_TEXTS or rows * (1 - commonest) < _FEW_IN_MINORITY
+        wanted = 5 if is_small else 3 if rows < 5000 else 1
         each = encoding.size * sparse_output_width(len(targets.classes), multilabel)
         held_out = max(1, min(wanted, _MOST_HELD_OUT_WEIGHTS // each))
-        folds = training.folds(5 if rows < _FEW_TEXTS else fold_count(rows), held_out, rng)
+        folds = training.folds(5 if is_small else fold_count(rows), held_out, rng)
 
         bias = targets.prior()
         if multilabel and not is_stream:
