@@ -3,13 +3,14 @@
 import argparse
 import json
 from importlib.metadata import version
+from time import process_time
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import log_loss
 
 import fastcls
-from bench.estimators.contest import Figures, seconds_of
+from bench.estimators.contest import Figures
 from bench.estimators.datasets import Split
 from bench.machine import _processor
 from bench.paths import RESULTS
@@ -18,7 +19,9 @@ from bench.presets.contestants import CONTESTANTS, PRESETS, index, read_table
 
 
 def _score(model: Any, split: Split) -> Figures:
-    seconds = seconds_of(lambda: model.fit(split.x_train, split.y_train))
+    start = process_time()  # On one thread this is the time waited, less any other program's turns.
+    model.fit(split.x_train, split.y_train)
+    seconds = process_time() - start
     probabilities = model.predict_proba(split.x_test)
     return {
         "log_loss": float(log_loss(split.y_test, probabilities, labels=model.classes_)),

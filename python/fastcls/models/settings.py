@@ -19,7 +19,9 @@ _COUNTS = (
 )
 _CHOICES = {
     "preset": ("default", "fast", "best"),
-    "holdout": ("random", "last"), "metric": ("log_loss", *SCORES)}
+    "holdout": ("random", "last"),
+    "metric": ("log_loss", *SCORES),
+}
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

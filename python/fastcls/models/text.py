@@ -76,8 +76,7 @@ class TextRecipe(Recipe[TextSettings]):
         return TrainingConfig(
             batch_size=size,
             steps=steps,
-            # In a run of the usual length, an earlier check beats the last one only by chance.
-            checks=min(5 if self.settings.epochs else 1, steps),
+            checks=min(5, steps),
             rate=self.settings.learning_rate or rate,
             schedule=lambda done: 1 - done,
             margin=_MARGIN,
