@@ -41,16 +41,18 @@ test: build .venv/dev
 # The tests again under ASan and UBSan, on the baseline kernels: ASan cannot see masked loads.
 # Python's -S keeps the editable install, and with it the ordinary build, out of the way. Left out
 # are the tests that work in other processes, which would get that build, and those that train whole
-# models, which are very slow there and reach no other kernel.
-NOT_SANITIZED := distributed docs examples process tools \
-  cli cli_reading estimators interop_models scripts tabular_classifier text_classifiers
+# models or work in Python alone, which are very slow there and reach no other kernel.
+NOT_SANITIZED := distributed docs examples limits packaging process tools \
+  awkward_tables cli* estimators fit_* growth interop_models migrations predictor routes scripts \
+  tabular_classifier text_classifiers text_quality validation \
+  fuzz_reading io_* module_programs reading_*
 sanitize: build .venv/dev
 	$(PIP) --no-build-isolation --no-deps --upgrade --target build/sanitized -Cbuild-dir=build/sanitize \
 	  -Ccmake.define.FASTCLS_SANITIZE=ON -Cinstall.strip=false .
 	PYTHONPATH=build/sanitized:$(SITE) \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	  $(BIN)/python -S -m pytest --capture=sys $(NOT_SANITIZED:%=--ignore=tests/test_%.py) $(ARGS)
+	  $(BIN)/python -S -m pytest --capture=sys $(NOT_SANITIZED:%='--ignore-glob=tests/test_%.py') $(ARGS)
 
 lint: build .venv/dev
 	$(BIN)/ruff check .

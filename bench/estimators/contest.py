@@ -17,7 +17,7 @@ from bench.estimators.datasets import Split
 Figures = dict[str, float]
 
 SEEDS = (0, 1, 2)
-SLOW_SECONDS = 30  # a peer that takes longer is fitted with one seed
+SLOW_SECONDS = 2  # a peer that takes longer is fitted with one seed
 _SETTLE_SECONDS = 0.15  # until the threads of the last contestant have stopped spinning
 
 
@@ -77,7 +77,7 @@ def contest(split: Split, alone: bool) -> dict[str, Figures]:
         others = {} if alone else others
         for name, model in {"fastcls": ours(random_state=seed, progress=False), **others}.items():
             own = runs.setdefault(name, [])
-            if not own or own[0]["seconds"] < SLOW_SECONDS:
+            if name == "fastcls" or not own or own[0]["seconds"] < SLOW_SECONDS:
                 sleep(_SETTLE_SECONDS)
                 own.append(score(model, split) | {"one_row": _one_row_seconds(model, split.x_test)})
     return {name: means(own) for name, own in runs.items()}
