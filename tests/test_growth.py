@@ -233,6 +233,14 @@ def test_a_part_that_is_refused_changes_nothing():
     assert pickle.dumps(model) == before
 
 
+def test_the_only_column_turns_out_to_be_text_after_it_had_levels(tmp_path):
+    texts, y = COLUMNS["one text"][:2]
+    X, model = pd.DataFrame({"x": texts}), TabularClassifier(random_state=0)
+    in_parts(model, X[:3], y[:3], 1)
+    assert in_parts(model, X[:600], y[:600]).score(X[600:], y[600:]) == 1
+    assert_survives_saving(model, X[:9], tmp_path)
+
+
 def test_texts_are_learned_after_a_first_part_of_one():
     X, y = COLUMNS["one text"][:2]
     model = TextClassifier(random_state=0).partial_fit(X[:1], y[:1])

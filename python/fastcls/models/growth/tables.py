@@ -133,6 +133,8 @@ def _follow_ids(editor: Editor, old: TableEncoding, new: TableEncoding) -> None:
     if dense := editor.options("grown.dense"):
         # The one-hot columns of a column that is no longer categorical go.
         hot, kept = dense["places"][origins], np.setdiff1d(dense["places"][origins], [-1])
+        if not len(kept):  # A layer needs an input, so one column stays, and is always zero.
+            kept = np.arange(min(1, dense["hot"]))
         editor.set_options(
             "grown.dense", places=np.where(hot < 0, -1, kept.searchsorted(hot)), hot=len(kept)
         )
