@@ -171,3 +171,14 @@ def test_a_signal_handler_keeps_subnormals_during_a_product(isa):
     torch.zeros(1, 1).expand(9000, 90_000) @ torch.zeros(1, 1).expand(90_000, 9000)
     """
     assert run(script, FASTCLS_ISA=isa) == "True True"
+
+
+def test_threads_that_start_during_a_product_do_not_flush_for_pytorch():
+    script = """
+    import numpy as np, torch, fastcls
+    x = fastcls.from_numpy(np.ones((300, 300), np.float32))
+    x @ x  # the first parallel region of the OpenMP runtime that the two share
+    tiny = torch.from_numpy(np.full(1 << 20, 2e-39, np.float32))
+    print((tiny * 0.5).numpy().all())
+    """
+    assert run(script) == "True"

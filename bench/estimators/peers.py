@@ -14,6 +14,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.svm import LinearSVC
 
 _MOST_TREE_LEVELS = 255
+_MOST_MLP_LEVELS = 5000  # With more one-hot columns, MLPClassifier takes minutes and overfits.
 
 
 def _strings(frame: Any) -> list[str]:
@@ -46,11 +47,14 @@ def _boosting(frame: Any, y: Any, seed: int) -> Any:
 
 
 def for_table(frame: Any, y: Any, seed: int) -> dict[str, Any]:
-    return {
+    peers = {
         "LogisticRegression": make_pipeline(column_transformer(frame), LogisticRegression()),
         "HistGradientBoosting": _boosting(frame, y, seed),
-        "MLPClassifier": make_pipeline(column_transformer(frame), MLPClassifier(random_state=seed)),
     }
+    if sum(frame[name].nunique() for name in _strings(frame)) <= _MOST_MLP_LEVELS:
+        network = MLPClassifier(random_state=seed)
+        peers["MLPClassifier"] = make_pipeline(column_transformer(frame), network)
+    return peers
 
 
 def for_texts(texts: list[str], seed: int, multilabel: bool = False) -> dict[str, Any]:

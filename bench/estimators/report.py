@@ -42,12 +42,13 @@ def _group(title: str, sets: dict[str, dict[str, Figures]]) -> str:
     rows = [
         [
             name,
-            *(_cell(own[contestant]) for contestant in names),
+            *(_cell(own[contestant]) if contestant in own else "-" for contestant in names),
             f"{own['fastcls']['one_row'] * 1e6:.0f} / {own[names[-1]]['one_row'] * 1e6:.0f}",
         ]
         for name, own in sets.items()
     ]
-    overall = [_cell(_overall([own[contestant] for own in sets.values()])) for contestant in names]
+    runs = [[own.get(contestant, {}) for own in sets.values()] for contestant in names]
+    overall = [_cell(_overall(own)) if all(own) else "-" for own in runs]
     rows.append(["**Mean**", *overall, ""])
     return _table(title.capitalize(), ["Data", *names, "One row"], rows)
 

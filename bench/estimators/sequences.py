@@ -64,5 +64,5 @@ def contest() -> dict[str, Figures]:
     models = [fastcls.SequenceClassifier(random_state=seed, progress=False) for seed in SEEDS]
     return {
         "fastcls": means([score(model, split) for model in models]),
-        "PyTorch GRU": means([_pytorch(split, seed) for seed in SEEDS]),
+        "PyTorch GRU": means([_pytorch(split, SEEDS[0])]),
     }

@@ -204,6 +204,8 @@ void run_team(int tasks, void (*call)(const void*, int), const void* body) {
   Nanoseconds own_time = 0;
   const Nanoseconds start = now();
   team.started = true;
+  // A new thread inherits these flags for good, and other libraries share OpenMP's threads.
+  const ScopedFloatFlags inherited(caller_flags & ~flags_for(Flush::results_and_operands));
   // Starts the whole team even for fewer tasks. libgomp ends the threads that a smaller team leaves
   // out, and the next large region would have to create them again.
 #pragma omp parallel num_threads(std::max(tasks, team.size)) \

@@ -60,8 +60,8 @@ class _Preset(NamedTuple):
 
 
 _PRESETS = {
-    "fast": _Preset(members=0.5, width=64, plain=0.55, crossed=0.55, checks=4),
-    "default": _Preset(members=1, width=64, plain=1.5, crossed=1, checks=8),
+    "fast": _Preset(members=0.5, width=64, plain=0.35, crossed=0.35, checks=4),
+    "default": _Preset(members=1, width=64, plain=1.1, crossed=0.85, checks=8),
     "best": _Preset(members=3, width=96, plain=2, crossed=1, checks=10),
 }
 

@@ -202,7 +202,8 @@ class Optimizer:
             # An option that was not saved keeps its value. What a schedule added since is dropped.
             kept = {k: group[k] for k in (*self.defaults, "param_names") if k in group}
             options = {k: _copy(value) for k, value in stored.items() if k != "params"}
-            groups.append({**kept, **options, "params": group["params"]})
+            # The keys keep their order, so that a resumed run saves the same bytes.
+            groups.append({**dict.fromkeys(stored), **kept, **options, "params": group["params"]})
             self._check(groups[-1])
             names = self._state_names(groups[-1])
             for number, parameter in zip(stored["params"], group["params"], strict=True):
