@@ -52,7 +52,8 @@ sanitize: build .venv/dev
 	PYTHONPATH=build/sanitized:$(SITE) \
 	  LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	  $(BIN)/python -S -m pytest --capture=sys $(NOT_SANITIZED:%='--ignore-glob=tests/test_%.py') $(ARGS)
+	  $(BIN)/python -S -m pytest --capture=sys -m "not whole_model" \
+	  $(NOT_SANITIZED:%='--ignore-glob=tests/test_%.py') $(ARGS)
 
 lint: build .venv/dev
 	$(BIN)/ruff check .

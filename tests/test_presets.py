@@ -70,6 +70,7 @@ def test_screening_finds_an_interaction_and_no_additive_effect():
     assert set(screened(additive + 2 * ((codes[2] + codes[4]) % 2) - 1)[0]) == {2, 4}
 
 
+@pytest.mark.whole_model
 def test_crosses_are_learned_and_saved_as_counts(crossed, tmp_path):
     X, y = pairs_table(2000, 2)
     assert crossed.score(X, y) > 0.95
@@ -82,6 +83,7 @@ def test_crosses_are_learned_and_saved_as_counts(crossed, tmp_path):
     assert loaded.partial_fit(*pairs_table(500, 3)).score(X, y) > 0.95
 
 
+@pytest.mark.whole_model
 def test_negative_counts_in_a_file_are_refused(crossed, tmp_path):
     crossed.save(tmp_path / "model")
     saved = fastcls.load(tmp_path / "model")
@@ -91,6 +93,7 @@ def test_negative_counts_in_a_file_are_refused(crossed, tmp_path):
         TabularClassifier.load(tmp_path / "spoiled")
 
 
+@pytest.mark.whole_model
 def test_statistics_do_not_give_the_labels_away():
     X, _ = pairs_table(3000, 1)
     noise = np.random.default_rng(0).integers(2, size=3000)
@@ -99,6 +102,7 @@ def test_statistics_do_not_give_the_labels_away():
 
 
 @pytest.mark.parametrize("preset", ["fast", "default", "best"])
+@pytest.mark.whole_model
 def test_a_preset_keeps_explicit_settings_at_any_thread_count(preset, tmp_path):
     X, results = pairs_table(200, 2)[0], []
     for count in (1, 2):

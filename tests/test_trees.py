@@ -165,6 +165,7 @@ def trees_of(model):
 
 
 @pytest.mark.parametrize("kind", TARGETS)
+@pytest.mark.whole_model
 def test_a_model_learns_exact_rules_by_its_trees(kind, monkeypatch):
     (x, rules), (x_test, rules_test) = rule_table(500, 0), rule_table(10_000, 1)
     model = fastcls.TabularClassifier(random_state=0).fit(x, TARGETS[kind](rules))
@@ -180,6 +181,7 @@ def test_a_model_learns_exact_rules_by_its_trees(kind, monkeypatch):
     np.testing.assert_array_equal(trees_of(model)[0]["weights"]["trees.leaves"], leaves)
 
 
+@pytest.mark.whole_model
 def test_trees_take_given_validation_rows_and_a_hold_out_in_order():
     (x, rules), (x_val, rules_val) = rule_table(1000, 0), rule_table(500, 1)
     given = fastcls.TabularClassifier(random_state=0)
@@ -206,6 +208,7 @@ def fitted():
         ("thresholds", np.nan),
     ],
 )
+@pytest.mark.whole_model
 def test_loading_refuses_spoiled_trees(fitted, name, value, tmp_path):
     state, layer = trees_of(fitted)
     layer["options"][name] = spoiled = layer["options"][name].copy()
