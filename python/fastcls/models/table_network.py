@@ -23,6 +23,7 @@ _muon = partial(
 _EMBEDDING_RATE = 0.3  # Relative to the other layers' rate.
 _TEXT_RATE = 3  # Relative to the rate of the per-level logits.
 _SPARSE_RATE = 0.1  # Adagrad's, for the logits of a sparse matrix.
+_SPARSE_HIDDEN_RATE = 0.1  # Relative to that of the per-level logits.
 _MOST_SPARSE_WEIGHTS = 1 << 22  # A wider sparse matrix reaches the logits, but no hidden layer.
 _WITHOUT_STATISTICS = 0.3  # The share of training rows whose target statistics are hidden.
 
@@ -128,8 +129,11 @@ def table_optimizers(
     optimizers: list[optim.Optimizer] = []
     for layer in network.layers:
         own = [parameters[name] for name in layer.inputs if name in parameters]
-        if layer.type == "embedding_bag" or layer.name.endswith(".hidden"):
+        if layer.type == "embedding_bag":
             optimizers.append(optim.SparseAdam(own[:1], rate * _EMBEDDING_RATE))
+        elif layer.name.endswith(".hidden"):
+            # Adam would move a rare column as far as a common one, and so memorise its rows.
+            optimizers.append(optim.SGD(own[:1], scale.terms * each_pass * _SPARSE_HIDDEN_RATE))
         elif layer.type == "sparse_linear" and layer.inputs[0] in ("indicators", *texts):
             own_rate = each_pass * (_TEXT_RATE if layer.inputs[0] in texts else 1)
             optimizers += sparse_output_optimizers(network, layer, parameters, own_rate, scale)
