@@ -1,18 +1,16 @@
 """Model files with a valid checksum but spoiled contents, and odd texts."""
 
-import copy
 import random
 from pathlib import Path
 
 import numpy as np
 import pytest
+from spoiling import ODD, save_with
 
-import fastcls
 from fastcls.estimators import TextClassifier, load
 from fastcls.predictor.model import Model
 
 SAVED = Path(__file__).parent / "saved"
-ODD = [None, True, -1, 0, 1, 3, 10**9, 2**70, 0.5, np.nan, "", "text", [], [10**9], {}, np.zeros(2)]
 
 
 def places(node, path=()):
@@ -33,14 +31,6 @@ def spoiled(value, rng):
     if isinstance(value, list) and rng.random() < 0.5:
         return rng.choice([value[:-1], value[::-1], value * 2])
     return rng.choice(ODD)
-
-
-def save_with(whole, path, change, file):
-    node = contents = copy.deepcopy(whole)
-    for key in path[:-1]:
-        node = node[key]
-    node[path[-1]] = change(node[path[-1]])
-    fastcls.save(contents, file)
 
 
 def in_format_2(kind):

@@ -1,6 +1,5 @@
 """Files and pickles of format 1 open as the models that they were. saved/format1 has each kind."""
 
-import copy
 import io
 import pickle
 import random
@@ -14,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from spoiling import ODD, save_with
 
 import fastcls
 from fastcls import Predictor
@@ -161,8 +161,6 @@ def test_every_file_opens_and_saves_again_without_pandas(tmp_path):
 
 # Files with a valid checksum and spoiled contents
 
-ODD = [None, True, -1, 0, 1, 3, 10**9, 2**70, 0.5, np.nan, "", "text", [], [10**9], {}, np.zeros(2)]
-
 
 def places(node, path=()):
     """Yield the path of each part. Of a list, the first few items stand for all."""
@@ -181,14 +179,6 @@ def spoiled(value, rng):
     if isinstance(value, list | tuple) and rng.random() < 0.5:
         return rng.choice([value[:-1], value[::-1], value * 2])
     return rng.choice(ODD)
-
-
-def save_with(whole, path, change, file):
-    node = contents = copy.deepcopy(whole)
-    for key in path[:-1]:
-        node = node[key]
-    node[path[-1]] = change(node[path[-1]])
-    fastcls.save(contents, file)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

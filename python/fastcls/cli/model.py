@@ -29,10 +29,10 @@ class SavedModel:
         self.schema: Schema = model.encoding.schema
         self.is_table = model.kind == "TabularClassifier"
         self.multilabel, self.classes = model.decision.multilabel, model.decision.classes
-        if self.multilabel and len(self.source.targets) == len(self.classes):
-            self.classes = np.array(self.source.targets, object)
-        self.names = class_names(self.classes)
         self._predictor = Predictor(model)
+        if label_names := self._predictor.label_names_:
+            self.classes = np.array(label_names, object)
+        self.names = class_names(self.classes)
 
     @classmethod
     def load(cls, path: Path) -> "SavedModel":
