@@ -35,7 +35,6 @@ SECOND_LOOK = Pace(warm_up=0.02, turn=0.003, rounds=5, fewest_rounds=3)
 
 @cache
 def cases() -> dict[str, Any]:
-    importlib.import_module("tensor_cases")
     table = importlib.import_module("cases").CASES
     return {case.name: case for case in table if not BUILDS_A_MODULE.match(case.name)}
 

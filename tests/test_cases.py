@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-import tensor_cases  # noqa: F401 (adds its cases)
 import torch
 from cases import CASES
 from harness import (

@@ -19,7 +19,6 @@ from fastcls.data.vocabulary import Vocabulary
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-import tensor_cases  # noqa: F401 (adds its cases)
 from cases import CASES
 from harness import TOLERANCE, Draw, assert_close, evaluate, rounded
 

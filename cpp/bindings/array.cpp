@@ -19,6 +19,45 @@ constexpr double kLeastCachedBytes = 4096;
   return bytes;
 }
 
+using Strides = std::array<npy_intp, NPY_MAXDIMS>;
+
+// The shape has at least three axes, and its size fits in memory.
+Strides channels_last_strides(const Shape& shape, Index item_bytes) {
+  Strides strides{};
+  strides[1] = item_bytes;
+  Index step = item_bytes * shape.data()[1];
+  for (int axis = shape.ndim() - 1; axis > 1; --axis) {
+    strides.at(axis) = step;
+    step *= shape.data()[axis];
+  }
+  strides[0] = step;
+  return strides;
+}
+
+[[gnu::always_inline]] inline Array new_array(const Shape& shape, int type, bool channels_last) {
+  const auto descr =
+      py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type)));
+  auto* const dtype = reinterpret_cast<PyArray_Descr*>(descr.ptr());
+  const double bytes = bytes_in(shape, PyDataType_ELSIZE(dtype));
+  const auto wrap = [&](void* memory, const npy_intp* strides) {
+    descr.inc_ref();
+    return steal(PyArray_NewFromDescr(&PyArray_Type, dtype, shape.ndim(), shape.data(), strides,
+                                      memory, memory ? NPY_ARRAY_CARRAY : 0, nullptr));
+  };
+  if (bytes < (channels_last ? 1 : kLeastCachedBytes)) return wrap(nullptr, nullptr);
+
+  check_size(bytes);
+  void* memory = allocate(static_cast<std::size_t>(bytes));
+  py::capsule owner(memory, channels_last ? Array::kChannelsLast : nullptr, [](PyObject* self) {
+    release(PyCapsule_GetPointer(self, PyCapsule_GetName(self)));
+  });
+  Array array = channels_last
+                    ? wrap(memory, channels_last_strides(shape, PyDataType_ELSIZE(dtype)).data())
+                    : wrap(memory, nullptr);
+  if (PyArray_SetBaseObject(array.get(), owner.release().ptr()) < 0) throw py::error_already_set();
+  return array;
+}
+
 // The one stride that steps through all axes but the last, if there is one.
 std::optional<Index> row_bytes(const Array& array) {
   std::optional<Index> stride;
@@ -85,29 +124,29 @@ py::object owned(PyObject* object) {
   return py::reinterpret_steal<py::object>(object);
 }
 
-Array Array::empty(const Shape& shape, int type) {
-  const auto descr =
-      py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type)));
-  auto* const dtype = reinterpret_cast<PyArray_Descr*>(descr.ptr());
-  const double bytes = bytes_in(shape, PyDataType_ELSIZE(dtype));
-  const auto wrap = [&](void* memory) {
-    descr.inc_ref();
-    return steal(PyArray_NewFromDescr(&PyArray_Type, dtype, shape.ndim(), shape.data(), nullptr,
-                                      memory, memory ? NPY_ARRAY_CARRAY : 0, nullptr));
-  };
-  if (bytes < kLeastCachedBytes) return wrap(nullptr);
+Array Array::empty(const Shape& shape, int type) { return new_array(shape, type, false); }
 
-  check_size(bytes);
-  void* memory = allocate(static_cast<std::size_t>(bytes));
-  py::capsule owner(memory, nullptr,
-                    [](PyObject* self) { release(PyCapsule_GetPointer(self, nullptr)); });
-  Array array = wrap(memory);
-  if (PyArray_SetBaseObject(array.get(), owner.release().ptr()) < 0) throw py::error_already_set();
-  return array;
+Array Array::empty_channels_last(const Shape& shape, int type) {
+  return new_array(shape, type, shape.ndim() > 2);
+}
+
+bool Array::is_channels_last() const {
+  if (ndim() <= 2 || size() == 0) return PyArray_IS_C_CONTIGUOUS(get());
+  const Strides strides = channels_last_strides(shape(), item_bytes());
+  for (int axis = 0; axis < ndim(); ++axis) {
+    if (dim(axis) > 1 && byte_stride(axis) != strides.at(axis)) return false;
+  }
+  return true;
 }
 
 Array Array::copy(int type) const {
   Array result = empty(shape(), type);
+  result.assign(*this);
+  return result;
+}
+
+Array Array::copy_channels_last(int type) const {
+  Array result = empty_channels_last(shape(), type);
   result.assign(*this);
   return result;
 }

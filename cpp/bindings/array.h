@@ -76,6 +76,21 @@ class Array {
     return wanted ? std::optional(empty<T>(shape)) : std::nullopt;
   }
 
+  // Uninitialised, with axis 1 innermost: a shape of (N, C, H, W) lies in memory as (N, H, W, C).
+  // Its base is a capsule named kChannelsLast, which tells it from a view or a user's own array.
+  static Array empty_channels_last(const Shape& shape, int type);
+  static constexpr const char* kChannelsLast = "fastcls.channels_last";
+  // Uninitialised, of this array's shape, and channels last if this one is.
+  Array empty_like(int type) const {
+    return prefers_channels_last() ? empty_channels_last(shape(), type) : empty(shape(), type);
+  }
+  // Whether the elements are adjacent, in the order of `empty_channels_last`.
+  bool is_channels_last() const;
+  // The same, unless C order describes them too, as it does with one channel or one pixel.
+  bool prefers_channels_last() const {
+    return !PyArray_IS_C_CONTIGUOUS(get()) && is_channels_last();
+  }
+
   const py::object& object() const { return object_; }
   PyArrayObject* get() const { return reinterpret_cast<PyArrayObject*>(object_.ptr()); }
   int type() const { return PyArray_TYPE(get()); }
@@ -107,6 +122,11 @@ class Array {
   template <class T>
   const T* dense() {
     if (!is(kTypeNumber<T>) || !PyArray_IS_C_CONTIGUOUS(get())) convert(kTypeNumber<T>, true);
+    return data<T>();
+  }
+  template <class T>
+  const T* channels_last() {
+    if (!is(kTypeNumber<T>) || !is_channels_last()) *this = copy_channels_last(kTypeNumber<T>);
     return data<T>();
   }
   template <class T>
@@ -155,6 +175,7 @@ class Array {
   // Makes the array aligned, of this type in native byte order and, if asked, C-contiguous.
   void convert(int type, bool contiguous);
   Array copy(int type) const;
+  Array copy_channels_last(int type) const;
   // A read-only view from the first element on, with strides in bytes.
   Array view(const Shape& shape, const npy_intp* strides) const;
   // `this[...] = values`, on several threads where both are made of contiguous rows.

@@ -23,6 +23,10 @@ template <class T> struct LinearBackward;
 template <class T> struct LinearCrossEntropy;
 template <class T> struct Recurrent;
 template <class T> struct RecurrentBackward;
+template <class T> struct Convolution;
+template <class T> struct ConvolutionBackward;
+template <class T> struct Attention;
+template <class T> struct AttentionBackward;
 template <class T> struct Update;
 template <class T> struct Muon;
 template <class T> struct Softmax;
@@ -47,7 +51,8 @@ constexpr Flush flush_for(const Job& /*job*/) {
   // Products, recurrent layers and optimizers: gradients and moments decay towards zero, and a
   // product multiplies by each operand many times.
   if (OneOfTemplates<Job, Gemm, BatchedGemm, LinearBackward, LinearCrossEntropy, Recurrent,
-                     RecurrentBackward, Update, Muon> ||
+                     RecurrentBackward, Convolution, ConvolutionBackward, Attention,
+                     AttentionBackward, Update, Muon> ||
       OneOf<Job, GroupedLinear, GroupedLinearBackward, SparseProduct, SparseDescent>) {
     return Flush::results_and_operands;
   }

@@ -1,9 +1,10 @@
-"""The table of cases for tensor functions. `cases` describes its form."""
+"""Tensor functions."""
 
 import operator
 
 import numpy as np
-from cases import case, cube, pair, positive
+
+from cases.table import case, cube, pair, positive
 
 
 def expression(text, inputs=cube, **options):
