@@ -24,7 +24,9 @@ from fastcls.nn.activation import (
     Softplus,
     Tanh,
 )
+from fastcls.nn.attention import MultiheadAttention
 from fastcls.nn.container import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
+from fastcls.nn.convolution import Conv1d, Conv2d
 from fastcls.nn.dropout import Dropout, Dropout1d, Dropout2d
 from fastcls.nn.embedding import Embedding, EmbeddingBag
 from fastcls.nn.linear import Linear
@@ -39,11 +41,22 @@ from fastcls.nn.loss import (
     NLLLoss,
 )
 from fastcls.nn.module import Module
-from fastcls.nn.normalization import BatchNorm1d, LayerNorm, RMSNorm
+from fastcls.nn.normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
+from fastcls.nn.padding import ZeroPad2d
 from fastcls.nn.parameter import Parameter
-from fastcls.nn.pooling import AdaptiveAvgPool1d, AdaptiveMaxPool1d
+from fastcls.nn.pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveMaxPool1d,
+    AdaptiveMaxPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    MaxPool1d,
+    MaxPool2d,
+)
 from fastcls.nn.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNBase, RNNCell, RNNCellBase
 from fastcls.nn.shape import Flatten, Identity
+from fastcls.nn.transformer import TransformerEncoder, TransformerEncoderLayer
 from fastcls.tensors.device import missing_name
 
 __all__ = [
@@ -55,10 +68,17 @@ __all__ = [
     "RNN",
     "SELU",
     "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
     "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AvgPool1d",
+    "AvgPool2d",
     "BCELoss",
     "BCEWithLogitsLoss",
     "BatchNorm1d",
+    "BatchNorm2d",
+    "Conv1d",
+    "Conv2d",
     "CrossEntropyLoss",
     "Dropout",
     "Dropout1d",
@@ -67,6 +87,7 @@ __all__ = [
     "EmbeddingBag",
     "Flatten",
     "GRUCell",
+    "GroupNorm",
     "Hardsigmoid",
     "Hardswish",
     "Hardtanh",
@@ -81,10 +102,13 @@ __all__ = [
     "LogSigmoid",
     "LogSoftmax",
     "MSELoss",
+    "MaxPool1d",
+    "MaxPool2d",
     "Mish",
     "Module",
     "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
     "NLLLoss",
     "PReLU",
     "Parameter",
@@ -102,6 +126,9 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Tanh",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
+    "ZeroPad2d",
     "functional",
     "init",
     "utils",
@@ -111,8 +138,6 @@ _INSTEAD = {
     "DataParallel": "use the model as it is, which runs on all cores",
     "LazyLinear": "use Linear, with the number of input features",
     "LazyBatchNorm1d": "use BatchNorm1d, with the number of features",
-    "AvgPool1d": "use functional.avg_pool1d or AdaptiveAvgPool1d",
-    "MaxPool1d": "use functional.max_pool1d or AdaptiveMaxPool1d",
     "MultiLabelSoftMarginLoss": "use BCEWithLogitsLoss, which has the same mean",
     "modules": "each layer is in fastcls.nn, and _Loss and _WeightedLoss are in fastcls.nn.loss",
     "parallel": "train on several processes with fastcls.distributed",

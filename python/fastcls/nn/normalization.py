@@ -147,3 +147,6 @@ class BatchNorm1d(_Affine):
         if training and batches is not None:
             batches._array[()] += 1
         return output
+
+
+BatchNorm2d = GroupNorm = None  # to be written

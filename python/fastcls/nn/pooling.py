@@ -29,3 +29,8 @@ class AdaptiveMaxPool1d(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.adaptive_max_pool1d(input, self.output_size, self.return_indices)
+
+
+MaxPool1d = MaxPool2d = AvgPool1d = AvgPool2d = AdaptiveAvgPool2d = AdaptiveMaxPool2d = (
+    None  # to be written
+)

@@ -21,6 +21,7 @@ from fastcls.tensors import (
     creation,
     dtypes,
     elementwise,
+    hooks,
     indexing,
     order,
     products,
@@ -371,6 +372,7 @@ class Tensor:
     def zero_(self) -> Tensor:
         return self.copy_(0)
 
+    register_hook, retain_grad = hooks.register_hook, hooks.retain_grad
     nelement, ndimension, type_as = numel, dim, to
     clone, contiguous = shapes.clone, shapes.contiguous
     view, reshape, narrow = shapes.view, shapes.reshape, shapes.narrow

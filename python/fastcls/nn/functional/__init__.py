@@ -24,6 +24,8 @@ from fastcls.nn.functional.activation import (
     softmax,
     softplus,
 )
+from fastcls.nn.functional.attention import scaled_dot_product_attention
+from fastcls.nn.functional.convolution import conv1d, conv2d
 from fastcls.nn.functional.embedding import embedding, embedding_bag, one_hot
 from fastcls.nn.functional.linear import linear
 from fastcls.nn.functional.loss import (
@@ -39,27 +41,38 @@ from fastcls.nn.functional.loss import (
 from fastcls.nn.functional.normalization import (
     batch_norm,
     cosine_similarity,
+    group_norm,
     layer_norm,
     normalize,
     rms_norm,
 )
+from fastcls.nn.functional.padding import pad
 from fastcls.nn.functional.pooling import (
     adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
     adaptive_max_pool1d,
+    adaptive_max_pool2d,
     avg_pool1d,
+    avg_pool2d,
     max_pool1d,
+    max_pool2d,
 )
+from fastcls.nn.functional.unfold import unfold
 from fastcls.tensors.device import missing_name
 from fastcls.tensors.elementwise import sigmoid, tanh
-from fastcls.tensors.shapes import pad
 
 __all__ = [
     "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
     "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
     "avg_pool1d",
+    "avg_pool2d",
     "batch_norm",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "conv1d",
+    "conv2d",
     "cosine_similarity",
     "cross_entropy",
     "dropout",
@@ -70,6 +83,7 @@ __all__ = [
     "embedding_bag",
     "gelu",
     "glu",
+    "group_norm",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
@@ -82,6 +96,7 @@ __all__ = [
     "log_softmax",
     "logsigmoid",
     "max_pool1d",
+    "max_pool2d",
     "mish",
     "mse_loss",
     "nll_loss",
@@ -92,12 +107,14 @@ __all__ = [
     "relu",
     "relu6",
     "rms_norm",
+    "scaled_dot_product_attention",
     "selu",
     "sigmoid",
     "silu",
     "softmax",
     "softplus",
     "tanh",
+    "unfold",
 ]
 
 

@@ -118,3 +118,6 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     shape = np.broadcast_shapes(np.shape(x1), np.shape(x2))
     a, b = (normalize(to_tensor(x).expand(shape), 2, dim, eps) for x in (x1, x2))
     return (a * b).sum(dim)
+
+
+group_norm = None  # to be written

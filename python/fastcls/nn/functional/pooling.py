@@ -83,3 +83,6 @@ def adaptive_max_pool1d(input: Tensor, output_size: Length, return_indices: bool
     """The maxima of `output_size` equal windows; with 1, of the whole sequence."""
     refuse_options("adaptive_max_pool1d", return_indices=return_indices)
     return _maxima(_equal_windows("adaptive_max_pool1d", input, output_size))
+
+
+max_pool2d = avg_pool2d = adaptive_avg_pool2d = adaptive_max_pool2d = None  # to be written

@@ -1,0 +1,3 @@
+"""To be written."""
+
+MultiheadAttention = None  # to be written

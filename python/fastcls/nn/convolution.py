@@ -1,0 +1,3 @@
+"""To be written."""
+
+Conv1d = Conv2d = None  # to be written

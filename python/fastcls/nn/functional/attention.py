@@ -1,0 +1,3 @@
+"""To be written."""
+
+scaled_dot_product_attention = None  # to be written

@@ -1,0 +1,5 @@
+"""Padding."""
+
+from fastcls.tensors.shapes import pad
+
+__all__ = ["pad"]

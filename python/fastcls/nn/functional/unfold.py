@@ -1,0 +1,3 @@
+"""To be written."""
+
+unfold = None  # to be written

@@ -1,0 +1,3 @@
+"""To be written."""
+
+ZeroPad2d = None  # to be written

@@ -1,0 +1,3 @@
+"""To be written."""
+
+TransformerEncoderLayer = TransformerEncoder = None  # to be written
