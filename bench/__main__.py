@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from bench import catalog, cli, tables
 from bench.arena import FULL, QUICK, Arena
 from bench.catalog import Metric
-from bench.contestants import PEERS
+from bench.contestants import PEERS, TUNED
 from bench.records import Results, Row
 
 
@@ -41,7 +41,7 @@ def _parser() -> ArgumentParser:
         type=_peer_names,
         default=[],
         metavar=",".join(PEERS),
-        help="more libraries to time on the core rows, in the first run",
+        help="more libraries to time beside PyTorch",
     )
     return parser
 
@@ -75,14 +75,16 @@ def main() -> int:
         target = 1 if parity else case.target
         results.rows.append(Row(group, case.name, arguments.threads, target, case.metric, limit))
 
+    peers = arguments.peers
+    if any(case.metric is Metric.OVER_BEST for _, case in cases):
+        peers = list(dict.fromkeys([*TUNED, *peers]))
     pace = QUICK if arguments.quick else FULL
     for run in range(1, arguments.runs + 1):
-        peers = arguments.peers if run == 1 else []  # compiling takes most of their time
         with Arena(results.settings, peers) as arena:
             results.libraries |= arena.describe()
-            for row, (group, case) in zip(results.rows, cases, strict=True):
+            for row, (_, case) in zip(results.rows, cases, strict=True):
                 cli.progress(f"run {run} of {arguments.runs}: {case.name}")
-                arena.measure(row, case.workload, pace, peers if group == "core" else [])
+                arena.measure(row, case.workload, pace, peers)
                 if case.metric is Metric.MEGABYTES:
                     arena.measure_memory(row, case.workload)
     return cli.finish(results, _sections(results), arguments.json)

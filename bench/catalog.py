@@ -7,17 +7,28 @@ from enum import StrEnum
 from bench.workloads import rest
 from bench.workloads.base import Workload
 from bench.workloads.embedding import EmbeddingStep, Lookup, MeanBags
+from bench.workloads.images import LeNet, ResNet, SmallCNN
 from bench.workloads.linear import Matmul
 from bench.workloads.loss import CrossEntropy, LinearCrossEntropy, PointwiseLoss
-from bench.workloads.models import Prediction, ReluStep, SequenceStep, SigmoidStep
+from bench.workloads.models import (
+    MLP,
+    Classifier,
+    Inference,
+    Prediction,
+    ReluStep,
+    SequenceStep,
+    SigmoidStep,
+)
 from bench.workloads.one_hot import OneHot
 from bench.workloads.recurrent import Cell, Recurrent
+from bench.workloads.sequences import LSTMClassifier, TextCNN, Transformer
 
 
 class Metric(StrEnum):
     """What a target is stated in."""
 
     SPEEDUP = "speed-up over PyTorch"
+    OVER_BEST = "speed-up over PyTorch at its best"
     SHARE = "share of the FMA peak"
     MICROSECONDS = "microseconds per call"
     MEGABYTES = "MB beyond inputs and gradients"
@@ -35,6 +46,40 @@ _MILLION = 1_000_000
 _TABLE = (8192, 50_000, 128)
 _HEAD = (2048, 256, 32_768)
 _MLP = (784, 256, 128, 10)
+
+# The whole models, each with the target of its training step.
+MODELS: dict[str, tuple[Classifier, float]] = {
+    "LeNet-5": (LeNet(), 2.7),
+    "small CNN": (SmallCNN(), 2.5),
+    "ResNet-20": (ResNet(), 1.6),
+    "text CNN": (TextCNN(), 2.4),
+    "2-layer transformer": (Transformer(batch=32), 3),
+    "6-layer transformer": (
+        Transformer(
+            batch=32,
+            length=32,
+            vocabulary=30_522,
+            width=384,
+            layers=6,
+            heads=12,
+            inner=1536,
+            activation="gelu",
+        ),
+        2.1,
+    ),
+    "MLP": (MLP(batch=512), 1.3),
+    "LSTM": (LSTMClassifier(), 1.35),
+}
+
+_TRAINING = [
+    Case(f"train {name}", model, target, Metric.OVER_BEST)
+    for name, (model, target) in MODELS.items()
+]
+
+_PREDICTION = [
+    Case(f"predict {name}", Inference(model), 1.5, Metric.OVER_BEST)
+    for name, (model, _) in MODELS.items()
+]
 
 _CORE = [
     Case("one-hot 64x10", OneHot(64, 10), 2.5),
@@ -124,6 +169,8 @@ def _rest_of_a_step() -> Iterator[Case]:
 
 
 GROUPS = {
+    "training": _TRAINING,
+    "prediction": _PREDICTION,
     "core": _CORE,
     "matmul": _MATMUL,
     "memory": _MEMORY,

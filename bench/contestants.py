@@ -4,8 +4,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from bench.native import mkl_preload
+
 SUBJECT = "subject"  # the library under test
-BASELINE = "baseline"  # eager PyTorch, which every ratio and every error is against
+BASELINE = "baseline"  # stock PyTorch, which every result is checked against
 
 ISA_ENVIRONMENTS: dict[str, dict[str, str]] = {
     "native": {},
@@ -22,24 +24,40 @@ ISA_ENVIRONMENTS: dict[str, dict[str, str]] = {
 class Contestant:
     title: str
     module: str
+    stock: bool = False
+    channels_last: bool = False
     compiled: bool = False
+    unlocks_mkl: bool = False
     variables: Mapping[str, str | None] = field(default_factory=dict)  # None unsets
 
     def environment(self, isa: str, threads: int) -> dict[str, str]:
         counts = {f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "MKL", "OPENBLAS")}
         merged = {**os.environ, **counts, **ISA_ENVIRONMENTS[isa], **self.variables}
+        if self.unlocks_mkl:
+            merged["LD_PRELOAD"] = f"{mkl_preload()} {os.environ.get('LD_PRELOAD', '')}".strip()
         return {name: value for name, value in merged.items() if value is not None}
 
 
-PYTORCH = Contestant("PyTorch", "torch")
+PYTORCH = Contestant("Stock PyTorch", "torch", stock=True)
 
 SUBJECTS = {"fastcls": Contestant("fastcls", "fastcls"), "torch": PYTORCH}
 
+# "PyTorch at its best" is the quickest of stock PyTorch and these peers.
+TUNED = ("tuned", "channels_last")
+
 PEERS = {
-    "tuned": Contestant("PyTorch, huge pages", "torch", variables={"THP_MEM_ALLOC_ENABLE": "1"}),
+    "tuned": Contestant("PyTorch, tuned", "torch", unlocks_mkl=True),
+    "channels_last": Contestant(
+        "PyTorch, channels last", "torch", channels_last=True, unlocks_mkl=True
+    ),
     # A pool of compiler processes would keep running while the worker is paused.
     "compile": Contestant(
-        "torch.compile", "torch", compiled=True, variables={"TORCHINDUCTOR_COMPILE_THREADS": "1"}
+        "torch.compile",
+        "torch",
+        channels_last=True,
+        compiled=True,
+        unlocks_mkl=True,
+        variables={"TORCHINDUCTOR_COMPILE_THREADS": "1"},
     ),
     "jax": Contestant("JAX", "jax", variables={"JAX_PLATFORMS": "cpu"}),
     # These two would hold OpenBLAS to the kernels of an older processor.

@@ -1,11 +1,9 @@
 """The hardware, its measured limits, and the least time in which it could do a workload."""
 
-import hashlib
 import json
 import os
 import platform
 import re
-import shlex
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -15,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from bench.paths import BUILD, PACKAGE
+from bench.native import compiled
 from bench.workloads.base import FLOAT_BYTES, Cost
 
 # Work that the hardware could do in less than a few Python calls is bound by those calls.
@@ -104,14 +102,6 @@ def _last_cache_bytes() -> int:
 
 
 def _compiled_probe(isa: str) -> Path:
-    source = PACKAGE / "probe.cpp"
     native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
     target = ["-mavx2", "-mfma"] if isa == "avx2" else [native]
-    compiler = shlex.split(os.environ.get("CXX", "c++"))
-    command = [*compiler, "-std=c++20", "-O2", "-fopenmp", "-ffp-contract=fast", *target]
-    key = hashlib.sha256(f"{command}{_processor()}{source.read_text()}".encode()).hexdigest()
-    program = BUILD / f"probe-{key[:12]}"
-    if not program.exists():
-        BUILD.mkdir(parents=True, exist_ok=True)
-        subprocess.run([*command, source, "-o", program], check=True)
-    return program
+    return compiled("probe.cpp", ["-fopenmp", "-ffp-contract=fast", *target], _processor())

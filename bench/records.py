@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from operator import truediv
 from pathlib import Path
 from statistics import geometric_mean, median, quantiles
 from typing import Self
 
 from bench.catalog import Metric
-from bench.contestants import BASELINE, SUBJECT
+from bench.contestants import BASELINE, PEERS, SUBJECT, TUNED
 from bench.machine import Limit, Machine
 
 # PyTorch timed against itself lands within this of 1x on most rows. Those bound by cache or memory
@@ -39,10 +40,23 @@ class Row:
     failure: str | None = None
 
     def timed(self, name: str) -> bool:
-        return self.failure is None and any(name in run for run in self.runs)
+        """Whether the library took part in every run, so that its time compares with the rest."""
+        return self.failure is None and all(name in run for run in self.runs)
 
     def seconds(self, name: str = SUBJECT) -> float:
-        return median(median(run[name]) for run in self.runs if name in run)
+        """The median over every round. Each ratio is a quotient of two of these."""
+        return median(self._rounds(name))
+
+    def best_pytorch(self) -> str:
+        """The quickest form of eager PyTorch that was timed."""
+        return min(filter(self.timed, (BASELINE, *TUNED)), key=self.seconds)
+
+    def fastest_peer(self) -> str:
+        return min(filter(self.timed, (BASELINE, *PEERS)), key=self.seconds)
+
+    def rival(self) -> str:
+        """The library that the row's target is stated against."""
+        return self.best_pytorch() if self.metric is Metric.OVER_BEST else BASELINE
 
     def megabytes(self, name: str = SUBJECT) -> float:
         return median(self.peak_bytes[name]) / 1e6
@@ -52,13 +66,13 @@ class Row:
         assert self.limit
         return self.limit.seconds / self.seconds(name)
 
-    def speedup(self, over: str = BASELINE) -> float:
-        """The median over runs of the median ratio within a round."""
-        return median(median(ratios) for ratios in self._ratios(over))
+    def speedup(self, over: str | None = None) -> float:
+        """Over the named library, or else over the rival."""
+        return self.seconds(over or self.rival()) / self.seconds()
 
-    def spread(self) -> tuple[float, float]:
-        """The lower and upper quartile of the speed-up, over every round."""
-        ratios = [ratio for run in self._ratios(BASELINE) for ratio in run]
+    def spread(self, over: str | None = None) -> tuple[float, float]:
+        """The lower and upper quartile of the ratio within a round."""
+        ratios = map(truediv, self._rounds(over or self.rival()), self._rounds(SUBJECT))
         lower, _, upper = quantiles(ratios, method="inclusive")
         return lower, upper
 
@@ -70,7 +84,7 @@ class Row:
         if self.failure:
             return False
         match self.metric:
-            case Metric.SPEEDUP:
+            case Metric.SPEEDUP | Metric.OVER_BEST:
                 return not self.slower() if self.target == 1 else self.speedup() >= self.target
             case Metric.SHARE:
                 return self.share() >= self.target
@@ -79,12 +93,8 @@ class Row:
             case Metric.MEGABYTES:
                 return self.megabytes() <= self.target
 
-    def _ratios(self, over: str) -> list[list[float]]:
-        return [
-            [theirs / ours for theirs, ours in zip(run[over], run[SUBJECT], strict=True)]
-            for run in self.runs
-            if over in run
-        ]
+    def _rounds(self, name: str) -> list[float]:
+        return [seconds for run in self.runs for seconds in run[name]]
 
 
 def measured(rows: Iterable[Row]) -> list[Row]:

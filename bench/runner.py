@@ -115,17 +115,27 @@ class Runner:
             return [_to_numpy(value) for value in self._trial.results()]
 
     def _build(self, workload: Workload, threads: int) -> Trial | None:
-        name, compiled = self._contestant.module, self._contestant.compiled
+        contestant, name = self._contestant, self._contestant.module
         if name == "jax" and hasattr(os, "sched_setaffinity"):  # JAX has no thread count to set
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
         if name in ("jax", "numpy"):
             peer = importlib.import_module(f"bench.peers.{name}_peer")
             trial: Trial | None = peer.build(workload)
             return trial
-        if compiled and not workload.compilable:
+        channels_last = contestant.channels_last and workload.takes_images
+        if contestant.compiled and not workload.compilable:
             return None
+        if contestant.channels_last and not (channels_last or contestant.compiled):
+            return None  # it would repeat the row-major column
         self._module.set_num_threads(threads)
-        return workload.build(Library(name, compiled=compiled))
+        return workload.build(
+            Library(
+                name,
+                stock=contestant.stock,
+                channels_last=channels_last,
+                compiled=contestant.compiled,
+            )
+        )
 
 
 def serve(connection: Connection) -> None:

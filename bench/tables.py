@@ -11,6 +11,7 @@ from bench.records import Results, Row, mean_speedup, measured
 
 _TARGET_FORMATS = {
     Metric.SPEEDUP: "{:g}x",
+    Metric.OVER_BEST: "{:g}x",
     Metric.SHARE: "{:.0%}",
     Metric.MICROSECONDS: "{:g} µs",
     Metric.MEGABYTES: "{:g} MB",

@@ -44,12 +44,16 @@ class Trial:
 class Library:
     """PyTorch or fastcls, with the few helpers that every workload needs."""
 
-    def __init__(self, name: str, *, compiled: bool = False) -> None:
+    def __init__(
+        self, name: str, *, stock: bool = False, channels_last: bool = False, compiled: bool = False
+    ) -> None:
         self.torch: Any = importlib.import_module(name)
         self.nn: Any = importlib.import_module(f"{name}.nn")
         self.F: Any = importlib.import_module(f"{name}.nn.functional")
         self.optim: Any = importlib.import_module(f"{name}.optim")
         self.name = name
+        self.stock = stock  # whole models use the default Adam, not the fused one
+        self.channels_last = channels_last  # images and filters are converted to that layout
         self.compiled = compiled
 
     def submodule(self, path: str) -> Any:
@@ -67,6 +71,10 @@ class Library:
         """A copy in the library's own memory, so with its alignment and its page size."""
         return self.torch.from_numpy(array).clone()
 
+    def laid_out(self, value: Tensor | Module) -> Tensor | Module:
+        """A batch of images or a model, in the layout that this column uses."""
+        return value.to(memory_format=self.torch.channels_last) if self.channels_last else value
+
     def leaf(self, array: Array) -> Tensor:
         return self.tensor(array).requires_grad_()
 
@@ -74,11 +82,14 @@ class Library:
         """The module, with weights that are the same in every library."""
         if dtype == "float64":
             module.double()
+        # Normalization layers start from ones and zeros in every library.
+        norms = {name for name, layer in module.named_modules() if "Norm" in type(layer).__name__}
         state = {
             name: self.torch.from_numpy(data.weights(name, tuple(value.shape), dtype))
-            for name, value in module.state_dict().items()
+            for name, value in module.named_parameters()
+            if name.rpartition(".")[0] not in norms
         }
-        module.load_state_dict(state)
+        module.load_state_dict(state, strict=False)
         return module
 
     def optimizer(self, name: str, module: Module, learning_rate: float) -> Any:
@@ -112,6 +123,7 @@ class Workload(ABC):
     dtype: str = field(default="float32", kw_only=True)
 
     compilable: ClassVar[bool] = False  # whether build() has anything for torch.compile
+    takes_images: ClassVar[bool] = False  # whether PyTorch has a choice of memory layouts
 
     @abstractmethod
     def build(self, lib: Library) -> Trial: ...

@@ -1,5 +1,6 @@
 """Seeded inputs. An array depends on its name and shape alone, so every process makes the same."""
 
+import math
 import zlib
 from typing import Any
 
@@ -29,7 +30,7 @@ def centred(name: str, shape: Shape, dtype: str = "float32", bound: float = 2.0)
 
 def weights(name: str, shape: Shape, dtype: str = "float32") -> Array:
     """A parameter, scaled by its fan-in as PyTorch initialises one."""
-    return centred(name, shape, dtype, bound=shape[-1] ** -0.5)
+    return centred(name, shape, dtype, bound=math.prod(shape[1:] or shape) ** -0.5)
 
 
 def upstream(shape: Shape, dtype: str = "float32") -> Array:

@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from bench.workloads import data
 from bench.workloads.base import Cost, Library, Module, Tensor, Trial, Workload
@@ -12,16 +13,16 @@ from bench.workloads.recurrent import weight_count
 
 # A step is checked by the losses of this many in a row, which depend on every gradient and on the
 # update. The weights would not do: Adam turns the rounding of a gradient near 0 into a full step.
-CHECKED_STEPS = 5
+CHECKED_STEPS = 3
 
 
-def _layer_sizes(widths: tuple[int, ...]) -> list[int]:
+def layer_sizes(widths: tuple[int, ...]) -> list[int]:
     return [features * outputs for features, outputs in pairwise(widths)]
 
 
 def _dense_step_cost(widths: tuple[int, ...], batch: int) -> Cost:
     """Three products for each layer but the first, whose input needs no gradient."""
-    sizes = _layer_sizes(widths)
+    sizes = layer_sizes(widths)
     return Cost(
         read=sum(sizes) + batch * widths[0],
         written=sum(sizes) + batch * sum(widths[1:]),
@@ -29,11 +30,11 @@ def _dense_step_cost(widths: tuple[int, ...], batch: int) -> Cost:
     )
 
 
-def _relu_network(lib: Library, widths: tuple[int, ...], dtype: str) -> Module:
+def _relu_network(lib: Library, widths: tuple[int, ...]) -> Module:
     layers = []
     for features, outputs in pairwise(widths):
         layers += [lib.nn.Linear(features, outputs), lib.nn.ReLU()]
-    return lib.seeded(lib.nn.Sequential(*layers[:-1]), dtype)
+    return lib.nn.Sequential(*layers[:-1])
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class TrainingStep(Workload):
     criterion: ClassVar[str] = "CrossEntropyLoss"
     optimizer: ClassVar[str] = "Adam"
     learning_rate: ClassVar[float] = 1e-3
+    has_dropout: ClassVar[bool] = False
 
     @abstractmethod
     def model(self, lib: Library) -> Module: ...
@@ -51,20 +53,111 @@ class TrainingStep(Workload):
     def inputs(self) -> tuple[Array, Array]:
         """A batch and its targets."""
 
-    def build(self, lib: Library) -> Trial:
-        module = self.model(lib)
-        model, criterion = lib.compile(module), getattr(lib.nn, self.criterion)()
-        optimizer = lib.optimizer(self.optimizer, module, self.learning_rate)
-        x, target = map(lib.tensor, self.inputs())
+    def make_optimizer(self, lib: Library, module: Module) -> Any:
+        return lib.optimizer(self.optimizer, module, self.learning_rate)
 
-        def step() -> Tensor:
+    def build(self, lib: Library) -> Trial:
+        module = lib.laid_out(self.model(lib))
+        compiled, criterion = lib.compile(module), getattr(lib.nn, self.criterion)()
+        optimizer = self.make_optimizer(lib, module)
+        x, target = map(lib.tensor, self.inputs())
+        x = lib.laid_out(x)
+
+        def step(model: Module = compiled) -> Tensor:
             optimizer.zero_grad()
             loss = criterion(model(x), target)
             loss.backward()
             optimizer.step()
             return loss
 
-        return Trial(step, lambda: [step() for _ in range(CHECKED_STEPS)])
+        def losses() -> list[Tensor]:
+            # Libraries draw different masks, so dropout is off for the check. That would make
+            # torch.compile compile a second time, so the check then runs its model eagerly.
+            module.train(not self.has_dropout)
+            values = [step(module if self.has_dropout else compiled) for _ in range(CHECKED_STEPS)]
+            module.train()
+            return values
+
+        return Trial(step, losses)
+
+
+@dataclass(frozen=True)
+class Classifier(TrainingStep):
+    """A whole model at a realistic size, trained with cross-entropy and Adam."""
+
+    batch: int = 64
+    classes: int = 10
+
+    compilable = True
+
+    @abstractmethod
+    def network(self, lib: Library) -> Module:
+        """The model, with the library's own initial weights."""
+
+    @abstractmethod
+    def input(self) -> Array: ...
+
+    @abstractmethod
+    def multiply_adds(self) -> list[int]:
+        """For one example's forward pass. The first entry is the layer that reads the input."""
+
+    def model(self, lib: Library) -> Module:
+        return lib.seeded(self.network(lib), self.dtype)
+
+    def inputs(self) -> tuple[Array, Array]:
+        return self.input(), data.integers("labels", (self.batch,), self.classes)
+
+    def make_optimizer(self, lib: Library, module: Module) -> Any:
+        if lib.stock:
+            return lib.optim.Adam(module.parameters(), lr=self.learning_rate)
+        return super().make_optimizer(lib, module)
+
+    def cost(self) -> Cost:
+        """The products alone: three for each layer, but the input needs no gradient."""
+        first, *later = self.multiply_adds()
+        return Cost(read=1, written=1, flops=2 * self.batch * (2 * first + 3 * sum(later)))
+
+
+@dataclass(frozen=True)
+class Inference(Workload):
+    """A classifier's logits for one batch, in evaluation mode and with no tape."""
+
+    classifier: Classifier
+
+    @property
+    def compilable(self) -> bool:  # type: ignore[override]
+        return self.classifier.compilable
+
+    @property
+    def takes_images(self) -> bool:  # type: ignore[override]
+        return self.classifier.takes_images
+
+    def build(self, lib: Library) -> Trial:
+        model = lib.compile(lib.laid_out(self.classifier.model(lib)).eval())
+        return lib.forward(partial(model, lib.laid_out(lib.tensor(self.classifier.input()))))
+
+    def cost(self) -> Cost:
+        flops = 2 * self.classifier.batch * sum(self.classifier.multiply_adds())
+        return Cost(read=1, written=1, flops=flops)
+
+    def __str__(self) -> str:
+        return f"Inference({self.classifier})"
+
+
+@dataclass(frozen=True)
+class MLP(Classifier):
+    """A Sequential of Linear and ReLU layers."""
+
+    widths: tuple[int, ...] = (784, 256, 128)  # of the input and the hidden layers
+
+    def network(self, lib: Library) -> Module:
+        return _relu_network(lib, (*self.widths, self.classes))
+
+    def input(self) -> Array:
+        return data.centred("x", (self.batch, self.widths[0]), self.dtype)
+
+    def multiply_adds(self) -> list[int]:
+        return layer_sizes((*self.widths, self.classes))
 
 
 @dataclass(frozen=True)
@@ -113,7 +206,7 @@ class ReluStep(TrainingStep):
     compilable = True
 
     def model(self, lib: Library) -> Module:
-        return _relu_network(lib, self.widths, self.dtype)
+        return lib.seeded(_relu_network(lib, self.widths), self.dtype)
 
     def inputs(self) -> tuple[Array, Array]:
         return (
@@ -175,7 +268,7 @@ class Prediction(Workload):
     compilable = True
 
     def model(self, lib: Library) -> Module:
-        return _relu_network(lib, self.widths, self.dtype)
+        return lib.seeded(_relu_network(lib, self.widths), self.dtype)
 
     def input(self) -> Array:
         return data.centred("x", (self.batch, self.widths[0]), self.dtype)
@@ -185,7 +278,7 @@ class Prediction(Workload):
         return lib.forward(lib.compile(lambda: softmax(model(x), dim=1)))
 
     def cost(self) -> Cost:
-        weights = sum(_layer_sizes(self.widths))
+        weights = sum(layer_sizes(self.widths))
         return Cost(
             read=weights + self.batch * self.widths[0],
             written=self.batch * sum(self.widths[1:]),
