@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterator
 
 from bench import catalog, cli, tables
-from bench.arena import FULL, QUICK, Arena
+from bench.arena import FULL, LONG_CALLS, QUICK, Arena
 from bench.catalog import Metric
 from bench.contestants import PEERS, TUNED
 from bench.records import Results, Row
@@ -23,18 +23,21 @@ def _parser() -> ArgumentParser:
     parser.add_argument(
         "filters",
         nargs="*",
-        default=["core"],
+        default=["training"],
         metavar="NAME",
-        help=f"a group ({', '.join(catalog.GROUPS)}), all, or part of a row's name; default: core",
+        help=f"a group ({', '.join(catalog.GROUPS)}), all, or part of a name; default: training",
     )
     parser.add_argument("--list", action="store_true", help="show the rows, and time nothing")
     parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
+    parser.add_argument(
+        "--memory", action="store_true", help="also measure the peak memory of each training row"
+    )
     parser.add_argument(
         "--runs",
         type=cli.positive,
         default=1,
         metavar="N",
-        help="report the median of N runs, each in new processes",
+        help="pool the rounds of N runs, each in new processes",
     )
     parser.add_argument(
         "--peers",
@@ -51,7 +54,7 @@ def _sections(results: Results) -> Iterator[str]:
         yield f"{group}: {rows[0].metric}"
         yield tables.targets(rows, results.settings.subject)
         yield tables.summary(rows)
-        yield tables.peers(rows, results.settings.subject)
+        yield tables.memory(rows, results.settings.subject)
 
 
 def main() -> int:
@@ -70,7 +73,7 @@ def main() -> int:
     results = cli.begin(parser, arguments)
     for group, case in cases:
         # The speed-up targets are for the best instruction set. On any other, the target is parity.
-        parity = arguments.isa != "native" and case.metric is Metric.SPEEDUP
+        parity = arguments.isa != "native" and case.metric in (Metric.SPEEDUP, Metric.OVER_BEST)
         limit = results.machine.limit(case.workload.cost())
         target = 1 if parity else case.target
         results.rows.append(Row(group, case.name, arguments.threads, target, case.metric, limit))
@@ -78,14 +81,14 @@ def main() -> int:
     peers = arguments.peers
     if any(case.metric is Metric.OVER_BEST for _, case in cases):
         peers = list(dict.fromkeys([*TUNED, *peers]))
-    pace = QUICK if arguments.quick else FULL
     for run in range(1, arguments.runs + 1):
         with Arena(results.settings, peers) as arena:
             results.libraries |= arena.describe()
-            for row, (_, case) in zip(results.rows, cases, strict=True):
+            for row, (group, case) in zip(results.rows, cases, strict=True):
                 cli.progress(f"run {run} of {arguments.runs}: {case.name}")
-                arena.measure(row, case.workload, pace, peers)
-                if case.metric is Metric.MEGABYTES:
+                pace = LONG_CALLS if case.metric is Metric.OVER_BEST else FULL
+                arena.measure(row, case.workload, QUICK if arguments.quick else pace, peers)
+                if case.metric is Metric.MEGABYTES or (arguments.memory and group == "training"):
                     arena.measure_memory(row, case.workload)
     return cli.finish(results, _sections(results), arguments.json)
 

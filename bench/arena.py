@@ -27,6 +27,8 @@ class Pace:
 
 FULL = Pace(warm_up=1.2, turn=0.045, rounds=11, fewest_rounds=3)
 QUICK = Pace(warm_up=0.6, turn=0.02, rounds=5, fewest_rounds=2)
+# For whole models, whose check has already made their first calls.
+LONG_CALLS = Pace(warm_up=0.2, turn=0.08, rounds=9, fewest_rounds=5)
 
 
 class WrongResultError(Exception):
@@ -90,6 +92,7 @@ class Arena:
         try:
             if results := self._load(peer, workload, row.threads):
                 _verify(results, expected, workload)
+                self._workers[peer].call("warm_up", 0)  # the timed call may yet have to compile
         except (WorkerError, WrongResultError) as failure:
             print(f"{row.name}: left out {PEERS[peer].title}: {failure}", file=sys.stderr)
             return False

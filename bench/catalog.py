@@ -27,7 +27,7 @@ from bench.workloads.sequences import LSTMClassifier, TextCNN, Transformer
 class Metric(StrEnum):
     """What a target is stated in."""
 
-    SPEEDUP = "speed-up over PyTorch"
+    SPEEDUP = "speed-up over stock PyTorch"
     OVER_BEST = "speed-up over PyTorch at its best"
     SHARE = "share of the FMA peak"
     MICROSECONDS = "microseconds per call"

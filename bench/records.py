@@ -1,7 +1,7 @@
 """What a benchmark records, the statistics drawn from it, and its JSON file."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from operator import truediv
 from pathlib import Path
@@ -76,9 +76,9 @@ class Row:
         lower, _, upper = quantiles(ratios, method="inclusive")
         return lower, upper
 
-    def slower(self) -> bool:
-        """Whether three rounds in four lose to PyTorch by more than noise."""
-        return self.spread()[1] < 1 - NOISE
+    def slower(self, over: str | None = None) -> bool:
+        """Whether three rounds in four are lost by more than noise."""
+        return self.spread(over)[1] < 1 - NOISE
 
     def met(self) -> bool:
         if self.failure:
@@ -101,9 +101,9 @@ def measured(rows: Iterable[Row]) -> list[Row]:
     return [row for row in rows if row.failure is None]
 
 
-def mean_speedup(rows: Iterable[Row]) -> float:
-    """The geometric mean, over the rows that did not fail."""
-    speedups = [row.speedup() for row in measured(rows)]
+def mean_speedup(rows: Iterable[Row], over: Callable[[Row], str] = Row.rival) -> float:
+    """The geometric mean, over the rows that did not fail. `over` picks a library for each row."""
+    speedups = [row.speedup(over(row)) for row in measured(rows)]
     return geometric_mean(speedups) if speedups else float("nan")
 
 

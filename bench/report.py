@@ -8,16 +8,17 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bench import chart, tables
 from bench.check import TOLERANCES
-from bench.contestants import PEERS
 from bench.paths import DOCS, PACKAGE, RESULTS
-from bench.records import NOISE, Results, mean_speedup, measured
+from bench.records import NOISE, Results, measured
 
 CHART = "images/speedup.svg"
 
-# The options that make each file. The page needs the first, and has a section for each other one.
+# The command that makes each file. The page needs the first, and shows each other one that exists.
 COMMANDS = {
-    "main": f"python -m bench all --runs 3 --peers {','.join(PEERS)}",
-    "avx2": "python -m bench --isa avx2",
+    "models": "python -m bench training prediction --memory --peers compile,jax",
+    "sizes": "python -m bench.sweep --models --count 5",
+    "core": "python -m bench core --peers tuned,compile,jax,numpy",
+    "parts": "python -m bench matmul memory overhead rest",
     "sweep": "python -m bench.sweep",
     "functions": "python -m bench.functions",
     "modules": "python -m bench.modules",
@@ -35,7 +36,7 @@ def _load(name: str, directory: Path) -> Results | None:
     return results
 
 
-def _page(main: Results, others: dict[str, Results | None]) -> str:
+def _page(results: dict[str, Results | None]) -> str:
     environment = Environment(
         loader=FileSystemLoader(PACKAGE),
         undefined=StrictUndefined,
@@ -43,13 +44,10 @@ def _page(main: Results, others: dict[str, Results | None]) -> str:
         keep_trailing_newline=True,
     )
     return environment.get_template("performance.md.jinja").render(
-        main=main,
-        **others,
-        groups=main.groups(),
+        **results,
         chart=CHART,
         tables=tables,
         measured=measured,
-        mean_speedup=mean_speedup,
         tolerances=TOLERANCES,
         noise=NOISE,
     )
@@ -61,14 +59,14 @@ def main() -> None:
     parser.add_argument("--docs", type=Path, default=DOCS, help="default: docs")
     arguments = parser.parse_args()
 
-    others = {name: _load(name, arguments.results) for name in COMMANDS}
-    results = others.pop("main")
-    if results is None or not (core := measured(results.groups().get("core", []))):
-        sys.exit("the page needs a main.json with the core rows")
-    machine, threads = results.machine, results.settings.threads
-    chart.draw(core, f"{machine.processor}, float32, threads: {threads}", arguments.docs / CHART)
+    results = {name: _load(name, arguments.results) for name in COMMANDS}
+    models = results["models"]
+    if models is None or set(models.groups()) != {"training", "prediction"}:
+        sys.exit("the page needs a models.json with the training and prediction rows")
+    subtitle = f"{models.machine.processor}, float32, threads: {models.settings.threads}"
+    chart.draw(measured(models.rows), subtitle, arguments.docs / CHART)
     page = arguments.docs / "performance.md"
-    page.write_text(_page(results, others), encoding="utf-8")
+    page.write_text(_page(results), encoding="utf-8")
     print(f"wrote {page} and {arguments.docs / CHART}")
 
 

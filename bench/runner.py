@@ -102,11 +102,12 @@ class Runner:
         return statistics.median(samples[warm_up:]) / self._trial.repeats
 
     def peak_bytes(self) -> int:
-        """How far one call raises resident memory, beyond its results. Needs Linux and glibc."""
+        """How far the calls raise resident memory, beyond the results. Needs Linux and glibc."""
         ctypes.CDLL(None).malloc_trim(0)
         Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
         before = _resident_bytes("VmRSS")
         kept = sum(array.nbytes for array in self._results())
+        self.warm_up(0)  # the timed call can need more, as for the masks of dropout
         return _resident_bytes("VmHWM") - before - kept
 
     def _results(self) -> list[Array]:

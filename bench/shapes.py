@@ -4,17 +4,29 @@ import math
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import repeat
 
 from bench.workloads.base import Workload
 from bench.workloads.embedding import EmbeddingStep, Lookup, MeanBags
+from bench.workloads.images import LeNet, ResNet, SmallCNN
 from bench.workloads.linear import Linear
 from bench.workloads.loss import CrossEntropy, LinearCrossEntropy, PointwiseLoss, Softmax
-from bench.workloads.models import Prediction, ReluStep, SequenceStep, SigmoidStep
+from bench.workloads.models import (
+    MLP,
+    Classifier,
+    Inference,
+    Prediction,
+    ReluStep,
+    SequenceStep,
+    SigmoidStep,
+)
 from bench.workloads.one_hot import OneHot
 from bench.workloads.recurrent import GATES, Cell, Recurrent
+from bench.workloads.sequences import LSTMClassifier, TextCNN, Transformer
 
 # A draw over these is drawn again. They keep a call of PyTorch to some tens of milliseconds.
 MOST_FLOPS = 1.5e9
+MOST_MODEL_FLOPS = 8e9
 MOST_BYTES = 32e6
 MOST_HIDDEN_VALUES = 4e6  # in an array that a cost leaves out, as a whole table or the logits
 
@@ -133,9 +145,88 @@ FAMILIES: dict[str, Callable[[Dice], Workload]] = {
 }
 
 
+def _lenet(dice: Dice) -> Classifier:
+    filters, hidden = (dice.size(4, 32), dice.size(8, 64)), (dice.size(50, 500), dice.size(30, 200))
+    return LeNet(
+        channels=dice.choice([1, 3]), side=dice.size(16, 64), filters=filters, hidden=hidden
+    )
+
+
+def _small_cnn(dice: Dice) -> Classifier:
+    filters, hidden = (dice.size(8, 64), dice.size(16, 128)), dice.size(32, 512)
+    return SmallCNN(
+        channels=dice.choice([1, 3]), side=dice.size(12, 64), filters=filters, hidden=hidden
+    )
+
+
+def _resnet(dice: Dice) -> Classifier:
+    return ResNet(side=dice.size(16, 96), width=dice.size(8, 64), blocks=dice.randint(1, 4))
+
+
+def _text_cnn(dice: Dice) -> Classifier:
+    return TextCNN(
+        length=dice.size(12, 400),
+        vocabulary=dice.size(1000, 50_000),
+        width=dice.size(32, 300),
+        filters=dice.size(16, 256),
+        kernels=tuple(sorted(dice.sample(range(2, 8), dice.randint(1, 3)))),
+    )
+
+
+def _transformer(dice: Dice) -> Classifier:
+    heads = dice.size(1, 12)
+    width = heads * dice.size(16, 64)
+    return Transformer(
+        length=dice.size(12, 512),
+        vocabulary=dice.size(1000, 50_000),
+        width=width,
+        layers=dice.randint(1, 4),
+        heads=heads,
+        inner=width * dice.randint(2, 4),
+        activation=dice.choice(["relu", "gelu"]),
+    )
+
+
+def _mlp(dice: Dice) -> Classifier:
+    return MLP(widths=tuple(dice.size(32, 2048) for _ in range(dice.randint(2, 4))))
+
+
+def _lstm(dice: Dice) -> Classifier:
+    return LSTMClassifier(
+        length=dice.size(10, 300), features=dice.size(8, 300), hidden=dice.size(32, 512)
+    )
+
+
+_ARCHITECTURES = {
+    "lenet": _lenet,
+    "small-cnn": _small_cnn,
+    "resnet": _resnet,
+    "text-cnn": _text_cnn,
+    "transformer": _transformer,
+    "mlp": _mlp,
+    "lstm": _lstm,
+}
+
+# A training step of each architecture, and predictions with any of them.
+MODEL_FAMILIES = [*_ARCHITECTURES, "prediction"]
+
+
+def _draw_models(family: str, dice: Dice) -> Iterator[Workload]:
+    predicts = family == "prediction"
+    while True:
+        model = _ARCHITECTURES[dice.choice(list(_ARCHITECTURES)) if predicts else family](dice)
+        batch = dice.size(1 if predicts else 8, 256)
+        model = replace(model, batch=batch, classes=dice.size(2, 100))
+        workload = Inference(model) if predicts else model
+        if workload.cost().flops <= MOST_MODEL_FLOPS:
+            yield workload
+
+
 def draw(family: str, seed: int, threads: int) -> Iterator[tuple[Workload, int]]:
     """Endless workloads with their thread counts, the same whichever other families are drawn."""
     dice = Dice(f"{family} {seed}")
+    if family in MODEL_FAMILIES:
+        yield from zip(_draw_models(family, dice), repeat(threads))
     while True:
         workload = FAMILIES[family](dice)
         cost = workload.cost()

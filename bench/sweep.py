@@ -7,6 +7,8 @@ from itertools import islice
 
 from bench import cli, shapes, tables
 from bench.arena import QUICK, Arena, Pace
+from bench.catalog import Metric
+from bench.contestants import TUNED
 from bench.records import Row, Settings
 from bench.workloads.base import Workload
 
@@ -23,9 +25,12 @@ def _parser() -> ArgumentParser:
     parser.add_argument(
         "families",
         nargs="*",
-        default=list(shapes.FAMILIES),
         metavar="FAMILY",
-        help=f"default: all of {', '.join(shapes.FAMILIES)}",
+        help=f"of {', '.join(shapes.FAMILIES)}; "
+        f"with --models, of {', '.join(shapes.MODEL_FAMILIES)}; default: all",
+    )
+    parser.add_argument(
+        "--models", action="store_true", help="time whole models, beside PyTorch at its best"
     )
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     parser.add_argument(
@@ -40,27 +45,31 @@ def _parser() -> ArgumentParser:
     return parser
 
 
-def retime_suspects(cases: Sequence[tuple[Row, Workload]], settings: Settings) -> None:
+def retime_suspects(
+    cases: Sequence[tuple[Row, Workload]], settings: Settings, peers: Sequence[str] = ()
+) -> None:
     suspects = [(row, work) for row, work in cases if not row.failure and row.speedup() < SUSPECT]
     if not suspects:
         return
     for row, _ in suspects:
         row.runs.clear()  # the glance is biased, since the row was picked for how it came out
     for _ in range(RETIMING_RUNS):
-        with Arena(settings) as arena:
+        with Arena(settings, peers) as arena:
             for row, workload in suspects:
                 cli.progress(f"again: {row.name}")
-                arena.measure(row, workload, QUICK)
+                arena.measure(row, workload, QUICK, peers)
 
 
 def main() -> int:
     parser = _parser()
     arguments = parser.parse_intermixed_args()
-    if unknown := [name for name in arguments.families if name not in shapes.FAMILIES]:
-        parser.error(f"{unknown[0]!r} is not one of {', '.join(shapes.FAMILIES)}")
+    families = shapes.MODEL_FAMILIES if arguments.models else list(shapes.FAMILIES)
+    metric, peers = (Metric.OVER_BEST, TUNED) if arguments.models else (Metric.SPEEDUP, ())
+    if unknown := [name for name in arguments.families if name not in families]:
+        parser.error(f"{unknown[0]!r} is not one of {', '.join(families)}")
     cases = [
-        (Row(family, str(workload), threads), workload)
-        for family in arguments.families
+        (Row(family, str(workload), threads, metric=metric), workload)
+        for family in arguments.families or families
         for workload, threads in islice(
             shapes.draw(family, arguments.seed, arguments.threads), arguments.count
         )
@@ -70,13 +79,13 @@ def main() -> int:
         parser.error(f"no case of this seed contains {arguments.match!r}")
 
     results = cli.begin(parser, arguments)
-    with Arena(results.settings) as arena:
+    with Arena(results.settings, peers) as arena:
         results.libraries = arena.describe()
         for number, (row, workload) in enumerate(cases, start=1):
             cli.progress(f"{number} of {len(cases)}: {row.name}")
-            arena.measure(row, workload, GLANCE)
+            arena.measure(row, workload, GLANCE, peers)
             results.rows.append(row)
-    retime_suspects(cases, results.settings)
+    retime_suspects(cases, results.settings, peers)
     worst = tables.worst(results.rows, arguments.subject, arguments.worst)
     return cli.finish(results, [worst, tables.families(results)], arguments.json)
 

@@ -1,11 +1,11 @@
 """Results as Markdown tables, aligned so that they read as well in a terminal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from bench.catalog import Metric
-from bench.contestants import BASELINE, PEERS, SUBJECT
+from bench.contestants import BASELINE, PEERS, SUBJECT, TUNED
 from bench.machine import CALL_OVERHEAD
 from bench.records import Results, Row, mean_speedup, measured
 
@@ -30,10 +30,6 @@ def figure(value: float) -> str:
     return f"{rounded:,.{0 if rounded >= 100 else 1 if rounded >= 10 else 2}f}"
 
 
-def _microseconds(name: str, row: Row) -> str:
-    return figure(row.seconds(name) * 1e6) if row.timed(name) else "-"
-
-
 def _error(error: float) -> str:
     return f"{error:.0e}" if error else "0"
 
@@ -49,19 +45,48 @@ def _target(row: Row) -> str:
     return f"{_TARGET_FORMATS[row.metric].format(row.target)} {'met' if row.met() else 'MISSED'}"
 
 
-def _fastest_peer(row: Row) -> str:
-    rivals = [name for name in (BASELINE, *PEERS) if row.timed(name)]
-    return f"{figure(min(row.speedup(name) for name in rivals))}x"
+def _stock(_: Row) -> str:
+    return BASELINE
 
 
-def _times(subject: str, peers: Sequence[str] = ()) -> list[Column]:
-    titles = {BASELINE: "PyTorch", **{name: PEERS[name].title for name in peers}, SUBJECT: subject}
-    return [Column(f"{title} µs", partial(_microseconds, name)) for name, title in titles.items()]
+def _rivals(rows: Sequence[Row]) -> dict[str, Callable[[Row], str]]:
+    """What to compare these rows with: a title, and how to pick that library in a row."""
+    timed = {name for name in PEERS for row in rows if row.timed(name)}
+    rivals: dict[str, Callable[[Row], str]] = {"stock PyTorch": _stock}
+    if timed & set(TUNED):
+        rivals["PyTorch at its best"] = Row.best_pytorch
+    if timed - set(TUNED):
+        rivals["the fastest peer"] = Row.fastest_peer
+    return rivals
 
 
-_SPEEDUP = Column("Speed-up", lambda row: f"{figure(row.speedup())}x")
-_SPREAD = Column("Spread", lambda row: "-".join(map(figure, row.spread())))
-_ERROR = Column("Error", lambda row: _error(row.error))
+def _comparison(rows: Sequence[Row], subject: str) -> list[Column]:
+    """Each library's time, then the quotients of those times."""
+    whole_models = all(row.metric is Metric.OVER_BEST for row in rows)
+    unit, scale = ("ms", 1e3) if whole_models else ("µs", 1e6)
+
+    def time(title: str, pick: Callable[[Row], str]) -> Column:
+        def cell(row: Row) -> str:
+            return figure(row.seconds(pick(row)) * scale) if row.timed(pick(row)) else "-"
+
+        return Column(f"{title} {unit}", cell)
+
+    def speedup(pick: Callable[[Row], str], row: Row) -> str:
+        text = f"{figure(row.speedup(pick(row)))}x"
+        return f"**{text}**" if row.speedup(pick(row)) < 1 else text
+
+    def named(name: str) -> Callable[[Row], str]:
+        return lambda _: name
+
+    rivals = _rivals(rows)
+    others = [n for n in PEERS if n not in TUNED and any(row.timed(n) for row in rows)]
+    return [
+        *(time(title, pick) for title, pick in rivals.items() if pick != Row.fastest_peer),
+        *(time(PEERS[name].title, named(name)) for name in others),
+        time(subject, named(SUBJECT)),
+        *(Column(f"Over {title}", partial(speedup, pick)) for title, pick in rivals.items()),
+        Column("Spread", lambda row: "-".join(map(figure, row.spread()))),
+    ]
 
 
 def _markdown(lines: Sequence[Sequence[str]]) -> str:
@@ -86,39 +111,32 @@ def _table(rows: Sequence[Row], columns: Sequence[Column]) -> str:
 
 def targets(rows: Sequence[Row], subject: str) -> str:
     """One group's rows beside their targets."""
-    match rows[0].metric:
-        case Metric.MEGABYTES:
-            figures = [
-                Column("PyTorch MB", lambda row: figure(row.megabytes(BASELINE))),
-                Column(f"{subject} MB", lambda row: figure(row.megabytes())),
-            ]
-        case Metric.SHARE:
-            figures = [
-                Column("PyTorch of peak", lambda row: f"{row.share(BASELINE):.0%}"),
-                Column(f"{subject} of peak", lambda row: f"{row.share():.0%}"),
-            ]
-        case _:
-            figures = [Column("Share of limit", _limit)]
-    target = Column("Target", _target)
-    return _table(rows, [*_times(subject), _SPEEDUP, _SPREAD, *figures, target, _ERROR])
+    share, target = Column("Share of limit", _limit), Column("Target", _target)
+    return _table(rows, [*_comparison(rows, subject), share, target])
 
 
-def best_share(rows: Sequence[Row], name: str) -> str:
-    return f"{max(row.share(name) for row in rows):.0%}"
+def memory(rows: Sequence[Row], subject: str) -> str:
+    """The rows whose peak memory was measured, or nothing if there are none."""
+    columns = [
+        Column("stock PyTorch MB", lambda row: figure(row.megabytes(BASELINE))),
+        Column(f"{subject} MB", lambda row: figure(row.megabytes())),
+    ]
+    rows = [row for row in rows if row.peak_bytes]
+    return _table(rows, columns) if rows else ""
+
+
+def means(rows: Sequence[Row]) -> str:
+    """The geometric mean of the speed-ups over each rival, the strongest first."""
+    rivals = reversed(_rivals(rows).items())
+    return ", ".join(f"{figure(mean_speedup(rows, pick))}x {title}" for title, pick in rivals)
 
 
 def summary(rows: Sequence[Row]) -> str:
     return (
-        f"Geometric mean: {figure(mean_speedup(rows))}x PyTorch. "
-        f"Targets met: {sum(row.met() for row in rows)} of {len(rows)}."
+        f"Geometric mean: {means(rows)}. "
+        f"Targets met: {sum(row.met() for row in rows)} of {len(rows)}. "
+        f"Largest error: {_error(max(row.error for row in rows))}."
     )
-
-
-def peers(rows: Sequence[Row], subject: str) -> str:
-    """Every library's time, or nothing if no peer was timed."""
-    names = [name for name in PEERS if any(row.timed(name) for row in rows)]
-    columns = [*_times(subject, names), Column("Over the fastest", _fastest_peer)]
-    return _table(rows, columns) if names else ""
 
 
 def _verdict(row: Row) -> str:
@@ -132,15 +150,13 @@ def worst(rows: Sequence[Row], subject: str, count: int, all_slower: bool = True
         row for rank, row in enumerate(ranked) if rank < count or (all_slower and row.slower())
     ]
     threads = Column("Threads", lambda row: str(row.threads))
-    return _table(
-        shown, [threads, *_times(subject), _SPEEDUP, _SPREAD, Column("Verdict", _verdict)]
-    )
+    return _table(shown, [threads, *_comparison(rows, subject), Column("Verdict", _verdict)])
 
 
-def families(results: Results) -> str:
-    """A sweep, with a line for each family and one for all."""
-    lines = [["Family", "Cases", "Geometric mean", "Lowest", "Slower", "Failed", "Largest error"]]
-    for name, rows in {**results.groups(), "all": results.rows}.items():
+def overview(groups: Mapping[str, Sequence[Row]]) -> str:
+    """A line for each group of rows."""
+    lines = [["Group", "Cases", "Geometric mean", "Lowest", "Slower", "Failed", "Largest error"]]
+    for name, rows in groups.items():
         timed = measured(rows)
         lines.append(
             [
@@ -154,6 +170,11 @@ def families(results: Results) -> str:
             ]
         )
     return _markdown(lines)
+
+
+def families(results: Results) -> str:
+    """A sweep, with a line for each family and one for all."""
+    return overview({**results.groups(), "all": results.rows})
 
 
 def versions(results: Results) -> str:

@@ -1,5 +1,6 @@
 """Workloads in JAX, each compiled whole."""
 
+from collections.abc import Sequence
 from functools import partial, singledispatch
 from typing import Any
 
@@ -8,13 +9,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from bench.peers import jax_models as models
+from bench.peers.jax_classifiers import Layers, logits
 from bench.peers.jax_models import State, Weights
-from bench.peers.weights import weights_of
+from bench.peers.weights import named_weights_of, weights_of
 from bench.workloads.base import Function, Trial, Workload
 from bench.workloads.embedding import Lookup, MeanBags
 from bench.workloads.loss import CrossEntropy, LinearCrossEntropy, PointwiseLoss
 from bench.workloads.models import (
     CHECKED_STEPS,
+    Classifier,
+    Inference,
     Prediction,
     ReluStep,
     SequenceStep,
@@ -24,13 +28,14 @@ from bench.workloads.models import (
 from bench.workloads.one_hot import OneHot
 from bench.workloads.recurrent import Cell, Recurrent
 
-# Training runs as one compiled loop, which is JAX at its best. This many steps hide the call.
+# A small model trains in one compiled loop, which is JAX at its best.
+# This many steps hide the cost of the call.
 STEPS_PER_CALL = 50
 
 
 @singledispatch
 def build(workload: Workload) -> Trial | None:
-    """The trial of a core workload, or None for a sparse update, which JAX does not have."""
+    """The workload's trial, or None for a sparse update, which JAX does not have."""
     return None
 
 
@@ -44,22 +49,31 @@ def _trial(function: Function, *arguments: Any) -> Trial:
     return Trial(step, lambda: jax.tree.leaves(step()))
 
 
-def _training(workload: TrainingStep, loss: Function) -> Trial:
+def _first_state(weights: Sequence[Any]) -> State:
+    """The weights, the optimizer's moments and the number of the step."""
+    moments = [(jnp.zeros_like(w), jnp.zeros_like(w)) for w in weights]
+    return [jnp.array(w) for w in weights], moments, jnp.float32(1)
+
+
+def _train_once(workload: TrainingStep, loss: Function, state: State, *batch: Any) -> State:
+    """The next state, and the loss."""
     update = partial(getattr(models, workload.optimizer.lower()), rate=workload.learning_rate)
+    weights, moments, count = state
+    value, gradients = jax.value_and_grad(loss)(weights, *batch)
+    updated = [update(*each, count) for each in zip(weights, gradients, moments, strict=True)]
+    return ([w for w, _ in updated], [m for _, m in updated], count + 1), value
 
-    def train_once(batch: tuple[Array, Array], state: State, _: None) -> tuple[State, Array]:
-        weights, moments, count = state
-        value, gradients = jax.value_and_grad(loss)(weights, *batch)
-        updated = [update(*each, count) for each in zip(weights, gradients, moments, strict=True)]
-        return ([w for w, _ in updated], [m for _, m in updated], count + 1), value
 
+def _training(workload: TrainingStep, loss: Function) -> Trial:
     @partial(jax.jit, donate_argnums=0)
     def train(state: State, batch: tuple[Array, Array]) -> tuple[State, Array]:
-        return jax.lax.scan(partial(train_once, batch), state, length=STEPS_PER_CALL)
+        return jax.lax.scan(
+            lambda state, _: _train_once(workload, loss, state, *batch),
+            state,
+            length=STEPS_PER_CALL,
+        )
 
-    batch = jax.device_put(workload.inputs())
-    weights = [jnp.array(weight) for weight in weights_of(workload.model)]
-    state = (weights, [(jnp.zeros_like(w), jnp.zeros_like(w)) for w in weights], jnp.float32(1))
+    batch, state = jax.device_put(workload.inputs()), _first_state(weights_of(workload.model))
 
     def step() -> Any:
         nonlocal state
@@ -67,6 +81,40 @@ def _training(workload: TrainingStep, loss: Function) -> Trial:
         return losses.block_until_ready()
 
     return Trial(step, lambda: list(step()[:CHECKED_STEPS]), repeats=STEPS_PER_CALL)
+
+
+@build.register
+def _(workload: Classifier) -> Trial:
+    named = named_weights_of(workload.model)
+
+    def loss(weights: Weights, x: Array, labels: Array, count: Array, strength: Array) -> Array:
+        key = jax.random.key(count.astype(int))
+        layers = Layers(dict(zip(named, weights, strict=True)), key, strength)
+        return models.cross_entropy(logits(workload, layers, x), labels)
+
+    @partial(jax.jit, donate_argnums=0)
+    def train(state: State, batch: tuple[Array, Array], strength: Array) -> State:
+        return _train_once(workload, loss, state, *batch, state[2], strength)
+
+    batch, state = jax.device_put(workload.inputs()), _first_state(list(named.values()))
+
+    def step(dropout_strength: float = 1.0) -> Any:
+        nonlocal state
+        state, value = train(state, batch, dropout_strength)
+        return value.block_until_ready()
+
+    return Trial(step, lambda: [step(0.0) for _ in range(CHECKED_STEPS)])
+
+
+@build.register
+def _(workload: Inference) -> Trial:
+    model = workload.classifier
+    named = named_weights_of(model.model)
+
+    def predict(weights: Weights, x: Array) -> Array:
+        return logits(model, Layers(dict(zip(named, weights, strict=True))), x)
+
+    return _trial(predict, list(named.values()), model.input())
 
 
 @build.register
@@ -123,8 +171,8 @@ def _(workload: Recurrent) -> Trial:
 @build.register
 def _(workload: SigmoidStep) -> Trial:
     def loss(weights: Weights, x: Array, target: Array) -> Array:
-        logits = models.dense(weights, x, jax.nn.sigmoid)
-        return models.binary_cross_entropy_with_logits(logits, target)
+        scores = models.dense(weights, x, jax.nn.sigmoid)
+        return models.binary_cross_entropy_with_logits(scores, target)
 
     return _training(workload, loss)
 

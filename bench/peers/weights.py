@@ -6,6 +6,10 @@ from bench.workloads.base import Library, Module
 from bench.workloads.data import Array
 
 
+def named_weights_of(model: Callable[[Library], Module]) -> dict[str, Array]:
+    """The model's parameters, with PyTorch's names, order and layout."""
+    return {name: p.detach().numpy() for name, p in model(Library("torch")).named_parameters()}
+
+
 def weights_of(model: Callable[[Library], Module]) -> list[Array]:
-    """The model's parameters, in PyTorch's order and layout."""
-    return [parameter.detach().numpy() for parameter in model(Library("torch")).parameters()]
+    return list(named_weights_of(model).values())
