@@ -1,0 +1,214 @@
+// What attention's two passes share: the division of the work, and the scores of one block.
+//
+// A block of scores has a row for each key and a column for each query. So each lane of a vector
+// follows one query, and softmax never has to add across lanes.
+#pragma once
+
+#include <atomic>
+
+#include "core/kernel.h"
+#include "kernels/attention.h"
+#include "kernels/gemm_tile.h"
+#include "kernels/random.h"
+
+namespace fastcls::inline FASTCLS_ISA {
+
+// A block of scores fits in the level-1 cache. Its size and its stride decide dropout's mask, so
+// they are the same for every instruction set.
+inline constexpr Index kBlockQueries = 64, kBlockKeys = 72;
+constexpr Index scores_stride(Index queries) { return round_up(queries, 16); }
+
+// c = a b [+ c], for blocks in the cache. The rows of b are padded to whole vectors.
+template <class T>
+void multiply_blocks(Strided<T> a, Matrix<const T> b, Matrix<T> c, bool accumulate) {
+  // A tile of one or two rows waits for its own sums, so it takes rows from the tile before it.
+  const Index over = c.rows % kTileRows;
+  const Index last_rows = over > 0 && over < 3 && c.rows > kTileRows ? over + kTileRows : over;
+  const Index whole = c.rows - last_rows;
+  const Index middle = last_rows > kTileRows ? whole + last_rows / 2 : c.rows;
+  for (Index col = 0; col < c.cols; col += kTileCols<T>) {
+    const Range cols{col, std::min(c.cols, col + kTileCols<T>)};
+    const auto multiply = [&](Range rows, Index count) {
+      if (rows.size() == 0 || count == 0) return;
+      multiply_tiles<T>({a.slice(rows), b.columns(cols), c.slice(rows).columns(cols), nullptr,
+                         accumulate, count});
+    };
+    multiply({0, kTileRows}, whole / kTileRows);
+    multiply({whole, middle}, 1);
+    multiply({middle, c.rows}, 1);
+  }
+}
+
+// Scratch memory for a matrix whose rows are adjacent and padded to whole vectors. The rows of a
+// head lie far apart in the arrays, where they would compete for a few sets of the cache.
+template <class T>
+class Compact {
+ public:
+  Compact(Index rows, Index cols) : cols_(cols), memory_(rows, round_up(cols, kLanes<T>)) {}
+
+  // The first rows, with and without their padding.
+  Matrix<T> padded(Index rows) const { return memory_.matrix().slice({0, rows}); }
+  Matrix<T> rows(Index rows) const { return padded(rows).columns({0, cols_}); }
+
+  // Copies factor * from, and returns the copy.
+  FASTCLS_FLATTEN Matrix<T> load(Matrix<const T> from, T factor = 1) const {
+    const Matrix<T> to = rows(from.rows);
+    for (Index r = 0; to.cols > 0 && r < to.rows; ++r) {
+      for_vectors<T>(to.cols, [factor, in = from[r], out = to[r]](auto at) {
+        Whole<T>{at.index}.store(out, at.load(in) * factor);
+      });
+    }
+    return to;
+  }
+
+ private:
+  Index cols_;
+  Scratch<T> memory_;
+};
+
+// to[r] = factor(r) * from[r], for each row of `to`.
+template <class T>
+FASTCLS_FLATTEN void scale_rows(Matrix<const T> from, Matrix<T> to, auto factor) {
+  for (Index r = 0; to.cols > 0 && r < to.rows; ++r) {
+    for_vectors<T>(to.cols, [by = Vec<T>(factor(r)), in = from[r], out = to[r]](auto at) {
+      at.store(out, at.load(in) * by);
+    });
+  }
+}
+
+template <class T>
+void zero_rows(Matrix<T> matrix) {
+  for (Index r = 0; matrix.cols > 0 && r < matrix.rows; ++r) fill(matrix[r], matrix.cols, T(0));
+}
+
+// The transpose of a block of queries' rows, in `memory`, with zeros up to a whole vector.
+template <class T>
+Matrix<const T> as_columns(Matrix<const T> rows, T* memory) {
+  const Index width = round_up(rows.rows, kLanes<T>);
+  const Matrix<T> columns{memory, rows.cols, width, width};
+  transpose<T>(rows, columns);
+  return columns;
+}
+
+// One head of one sequence.
+template <class T>
+class Head {
+ public:
+  Head(const Attention<T>& job, Index number)
+      : job_(job), number_(number), sequence_(number / job.heads), head_(number % job.heads) {
+    queries_ = of(job.query).rows;
+    keys_ = of(job.key).rows;
+    mask_ = of(job.mask);
+    if (!mask_ || mask_.stride != 0) return;
+    // Padding hides the last keys from every query. They are left out, and often no mask remains.
+    while (keys_ > 0 && mask_.data[keys_ - 1] == -kInfinity<T>) --keys_;
+    if (std::all_of(mask_.data, mask_.data + keys_, [](T bias) { return bias == 0; })) mask_ = {};
+  }
+
+  // This head's part of an array.
+  template <class U>
+  Matrix<U> of(const Heads<U>& array) const {
+    if (!job_.starts) return array.at(sequence_, head_);
+    return array.at(0, head_).slice({job_.starts[sequence_], job_.starts[sequence_ + 1]});
+  }
+
+  Index queries() const { return queries_; }
+  // No query sees a key past this many.
+  Index keys() const { return keys_seen_by({0, queries_}); }
+  Index keys_seen_by(Range queries) const {
+    return job_.causal ? std::min(keys_, queries.end) : keys_;
+  }
+
+  // The masked scores of a block, in `memory`, from all of `key` and the block's scaled queries.
+  Matrix<T> scores(Matrix<const T> key, Range keys, Matrix<const T> query_columns, Range queries,
+                   T* memory) const {
+    const Matrix<T> block{memory, keys.size(), query_columns.cols, scores_stride(queries.size())};
+    if (mask_ && mask_.stride == 0) {
+      for (Index k = 0; k < block.rows; ++k) fill(block[k], block.cols, mask_.data[keys.begin + k]);
+    } else if (mask_) {
+      transpose<T>(mask_.slice(queries).columns(keys), block);
+    }
+    multiply_blocks<T>(key.slice(keys), query_columns, block, static_cast<bool>(mask_));
+    for (Index k = std::max(keys.begin, queries.begin + 1); job_.causal && k < keys.end; ++k) {
+      fill(block[k - keys.begin], k - queries.begin, -kInfinity<T>);
+    }
+    return block;
+  }
+
+  // A block's weights after dropout: in `memory`, which may be theirs, or as they are without it.
+  Matrix<T> dropped(Matrix<T> weights, Range keys, Range queries, T* memory) const {
+    if (job_.dropout == 0) return weights;
+    std::uint64_t seed = job_.seed;  // each block gets its own
+    for (const Index part : {number_, queries.begin, keys.begin}) {
+      seed = (seed ^ seed >> 32) * 0xd6e8feb86659fd93 + static_cast<std::uint64_t>(part);
+    }
+    const auto count = static_cast<std::size_t>(weights.rows * weights.stride);
+    run(Dropout<T>{{weights.data, count}, memory, job_.dropout, seed});
+    return {memory, weights.rows, weights.cols, weights.stride};
+  }
+
+ private:
+  const Attention<T>& job_;
+  Index number_, sequence_, head_, queries_, keys_;
+  Matrix<const T> mask_;
+};
+
+// The division of a job into tasks. A task is a head or, where there are few heads, one of `parts`
+// parts of it: part i takes blocks of queries i, i + parts, and so on. The shapes alone decide.
+template <class T>
+struct AttentionTasks {
+  Index heads, parts;
+  Index most_queries = 0, most_keys = 0;
+  Nanoseconds cost = 0;
+
+  // `products` is how many products each score takes part in.
+  AttentionTasks(const Attention<T>& job, int products) : heads(job.sequences * job.heads) {
+    constexpr Index kEnoughTasks = 32;
+    constexpr Nanoseconds kPerFma = 0.15, kSoftmaxPerVector = 4, kPerHead = 200;
+    const double widths =
+        static_cast<double>(job.key.first.cols) + static_cast<double>(job.value.first.cols);
+    const Nanoseconds per_vector = kPerFma * products * widths / 2 + kSoftmaxPerVector;
+    for (Index i = 0; i < (job.starts ? job.sequences : 1); ++i) {
+      const Index queries = job.starts ? job.starts[i + 1] - job.starts[i] : job.query.first.rows;
+      const Index keys = job.starts ? queries : job.key.first.rows;
+      most_queries = std::max(most_queries, queries);
+      most_keys = std::max(most_keys, keys);
+      cost += kPerHead + per_vector * vectors_in<T>(queries) * static_cast<double>(keys);
+    }
+    cost *= static_cast<double>(job.starts ? job.heads : heads);
+    const Index most_parts = std::max<Index>(1, most_queries / (2 * kBlockQueries));
+    parts = std::min(most_parts, ceil_div(kEnoughTasks, heads));
+  }
+
+  // Each thread makes a Worker(job, *this), and calls it with the head and the part of each task
+  // that it takes. Tasks differ in length, so threads take a few at a time until none is left.
+  template <class Worker, class Job, class... Shared>
+  void run_with(const Job& job, const Shared&... shared) const {
+    const Index count = heads * parts;
+    const int threads = plan_tasks(cost, count);
+    const Index few = ceil_div(count, Index{16} * threads);
+    std::atomic<Index> next = 0;
+    run_tasks(threads, [&](int /*thread*/) {
+      Worker worker(job, *this, shared...);
+      for (Index first = 0; (first = next.fetch_add(few, std::memory_order_relaxed)) < count;) {
+        for (Index i = first; i < std::min(count, first + few); ++i) worker(i / parts, i % parts);
+      }
+    });
+  }
+
+  void for_query_blocks(const Head<T>& head, Index part, const auto& body) const {
+    for (Index i = part; i * kBlockQueries < head.queries(); i += parts) {
+      body(block_of(head.queries(), kBlockQueries, i));
+    }
+  }
+
+  void for_key_blocks(Index keys, const auto& body) const {
+    constexpr Nanoseconds kLongWork = 20e6;
+    for (Index i = 0; i * kBlockKeys < keys; ++i) {
+      if (cost > kLongWork) check_interrupt();
+      body(block_of(keys, kBlockKeys, i));
+    }
+  }
+};
+
+}  // namespace fastcls::inline FASTCLS_ISA
