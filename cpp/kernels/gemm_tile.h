@@ -12,11 +12,56 @@ inline constexpr Index kTileVectors = kVectorRegisters / 8;
 template <class T>
 inline constexpr Index kTileCols = kTileVectors * kLanes<T>;
 
-// c = a b + bias [+ c] for `count` tiles, one below the other. Unless there are masked loads, the
-// rows of b are padded to whole vectors.
+// A matrix whose element (i, k) is data[row_offsets[i] + col_offsets[k]]. The patches of an image
+// form such a matrix, so a convolution does not have to copy them out.
 template <class T>
+struct Gathered {
+  const T* data;
+  Index rows, cols;
+  const Index *row_offsets, *col_offsets;
+
+  Gathered transposed() const { return {data, cols, rows, col_offsets, row_offsets}; }
+  Gathered slice(Range r) const {
+    return {data, r.size(), cols, row_offsets + r.begin, col_offsets};
+  }
+  Gathered columns(Range c) const { return transposed().slice(c).transposed(); }
+};
+
+// Steps through the columns of `Rows` rows of a matrix, from row `first` on.
+template <class A, int Rows>
+struct Cursor;
+
+template <class T, int Rows>
+struct Cursor<Strided<T>, Rows> {
+  const T* column;
+  Index row_stride, col_stride;
+
+  FASTCLS_INLINE Cursor(const Strided<T>& a, Index first)
+      : column(a.at(first, 0)), row_stride(a.row_stride), col_stride(a.col_stride) {}
+  FASTCLS_INLINE T operator[](Index row) const { return column[row * row_stride]; }
+  FASTCLS_INLINE void next() { column += col_stride; }
+};
+
+template <class T, int Rows>
+struct Cursor<Gathered<T>, Rows> {
+  std::array<const T*, Rows> rows;
+  const Index* col_offset;
+
+  FASTCLS_INLINE Cursor(const Gathered<T>& a, Index first) : col_offset(a.col_offsets) {
+    unroll<Rows>([&](auto r) {
+      rows[r] = a.data + a.row_offsets[first + r];
+      asm("" : "+r"(rows[r]));  // or GCC adds the two offsets again for every element
+    });
+  }
+  FASTCLS_INLINE T operator[](Index row) const { return rows[row][*col_offset]; }
+  FASTCLS_INLINE void next() { ++col_offset; }
+};
+
+// c = a b + bias [+ c] for `count` tiles, one below the other. Unless there are masked loads, the
+// rows of b are padded to whole vectors. With a Gathered a, the rows of c are too.
+template <class T, class A = Strided<T>>
 struct Tiles {
-  Strided<T> a;  // of the first tile, as c is
+  A a;  // of the first tile, as c is
   Matrix<const T> b;
   Matrix<T> c;
   const T* bias;
@@ -25,8 +70,9 @@ struct Tiles {
 };
 
 // `last` is the last vector of a row: Whole or Partial.
-template <class T, int Rows, int Vectors>
-FASTCLS_INLINE void multiply_tile(const Tiles<T>& tile, const T* a, Matrix<T> c, auto last) {
+template <class T, int Rows, int Vectors, class A>
+FASTCLS_INLINE void multiply_tile(const Tiles<T, A>& tile, Cursor<A, Rows> a, Matrix<T> c,
+                                  auto last) {
   Vec<T> sums[Rows][Vectors];
   const auto each = [&](auto body) {
     unroll<Rows>([&](auto r) {
@@ -40,14 +86,14 @@ FASTCLS_INLINE void multiply_tile(const Tiles<T>& tile, const T* a, Matrix<T> c,
   });
 
   const T* b = tile.b.data;
-  const Index a_row = tile.a.row_stride, a_step = tile.a.col_stride, b_step = tile.b.stride;
-  for (Index k = tile.a.cols; k > 0; --k, a += a_step, b += b_step) {
+  const Index b_step = tile.b.stride;
+  for (Index k = tile.a.cols; k > 0; --k, a.next(), b += b_step) {
     Vec<T> row[Vectors];
     unroll<Vectors>([&](auto v) {
       row[v] = kMaskedLoads && v == Vectors - 1 ? last.load(b) : Whole<T>{v * kLanes<T>}.load(b);
     });
     unroll<Rows>([&](auto r) {
-      const Vec<T> factor(a[r * a_row]);
+      const Vec<T> factor(a[r]);
       unroll<Vectors>([&](auto v) { sums[r][v] = fma(factor, row[v], sums[r][v]); });
     });
   }
@@ -57,27 +103,27 @@ FASTCLS_INLINE void multiply_tile(const Tiles<T>& tile, const T* a, Matrix<T> c,
   each([](Vec<T>& sum, T* row, auto at) { at.store(row, sum); });
 }
 
-template <class T, int Rows, int Vectors>
-FASTCLS_FLATTEN void multiply_tiles(const Tiles<T>& given) {
-  const Tiles<T> tiles = given;  // a copy that the stores cannot alias
+template <class T, int Rows, int Vectors, class A>
+FASTCLS_FLATTEN void multiply_tiles(const Tiles<T, A>& given) {
+  const Tiles<T, A> tiles = given;  // a copy that the stores cannot alias
   const auto multiply = [&](auto last) {
     for (Index i = 0; i < tiles.count; ++i) {
       const Matrix<T> c{tiles.c[i * Rows], Rows, tiles.c.cols, tiles.c.stride};
-      multiply_tile<T, Rows, Vectors>(tiles, tiles.a.at(i * Rows, 0), c, last);
+      multiply_tile<T, Rows, Vectors>(tiles, Cursor<A, Rows>(tiles.a, i * Rows), c, last);
     }
   };
   constexpr Index kLast = (Vectors - 1) * kLanes<T>;
-  if (tiles.c.cols == kLast + kLanes<T>) {
+  if (std::is_same_v<A, Gathered<T>> || tiles.c.cols == kLast + kLanes<T>) {
     multiply(Whole<T>{kLast});
   } else {
     multiply(Partial<T>{kLast, tiles.c.cols - kLast});
   }
 }
 
-template <class T>
-FASTCLS_INLINE void multiply_tiles(const Tiles<T>& tiles) {
+template <class T, class A = Strided<T>>
+FASTCLS_INLINE void multiply_tiles(const Tiles<T, A>& tiles) {
   static constexpr auto kByShape = []<int... i>(std::integer_sequence<int, i...>) {
-    return std::array{&multiply_tiles<T, i / kTileVectors + 1, i % kTileVectors + 1>...};
+    return std::array{&multiply_tiles<T, i / kTileVectors + 1, i % kTileVectors + 1, A>...};
   }(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
   kByShape[(tiles.c.rows - 1) * kTileVectors + (tiles.c.cols - 1) / kLanes<T>](tiles);
 }

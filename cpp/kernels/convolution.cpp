@@ -1,0 +1,154 @@
+// Puts a convolution in its simplest form, and gives it to the algorithm that costs least.
+#include "kernels/convolution.h"
+
+#include "kernels/convolution_cost.h"
+
+namespace fastcls {
+namespace {
+
+using namespace conv;
+
+// An axis of size 1 may have any stride. Gives it the one that it would have channels last.
+template <class T>
+void settle_strides(Images<T>& images) {
+  const Sizes& size = images.size;
+  Sizes& stride = images.stride;
+  if (size[kChannel] <= 1) stride[kChannel] = 1;
+  if (size[kCol] == 1) {
+    stride[kCol] = size[kRow] > 1     ? stride[kRow]
+                   : size[kImage] > 1 ? stride[kImage]
+                                      : size[kChannel];
+  }
+  if (size[kRow] == 1) stride[kRow] = size[kCol] * stride[kCol];
+  if (size[kImage] == 1) stride[kImage] = size[kRow] * stride[kRow];
+}
+
+// Views the same arrays in the form that the algorithms are best at.
+template <class X, class W, class Y>
+void simplify(Operands<X, W, Y>& job) {
+  auto& [x, weight, y, sliding, groups, group_stride] = job;
+  // A filter as wide as an image of one channel, as over word vectors: its columns are channels.
+  if (x.size[kChannel] == 1 && weight.size[kCol] == x.size[kCol] && y.size[kCol] == 1 &&
+      sliding[1].padding == 0 && sliding[1].dilation == 1) {
+    x = x.swapped(kChannel, kCol);
+    weight = weight.swapped(kChannel, kCol);
+  }
+  // One column is one row.
+  if (x.size[kCol] == 1 && y.size[kCol] == 1 && weight.size[kCol] == 1) {
+    x = x.swapped(kRow, kCol);
+    weight = weight.swapped(kRow, kCol);
+    y = y.swapped(kRow, kCol);
+    std::swap(sliding[0], sliding[1]);
+  }
+  for (const int axis : {kRow, kCol}) {
+    Sliding& own = sliding[axis - kRow];
+    if (weight.size[axis] == 1) own.dilation = 1;
+    if (y.size[axis] == 1) own.stride = 1;
+    // A single tap reads only every so many positions, so the others need not be staged.
+    if (std::is_const_v<X> && weight.size[axis] == 1 && own.padding == 0) {
+      x = x.every(axis, 0, own.stride, ceil_div(x.size[axis], own.stride));
+      own.stride = 1;
+    }
+  }
+  settle_strides(x);
+  settle_strides(y);
+}
+
+// For a Convolution or a WeightGradient.
+template <class T, class Job>
+void run_dense(const Job& job, Algorithm /*wanted*/) {
+  run(Direct<Job>{job, direct_cost<T>(job)});
+}
+
+template <class T>
+void compute(Convolution<T> job) {
+  if (job.y.empty()) return;
+  simplify(job);
+  run_dense<T>(job, job.algorithm);
+}
+
+// The input's gradient is the output's gradient convolved with the mirrored filters. Under a
+// stride, positions of x whose distance is a multiple of it meet the same taps. Each such phase is
+// a convolution of stride 1, which this narrows `job` to along one axis.
+template <class T>
+void select_phase(Convolution<T>& job, int axis, const Sliding& forward, Index phase) {
+  const auto [stride, dilation, padding] = forward;
+  const Index common = std::gcd(stride, dilation), step = stride / common;
+  const Index taps = job.weight.size[axis];
+  Index last = taps - 1;
+  while (last >= 0 && (phase + padding - last * dilation) % stride != 0) --last;
+  job.y = job.y.every(axis, phase, stride, ceil_div(job.y.size[axis] - phase, stride));
+  job.weight = job.weight.every(axis, last, -step, last < 0 ? 0 : last / step + 1);
+  job.sliding[axis - kRow] = {1, dilation / common, (last * dilation - phase - padding) / stride};
+}
+
+// Calls body(convolution) for each phase.
+template <class T, class Body>
+void for_phases(const InputGradient<T>& job, const Body& body) {
+  const Convolution<T> mirrored{
+      {job.y, job.weight.swapped(kFilter, kChannel), job.x, {}, job.groups, job.group_stride}};
+  for (Index i = 0; i < std::min(job.sliding[0].stride, job.x.size[kRow]); ++i) {
+    for (Index j = 0; j < std::min(job.sliding[1].stride, job.x.size[kCol]); ++j) {
+      Convolution<T> phase = mirrored;
+      select_phase(phase, kRow, job.sliding[0], i);
+      select_phase(phase, kCol, job.sliding[1], j);
+      body(phase);
+    }
+  }
+}
+
+template <class T>
+void clear(const Images<T>& images) {
+  const Index each = images.size[kChannel] * images.size[kRow] * images.size[kCol];
+  parallel_for(images.size[kImage], vectors_in<T>(each),
+               [&](Range own) { set_to_zero(images.slice(kImage, own)); });
+}
+
+template <class T>
+void input_gradient(InputGradient<T> job, Algorithm wanted) {
+  if (job.x.empty()) return;
+  if (job.y.empty()) return clear(job.x);
+  simplify(job);
+  for_phases(job, [&](Convolution<T> phase) {
+    phase.algorithm = wanted;
+    phase.weight.empty() ? clear(phase.y) : compute(phase);
+  });
+}
+
+template <class T>
+void weight_gradient(WeightGradient<T> job, Algorithm wanted) {
+  if (job.filters() == 0) return;
+  if (job.y.empty()) {
+    fill(job.weight.data, job.groups * job.group_stride, T(0));
+    if (job.bias) fill(job.bias, job.y.size[kChannel], T(0));
+    return;
+  }
+  simplify(job);
+  run_dense<T>(job, wanted);
+}
+
+template <class T>
+void compute(const ConvolutionBackward<T>& job) {
+  if (job.grad_weight || job.grad_bias) {
+    // The bias's gradient alone is that of filters without channels.
+    const Index channels = job.grad_weight ? job.channels() : 0, depth = channels * job.taps();
+    Images<T> weight{
+        job.grad_weight, job.weight.size, {depth, job.taps(), job.weight.size[kCol], 1}};
+    weight.size[kChannel] = channels;
+    weight_gradient<T>({{job.x.slice(kChannel, {0, job.groups * channels}), weight, job.y,
+                         job.sliding, job.groups, job.filters() * depth},
+                        job.grad_bias},
+                       job.algorithm);
+  }
+  if (job.grad_x.data) {
+    input_gradient<T>({job.grad_x, job.weight, job.y, job.sliding, job.groups, job.group_stride},
+                      job.algorithm);
+  }
+}
+
+}  // namespace
+
+FASTCLS_FLOAT_KERNEL(Convolution)
+FASTCLS_FLOAT_KERNEL(ConvolutionBackward)
+
+}  // namespace fastcls

@@ -1,0 +1,228 @@
+// Brings blocks of images and filters into the layout that the convolution algorithms read.
+#pragma once
+
+#include "core/kernel.h"
+#include "kernels/convolution_algorithms.h"
+#include "kernels/gemm_tile.h"
+
+namespace fastcls::conv::inline FASTCLS_ISA {
+
+template <class T>
+Index whole_vectors(Index n) {
+  return round_up(n, kLanes<std::remove_const_t<T>>);
+}
+
+// Rows this far apart would compete for a few sets of the cache.
+template <class T>
+bool crowds_cache(Index stride) {
+  return stride * sizeof(T) % 512 == 0;
+}
+template <class T>
+Index uncrowded(Index stride) {
+  return crowds_cache<T>(stride) ? stride + Index{64 / sizeof(T)} : stride;
+}
+
+template <class T>
+void set_to_zero(const Images<T>& images) {
+  const T zero = 0;
+  run(CopyImages<T>{{&zero, images.size, {}}, images});
+}
+
+// Whether each pixel's channels are adjacent, and each pixel is as far from the next.
+template <class T>
+bool is_matrix(const Images<T>& images) {
+  const auto &size = images.size, &stride = images.stride;
+  return stride[kChannel] == 1 && stride[kRow] == size[kCol] * stride[kCol] &&
+         stride[kImage] == size[kRow] * stride[kRow];
+}
+
+// A row for each pixel, padded to whole vectors.
+template <class T>
+Matrix<T> as_matrix(const Images<T>& images) {
+  return {images.data, images.pixels(), whole_vectors<T>(images.size[kChannel]),
+          images.stride[kCol]};
+}
+
+enum class Layout : std::uint8_t {
+  in_place,  // no copy: boxes must lie inside the images
+  planes,    // channels first
+  pixels,    // channels last
+  vectors,   // channels last, and padded to whole vectors
+};
+
+// Shows boxes of some images, of at most a given size, with the same strides each time.
+template <class Element>
+class Staging {
+  using T = std::remove_const_t<Element>;
+
+ public:
+  Staging(const Images<Element>& images, const Sizes& most, Layout layout)
+      : images_(images),
+        layout_(layout),
+        memory_(layout == Layout::in_place ? 0 : room(most)),
+        buffer_{memory_.data(), most, strides_for(most)} {
+    if (layout == Layout::vectors && most[kChannel] % kLanes<T> != 0) {
+      fill(buffer_.data, most[kImage] * buffer_.stride[kImage], T(0));
+    }
+  }
+
+  const Sizes& stride() const { return buffer_.stride; }
+
+  // Where the box's elements go before `write`.
+  Images<Element> view(const Box& box) const {
+    if (layout_ == Layout::in_place) return images_.slice(box);
+    return {buffer_.data, {box[0].size(), box[1].size(), box[2].size(), box[3].size()}, stride()};
+  }
+
+  // Stores the part of the box that is inside the images.
+  void write(const Box& box) const {
+    if (layout_ == Layout::in_place) return;
+    const Box inside = clipped(box);
+    run(CopyImages<T>{buffer_.slice(relative(inside, box)), images_.slice(inside)});
+  }
+
+  // The box, with zeros where it is outside the images.
+  Images<Element> read(const Box& box) {
+    if (layout_ == Layout::in_place) return view(box);
+    const Box inside = clipped(box), target = relative(inside, box);
+    for (const int axis : {kRow, kCol}) {
+      Range& written = written_[axis];
+      if (written.begin < target[axis].begin) {
+        set_to_zero(buffer_.slice(axis, {written.begin, target[axis].begin}));
+      }
+      if (target[axis].end < written.end) {
+        set_to_zero(buffer_.slice(axis, {target[axis].end, written.end}));
+      }
+      written = target[axis];
+    }
+    run(CopyImages<T>{images_.slice(inside), buffer_.slice(target), layout_ == Layout::vectors});
+    return view(box);
+  }
+
+ private:
+  Index room(const Sizes& most) const {
+    double bytes = sizeof(T);
+    for (const Index size : most) bytes *= static_cast<double>(size);
+    check_size(bytes);  // before the strides can overflow
+    return most[kImage] * strides_for(most)[kImage];
+  }
+
+  Sizes strides_for(const Sizes& most) const {
+    if (layout_ == Layout::in_place) return images_.stride;
+    if (layout_ == Layout::planes) {
+      const Index plane = uncrowded<T>(most[kRow] * most[kCol]);
+      return {most[kChannel] * plane, plane, most[kCol], 1};
+    }
+    const Index pixel = uncrowded<T>(layout_ == Layout::vectors ? whole_vectors<T>(most[kChannel])
+                                                                : most[kChannel]);
+    return {most[kRow] * most[kCol] * pixel, 1, most[kCol] * pixel, pixel};
+  }
+
+  Box clipped(Box box) const {
+    for (const int axis : {kRow, kCol}) {
+      const Range all = box[axis];
+      const Index begin = std::clamp<Index>(0, all.begin, all.end);
+      box[axis] = {begin, std::clamp(images_.size[axis], begin, all.end)};
+    }
+    return box;
+  }
+
+  static Box relative(Box part, const Box& whole) {
+    for (int axis = 0; axis < 4; ++axis) {
+      part[axis] = {part[axis].begin - whole[axis].begin, part[axis].end - whole[axis].begin};
+    }
+    return part;
+  }
+
+  Images<Element> images_;
+  Layout layout_;
+  Scratch<T> memory_;
+  Images<T> buffer_;
+  // The buffer is zero outside these rows and columns.
+  Box written_{Range{}, Range{}, Range{0, buffer_.size[kRow]}, Range{0, buffer_.size[kCol]}};
+};
+
+// The offset of each element of an array of three axes, in row-major order.
+class Offsets {
+ public:
+  Offsets(std::array<Index, 3> size, std::array<Index, 3> stride)
+      : offsets_(size[0], size[1] * size[2]) {
+    Index* next = offsets_.data();
+    for (Index i = 0; i < size[0]; ++i) {
+      for (Index j = 0; j < size[1]; ++j) {
+        for (Index k = 0; k < size[2]; ++k) *next++ = i * stride[0] + j * stride[1] + k * stride[2];
+      }
+    }
+  }
+  // Of the pixels of a block, if they are taken `down` rows and `across` columns apart.
+  Offsets(const Sizes& block, const Sizes& stride, Index down, Index across)
+      : Offsets({block[kImage], block[kRow], block[kCol]},
+                {stride[kImage], stride[kRow] * down, stride[kCol] * across}) {}
+
+  const Index* data() const { return offsets_.data(); }
+  Index size() const { return offsets_.matrix().size(); }
+  Index operator[](Index i) const { return data()[i]; }
+
+ private:
+  Scratch<Index> offsets_;
+};
+
+// Filters as the columns of a matrix. Its rows follow the order of the weights in memory, so that
+// one transposition fills it.
+template <class T>
+class FilterColumns {
+ public:
+  template <class W>
+  explicit FilterColumns(const Images<W>& weight)
+      : size_(weight.size), channels_last_(weight.stride[kChannel] == 1) {}
+
+  Index rows() const { return size_[kChannel] * size_[kRow] * size_[kCol]; }
+
+  Images<T> view(Matrix<T> matrix, Index filters) const {
+    const Index channels = size_[kChannel], height = size_[kRow], width = size_[kCol];
+    const Index tap = channels_last_ ? channels * matrix.stride : matrix.stride;
+    const Index channel = channels_last_ ? matrix.stride : height * width * tap;
+    return {matrix.data, {filters, channels, height, width}, {1, channel, width * tap, tap}};
+  }
+
+  // For each row, where its element lies in a patch of images with these strides.
+  Offsets offsets(const Sizes& stride, const std::array<Sliding, 2>& sliding) const {
+    const Index down = stride[kRow] * sliding[0].dilation;
+    const Index across = stride[kCol] * sliding[1].dilation;
+    if (channels_last_) {
+      return {{size_[kRow], size_[kCol], size_[kChannel]}, {down, across, stride[kChannel]}};
+    }
+    return {{size_[kChannel], size_[kRow], size_[kCol]}, {stride[kChannel], down, across}};
+  }
+
+ private:
+  Sizes size_;
+  bool channels_last_;
+};
+
+// c = a b + bias [+ c], where b and c are whole vectors wide, and at most a tile.
+template <class T, class A>
+FASTCLS_INLINE void multiply_panel(const A& a, Matrix<const T> b, Matrix<T> c, const T* bias,
+                                   bool accumulate) {
+  const auto multiply = [&](Index first, Index rows, Index count) {
+    const Range tile{first, first + rows};
+    multiply_tiles<T, A>({a.slice(tile), b, c.slice(tile), bias, accumulate, count});
+  };
+  // A tile of one or two rows waits on its own sums, so it shares the rows of the tile before.
+  const Index over = a.rows % kTileRows;
+  const Index rest = over > 0 && over < 3 && a.rows > kTileRows ? over + kTileRows : over;
+  const Index whole = a.rows - rest, half = rest > kTileRows ? rest / 2 : 0;
+  if (whole > 0) multiply(0, kTileRows, whole / kTileRows);
+  if (half > 0) multiply(whole, half, 1);
+  if (rest > 0) multiply(whole + half, rest - half, 1);
+}
+
+// Calls body(columns) for each panel of this many columns.
+template <class T, class Body>
+FASTCLS_INLINE void for_panels(Index cols, const Body& body) {
+  for (Index first = 0; first < cols; first += kTileCols<T>) {
+    body(Range{first, std::min(cols, first + kTileCols<T>)});
+  }
+}
+
+}  // namespace fastcls::conv::inline FASTCLS_ISA
