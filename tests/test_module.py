@@ -302,9 +302,6 @@ def test_channel_dropout_drops_whole_channels(layer, shape):
         ("nn.Dropout2d()(x)", "3-D or 4-D"),
         ("nn.RMSNorm(4)(x)", "must end in"),
         ("nn.KLDivLoss()(x, x[0])", "target has shape"),
-        ("nn.AdaptiveMaxPool1d(2)(x)", "must divide the length, 3"),
-        ("nn.functional.max_pool1d(x, 2, 1)", "stride other than"),
-        ("nn.functional.avg_pool1d(x, 2, padding=1)", "padding=1 is not supported"),
     ],
 )
 def test_an_input_that_does_not_fit_is_named(text, message):

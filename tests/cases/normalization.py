@@ -60,3 +60,8 @@ case(
     lambda t, x, w: t.nn.functional.rms_norm(x, w.shape, w, 1e-3),
     lambda g, n, d: [g.normal(n, 3, d), g.normal(3, d)],
 )
+case(
+    "group_norm",
+    lambda t, x, w, b: t.nn.functional.group_norm(x, 2, w, b),
+    lambda g, n, d: [g.normal(n, 6, d + 1) + 3, g.normal(6), g.normal(6)],
+)

@@ -1,10 +1,11 @@
 """Normalisation layers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from fastcls.nn import functional as F
 from fastcls.nn import init
+from fastcls.nn.functional.normalization import batch_norm_relu
 from fastcls.nn.members import PARAMETER
 from fastcls.nn.module import Module
 from fastcls.nn.parameter import Parameter
@@ -82,14 +83,9 @@ class RMSNorm(_Affine):
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
 
-class BatchNorm1d(_Affine):
-    """Gives each channel of (N, C) or (N, C, L) mean 0 and variance 1, then scales and shifts.
-
-    Evaluation uses running statistics. A `momentum` of None makes them a plain average.
-    """
-
+class _BatchNorm(_Affine):
+    _shapes: ClassVar[dict[int, str]]  # the input's, by its number of dimensions
     _version = 2  # as in PyTorch
-    _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None
@@ -128,12 +124,14 @@ class BatchNorm1d(_Affine):
         super().reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
+        return self._normalize(input, False)
+
+    def _normalize(self, input: Tensor, relu: bool) -> Tensor:
+        """`forward` and, if `relu`, a ReLU in the same pass over memory."""
         shape = to_array(input).shape
-        if len(shape) not in (2, 3) or shape[1] != self.num_features:
-            features = self.num_features
-            raise ValueError(
-                f"BatchNorm1d: input has shape {shape}, not (N, {features}) or (N, {features}, L)"
-            )
+        if len(shape) not in self._shapes or shape[1] != self.num_features:
+            allowed = " or ".join(self._shapes.values()).replace("C", str(self.num_features))
+            raise ValueError(f"{type(self).__name__}: input has shape {shape}, not {allowed}")
         training, momentum = self.training, self.momentum
         mean, variance, batches = self.running_mean, self.running_var, self.num_batches_tracked
         if training and not self.track_running_stats:
@@ -141,12 +139,68 @@ class BatchNorm1d(_Affine):
         if momentum is None:
             momentum = 0.0 if batches is None else 1 / (batches.item() + 1)
         from_batch = training or (mean is None and variance is None)
-        output = F.batch_norm(
-            input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps
+        output = batch_norm_relu(
+            input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps, relu
         )
         if training and batches is not None:
             batches._array[()] += 1
         return output
 
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
 
-BatchNorm2d = GroupNorm = None  # to be written
+
+class BatchNorm1d(_BatchNorm):
+    """Gives each channel of (N, C) or (N, C, L) mean 0 and variance 1, then scales and shifts.
+
+    Evaluation uses running statistics. A `momentum` of None makes them a plain average.
+    """
+
+    _shapes: ClassVar = {2: "(N, C)", 3: "(N, C, L)"}
+
+
+class BatchNorm2d(_BatchNorm):
+    """`BatchNorm1d` for images, (N, C, H, W)."""
+
+    _shapes: ClassVar = {4: "(N, C, H, W)"}
+
+
+class GroupNorm(_Affine):
+    """Gives each group of channels of each sample mean 0 and variance 1, then scales and shifts.
+
+    The input is (N, num_channels, ...). Each channel has its own weight and bias.
+    """
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        if num_groups < 1 or num_channels % num_groups:
+            raise ValueError(
+                f"GroupNorm: num_groups is {num_groups}, but must be positive and divide "
+                f"num_channels, {num_channels}"
+            )
+        self.num_groups = num_groups
+        self.num_channels = num_channels
+        self.eps = eps
+        self.affine = affine
+        self._make_parameters(num_channels, affine, bias, device, dtype)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_groups}, {self.num_channels}, eps={self.eps}, affine={self.affine}, "
+            f"bias={self.bias is not None}"
+        )

@@ -1,29 +1,61 @@
-"""Normalisation of x (..., C): `forward(needs, x, weight, bias, eps, by_column, given)`.
+"""Layer, batch and group norm: `(x - mean) / sqrt(variance + eps) * weight + bias`.
 
-Layer norm works on rows and batch norm `by_column`. The outputs are y and the statistics, a row of
-means above a row of biased variances, which have no gradient. Batch norm may be `given` them.
+Layer norm works along the last dimension. The other two take (N, C, ...), and keep its memory
+layout. Each saves x, the means and the inverse deviations, but not its output.
 """
 
 from fastcls import _core
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
 
 
-def _forward(
+def _layer_norm(
+    needs: Needs, x: Array, weight: Array | None, bias: Array | None, eps: float
+) -> tuple[Array, Saved]:
+    y, mean, inverse = _core.layer_norm(x, weight, bias, eps)
+    return y, (x, weight, mean, inverse)
+
+
+def _layer_norm_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    x, weight, mean, inverse = saved
+    return _core.layer_norm_backward(grad, x, weight, mean, inverse, needs)
+
+
+def _batch_norm(
     needs: Needs,
     x: Array,
     weight: Array | None,
     bias: Array | None,
+    running_mean: Array | None,
+    running_var: Array | None,
+    training: bool,
+    momentum: float,
     eps: float,
-    by_column: bool,
-    given: Array | None,
-) -> tuple[tuple[Array, Array], Saved]:
-    y, statistics = _core.normalize(x, weight, bias, given, eps, by_column)
-    return (y, statistics), (x, weight, statistics, eps, by_column, given is not None)
+    relu: bool,
+) -> tuple[Array, Saved]:
+    y, mean, inverse = _core.batch_norm(
+        x, weight, bias, running_mean, running_var, training, momentum, eps, relu
+    )
+    return y, (x, weight, bias if relu else None, mean, inverse, training, relu)
 
 
-def _backward(grads: list[Array], saved: Saved, needs: Needs) -> Grads:
-    x, weight, statistics, eps, by_column, given = saved
-    return _core.normalize_backward(grads[0], x, weight, statistics, eps, by_column, given, needs)
+def _batch_norm_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    x, weight, bias, mean, inverse, training, relu = saved
+    return _core.batch_norm_backward(grad, x, weight, bias, mean, inverse, training, relu, needs)
 
 
-normalize = Op("a normalisation layer", _forward, _backward, owns_grads=True)
+def _group_norm(
+    needs: Needs, x: Array, weight: Array | None, bias: Array | None, groups: int, eps: float
+) -> tuple[Array, Saved]:
+    y, mean, inverse = _core.group_norm(x, weight, bias, groups, eps)
+    return y, (x, weight, mean, inverse, groups)
+
+
+def _group_norm_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    x, weight, mean, inverse, groups = saved
+    return _core.group_norm_backward(grad, x, weight, mean, inverse, groups, needs)
+
+
+layer_norm = Op("layer_norm", _layer_norm, _layer_norm_backward, owns_grads=True)
+batch_norm = Op("batch_norm", _batch_norm, _batch_norm_backward, owns_grads=True)
+"""In training it updates the running statistics in place. With `relu` it ends in a ReLU."""
+group_norm = Op("group_norm", _group_norm, _group_norm_backward, owns_grads=True)

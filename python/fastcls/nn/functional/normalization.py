@@ -1,12 +1,11 @@
-"""Layer, RMS and batch norm, and scaling to unit length."""
+"""Layer, RMS, batch and group norm, and scaling to unit length."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from fastcls.ops.normalization import normalize as normalize_op
-from fastcls.ops.op import Array, quietly
+from fastcls.ops import normalization as ops
 from fastcls.tensors import Tensor
 from fastcls.tensors.record import apply, to_array, to_tensor
 from fastcls.tensors.shapes import cast, sizes
@@ -36,7 +35,7 @@ def layer_norm(
     input = _like_parameter(input, weight)
     shape, within = input._array.shape, _last_sizes("layer_norm", input, normalized_shape)
     if len(within) == 1:
-        return apply(normalize_op, (input, weight, bias), eps, False, None)[0]
+        return apply(ops.layer_norm, (input, weight, bias), eps)
     for name, parameter in (("weight", weight), ("bias", bias)):
         if parameter is not None and np.shape(parameter) != within:
             raise ValueError(f"layer_norm: {name} has shape {np.shape(parameter)}, not {within}")
@@ -75,36 +74,44 @@ def batch_norm(
 
     In `training` the statistics are the batch's, and the running ones move towards them.
     """
-    input = _like_parameter(input, weight)
-    shape = input._array.shape
-    if len(shape) < 2:
-        raise ValueError(f"batch_norm: input has shape {shape}, but must be (N, C, ...)")
-    running = [to_array(t) for t in (running_mean, running_var) if t is not None]
-    if len(running) != 2 and (running or not training):
-        raise ValueError("batch_norm: give running_mean and running_var, or in training neither")
-    for array in running:
-        if array.shape != shape[1:2]:
-            raise ValueError(f"batch_norm: input has {shape[1]} channels, the layer {array.size}")
-        if training and not array.flags.writeable:
-            raise ValueError("batch_norm: the running statistics are read-only")
-    count = shape[0] * math.prod(shape[2:])
-    if training and count == 1:
-        raise ValueError(f"batch_norm: training needs 2 values per channel, not shape {shape}")
-
-    columns = input if len(shape) == 2 else input.transpose(1, -1).contiguous()
-    given = None if training else np.array(running)
-    y, statistics = apply(normalize_op, (columns, weight, bias), eps, True, given)
-    if training and running and count:
-        _track(running, statistics._array, momentum, count)
-    return y if len(shape) == 2 else y.transpose(1, -1).contiguous()
+    return batch_norm_relu(
+        input, running_mean, running_var, weight, bias, training, momentum, eps, relu=False
+    )
 
 
-@quietly
-def _track(running: list[Array], statistics: Array, momentum: float, count: int) -> None:
-    mean, variance = running
-    mean += momentum * (statistics[0] - mean)
-    variance += momentum * (statistics[1] * (count / (count - 1)) - variance)
-    mark_written(running)
+def batch_norm_relu(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+    relu: bool,
+) -> Tensor:
+    """`batch_norm` and, if `relu`, a ReLU in the same pass over memory."""
+    inputs = _like_parameter(input, weight), weight, bias
+    mean = None if running_mean is None else to_array(running_mean)
+    variance = None if running_var is None else to_array(running_var)
+    output = apply(ops.batch_norm, inputs, mean, variance, training, momentum, eps, relu)
+    if training and mean is not None and variance is not None:
+        mark_written((mean, variance))
+    return output
+
+
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`(x - mean) / sqrt(variance + eps) * weight + bias` for (N, C, ...).
+
+    The statistics are those of each sample's `num_groups` equal groups of adjacent channels.
+    """
+    return apply(ops.group_norm, (_like_parameter(input, weight), weight, bias), num_groups, eps)
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
@@ -118,6 +125,3 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     shape = np.broadcast_shapes(np.shape(x1), np.shape(x2))
     a, b = (normalize(to_tensor(x).expand(shape), 2, dim, eps) for x in (x1, x2))
     return (a * b).sum(dim)
-
-
-group_norm = None  # to be written
