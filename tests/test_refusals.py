@@ -143,7 +143,7 @@ REFUSALS = [
     (ValueError, "scale_grad_by_freq", lambda: F.embedding([0], z(1, 1), scale_grad_by_freq=True)),
     (ValueError, "proj_size=2", lambda: nn.LSTM(2, 3, proj_size=2)),
     (ValueError, "double backward", lambda: parameters()[0].sum().backward(create_graph=True)),
-    (NotImplementedError, "hook", lambda: nn.ReLU().register_forward_hook(print)),
+    (NotImplementedError, "hook", lambda: nn.ReLU().register_state_dict_pre_hook(print)),
     (NotImplementedError, "float32 or float64", lambda: z(1).half()),
     (AttributeError, "fastcls.nn.Conv2d is not supported", lambda: nn.Conv2d),
     (AttributeError, "fastcls.float16 is not supported", lambda: torch.float16),

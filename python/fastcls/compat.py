@@ -69,7 +69,7 @@ class GradScaler:
         return {}
 
 
-def _module(path: str, **members: Any) -> Any:
+def stand_in_module(path: str, **members: Any) -> Any:
     """Return a module that `import fastcls.<path>` finds too."""
     module = sys.modules[f"fastcls.{path}"] = ModuleType(f"fastcls.{path}")
 
@@ -86,18 +86,22 @@ _NO_DEVICES: dict[str, Callable[..., Any]] = {
     "synchronize": _nothing,
     "empty_cache": _nothing,
 }
-amp = _module("amp", autocast=autocast, GradScaler=GradScaler)
-accelerator = _module("accelerator", current_accelerator=_nothing, **_NO_DEVICES)
-cuda = _module(
+amp = stand_in_module("amp", autocast=autocast, GradScaler=GradScaler)
+accelerator = stand_in_module("accelerator", current_accelerator=_nothing, **_NO_DEVICES)
+cuda = stand_in_module(
     "cuda",
     manual_seed=_nothing,
     manual_seed_all=_nothing,
-    amp=_module("cuda.amp", autocast=autocast, GradScaler=GradScaler),
+    amp=stand_in_module("cuda.amp", autocast=autocast, GradScaler=GradScaler),
     **_NO_DEVICES,
 )
-backends = _module(
+backends = stand_in_module(
     "backends",
-    cuda=_module("backends.cuda", matmul=_module("backends.cuda.matmul", allow_tf32=False)),
-    cudnn=_module("backends.cudnn", is_available=_absent, deterministic=True, benchmark=False),
-    mps=_module("backends.mps", is_available=_absent, is_built=_absent),
+    cuda=stand_in_module(
+        "backends.cuda", matmul=stand_in_module("backends.cuda.matmul", allow_tf32=False)
+    ),
+    cudnn=stand_in_module(
+        "backends.cudnn", is_available=_absent, deterministic=True, benchmark=False
+    ),
+    mps=stand_in_module("backends.mps", is_available=_absent, is_built=_absent),
 )

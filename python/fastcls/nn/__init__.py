@@ -1,5 +1,6 @@
 """Layers, losses and containers, with PyTorch's names, arguments and `state_dict` keys."""
 
+import importlib
 from typing import Any
 
 from fastcls.nn import functional, init, utils
@@ -43,7 +44,8 @@ from fastcls.nn.loss import (
 from fastcls.nn.module import Module
 from fastcls.nn.normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
 from fastcls.nn.padding import ZeroPad2d
-from fastcls.nn.parameter import Parameter
+from fastcls.nn.parallel import DataParallel
+from fastcls.nn.parameter import Buffer, Parameter
 from fastcls.nn.pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -77,9 +79,11 @@ __all__ = [
     "BCEWithLogitsLoss",
     "BatchNorm1d",
     "BatchNorm2d",
+    "Buffer",
     "Conv1d",
     "Conv2d",
     "CrossEntropyLoss",
+    "DataParallel",
     "Dropout",
     "Dropout1d",
     "Dropout2d",
@@ -135,14 +139,13 @@ __all__ = [
 ]
 
 _INSTEAD = {
-    "DataParallel": "use the model as it is, which runs on all cores",
     "LazyLinear": "use Linear, with the number of input features",
     "LazyBatchNorm1d": "use BatchNorm1d, with the number of features",
     "MultiLabelSoftMarginLoss": "use BCEWithLogitsLoss, which has the same mean",
-    "modules": "each layer is in fastcls.nn, and _Loss and _WeightedLoss are in fastcls.nn.loss",
-    "parallel": "train on several processes with fastcls.distributed",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "modules":
+        return importlib.import_module("fastcls.nn.modules")
     raise missing_name(__name__, name, _INSTEAD.get(name, ""))

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from fastcls.nn import members
 from fastcls.nn.functional.linear import activated_linear
-from fastcls.nn.fusion import UNPATCHED_CALL, Plan, make_plan
+from fastcls.nn.fusion import Plan, make_plan
+from fastcls.nn.hooks import CALL
 from fastcls.nn.members import PARAMETER, SUBMODULE
 from fastcls.nn.module import Module
 from fastcls.nn.parameter import Parameter
@@ -243,7 +244,7 @@ class Sequential(_List):
         if replacements != members.replacements:
             _, classes, steps = self._new_plan()
         for kind, forward in classes:
-            if kind.forward is not forward or kind.__call__ is not UNPATCHED_CALL:
+            if kind.forward is not forward or kind.__call__ is not CALL:
                 steps = self._new_plan()[2]
                 break
         for modules, linear, activation, name in steps:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from fastcls.nn import members
 from fastcls.nn.activation import ReLU, Sigmoid, Tanh
 from fastcls.nn.linear import Linear
-from fastcls.nn.module import Module
+from fastcls.nn.module import Module, is_plain
 
 Step: TypeAlias = tuple[list[Any], Any, Any, str | None]
 """The modules, the `__dict__` of the `Linear` and of its activation, and the activation's name.
@@ -25,27 +25,20 @@ Plan: TypeAlias = tuple[int, list[tuple[type[Module], Any]], Iterable[Step]]
 
 _ACTIVATIONS: dict[type, str] = {ReLU: "relu", Sigmoid: "sigmoid", Tanh: "tanh"}
 
-# The methods that the kernel stands in for, as they are before anyone patches them.
-_FORWARDS = {kind: kind.forward for kind in (Linear, ReLU, Sigmoid, Tanh)}
-UNPATCHED_CALL = Module.__call__
-
 
 def make_plan(modules: Iterable[Module]) -> Plan:
-    """Group modules into steps. Subclasses, and classes that are patched, are never fused."""
-    fusable = {
-        kind: forward
-        for kind, forward in _FORWARDS.items()
-        if kind.forward is forward and kind.__call__ is UNPATCHED_CALL
-    }
+    """Group modules into steps. One that is of a subclass, patched or hooked is never fused."""
     steps: list[Step] = []
     for module in modules:
         kind = type(module)
-        if kind is Linear and kind in fusable:
+        if is_plain(module, Linear):
             steps.append(([module], vars(module), (), "identity"))
-        elif kind in fusable and steps and steps[-1][3] == "identity":
+        elif (
+            kind in _ACTIVATIONS and is_plain(module, kind) and steps and steps[-1][3] == "identity"
+        ):
             linear = steps[-1][0][0]
             steps[-1] = ([linear, module], vars(linear), vars(module), _ACTIVATIONS[kind])
         else:
             steps.append(([module], None, None, None))
     fused = {type(module) for group, *_, name in steps if name for module in group}
-    return members.replacements, [(kind, fusable[kind]) for kind in fused], steps
+    return members.replacements, [(kind, kind.forward) for kind in fused], steps

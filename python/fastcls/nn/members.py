@@ -9,7 +9,10 @@ UNSAVED_BUFFER = "non-persistent buffer"
 BUFFERS = (BUFFER, UNSAVED_BUFFER)
 
 replacements = 0
-"""How often any module has been given another `__class__` or `__dict__`. Caches watch this."""
+"""How often any module has been given another `__class__`, `__dict__` or set of hooks.
+
+Caches watch this.
+"""
 
 
 class FixedSetting:

@@ -8,8 +8,9 @@ from types import MappingProxyType
 from typing import Any, Self
 
 from fastcls.nn import members, state
+from fastcls.nn.hooks import CALL, Hookable
 from fastcls.nn.members import BUFFER, BUFFERS, PARAMETER, SUBMODULE, UNSAVED_BUFFER
-from fastcls.nn.parameter import Parameter
+from fastcls.nn.parameter import Buffer, Parameter
 from fastcls.nn.state import EXTRA_STATE, IncompatibleKeys
 from fastcls.optim.optimizer import clear_gradients
 from fastcls.tensors import Tensor, dtypes
@@ -23,14 +24,7 @@ from fastcls.tensors.shapes import cast
 _PLAIN_TYPES = frozenset({type(None), bool, int, float, str, tuple, list, Tensor})
 
 
-class _CallForward(property):
-    """The property behind `module(x)`. `Module.__call__(module, x)` calls the property itself."""
-
-    def __call__(self, module: "Module", /, *args: Any, **kwargs: Any) -> Any:
-        return module.forward(*args, **kwargs)
-
-
-class Module:
+class Module(Hookable):
     """A layer or a model. Subclasses assign their parts as attributes and define `forward`.
 
     Parameters, buffers and submodules are plain attributes, so reading one costs nothing extra.
@@ -43,8 +37,12 @@ class Module:
     # None keeps its kind and its place. A module gets its own dict with its first member.
     _member_kinds: dict[str, str] = MappingProxyType({})  # type: ignore[assignment]
 
-    # Python resolves this to `self.forward` in C, which saves a Python call for every layer.
-    __call__: Callable[..., Any] = _CallForward(operator.attrgetter("forward"))
+    __call__: Callable[..., Any] = CALL
+    _unpatched_forward: Any = None  # `forward` as it was when the class was defined
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._unpatched_forward = cls.forward
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.__dict__.setdefault("_member_kinds", {})
@@ -75,7 +73,9 @@ class Module:
                 )
             if kind == SUBMODULE:
                 raise TypeError(f"{name} is a submodule; assign a Module or None")
-            if kind is not None:
+            if isinstance(value, Buffer):
+                kind = BUFFER if value.persistent else UNSAVED_BUFFER
+            elif kind is not None:
                 value = to_tensor(value)
         if kind is None:
             super().__setattr__(name, value)
@@ -319,12 +319,11 @@ class Module:
         return self
 
     cuda, half, bfloat16 = Tensor.cuda, Tensor.half, Tensor.bfloat16
-    register_forward_hook = register_forward_pre_hook = left_out("a hook", "wrap the module")
-    register_backward_hook = register_full_backward_hook = register_forward_hook
-    register_full_backward_pre_hook = register_forward_hook
-    register_state_dict_pre_hook = left_out("a hook", "override state_dict")
+    register_state_dict_pre_hook = left_out("a hook on state_dict", "override state_dict")
     register_state_dict_post_hook = register_state_dict_pre_hook
-    register_load_state_dict_pre_hook = left_out("a hook", "override _load_from_state_dict")
+    register_load_state_dict_pre_hook = left_out(
+        "a hook on loading", "override _load_from_state_dict"
+    )
     register_load_state_dict_post_hook = register_load_state_dict_pre_hook
     share_memory = left_out("share_memory", "train on several processes with fastcls.distributed")
 
@@ -435,6 +434,20 @@ class Module:
 # The methods as defined here, by which a fast path tells whether they were overridden or patched.
 _named_modules, _named_parameters = Module.named_modules, Module.named_parameters
 _load_from_state_dict = Module._load_from_state_dict
+
+
+def is_plain(module: Any, kind: type[Module]) -> bool:
+    """Return whether calling `module` runs the `forward` that `kind` defined, and nothing else.
+
+    Only then may a fused kernel stand in for the call. A subclass, a patch or a hook rules it out.
+    """
+    return (
+        type(module) is kind
+        and kind.forward is kind._unpatched_forward
+        and kind.__call__ is CALL
+        and not module._hooks
+        and "forward" not in module.__dict__
+    )
 
 
 def _refuse_pytorch_member(name: str, value: object) -> None:

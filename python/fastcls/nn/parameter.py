@@ -1,4 +1,4 @@
-"""The tensor that a module counts as learnable."""
+"""The tensors that a module registers when they are assigned to it."""
 
 from typing import Any
 
@@ -16,3 +16,13 @@ class Parameter(Tensor):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+class Buffer(Tensor):
+    """A tensor that a module keeps but does not learn, as with `register_buffer`. Shares `data`."""
+
+    def __init__(self, data: Any = (), *, persistent: bool = True) -> None:
+        self._array = to_array(data)
+        self._node = self._leaf = None
+        self.requires_grad = getattr(data, "requires_grad", False)
+        self.persistent = persistent

@@ -1,7 +1,7 @@
 """The tape: the graph of recorded operations, and the pass that runs it backwards."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import Any, final
 
@@ -24,14 +24,17 @@ last_write = 0
 backward_passes = 0
 """How many backward passes have run. Code that depends on gradients can see that they changed."""
 
+_any_leaf_has_hooks = False  # until one has, a backward pass does not look for them
+
 
 @final
 class Leaf:
     """Collects a tensor's gradient: an array, a `RowGradient`, or the `Tensor` that `.grad` is."""
 
-    __slots__ = ("dropped", "frozen", "grad")
+    __slots__ = ("dropped", "frozen", "grad", "hooks")
 
     dropped: int  # `last_write` when its tensor's `requires_grad` last changed
+    hooks: list[Callable[[Any], Array]]  # unset until `hooks_of` is called
 
     def __init__(self) -> None:
         self.grad: Any = None
@@ -165,10 +168,30 @@ def propagate(root: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[L
             return reached
 
 
+def hooks_of(leaf: Leaf) -> list[Callable[[Any], Array]]:
+    """Return the list of functions that the gradient of `leaf` goes through, to add to it."""
+    global _any_leaf_has_hooks
+    _any_leaf_has_hooks = True
+    if not hasattr(leaf, "hooks"):
+        leaf.hooks = []
+    return leaf.hooks
+
+
+def run_leaf_hooks(reached: dict[Leaf, Any]) -> None:
+    """Replace each gradient from `propagate` by what its leaf's hooks make of it."""
+    for leaf, grad in reached.items():
+        if (hooks := getattr(leaf, "hooks", None)) and not leaf.frozen:
+            for hook in tuple(hooks):  # a hook may remove itself
+                grad = hook(grad)
+            reached[leaf] = memory.copy(grad)
+
+
 def accumulate(reached: dict[Leaf, Any]) -> None:
     """Add the gradients from `propagate` to their leaves."""
     global backward_passes
     backward_passes += 1
+    if _any_leaf_has_hooks:
+        run_leaf_hooks(reached)
     for leaf, grad in reached.items():
         if leaf.frozen:
             continue

@@ -477,7 +477,6 @@ class Tensor:
 
     cuda = left_out("cuda", "fastcls runs on the CPU only")
     half = bfloat16 = left_out("half precision", "use float32 or float64")
-    register_hook = retain_grad = left_out("a hook or retain_grad", "use autograd.grad on a leaf")
 
 
 def _restore(kind: type[Tensor], array: Array, requires_grad: bool) -> Tensor:

@@ -15,6 +15,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
     """Join samples along a new first dimension, field by field through tuples, lists and dicts.
 
     Python integers become int64 and floats float64, as in PyTorch. Text stays as it is.
+    PyTorch's tensors, which torchvision's data sets make, become fastcls's.
     """
     if len(batch) == 0:
         raise ValueError("default_collate: the batch is empty")
@@ -23,7 +24,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
         return batch
     if isinstance(first, Tensor):
         return _stacked(batch)
-    if isinstance(first, np.ndarray):
+    if _is_array(first):
         return _stacked([wrap(to_array(sample)) for sample in batch])
     if isinstance(first, int | float | np.number | np.bool_):
         return wrap(to_array(np.array(batch), dtypes.float64 if type(first) is float else None))
@@ -43,14 +44,21 @@ def default_collate(batch: Sequence[Any]) -> Any:
 
 
 def default_convert(data: Any) -> Any:
-    """Turn the NumPy numbers of one sample into tensors, and leave the rest."""
+    """Turn one sample's arrays, NumPy numbers and PyTorch tensors into tensors."""
     if isinstance(data, np.ndarray | np.generic):
         return wrap(to_array(data)) if data.dtype.kind in dtypes.CATEGORY else data
+    if _is_array(data) and not isinstance(data, Tensor):
+        return wrap(to_array(data))
     if isinstance(data, Mapping):
         return _like(data, [default_convert(value) for value in data.values()])
     if isinstance(data, Sequence) and not isinstance(data, str | bytes):
         return _like(data, [default_convert(value) for value in data])
     return data
+
+
+def _is_array(sample: Any) -> bool:
+    """Return whether `sample` is an array of NumPy, PyTorch or another library with DLPack."""
+    return hasattr(sample, "__dlpack__")
 
 
 def _stacked(samples: Sequence[Any]) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Any, Generic
 
 from fastcls.tensors.generator import Generator
 from fastcls.utils.data.collate import default_collate, default_convert
-from fastcls.utils.data.dataset import IterableDataset, Sample
+from fastcls.utils.data.dataset import Sample, is_stream
 from fastcls.utils.data.fetcher import Fetcher
 from fastcls.utils.data.sampler import (
     BatchSampler,
@@ -46,11 +46,11 @@ class DataLoader(Generic[Sample]):
         pin_memory_device: str = "",
         in_order: bool = True,
     ) -> None:
-        is_stream = isinstance(dataset, IterableDataset)
+        streams = is_stream(dataset)
         has_order = shuffle or sampler is not None
         if num_workers < 0:
             raise ValueError(f"DataLoader: num_workers is {num_workers}, but cannot be negative")
-        if is_stream and (has_order or batch_sampler is not None):
+        if streams and (has_order or batch_sampler is not None):
             raise ValueError("DataLoader: an IterableDataset takes no shuffle and no sampler")
         if shuffle and sampler is not None:
             raise ValueError("DataLoader: give shuffle or sampler, not both")
@@ -62,7 +62,7 @@ class DataLoader(Generic[Sample]):
         if batch_size is None and drop_last:
             raise ValueError("DataLoader: drop_last needs a batch_size")
 
-        if is_stream:
+        if streams:
             sampler = dataset  # whose samples are batched as indices would be
         elif shuffle:
             sampler = RandomSampler(dataset, generator=generator)
@@ -97,7 +97,7 @@ class DataLoader(Generic[Sample]):
 
     def _batches(self) -> Iterator[Any]:
         collate, batched = self.collate_fn, self.batch_sampler is not None
-        if isinstance(self.dataset, IterableDataset):
+        if is_stream(self.dataset):
             return map(collate, self.batch_sampler if batched else self.sampler)
         if not batched:
             return map(collate, map(self.dataset.__getitem__, self.sampler))

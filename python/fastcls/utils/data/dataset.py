@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
@@ -37,6 +38,12 @@ class IterableDataset(Dataset[Sample], Iterable[Sample]):
     """A stream of samples. A subclass gives `__iter__`."""
 
 
+def is_stream(dataset: Any) -> bool:
+    """Return whether `dataset` is an `IterableDataset`, of fastcls or of PyTorch."""
+    theirs = getattr(sys.modules.get("torch.utils.data"), "IterableDataset", ())
+    return isinstance(dataset, (IterableDataset, theirs))
+
+
 class TensorDataset(Dataset[tuple[Tensor, ...]]):
     """Sample `i` is row `i` of each tensor. A loader gathers a batch with one call per tensor."""
 
@@ -63,14 +70,20 @@ class Subset(Dataset[Sample]):
     _unseeded_split: Sequence[list[int]] = ()
 
     def __init__(self, dataset: Any, indices: Any) -> None:
-        if isinstance(indices, Tensor | np.ndarray) and indices.dtype.kind == "b":
+        if hasattr(indices, "__dlpack__") and np.asarray(indices).dtype.kind == "b":
             raise TypeError("Subset: indices is a mask; give the positions where it is true")
         self.dataset, self.indices = dataset, indices
 
     def __getitem__(self, index: Any) -> Sample:
+        positions = self._positions()
         if isinstance(index, list):
-            return self.dataset[[self.indices[i] for i in index]]
-        return self.dataset[self.indices[index]]
+            return self.dataset[[positions[i] for i in index]]
+        return self.dataset[positions[index]]
+
+    def _positions(self) -> Any:
+        """Return `indices`, but a tensor as an array: any library's data takes NumPy's integers."""
+        indices = self.indices
+        return np.asarray(indices) if hasattr(indices, "__dlpack__") else indices
 
     def __len__(self) -> int:
         return len(self.indices)

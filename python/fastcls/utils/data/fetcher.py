@@ -18,7 +18,7 @@ def _is_plain(dataset: Any, kind: type[Dataset[Any]]) -> bool:
 
 def _layers(dataset: Any) -> Iterator[Any]:
     while _is_plain(dataset, Subset):
-        yield dataset.indices
+        yield Subset._positions(dataset)
         dataset = dataset.dataset
     yield dataset
 
@@ -42,8 +42,8 @@ class Fetcher:
         """Return the collated samples of a `TensorDataset`, never making them one by one."""
         ids = to_array(indices)
         for subset in self._subsets:
-            if isinstance(subset, Tensor | np.ndarray):
-                ids = to_array(subset)[ids]
+            if isinstance(subset, np.ndarray):
+                ids = subset[ids]
             else:
                 ids = np.array([subset[i] for i in ids.tolist()])
         ids = ids.astype(np.int64) if ids.dtype == np.uint8 else ids  # or it would be a mask
