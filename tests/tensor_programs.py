@@ -29,10 +29,13 @@ def is_mask_that_pytorch_miscounts(item):
 
 
 class Writer:
-    """`tensors` maps the names that exist so far to PyTorch's tensors, for their shapes."""
+    """`tensors` maps the names that exist so far to PyTorch's tensors, for their shapes.
 
-    def __init__(self, rng):
-        self.rng = rng
+    With `images`, programs start from `layer(x)`: a copy that fastcls keeps channels last.
+    """
+
+    def __init__(self, rng, images=False):
+        self.rng, self.images = rng, images
         self.tensors = {}
         # Most programs keep to ordinary floats, so that their gradients are worth comparing.
         self.wild = rng.random() < 0.4
@@ -41,8 +44,10 @@ class Writer:
         self.tensors = tensors
         new = f"x{len(tensors)}"
         if not tensors or self.chance(0.1):
-            return f"{new} = {self.construction()}"
+            return f"{new} = {self.image() if self.images else self.construction()}"
         x = self.pick(list(tensors))
+        if self.images and self.chance(0.25):
+            return self.pick([f"{new} = {self.image_function(x)}"] * 9 + [f"{x}.data.numpy()"])
         if self.chance(0.5):
             kind = self.pick([self.view, self.view, self.read, self.read, self.cast, self.compute])
             text = f"{new} = {kind(x)}"
@@ -111,6 +116,35 @@ class Writer:
             return f"t.{self.pick(['Tensor', 'FloatTensor', 'DoubleTensor', 'LongTensor'])}({data})"
         dtype = f", dtype=t.{self.dtype()}" if self.chance(0.4) else ""
         return f"t.{function.lower()}({data}{dtype})"
+
+    def image(self):
+        sizes = [self.pick([1, 2, 3, 4]) for _ in range(self.pick([2, 3]))]
+        shape = (sizes[0], self.pick([2, 3, 4]), *sizes[1:])
+        if self.tensors and self.chance(0.6):
+            shape = self.shape(self.pick(list(self.tensors)))
+        dtype = self.dtype()
+        wanted = dtype[0] == "f" and self.chance(0.7)
+        source = f"t.tensor({self.array(shape, dtype)}, requires_grad={wanted})"
+        return self.pick([f"layer({source})"] * 4 + [source])
+
+    def image_function(self, x):
+        shape, dim = self.shape(x), self.dim(x)
+        windows = f"{dim}, {self.pick([1, 2])}"
+        return self.pick(
+            [
+                *[
+                    f"layer({x})",
+                    f"{x}.view({shape[:1]} + (-1,))",
+                    f"{x}.view({shape[:2]} + (-1,))",
+                ],
+                *[f"{x}[:, :, ::2]", f"{x}[:, 1:]", f"{x}.transpose(1, -1)"],
+                f"{x}.permute({[0, *range(2, len(shape)), 1]})",
+                *[f"{x}.unfold({windows}, 1)", f"{x}.unfold({windows}, 2)"],
+                *[f"t.cat([{x}, {x} * {x}], {dim})", f"{x} * {x}.sum({dim}, True)"],
+                *[f"{x}.relu()", f"{x}.amax({dim})", f"{x}.max({dim})[0]"],
+                f"{x}.min({dim}, True)[1]",
+            ]
+        )
 
     def view(self, x):
         shape, dim = self.shape(x), self.dim(x)

@@ -11,6 +11,7 @@ from collections import deque
 import numpy as np
 import pytest
 import torch
+from layouts import layer
 from tensor_programs import Writer, only_claims_a_gradient
 
 import fastcls
@@ -48,7 +49,7 @@ class Run:
     def __init__(self, library, lines):
         self.library = library
         shared = np.arange(6, dtype=np.float32).reshape(2, 3)
-        self.names = {"t": library, "np": np, "deque": deque, "shared": shared}
+        self.names = {"t": library, "np": np, "deque": deque, "shared": shared, "layer": layer}
         for line in lines:
             assert self.execute(line) is None
 
@@ -81,7 +82,8 @@ class Run:
 
 
 def values(x):
-    return x.detach().numpy()
+    """Unlike `numpy()`, this leaves a channels-last tensor where it is."""
+    return x._array if isinstance(x, fastcls.Tensor) else x.detach().numpy()
 
 
 def assert_close(ours, theirs, what):
@@ -123,11 +125,18 @@ def compare(ours, theirs):
     a, b = ours.tensors, theirs.tensors
     for name in b:
         assert_close(values(a[name]), values(b[name]), name)
+        assert strides(a[name]) == strides(b[name]), f"{name}.stride()"
+        assert a[name].is_contiguous() == b[name].is_contiguous(), f"{name}.is_contiguous()"
         if a[name].requires_grad or not only_claims_a_gradient(b[name]):
             assert a[name].requires_grad == b[name].requires_grad, f"{name}.requires_grad"
             assert a[name].is_leaf == b[name].is_leaf, f"{name}.is_leaf"
     assert_close(ours.names["shared"], theirs.names["shared"], "shared")
     assert aliases(ours) == aliases(theirs), "aliases"
+
+
+def strides(x):
+    """The strides that matter: of dimensions with several elements."""
+    return [step for step, size in zip(x.stride(), x.shape, strict=True) if size > 1 and x.numel()]
 
 
 def aliases(run):
@@ -164,10 +173,10 @@ def is_listed(error, patterns):
     return any(re.search(pattern, str(error)) for pattern in patterns)
 
 
-def check_program(seed, lines):
+def check_program(seed, lines, images):
     """Append to `lines` each line that both libraries run, and compare them after each."""
     rng = random.Random(seed)
-    writer = Writer(rng)
+    writer = Writer(rng, images)
     ours, theirs = Run(fastcls, []), Run(torch, [])
     for step in range(LINES + 1):
         last = step == LINES
@@ -189,12 +198,13 @@ def check_program(seed, lines):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("images", [False, True])
 @pytest.mark.parametrize("part", range(4))
-def test_random_programs_agree_with_pytorch(part):
-    for seed in range(part, PROGRAMS, 4):
+def test_random_programs_agree_with_pytorch(part, images):
+    for seed in range(part, PROGRAMS // (2 if images else 1), 4):
         lines = []
         try:
-            check_program(seed, lines)
+            check_program(seed, lines, images)
         except AssertionError as error:
             error.add_note("\n".join([f"Program {seed}:", *lines]))
             raise

@@ -74,8 +74,11 @@ std::optional<Index> row_bytes(const Array& array) {
 // Both take aligned arrays that are apart and not empty.
 void copy_elements(const Array& to, const Array& from) {
   const Index item = to.item_bytes(), bytes = to.size() * item;
-  if (PyArray_IS_C_CONTIGUOUS(to.get()) && PyArray_IS_C_CONTIGUOUS(from.get()) &&
-      from.size() == to.size()) {
+  const bool alike =
+      PyArray_IS_C_CONTIGUOUS(to.get())
+          ? PyArray_IS_C_CONTIGUOUS(from.get())
+          : from.ndim() == to.ndim() && to.is_channels_last() && from.is_channels_last();
+  if (alike && from.size() == to.size()) {
     return launch(CopyRows{{from.data<std::byte>(), 1, bytes, bytes},
                            nullptr,
                            {to.data<std::byte>(), 1, bytes, bytes}});
@@ -106,6 +109,7 @@ bool kernel_can_cast(const Array& to, const Array& from) {
 }
 
 void cast_elements(const Array& to, Array from) {
+  if (to.prefers_channels_last()) return cast_elements(pixel_rows(to), pixel_rows(from));
   from.convert(from.type(), true);
   launch(Cast{type_of(from), type_of(to), from.data<void>(), to.data<void>(), to.size()});
 }
@@ -127,7 +131,12 @@ py::object owned(PyObject* object) {
 Array Array::empty(const Shape& shape, int type) { return new_array(shape, type, false); }
 
 Array Array::empty_channels_last(const Shape& shape, int type) {
-  return new_array(shape, type, shape.ndim() > 2);
+  // With one channel or one pixel, the two layouts are the same.
+  const std::span dims(shape.data(), shape.ndim());
+  const auto several = [](npy_intp size) { return size > 1; };
+  const bool differs =
+      dims.size() > 2 && several(dims[1]) && std::ranges::any_of(dims.subspan(2), several);
+  return new_array(shape, type, differs);
 }
 
 bool Array::is_channels_last() const {
@@ -164,7 +173,8 @@ Array Array::view(const Shape& shape, const npy_intp* strides) const {
 void Array::assign(const Array& values) const {
   const bool apart = size() > 0 && is(type()) && !may_overlap(values);
   if (values.type() != type() && values.size() > 0 && kernel_can_cast(*this, values)) {
-    const bool direct = apart && PyArray_IS_C_CONTIGUOUS(get()) && shape() == values.shape();
+    const bool dense = PyArray_IS_C_CONTIGUOUS(get()) || is_channels_last();
+    const bool direct = apart && dense && shape() == values.shape();
     direct ? cast_elements(*this, values) : assign(values.copy(type()));
   } else if (apart && values.is(type()) && item_bytes() <= 8 && broadcasts_to(values, *this)) {
     copy_elements(*this, values);

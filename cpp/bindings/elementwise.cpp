@@ -35,12 +35,24 @@ Shape common_shape(const Check& check, Operands operands) {
 // Whether a kernel can write `out` while it reads the operands.
 bool safe_to_write(const Array& out, Operands operands) {
   const bool contiguous_rows =
-      PyArray_IS_C_CONTIGUOUS(out.get()) ||
+      PyArray_IS_C_CONTIGUOUS(out.get()) || has_channels_innermost(out) ||
       (out.cols() > 1 && out.byte_stride(out.ndim() - 1) == out.item_bytes());
   return PyArray_ISBEHAVED(out.get()) && contiguous_rows &&
          std::ranges::all_of(operands, [&](const Array& operand) {
            return operand.get() == out.get() || !operand.may_overlap(out);
          });
+}
+
+// Replaces an operand by a dense copy in the layout of the result.
+void lay_out_like(const Array& result, Array& operand) {
+  if (!has_channels_innermost(result)) return operand.convert(operand.type(), true);
+  Shape shape = result.shape();
+  const int added = result.ndim() - operand.ndim();
+  for (int axis = 0; axis < result.ndim(); ++axis)
+    shape[axis] = axis < added ? 1 : operand.dim(axis - added);
+  const Array copy = Array::empty_channels_last(shape, operand.type());
+  copy.assign(operand);
+  operand = copy;
 }
 
 // Calls run(walk) to fill `out`, or else a new array of this type. Operands that are neither
@@ -52,15 +64,16 @@ Array fill(const Check& check, Operands operands, const MaybeArray& out, int typ
     if (out && !broadcasts_to(operand, *out)) check.broadcast("an operand", operand, out->shape());
   }
   const bool direct = out && out->type() == type && safe_to_write(*out, operands);
-  const Array result =
-      direct ? *out : Array::empty(out ? out->shape() : common_shape(check, operands), type);
+  const Array result = direct ? *out
+                              : Layout{result_is_channels_last(operands)}.empty(
+                                    out ? out->shape() : common_shape(check, operands), type);
   if (result.size() > 0) {
     const Walk walk = walk_over(result, operands);
     bool copied = false;
     for (Index i = 0; i < std::ssize(operands); ++i) {
       const Index step = walk.axes[0].steps.at(i + 1);
       if (step == 0 || step == operands[i].item_bytes()) continue;
-      operands[i].convert(operands[i].type(), true);
+      lay_out_like(result, operands[i]);
       copied = true;
     }
     copied ? run(walk_over(result, operands)) : run(walk);
@@ -78,7 +91,7 @@ void join_short_rows(const Check& check, Operands operands) {
     return x.size() == 1 || (x.size() == largest.size() && x.shape() == largest.shape() &&
                              PyArray_IS_C_CONTIGUOUS(x.get()));
   };
-  if (std::ranges::all_of(operands, flat)) return;
+  if (std::ranges::all_of(operands, flat) || result_is_channels_last(operands)) return;
   const Shape shape = common_shape(check, operands);
   if (shape.data()[shape.ndim() - 1] >= kShort) return;
   for (Array& operand : operands) {

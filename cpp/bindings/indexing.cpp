@@ -1,6 +1,7 @@
 #include "kernels/indexing.h"
 
 #include "bindings/call.h"
+#include "bindings/channels_last.h"
 
 namespace fastcls {
 namespace {
@@ -35,18 +36,20 @@ Array concatenate(std::vector<Array> parts, int dim) {
       check.fail("the result is too long");
   }
   shape[axis] = length;
-  Array out = Array::empty(shape, first.type());
+  Array out = Layout{result_is_channels_last(parts)}.empty(shape, first.type());
   if (out.size() == 0) return out;
+  const bool channels_last = out.prefers_channels_last();
 
-  // Each part is a block of columns, with a row for each position before the axis.
+  // Each part is a block of columns, with a row for each position outside the axis in memory.
   const Index step = out.byte_stride(axis), row = length * step,
               rows = out.size() * out.item_bytes() / row;
   std::vector<CopyRows> copies;
   copies.reserve(parts.size());
   auto* to = out.data<std::byte>();
   for (Array& part : parts) {
-    const bool last_axis = axis == first.ndim() - 1;
+    const bool last_axis = axis == (channels_last ? 1 : first.ndim() - 1);
     const Index bytes = part.dim(axis) * step;
+    if (channels_last) part = pixel_rows(part);
     part.convert(first.type(), !last_axis);
     copies.push_back({last_axis
                           ? part.bytes()

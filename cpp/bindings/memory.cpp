@@ -1,14 +1,16 @@
 #include <pybind11/typing.h>
 
 #include "bindings/call.h"
+#include "bindings/channels_last.h"
 #include "kernels/one_hot.h"
 
 namespace fastcls {
 namespace {
 
 // A new array from the buffer cache, with the dtype of `like`.
+template <bool channels_last>
 Array allocate_like(const std::vector<npy_intp>& dims, const Array& like, bool zeroed) {
-  Array out = Array::empty(Check("a new tensor").sizes(dims), like.type());
+  Array out = Layout{channels_last}.empty(Check("a new tensor").sizes(dims), like.type());
   if (zeroed)
     launch(OneHot{nullptr, {}, {out.data<std::byte>(), out.size() * out.item_bytes(), 1, 1}});
   return out;
@@ -22,11 +24,42 @@ void assign(const Array& to, const Array& from) {
 // A C-contiguous copy with the dtype of `like`.
 Array copy(const Array& x, const Array& like) { return x.copy(like.type()); }
 
+// The same, but channels last if `x` has its channels innermost.
+Array clone(const Array& x, const Array& like) {
+  return has_channels_innermost(x) ? x.copy_channels_last(like.type()) : x.copy(like.type());
+}
+
+// Every view of a tensor asks this, so it goes without pybind11, which would triple its time.
+PyMethodDef is_private_method{
+    "is_private",
+    [](PyObject* /*module*/, PyObject* x) { return PyBool_FromLong(is_private(x) ? 1 : 0); },
+    METH_O, "is_private(x: object) -> bool\n"};
+
 // numpy.broadcast_to, in a twentieth of its time.
 Array broadcast(Array x, const std::vector<npy_intp>& shape) {
   constexpr Check check("expand");
   check.broadcast("the tensor", x, check.sizes(shape));
   return x;
+}
+
+// A read-only view from the first element on, with strides in bytes. It must stay within `x`.
+Array restride(const Array& x, const std::vector<npy_intp>& dims,
+               const std::vector<npy_intp>& strides) {
+  constexpr Check check("a view");
+  const Shape shape = check.sizes(dims);
+  if (strides.size() != dims.size()) check.fail("there must be a stride for each size");
+  const auto start = reinterpret_cast<std::intptr_t>(x.data<void>());
+  const Range allowed = x.extent();
+  double below = 0, above = static_cast<double>(x.item_bytes());
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+    const double reach = static_cast<double>(dims[axis] - 1) * static_cast<double>(strides[axis]);
+    (reach < 0 ? below : above) += reach;
+  }
+  const bool outside = below < static_cast<double>(allowed.begin - start) ||
+                       above > static_cast<double>(allowed.end - start);
+  if (outside && std::ranges::count(dims, 0) == 0)
+    check.fail("shape ", shape, " reaches outside the tensor");
+  return x.view(shape, strides.data());
 }
 
 // The address of an array's first element, of its lowest byte, and of the byte past its highest.
@@ -63,10 +96,16 @@ py::typing::Tuple<py::object, py::ellipsis> element_types(const py::object& data
 }
 
 const Bindings bindings([](py::module_& m) {
-  m.def("allocate", &allocate_like, "shape"_a, "like"_a, "zeroed"_a);
+  m.def("allocate", &allocate_like<false>, "shape"_a, "like"_a, "zeroed"_a);
+  m.def("allocate_channels_last", &allocate_like<true>, "shape"_a, "like"_a, "zeroed"_a);
+  m.def("has_channels_innermost", &has_channels_innermost, "x"_a);
+  m.add_object("is_private",
+               owned(PyCFunction_NewEx(&is_private_method, nullptr, m.attr("__name__").ptr())));
+  m.def("clone", &clone, "x"_a, "like"_a);
   m.def("assign", &assign, "to"_a, "values"_a);
   m.def("copy", &copy, "x"_a, "like"_a);
   m.def("broadcast", &broadcast, "x"_a, "shape"_a);
+  m.def("restride", &restride, "x"_a, "shape"_a, "strides"_a);
   m.def("addresses", &addresses, "x"_a);
   m.def("element_types", &element_types, "data"_a);
 });

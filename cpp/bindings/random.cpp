@@ -1,18 +1,35 @@
 #include "kernels/random.h"
 
 #include "bindings/call.h"
+#include "bindings/channels_last.h"
 
 namespace fastcls {
 namespace {
 
-Array dropout(Array x, double p, std::uint64_t seed) {
+// Fills y, which is dense and may be x.
+void dropout_into(const Array& x, const Array& y, double p, std::uint64_t seed) {
   constexpr Check check("dropout");
   check.probability("p", p);
-  return check.floating("input", x, [&]<class T>(T) {
-    Array y = Array::empty<T>(x.shape());
-    launch(Dropout<T>{x.span<T>(), y.data<T>(), p, seed});
-    return y;
+  check.floating("input", x, [&]<class T>(T) {
+    if (x.size() == 0) return;
+    const bool channels_last = y.prefers_channels_last();
+    Array in_order = channels_last ? pixel_rows(x) : x;
+    const Index sample = x.ndim() > 2 ? x.size() / x.dim(0) : 1;
+    launch(
+        Dropout<T>{in_order.span<T>(), y.data<T>(), p, seed, sample, channels_last ? x.dim(1) : 1});
   });
+}
+
+Array dropout(const Array& x, double p, std::uint64_t seed) {
+  Array y = empty_in_layout_of(x);
+  dropout_into(x, y, p, seed);
+  return y;
+}
+
+void dropout_in_place(const Array& x, double p, std::uint64_t seed) {
+  Check("dropout").writable("the tensor", x);
+  const bool dense = PyArray_IS_C_CONTIGUOUS(x.get()) || x.is_channels_last();
+  dense&& PyArray_ISBEHAVED(x.get()) ? dropout_into(x, x, p, seed) : x.assign(dropout(x, p, seed));
 }
 
 // The elements of an array that a kernel is to write in place.
@@ -49,6 +66,7 @@ Array permutation(Array draws) {
 
 const Bindings bindings([](py::module_& m) {
   m.def("dropout", &dropout, "x"_a, "p"_a, "seed"_a);
+  m.def("dropout_in_place", &dropout_in_place, "x"_a, "p"_a, "seed"_a);
   m.def("uniform", &uniform, "words"_a, "out"_a, "low"_a, "high"_a);
   m.def("box_muller", &box_muller, "out"_a, "mean"_a, "deviation"_a);
   m.def("permutation", &permutation, "draws"_a);

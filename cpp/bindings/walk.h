@@ -1,7 +1,7 @@
 // Describes NumPy arrays to the kernels that walk them together.
 #pragma once
 
-#include "bindings/array.h"
+#include "bindings/channels_last.h"
 #include "kernels/walk.h"
 
 namespace fastcls {
@@ -14,13 +14,16 @@ inline bool broadcasts_to(const Array& array, const Array& out) {
   return added >= 0;
 }
 
-// The inputs must broadcast to `out`, which is not empty. Axes that follow on in memory are joined.
+// The inputs must broadcast to `out`, which is not empty. The walk starts with the last axis, or
+// with the channels if `out` has them innermost. Axes that follow on in memory are joined.
 inline Walk walk_over(const Array& out, std::span<const Array> inputs) {
   Walk walk;
   walk.starts = {out.data<char>()};
   for (Index i = 0; i < std::ssize(inputs); ++i) walk.starts.at(i + 1) = inputs[i].data<char>();
   walk.ndim = 0;
-  for (int axis = out.ndim() - 1; axis >= 0; --axis) {
+  const bool by_pixels = has_channels_innermost(out);
+  for (int place = out.ndim() - 1; place >= 0; --place) {
+    const int axis = !by_pixels || place == 0 ? place : place == out.ndim() - 1 ? 1 : place + 1;
     if (out.dim(axis) == 1) continue;
     Walk::Axis next{out.dim(axis), {out.byte_stride(axis)}};
     for (Index i = 0; i < std::ssize(inputs); ++i) {

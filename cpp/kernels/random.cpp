@@ -23,23 +23,53 @@ FASTCLS_INLINE std::uint32_t mix32(std::uint32_t counter, std::uint64_t key) {
   return x ^ x >> 16;
 }
 
-// A plain loop that the compiler vectorises: the mask is then the same for every dtype and
-// instruction set.
+// Drops elements in `range`, where position(i) is the counter for its element i. A plain loop that
+// the compiler vectorises: the mask is then the same for every dtype and instruction set.
+template <class T, class Position>
+FASTCLS_INLINE void drop(const Dropout<T>& job, Range range, Index group, Position position) {
+  const auto threshold = static_cast<std::uint32_t>(std::min(job.p * 0x1p32, 0x1p32 - 1));
+  const T scale = job.p < 1 ? static_cast<T>(1 / (1 - job.p)) : 0;
+  const std::uint64_t key = mix64(mix64(job.seed) + group * 0x9e3779b97f4a7c15);
+  const T* x = job.x.data() + range.begin;
+  T* y = job.y + range.begin;
+  const auto count = static_cast<std::uint32_t>(range.size());
+#pragma omp simd
+  for (std::uint32_t i = 0; i < count; ++i)
+    y[i] = x[i] * (mix32(position(i), key) >= threshold ? scale : T(0));
+}
+
+// Each group of whole samples has a key of its own, and counts its positions from 0.
 template <class T>
 void compute(const Dropout<T>& job) {
   constexpr Index kBlock = 2048;
-  const Index n = std::ssize(job.x);
-  const auto threshold = static_cast<std::uint32_t>(std::min(job.p * 0x1p32, 0x1p32 - 1));
-  const T scale = job.p < 1 ? static_cast<T>(1 / (1 - job.p)) : 0;
-  parallel_each(ceil_div(n, kBlock), 1.2 * vectors_in<T>(kBlock), [&](Index block) {
-    const std::uint64_t key = mix64(mix64(job.seed) + block * 0x9e3779b97f4a7c15);
-    const T* x = job.x.data() + block * kBlock;
-    T* y = job.y + block * kBlock;
-    const auto count = static_cast<std::uint32_t>(block_of(n, kBlock, block).size());
-    const T kept = scale;
-#pragma omp simd
-    for (std::uint32_t i = 0; i < count; ++i)
-      y[i] = x[i] * (mix32(i, key) >= threshold ? kept : T(0));
+  const Index n = std::ssize(job.x), group_size = round_up(kBlock, job.sample);
+  if (job.channels == 1) {
+    const Index blocks = group_size / kBlock;  // in a group
+    return parallel_each(ceil_div(n, group_size) * blocks, 1.2 * vectors_in<T>(kBlock),
+                         [&](Index i) {
+                           const Range group = block_of(n, group_size, i / blocks);
+                           const Range own = share_of(group.size(), blocks, i % blocks, 16);
+                           drop(job, {group.begin + own.begin, group.begin + own.end}, i / blocks,
+                                [first = static_cast<std::uint32_t>(own.begin)](std::uint32_t j) {
+                                  return first + j;
+                                });
+                         });
+  }
+  // A block is some pixels of one sample. `offsets` has their positions, from the block's first.
+  const Index channels = job.channels, pixels = job.sample / channels;
+  const Index height = std::min(pixels, ceil_div(kBlock, channels)),
+              blocks = ceil_div(pixels, height);
+  const Scratch<std::uint32_t> offsets(height, channels);
+  for (Index p = 0; p < height; ++p) {
+    for (Index c = 0; c < channels; ++c)
+      offsets.data()[p * channels + c] = static_cast<std::uint32_t>(c * pixels + p);
+  }
+  parallel_each(n / job.sample * blocks, 1.2 * vectors_in<T>(height * channels), [&](Index i) {
+    const Index start = i / blocks * job.sample;
+    const Range own = block_of(pixels, height, i % blocks);
+    drop(job, {start + own.begin * channels, start + own.end * channels}, start / group_size,
+         [first = static_cast<std::uint32_t>(start % group_size + own.begin),
+          table = offsets.data()](std::uint32_t j) { return first + table[j]; });
   });
 }
 

@@ -9,12 +9,15 @@ namespace fastcls {
 
 // y = x / (1 - p), or 0 with probability p. Whether an element is dropped is a hash of the seed
 // and its position, so the backward pass is the same job on the gradient and no mask is stored.
+// Positions count in row-major order, so the mask does not depend on the layout.
 template <class T>
 struct Dropout {
   std::span<const T> x;
   T* y;
   double p;
   std::uint64_t seed;
+  Index sample = 1;    // the size of one (C, ...) of an array (N, C, ...); 1 for a matrix
+  Index channels = 1;  // C, if x and y lie in memory as (N, ..., C)
 };
 
 // out = low + (high - low) * u, with u in [0, 1) from the low bits of 32 random ones, or for

@@ -46,6 +46,8 @@ from fastcls.tensors.comparisons import (
 from fastcls.tensors.composite import (
     clamp_max,
     clamp_min,
+    column_stack,
+    diff,
     hstack,
     index_add,
     ravel,
@@ -143,11 +145,13 @@ from fastcls.tensors.indexing import (
     nonzero,
     scatter,
 )
+from fastcls.tensors.layout import memory_format
 from fastcls.tensors.order import (
     argmax,
     argmin,
     argsort,
     bincount,
+    bucketize,
     max,
     median,
     min,
@@ -227,6 +231,7 @@ clip, numel = clamp, Tensor.numel
 inf, nan, pi = _math.inf, _math.nan, _math.pi
 
 dtype, finfo, iinfo = _np.dtype, _np.finfo, _np.iinfo
+float16 = half = dtype("float16")  # only to compare with: no tensor has it
 float32 = float = dtype("float32")
 float64 = double = dtype("float64")
 int64 = long = dtype("int64")
@@ -237,6 +242,8 @@ uint16, uint32, uint64 = dtype("uint16"), dtype("uint32"), dtype("uint64")
 FloatTensor, DoubleTensor = _creation.TensorType(float32), _creation.TensorType(float64)
 LongTensor, IntTensor = _creation.TensorType(int64), _creation.TensorType(int32)
 ByteTensor, BoolTensor = _creation.TensorType(uint8), _creation.TensorType(bool)
+channels_last, contiguous_format = memory_format.channels_last, memory_format.contiguous_format
+preserve_format = memory_format.preserve_format
 
 
 def get_default_dtype() -> _np.dtype[_typing.Any]:
@@ -278,19 +285,23 @@ __all__ = [
     "bincount",
     "bmm",
     "bool",
+    "bucketize",
     "cat",
     "cdist",
     "ceil",
+    "channels_last",
     "chunk",
     "clamp",
     "clamp_max",
     "clamp_min",
     "clip",
     "clone",
+    "column_stack",
     "compile",
     "concat",
     "concatenate",
     "config",
+    "contiguous_format",
     "cos",
     "count_nonzero",
     "cuda",
@@ -300,6 +311,7 @@ __all__ = [
     "device",
     "diag",
     "diagonal",
+    "diff",
     "div",
     "dot",
     "double",
@@ -318,6 +330,7 @@ __all__ = [
     "flatten",
     "flip",
     "float",
+    "float16",
     "float32",
     "float64",
     "floor",
@@ -333,6 +346,7 @@ __all__ = [
     "get_num_threads",
     "get_rng_state",
     "gt",
+    "half",
     "heaviside",
     "hstack",
     "iinfo",
@@ -378,6 +392,7 @@ __all__ = [
     "maximum",
     "mean",
     "median",
+    "memory_format",
     "meshgrid",
     "min",
     "minimum",
@@ -403,6 +418,7 @@ __all__ = [
     "permute",
     "pi",
     "pow",
+    "preserve_format",
     "prod",
     "quantile",
     "rand",

@@ -4,18 +4,37 @@ import numpy as np
 
 
 class Arguments:
-    def activate_in_place(self):
-        return self.batch(), self.pick(["sigmoid", "relu", "elu", "gelu", "softplus"]), 1.0, 2.0
+    def images(self):
+        x = self.floats(self.n, self.i, self.o, 2)
+        return self.pick([x, x.transpose(0, 3, 1, 2), x[..., 0].copy().transpose(0, 2, 1)])
 
     def activate(self):
-        return *self.activate_in_place(), (True,)
+        name = self.pick(["sigmoid", "relu", "elu", "gelu", "softplus"])
+        return self.pick([self.batch(), self.images()]), name, 1.0, 2.0, self.flags(1)
+
+    activate_in_place = activate
 
     def activate_backward(self):
-        x, *rest = self.activate_in_place()
-        return x.copy(), x, *rest
+        x, *rest, _ = self.activate()
+        return x.copy(self.pick("CK")), x, *rest
 
     def allocate(self):
         return [self.n, self.i], self.floats(), True
+
+    def allocate_channels_last(self):
+        return [self.n, self.i, self.o], self.floats(), True
+
+    def has_channels_innermost(self):
+        return (self.images(),)
+
+    is_private = has_channels_innermost
+
+    def clone(self):
+        return self.images(), self.ids(2, 1)
+
+    def restride(self):
+        x = self.floats(self.n + 1)
+        return x, [self.n, 2], [x.itemsize] * 2
 
     def logsumexp(self):
         return self.batch(), self.pick([0, -1])
@@ -89,12 +108,13 @@ class Arguments:
         return "index", self.ids(self.o, self.n), self.o
 
     def combine(self):
-        a = self.batch()
-        b = self.floats(*self.pick([a.shape, (self.i,), (self.n, 1), ()]))
+        a = self.pick([self.batch(), self.images()])
+        b = self.floats(*self.pick([a.shape, a.shape[-1:], (a.shape[-2], 1), ()]))
         return self.pick(["add", "divide", "chain"]), a, b, self.pick([None, a, a.copy()])
 
     def concatenate(self):
-        return list(self.assign()), self.pick([0, 1, -1])
+        x = self.pick([self.batch(), self.images()])
+        return [x, x.copy(self.pick("CK"))], self.pick([0, 1, -1])
 
     def reduce(self):
         fold = self.pick(["sum", "squares", "product", "maximum"])
@@ -104,7 +124,9 @@ class Arguments:
         return (list(self.assign()),)
 
     def dropout(self):
-        return self.batch(), 0.5, 7
+        return self.pick([self.batch(), self.images()]), 0.5, 7
+
+    dropout_in_place = dropout
 
     def uniform(self):
         out = self.floats(self.n)

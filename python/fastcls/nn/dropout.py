@@ -29,7 +29,7 @@ class Dropout1d(_Dropout):
 
 
 class Dropout2d(_Dropout):
-    """`Dropout` of whole channels of (N, C, H, W) or (N, C, L)."""
+    """`Dropout` of whole channels of (N, C, H, W), (N, C, L) or (N, C)."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout2d(input, self.p, self.training, self.inplace)

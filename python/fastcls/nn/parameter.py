@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastcls.tensors import Tensor
+from fastcls.tensors.layout import expose
 from fastcls.tensors.record import to_array
 
 
@@ -10,7 +11,7 @@ class Parameter(Tensor):
     """A tensor that requires a gradient, and that `Module.parameters()` finds. Shares `data`."""
 
     def __init__(self, data: Any = (), requires_grad: bool = True) -> None:
-        self._array = data._array if type(data) is Tensor else to_array(data)
+        self._array = expose(data) if isinstance(data, Tensor) else to_array(data)
         self._node = self._leaf = None
         self.requires_grad = requires_grad
 

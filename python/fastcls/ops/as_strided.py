@@ -27,6 +27,16 @@ class _Layout:
         return np.ndarray(shape, dtype, buffer, self.offset, self.strides)
 
 
+def _overlaps_itself(array: Array) -> bool:
+    """Return whether two of the array's elements may be one, as after `unfold`."""
+    reach = 0
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride <= reach:
+            return array.size > 0
+        reach += stride * (size - 1)
+    return False
+
+
 def _layouts(base: Array, view: Array) -> tuple[int, _Layout, _Layout]:
     first, low, high = _core.addresses(base)
     return (
@@ -40,7 +50,16 @@ def _read_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     size, base, view = saved
     buffer = memory.zeros((size,), _BYTE)
     by_base, window = base.within(buffer, grad.dtype), view.within(buffer, grad.dtype)
-    _core.assign(window, sum_to_shape(grad, window.shape))
+    grad = sum_to_shape(grad, window.shape)
+    if _overlaps_itself(window):
+        elements = buffer.view(grad.dtype)
+        integer = np.dtype(f"u{grad.itemsize}")
+        positions = view.within(np.arange(len(elements), dtype=integer), integer)
+        _core.assign(
+            elements, np.bincount(positions.astype(np.intp).ravel(), grad.ravel(), len(elements))
+        )
+    else:
+        _core.assign(window, grad)
     if by_base.shape == base.shape:
         return (by_base,)
     # The base repeats its elements, and the repeats share the gradient.

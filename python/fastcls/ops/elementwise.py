@@ -44,7 +44,7 @@ def _negated(x: Array) -> Array:
     return evaluate("multiply", x, np.array(-1, x.dtype))
 
 
-def _sum_op(operator: str) -> Op:
+def _sum_op(operator: str, compute: Callable[..., Array] = evaluate) -> Op:
     def backward(grad: Array, shapes: Saved, needs: Needs) -> Grads:
         by_a = sum_to_shape(grad, shapes[0]) if needs[0] else None
         by_b = sum_to_shape(grad, shapes[1]) if needs[1] else None
@@ -52,7 +52,7 @@ def _sum_op(operator: str) -> Op:
 
     return Op(
         operator,
-        lambda needs, a, b: (evaluate(operator, a, b), (a.shape, b.shape)),
+        lambda needs, a, b: (compute(operator, a, b), (a.shape, b.shape)),
         backward,
         saves_no_values=True,
     )
@@ -61,6 +61,10 @@ def _sum_op(operator: str) -> Op:
 def _multiply(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
     saved = (a if needs[1] else None, b if needs[0] else None, a.shape, b.shape)
     return evaluate("multiply", a, b), saved
+
+
+def _scale_in_place(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
+    return _core.update("multiply", a, b), (None, b, a.shape, b.shape)
 
 
 def _multiply_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
@@ -133,7 +137,7 @@ def _chain(slope: Any, grad: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _power(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
-    y = evaluate("power", a, b) if a.dtype.kind == "f" else np.asarray(np.power(a, b))
+    y = evaluate("power", a, b) if a.dtype.kind == "f" else np.asarray(np.power(a, b, order="C"))
     return y, (a, b, y if needs[1] else None)
 
 
@@ -166,7 +170,7 @@ def _clamp(x: Array, low: Array, high: Array) -> Array:
 def _heaviside(x: Array, at_zero: Array) -> Array:
     if x.dtype.kind == "f":
         return evaluate("heaviside", x, at_zero)
-    return np.where(x == 0, at_zero, x > 0)
+    return np.asarray(np.where(x == 0, at_zero, x > 0), order="C")
 
 
 def _share(ahead: Array, own: Array, other: Array) -> Array:
@@ -193,6 +197,11 @@ multiply = Op("multiply", _multiply, _multiply_backward, owns_grads=True)
 divide = Op("divide", _divide, _divide_backward, owns_grads=True)
 where = Op("where", _where, _where_backward, owns_grads=True)
 power = Op("pow", _power, _power_backward, owns_grads=True)
+
+add_ = _sum_op("add", _core.update)
+subtract_ = _sum_op("subtract", _core.update)
+scale_ = Op("multiply", _scale_in_place, _multiply_backward, owns_grads=True)
+"""These three write into `a`. In `scale_`, `b` gets no gradient and shares no memory with `a`."""
 
 add_scaled = Op("add", _add_scaled, _add_scaled_backward)
 """`a + b * c`, of floats, where `c` gets no gradient."""

@@ -36,14 +36,15 @@ def _add_at(shape: tuple[int, ...], basic: Key, advanced: Key, values: Array) ->
 
 def _index(needs: Needs, x: Array, basic: Key, advanced: Key | None) -> tuple[Array, Saved]:
     y = x[basic]
-    return y if advanced is None else np.asarray(y[advanced], order="C"), (x.shape, basic, advanced)
+    saved = x.shape, memory.is_channels_last(x), basic, advanced
+    return y if advanced is None else np.asarray(y[advanced], order="C"), saved
 
 
 def _index_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
-    shape, basic, advanced = saved
+    shape, channels_last, basic, advanced = saved
     if advanced is not None:
         return (_add_at(shape, basic, advanced, grad),)
-    by_x = memory.zeros(shape, grad.dtype)
+    by_x = memory.zeros(shape, grad.dtype, channels_last)
     _core.assign(by_x[basic], grad)
     return (by_x,)
 
@@ -109,7 +110,7 @@ def _assign_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     if needs[0] and advanced is None and basic == (...,):
         by_x = memory.zeros(grad.shape, grad.dtype)
     elif needs[0]:
-        by_x = memory.copy(grad)
+        by_x = memory.clone(grad)
         _put(by_x[basic], advanced, np.zeros((), grad.dtype))
     if needs[1]:
         by_value = sum_to_shape(np.asarray(grad[basic][advanced or ...]), value_shape)
@@ -143,12 +144,12 @@ def _stack_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 
 def _split(needs: Needs, x: Array, keys: list[Key]) -> tuple[tuple[Array, ...], Saved]:
-    return tuple([x[key] for key in keys]), (x.shape, x.dtype, keys)
+    return tuple([x[key] for key in keys]), (x.shape, x.dtype, memory.is_channels_last(x), keys)
 
 
 def _split_backward(grads: list[Array | None], saved: Saved, needs: Needs) -> Grads:
-    shape, dtype, keys = saved
-    by_x = memory.empty(shape, dtype)
+    shape, dtype, channels_last, keys = saved
+    by_x = memory.empty(shape, dtype, channels_last)
     for key, grad in zip(keys, grads, strict=True):
         _core.assign(by_x[key], np.zeros((), dtype) if grad is None else grad)
     return (by_x,)

@@ -1,5 +1,6 @@
 """New arrays, aligned and from the buffer cache, and the dtypes that they may have."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,12 +16,28 @@ ONE: dict[Any, Array] = {
 """A read-only scalar 1 of each supported dtype."""
 
 
-def empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-    return _core.allocate(shape, ONE[dtype], False)
+# By the id of an array whose tensors have moved to a copy of it: that copy.
+_successors: dict[int, Array] = {}
 
 
-def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-    return _core.allocate(shape, ONE[dtype], True)
+def empty(shape: Sequence[int], dtype: np.dtype[Any], channels_last: bool = False) -> Array:
+    allocate = _core.allocate_channels_last if channels_last else _core.allocate
+    return allocate(shape, ONE[dtype], False)
+
+
+def zeros(shape: Sequence[int], dtype: np.dtype[Any], channels_last: bool = False) -> Array:
+    allocate = _core.allocate_channels_last if channels_last else _core.allocate
+    return allocate(shape, ONE[dtype], True)
+
+
+def is_channels_last(array: Array) -> bool:
+    """Return whether (N, C, ...) lies in memory as (N, ..., C), or is a slice of such an array."""
+    return array.ndim > 2 and _core.has_channels_innermost(array)
+
+
+def clone(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
+    """`copy`, except that the copy of a channels-last array is channels last."""
+    return _core.clone(array, array if dtype is None else ONE[dtype])
 
 
 def copy(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
@@ -30,7 +47,7 @@ def copy(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
 
 def cast(array: Array, dtype: np.dtype[Any]) -> Array:
     """Return the array if it has this dtype, and otherwise a copy that has."""
-    return array if array.dtype == dtype else copy(array, dtype)
+    return array if array.dtype == dtype else clone(array, dtype)
 
 
 def full(shape: Sequence[int], value: Array) -> Array:
@@ -41,10 +58,20 @@ def full(shape: Sequence[int], value: Array) -> Array:
 
 
 def owner(array: Array) -> Array:
-    """Return the array whose memory `array` is a view of, or `array` itself."""
+    """Return the array whose memory `array` is a view of, or `array` itself.
+
+    Tensors and the tape go by this to tell what shares memory. See also `pass_ownership`.
+    """
     while isinstance(base := array.base, np.ndarray):
         array = base
-    return array
+    return _successors.get(id(array), array) if _successors else array
+
+
+def pass_ownership(array: Array, successor: Array) -> None:
+    """Make `owner` give `successor` for `array` and for whatever shares its memory."""
+    if _core.is_private(old := owner(array)):  # and so has no successor yet
+        _successors[id(old)] = successor
+        weakref.finalize(old, _successors.pop, id(old))
 
 
 def same_owner(a: Array, b: Array) -> bool:

@@ -18,7 +18,7 @@ def position_of_extreme(x: Array, axis: int | None, least: bool) -> Array:
         and 0 < x.shape[axis] <= _core.most_argmax_columns
     ):
         return _core.argmax(x, axis, least)
-    return np.asarray((np.argmin if least else np.argmax)(x, axis, keepdims=True))
+    return np.asarray((np.argmin if least else np.argmax)(x, axis, keepdims=True), order="C")
 
 
 def order(x: Array, axis: int, count: int, descending: bool) -> Array:
@@ -38,7 +38,9 @@ def position_of_median(x: Array, axis: int) -> Array:
     nans = _core.evaluate("isnan", x)
     if not np.count_nonzero(nans):
         return middle
-    return np.where(nans.any(axis, keepdims=True), nans.argmax(axis, keepdims=True), middle)
+    return _core.where(
+        nans.any(axis, keepdims=True), nans.argmax(axis, keepdims=True), middle, None
+    )
 
 
 def position_of_mode(x: Array, axis: int) -> Array:

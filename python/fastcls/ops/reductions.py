@@ -59,7 +59,7 @@ def _reduce_integers(fold: str, x: Array, axes: Sizes, shape: Sizes) -> Array:
         if x.size <= _MOST_COUNTED:
             return reduce(fold, memory.copy(x, _FLOAT32), axes, shape).astype(np.int64)
     dtype = np.int64 if fold in ("sum", "product") else None
-    return np.asarray(_UFUNCS[fold].reduce(x, axes, dtype)).reshape(shape)
+    return np.asarray(_UFUNCS[fold].reduce(x, axes, dtype), order="C").reshape(shape)
 
 
 def sum_to_shape(grad: Array, shape: Sizes) -> Array:
@@ -141,7 +141,7 @@ def _product_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 def _scan(x: Array, axis: int, product: bool) -> Array:
     if x.dtype.kind == "f":
         return _core.scan(x, axis, product, False)
-    return (x.cumprod if product else x.cumsum)(axis, np.int64)
+    return np.asarray((x.cumprod if product else x.cumsum)(axis, np.int64), order="C")
 
 
 def _cumprod(needs: Needs, x: Array, axis: int) -> tuple[Array, Saved]:

@@ -18,6 +18,39 @@ def _copy(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
     return memory.copy(x, dtype), (x.dtype,)
 
 
+def _clone(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
+    return (memory.clone if _core.is_private(x) else memory.copy)(x, dtype), (x.dtype,)
+
+
+def _channels_last(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
+    return memory.copy(x.transpose(0, 2, 3, 1), dtype).transpose(0, 3, 1, 2), (x.dtype,)
+
+
+def _cast_back(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    return (memory.cast(grad, saved[0]),)
+
+
+def _unfold(needs: Needs, x: Array, axis: int, size: int, step: int) -> tuple[Array, Saved]:
+    shape, strides = [*x.shape, size], [*x.strides, x.strides[axis]]
+    shape[axis] = (shape[axis] - size) // step + 1
+    strides[axis] *= step if shape[axis] > 1 else 1
+    windows = _core.restride(x, shape, strides)
+    windows.flags.writeable = x.flags.writeable and (step >= size or shape[axis] == 1)
+    return windows, (x.shape, axis, step)
+
+
+def _unfold_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    shape, axis, step = saved
+    by_x = memory.zeros(shape, grad.dtype)
+    windows = _unfold(needs, by_x, axis, grad.shape[-1], step)[0]
+    windows.flags.writeable = True
+    # Windows overlap, but their parts of `step` places do not.
+    for first in range(0, grad.shape[-1] if grad.size else 0, step):
+        part = windows[..., first : first + step]
+        _core.update("add", part, grad[..., first : first + step])
+    return (by_x,)
+
+
 def reshaped(x: Array, shape: Sequence[int]) -> Array:
     """`x.reshape(shape)`, with our own copy where one is needed."""
     if x.size < _LEAST_COPIED or x.flags.c_contiguous:
@@ -81,10 +114,14 @@ expand = Op(
     lambda grad, saved, needs: (sum_to_shape(grad, saved[0]),),
     saves_no_values=True,
 )
-copy = Op(
-    "copy", _copy, lambda grad, saved, needs: (memory.cast(grad, saved[0]),), saves_no_values=True
-)
+copy = Op("copy", _copy, _cast_back, saves_no_values=True)
 """A C-contiguous copy with the given dtype."""
+clone = Op("copy", _clone, _cast_back, saves_no_values=True)
+"""The same, except that a layer's channels-last result keeps its layout."""
+channels_last = Op("copy", _channels_last, _cast_back, saves_no_values=True)
+"""A copy of (N, C, H, W) that is channels last for users to see."""
+unfold = Op("unfold", _unfold, _unfold_backward, owns_grads=True, saves_no_values=True)
+"""`forward(needs, x, axis, size, step)`: a view of windows, which is read-only if they overlap."""
 flip = Op(
     "flip",
     lambda needs, x, key: (memory.copy(x[key]), (key,)),

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastcls import _core, tensors
+from fastcls._core import is_private
 from fastcls.ops import as_strided, memory
 from fastcls.ops.op import Array, Op
-from fastcls.tensors import dtypes, tape
+from fastcls.tensors import dtypes, layout, tape
 from fastcls.tensors.grad_mode import enable_grad, mode
 from fastcls.tensors.record import apply, record, to_tensor, wrap
 
@@ -49,7 +50,13 @@ def view_of(source: Tensor, array: Array, node: tape.Node | tape.Leaf | None) ->
     else:
         view._base = source
         view._base_node = source._node
-    return view
+    return layout.share(source, view) if is_private(array) else view
+
+
+def detach(tensor: Tensor) -> Tensor:
+    """Return a tensor that shares this one's memory but not its history."""
+    array = tensor._array
+    return layout.share(tensor, wrap(array)) if is_private(array) else wrap(array)
 
 
 def renew_node(view: View) -> tape.Node | tape.Leaf | None:
@@ -70,7 +77,8 @@ def renew_node(view: View) -> tape.Node | tape.Leaf | None:
 def untie(tensor: Tensor, node: tape.Node | tape.Leaf | None) -> None:
     """Give `tensor` this node, and if it is a view, make it independent of its base's history."""
     if type(tensor) is tensors.View:
-        tensor._base = wrap(tensor._array, node if isinstance(node, tape.Node) else None)
+        tensor._base = detach(tensor)
+        tensor._base._node = node if isinstance(node, tape.Node) else None
     tensor._node = node
 
 
@@ -81,6 +89,28 @@ def detach_(tensor: Tensor) -> Tensor:
     else:
         tensor.requires_grad = False
     untie(tensor, None)
+    return tensor
+
+
+def set_data(tensor: Tensor, value: Any) -> None:
+    """Make `tensor` share the memory of `value`. It keeps its own history."""
+    array = layout.expose(to_tensor(value))
+    node = tensor._node
+    if node is not None and array.dtype.kind != "f":
+        raise TypeError(f"a tensor that requires a gradient cannot hold {array.dtype}")
+    tensor._array, tensor._sharers = array, None
+    untie(tensor, node)
+
+
+def set_(tensor: Tensor, source: Tensor | None = None) -> Tensor:
+    """Take the memory and the shape of `source`, or become empty."""
+    dtype = tensor._array.dtype
+    source = wrap(memory.empty((0,), dtype)) if source is None else to_tensor(source)
+    if source._array.dtype != dtype:
+        raise TypeError(f"set_: source has dtype {source._array.dtype}, but the tensor has {dtype}")
+    if mode.recording and (tensor._node or source._node):
+        raise RuntimeError("set_ passes no gradient; call it under `with no_grad():`")
+    set_data(tensor, source)
     return tensor
 
 
@@ -127,7 +157,6 @@ def check_not_leaf(name: str, target: Tensor) -> None:
 def _adopt(target: Tensor, result: Tensor) -> Tensor:
     """Give `target`, which now holds the values of `result`, its history too."""
     node = result._node
-    tape.mark_written((target._array,))
     if not isinstance(node, tape.Node) or target._array.dtype.kind != "f":
         return target
     if type(target) is tensors.View and memory.same_owner(target._array, target._base._array):
@@ -140,7 +169,11 @@ def _adopt(target: Tensor, result: Tensor) -> Tensor:
 def write(name: str, op: Op, target: Tensor, inputs: tuple[Any, ...], *options: Any) -> Tensor:
     """Run an operation that writes into its first input, `target`."""
     check_writable(name, target)
-    return _adopt(target, apply(op, (target, *inputs), *options))
+    result = apply(op, (target, *inputs), *options)
+    tape.mark_written((target._array,))
+    if isinstance(node := result._node, tape.Node):
+        node.time = next(tape.clock)  # it may have saved its output, which its own write made
+    return _adopt(target, result)
 
 
 def overwrite(name: str, target: Tensor, result: Tensor) -> Tensor:
@@ -160,6 +193,7 @@ def overwrite(name: str, target: Tensor, result: Tensor) -> Tensor:
             for item in node.saved
         )
     _core.assign(array, values)
+    tape.mark_written((array,))
     return _adopt(target, wrap(array, node))
 
 

@@ -26,7 +26,7 @@ def _comparison(name: str, ufunc: str) -> Binary:
             try:
                 return wrap(evaluate(ufunc, array, np.array(other, array.dtype)))
             except OverflowError:  # NumPy is exact even if the dtype cannot hold the number
-                return wrap(np.asarray(getattr(np, ufunc)(array, other)))
+                return wrap(np.asarray(getattr(np, ufunc)(array, other), order="C"))
         a, b = promote(input, other)
         return wrap(evaluate(ufunc, a._array, b._array))
 
@@ -77,7 +77,7 @@ def isin(elements: Any, test_elements: Any, *, invert: bool = False) -> Tensor:
     if 0 < b._array.size <= _FEW_TESTS:
         found = functools.reduce(logical_or, [eq(a, value) for value in b.detach().reshape(-1)])
         return logical_not(found) if invert else found
-    return wrap(np.asarray(np.isin(a._array, b._array, invert=invert)))
+    return wrap(np.asarray(np.isin(a._array, b._array, invert=invert), order="C"))
 
 
 def equal(input: Any, other: Any) -> bool:
@@ -89,7 +89,8 @@ def isclose(
     input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Return where `|input - other| <= atol + rtol * |other|`."""
-    return wrap(np.asarray(np.isclose(to_array(input), to_array(other), rtol, atol, equal_nan)))
+    close = np.isclose(to_array(input), to_array(other), rtol, atol, equal_nan)
+    return wrap(np.asarray(close, order="C"))
 
 
 def allclose(

@@ -29,6 +29,41 @@ def vstack(tensors: Sequence[Tensor]) -> Tensor:
     return shapes.cat([part if part.ndim > 1 else part.reshape(1, -1) for part in parts])
 
 
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join matrices side by side. A vector counts as one column."""
+    parts = map(to_tensor, tensors)
+    return shapes.cat(
+        [part if part.ndim > 1 else part.reshape(part.numel(), 1) for part in parts], 1
+    )
+
+
+def diff(
+    input: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> Tensor:
+    """Subtract from each slice along `dim` the one before, `n` times over. Booleans give xor.
+
+    `prepend` and `append` are first joined to the ends of `input`.
+    """
+    input = to_tensor(input)
+    if n < 0 or input.ndim == 0:
+        raise ValueError(
+            f"diff: n is {n} and the tensor has shape {input._array.shape}, but n cannot be "
+            "negative and the tensor needs a dimension"
+        )
+    before = (slice(None),) * shapes.axis_of(dim, input.ndim)
+    if n and (prepend is not None or append is not None):
+        input = shapes.cat([part for part in (prepend, input, append) if part is not None], dim)
+    times = min(n, input.size(dim))
+    for _ in range(times):
+        later, earlier = input[*before, 1:], input[*before, :-1]
+        input = later ^ earlier if input.dtype.kind == "b" else later - earlier
+    return input if times else input.clone()
+
+
 def repeat_interleave(input: Tensor, repeats: Any, dim: int | None = None) -> Tensor:
     """Repeat each slice along `dim`, or each element, `repeats` times: one count, or one each."""
     input, dim = (shapes.flatten(input), 0) if dim is None else (to_tensor(input), dim)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastcls.ops import memory
 from fastcls.ops.op import Array
-from fastcls.tensors import dtypes
+from fastcls.tensors import dtypes, layout
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.device import check_device, device
 from fastcls.tensors.record import exact_array, to_array, to_new_array, to_tensor, wrap
@@ -27,6 +27,7 @@ class Options(TypedDict, total=False):
     device: Any
     requires_grad: bool
     pin_memory: bool
+    memory_format: layout.memory_format | None
 
 
 def make(
@@ -37,10 +38,13 @@ def make(
     device: Any = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
+    memory_format: layout.memory_format | None = None,
 ) -> Tensor:
     """Return `build(dtype)` as a tensor with the given options."""
     check_device(device)
     result = wrap(build(default if dtype is None else dtypes.resolve(dtype)))
+    if memory_format not in (None, layout.memory_format.preserve_format):
+        result = result.contiguous(memory_format=memory_format)
     return result.requires_grad_() if requires_grad else result
 
 

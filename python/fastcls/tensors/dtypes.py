@@ -17,6 +17,29 @@ CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
 OF_PYTHON: dict[Any, DType] = {bool: boolean, int: int64, float: float32}
 
 
+_TYPE_NAMES = {
+    np.dtype(code): f"torch.{name}Tensor"
+    for code, name in [
+        *[("f4", "Float"), ("f8", "Double"), ("?", "Bool"), ("u1", "Byte"), ("i1", "Char")],
+        *[("i2", "Short"), ("i4", "Int"), ("i8", "Long")],
+        *[("u2", "UInt16"), ("u4", "UInt32"), ("u8", "UInt64")],
+    ]
+}
+
+
+def type_name(dtype: DType) -> str:
+    """Return PyTorch's name for tensors of this dtype, which scripts compare with."""
+    return _TYPE_NAMES[dtype]
+
+
+def of_type_name(name: str) -> DType:
+    """Undo `type_name`."""
+    for dtype, own in _TYPE_NAMES.items():
+        if name in (own, own.replace("torch", "fastcls")):
+            return dtype
+    raise ValueError(f"type: the name is {name!r}, but must be one of {[*_TYPE_NAMES.values()]}")
+
+
 def resolve(dtype: Any) -> DType:
     """Return the supported dtype that `dtype` names, in native byte order."""
     if (one := ONE.get(dtype)) is not None:

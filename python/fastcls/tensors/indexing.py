@@ -12,7 +12,7 @@ from fastcls import _core
 from fastcls.ops import elementwise, indexing, one_hot
 from fastcls.ops.indexing import Key
 from fastcls.ops.op import Array
-from fastcls.tensors import aliasing, dtypes, shapes, tape
+from fastcls.tensors import aliasing, dtypes, layout, shapes, tape
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.aliasing import view_of
 from fastcls.tensors.grad_mode import mode
@@ -128,14 +128,14 @@ def getitem(input: Tensor, key: Any) -> Tensor:
         if key is ...:
             return aliasing.apply_view(indexing.index, input, (key,), None)
         key = _as_tuple(key)
-        if len(key) == 1 and _picks_rows(input._array, key[0]):  # quick, for a batch
+        if len(key) == 1 and _picks_rows(layout.expose(input), key[0]):  # quick, for a batch
             return _take(input, key[0], 0)
     elif input._node is None and _VIEWING.issuperset(map(type, key)):
         return view_of(input, input._array[key if ... in key else (*key, ...)], None)
     basic, advanced = _parse(input._array, key)
     if advanced is None:
         return aliasing.apply_view(indexing.index, input, basic, None)
-    if found := _lone_array(input._array, basic, advanced):
+    if found := _lone_array(layout.expose(input), basic, advanced):
         return _take(input, *found)
     return apply_to(indexing.index, input, basic, advanced)
 
@@ -248,7 +248,7 @@ def index_select(input: Tensor, dim: int, index: Any) -> Tensor:
     if ids.ndim > 1:
         raise ValueError(f"index_select: index has shape {ids.shape}, but must be 1-D")
     _core.check_indices("index_select", ids, input.size(axis))
-    if input._array.flags.c_contiguous:
+    if layout.expose(input).flags.c_contiguous:
         return apply_to(indexing.take, input, ids.reshape(-1), axis, axis + 1)
     return getitem(input, (_ALL,) * axis + (ids.reshape(-1),))
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastcls.ops import one_hot, order, reductions
+from fastcls.ops import memory, one_hot, order, reductions
 from fastcls.ops.op import Array
-from fastcls.ops.shapes import reshape
+from fastcls.ops.shapes import copy, permute, reshape
 from fastcls.tensors import elementwise
 from fastcls.tensors import tensor as _class
+from fastcls.tensors.promotion import promote
 from fastcls.tensors.record import apply, apply_to, to_array, to_tensor, wrap
 from fastcls.tensors.reductions import amax, amin, floating, reduction, refuse_empty
 from fastcls.tensors.shapes import axis_of
@@ -59,7 +60,20 @@ def _extreme(input: Tensor, dim: Any, keepdim: bool, least: bool) -> Any:
     if isinstance(dim, _class.Tensor):
         return (elementwise.minimum if least else elementwise.maximum)(input, dim)
     axis = axis_of(dim, input._array.ndim)
+    if axis > 1 and memory.is_channels_last(input._array):
+        return _extreme_of_channels(input, axis, keepdim, least)
     return _taken(input, axis, order.position_of_extreme(input._array, axis, least), keepdim)
+
+
+def _extreme_of_channels(input: Tensor, axis: int, keepdim: bool, least: bool) -> ValuesAndIndices:
+    """Work on (N, C, ...) as the (N, ..., C) that it is in memory, and so does the gradient."""
+    last = input.ndim - 1
+    pixels = apply_to(permute, input, (0, *range(2, last + 1), 1))
+    found = _extreme(pixels, axis - 1, keepdim, least)
+    last -= not keepdim
+    if last > 1:
+        found = [apply_to(permute, x, (0, last, *range(1, last))) for x in found]
+    return ValuesAndIndices(*[apply_to(copy, x, x.dtype) for x in found])
 
 
 @reduction
@@ -148,6 +162,18 @@ def unique(
         return wrap(values[first])
     found = np.unique(array, False, return_inverse, return_counts, dim, equal_nan=False)  # type: ignore[call-overload]
     return tuple(map(wrap, found)) if isinstance(found, tuple) else wrap(found)
+
+
+def bucketize(
+    input: Any, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
+) -> Tensor:
+    """Count the ascending `boundaries` below each element, or with `right` those not above it."""
+    edges = to_tensor(boundaries)
+    if edges.ndim != 1:
+        raise ValueError(f"bucketize: boundaries has shape {edges._array.shape}, but must be 1-D")
+    values, edges = promote(input, edges)
+    found = np.searchsorted(edges._array, values._array, "right" if right else "left")
+    return wrap(np.asarray(found, np.int32 if out_int32 else np.int64))
 
 
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:

@@ -230,14 +230,18 @@ def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return whether every element is true. As in PyTorch, uint8 gives uint8."""
     x, axes = input._array, _plan(input, dim, keepdim)[0]
-    return wrap(np.asarray(x.all(axes, keepdims=keepdim), "B" if x.dtype.char == "B" else None))
+    return wrap(
+        np.asarray(x.all(axes, keepdims=keepdim), "B" if x.dtype.char == "B" else None, "C")
+    )
 
 
 @reduction
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return whether some element is true. As in PyTorch, uint8 gives uint8."""
     x, axes = input._array, _plan(input, dim, keepdim)[0]
-    return wrap(np.asarray(x.any(axes, keepdims=keepdim), "B" if x.dtype.char == "B" else None))
+    return wrap(
+        np.asarray(x.any(axes, keepdims=keepdim), "B" if x.dtype.char == "B" else None, "C")
+    )
 
 
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:

@@ -110,7 +110,9 @@ def bernoulli(input: Tensor, *, generator: Generator | None = None) -> Tensor:
     chances = to_array(input)
     if not ((chances >= 0) & (chances <= 1)).all():
         raise ValueError("bernoulli: probabilities must be from 0 to 1")
-    return wrap(np.asarray(rand_like(input, generator=generator)._array < chances, chances.dtype))
+    return wrap(
+        np.asarray(rand_like(input, generator=generator)._array < chances, chances.dtype, "C")
+    )
 
 
 def multinomial(

@@ -10,9 +10,10 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from fastcls import tensors as _classes
+from fastcls._core import is_private
 from fastcls.ops import indexing, memory
 from fastcls.ops import shapes as shape_ops
-from fastcls.tensors import dtypes
+from fastcls.tensors import dtypes, layout
 from fastcls.tensors.aliasing import apply_view, view_of
 from fastcls.tensors.record import apply, apply_to, exact_array, record, to_array, to_tensor, wrap
 
@@ -70,19 +71,28 @@ def cast(input: Tensor, dtype: dtypes.DType) -> Tensor:
     if input._array.dtype == dtype:
         return input
     if dtype.kind != "f":
-        return wrap(memory.copy(input._array, dtype))
-    return apply_to(shape_ops.copy, input, dtype)
+        return wrap(shape_ops.clone.forward((), input._array, dtype)[0])
+    return apply_to(shape_ops.clone, input, dtype)
 
 
-def clone(input: Tensor) -> Tensor:
+def clone(input: Tensor, *, memory_format: layout.memory_format | None = None) -> Tensor:
     """Return a copy, through which gradients flow."""
     input = to_tensor(input)
-    return apply_to(shape_ops.copy, input, input._array.dtype)
+    array = input._array
+    if memory_format and layout.wants_channels_last("clone", memory_format, array.ndim):
+        return apply_to(shape_ops.channels_last, input, array.dtype)
+    return apply_to(shape_ops.clone, input, array.dtype)
 
 
-def contiguous(input: Tensor) -> Tensor:
-    """Return the tensor, or a copy if its elements are not in row-major order."""
-    return input if input._array.flags.c_contiguous else clone(input)
+def contiguous(input: Tensor, *, memory_format: layout.memory_format | None = None) -> Tensor:
+    """Return the tensor, or a copy if it is not in row-major order, or in `memory_format`."""
+    array = input._array
+    if memory_format and layout.wants_channels_last("contiguous", memory_format, array.ndim):
+        done = layout.is_contiguous(input, memory_format=memory_format)
+        return input if done else clone(input, memory_format=memory_format)
+    if layout.is_contiguous(input) if is_private(array) else array.flags.c_contiguous:
+        return input
+    return apply_to(shape_ops.copy, input, array.dtype)
 
 
 def reshape(input: Tensor, *new_shape: Any, shape: Any = None) -> Tensor:
@@ -98,11 +108,15 @@ def _reshaped(input: Tensor, shape: Sequence[int]) -> Tensor:
     if not isinstance(input, _classes.Tensor):
         input = to_tensor(input)
     array = input._array
-    dense, node = array.flags.c_contiguous, input._node
-    reshaped = array.reshape(shape) if dense else shape_ops.reshaped(array, shape)
+    node = input._node
+    if is_private(array):
+        dense, reshaped = False, layout.reshaped(input, shape)
+    else:
+        dense = array.flags.c_contiguous
+        reshaped = array.reshape(shape) if dense else shape_ops.reshaped(array, shape)
     if node is not None:
         node = record(shape_ops.reshape, (node,), reshaped, (array.shape,))._node
-    if dense or memory.same_owner(reshaped, array):
+    if dense or memory.same_owner(reshaped, input._array):
         return view_of(input, reshaped, node)
     return wrap(reshaped, node)
 
@@ -170,6 +184,23 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     if not 0 <= first <= first + length <= size:
         raise IndexError(f"narrow: {length} slices from {start} on do not fit in {size}")
     return input[(slice(None),) * axis_of(dim, input.ndim) + (slice(first, first + length),)]
+
+
+def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """Return a view of the windows of `size`, `step` apart, along `dimension`.
+
+    A new last dimension runs through each window. The view is read-only if windows overlap.
+    """
+    axis = axis_of(dimension, input.ndim)
+    size, step, length = operator.index(size), operator.index(step), (*input._array.shape, 1)[axis]
+    if not 0 <= size <= length or step < 1:
+        raise ValueError(
+            f"unfold: size is {size} and step is {step}, but size must be from 0 to {length} and "
+            "step positive"
+        )
+    if input.ndim == 0:
+        return input[None][:size]
+    return apply_view(shape_ops.unfold, input, axis, size, step)
 
 
 @planned

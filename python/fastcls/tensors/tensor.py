@@ -5,12 +5,12 @@ from __future__ import annotations
 import builtins
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
 from typing import Any, Self, overload
 
 import numpy as np
 
 from fastcls import tensors
+from fastcls._core import is_private
 from fastcls.ops import memory
 from fastcls.ops.op import Array
 from fastcls.ops.rows import RowGradient
@@ -21,8 +21,10 @@ from fastcls.tensors import (
     creation,
     dtypes,
     elementwise,
+    export,
     hooks,
     indexing,
+    layout,
     order,
     products,
     reductions,
@@ -33,7 +35,6 @@ from fastcls.tensors import (
 )
 from fastcls.tensors.aliasing import in_place
 from fastcls.tensors.device import device, left_out
-from fastcls.tensors.grad_mode import mode
 from fastcls.tensors.record import to_array, wrap
 from fastcls.tensors.shapes import Size
 
@@ -60,12 +61,13 @@ class Tensor:
     and share the memory of a float32 array. `Tensor(tensor)` is a view with the same dtype.
     """
 
-    __slots__ = ("__weakref__", "_array", "_leaf", "_node")
+    __slots__ = ("__weakref__", "_array", "_leaf", "_node", "_sharers")
     __array_priority__ = 1000  # so that `array + tensor` is a tensor
 
     _array: Array
     _node: tape.Node | tape.Leaf | None  # None unless it requires a gradient
     _leaf: tape.Leaf | None  # holds .grad, also while requires_grad is off
+    _sharers: layout.Sharers | None  # unset unless it shares private memory
 
     def __new__(cls, *args: Any, **options: Any) -> Any:
         if cls is not Tensor:
@@ -76,7 +78,7 @@ class Tensor:
     def __init__(self, *args: Any, device: Any = None) -> None:
         if builtins.type(self) not in (Tensor, tensors.View):  # `__new__` has completed those
             made = Tensor(*args, device=device)
-            self._array, self._node, self._leaf = made._array, made._node, None
+            self._array, self._node, self._leaf = layout.expose(made), made._node, None
 
     # Shape and type
 
@@ -117,8 +119,15 @@ class Tensor:
     def is_floating_point(self) -> builtins.bool:
         return self._array.dtype.kind == "f"
 
-    def is_contiguous(self) -> builtins.bool:
-        return self._array.flags.c_contiguous
+    @overload
+    def stride(self) -> tuple[builtins.int, ...]: ...
+    @overload
+    def stride(self, dim: builtins.int) -> builtins.int: ...
+    def stride(self, dim: builtins.int | None = None) -> Any:
+        """Return how many elements apart neighbours are, along each dimension or along one."""
+        array = layout.apparent(self)
+        strides = tuple([stride // array.itemsize for stride in array.strides])
+        return strides if dim is None else strides[shapes.axis_of(dim, array.ndim)]
 
     def to(
         self,
@@ -127,14 +136,21 @@ class Tensor:
         device: Any = None,
         non_blocking: builtins.bool = False,
         copy: builtins.bool = False,
+        memory_format: layout.memory_format | None = None,
     ) -> Tensor:
         """Cast to a dtype, or to another tensor's. The only device is "cpu"."""
         dtype = creation.requested_dtype(args, dtype, device)
         result = self if dtype is None else shapes.cast(self, dtype)
-        return self.clone() if copy and result is self else result
+        if memory_format not in (None, layout.memory_format.preserve_format):
+            result = result.contiguous(memory_format=memory_format)
+        return self.clone(memory_format=memory_format) if copy and result is self else result
 
-    def type(self, dtype: Any) -> Tensor:
-        """Cast to a dtype, or to that of a constructor such as `LongTensor`."""
+    def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+        """Return a name such as "torch.LongTensor", or cast to a name, constructor or dtype."""
+        if dtype is None:
+            return dtypes.type_name(self.dtype)
+        if isinstance(dtype, str):
+            dtype = dtypes.of_type_name(dtype)
         return self.to(dtype=dtype.dtype if isinstance(dtype, creation.TensorType) else dtype)
 
     def cpu(self) -> Self:
@@ -225,24 +241,16 @@ class Tensor:
             raise RuntimeError(f"backward: a tensor of shape {array.shape} needs a `gradient`")
         return tape.propagate(node, start, retain_graph)
 
-    def detach(self) -> Tensor:
-        """Return a tensor that shares this one's memory but not its history."""
-        return wrap(self._array)
-
-    detach_ = aliasing.detach_
+    detach, detach_, set_ = aliasing.detach, aliasing.detach_, aliasing.set_
 
     @property
     def data(self) -> Tensor:
-        return wrap(self._array)
+        array = self._array
+        return aliasing.detach(self) if is_private(array) else wrap(array)
 
     @data.setter
     def data(self, value: Any) -> None:
-        array = to_array(value)
-        if self._node is not None and array.dtype.kind != "f":
-            raise TypeError(f"a tensor that requires a gradient cannot hold {array.dtype}")
-        node = self._node
-        self._array = array
-        aliasing.untie(self, node)
+        aliasing.set_data(self, value)
 
     # Leaving fastcls
 
@@ -255,29 +263,8 @@ class Tensor:
     def tolist(self) -> Any:
         return self._array.tolist()
 
-    def numpy(self, *, force: builtins.bool = False) -> Array:
-        """Return an array that shares this tensor's memory."""
-        if self._node is not None and mode.recording and not force:
-            raise RuntimeError("this tensor requires a gradient; use tensor.detach().numpy()")
-        return self._array.view()
-
-    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Array:
-        return np.array(self.numpy(), dtype, copy=copy)
-
-    def __dlpack__(self, *, copy: builtins.bool | None = None, **options: Any) -> Any:
-        """Export the memory, or a copy if it is read-only, reversed or unaligned.
-
-        PyTorch aborts on negative strides, and writes to memory that is marked read-only.
-        """
-        array = self.numpy()
-        if not array.flags.behaved or (array.ndim and builtins.min(array.strides) < 0):
-            if copy is False:
-                raise BufferError(
-                    "__dlpack__: copy is False, but the tensor is read-only, reversed or "
-                    "unaligned, so only a copy can be exported"
-                )
-            array, copy = memory.copy(array), None
-        return array.__dlpack__(copy=copy, **options)
+    numpy, __array__, __dlpack__ = export.numpy, export.as_array, export.dlpack
+    __repr__, __reduce__, __deepcopy__ = export.describe, export.reduce, export.deep_copy
 
     def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
         return self._array.__dlpack_device__()
@@ -309,30 +296,6 @@ class Tensor:
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if self.ndim == 0 or spec else repr(self)
-
-    def __repr__(self) -> str:
-        text = np.array2string(
-            self._array, precision=4, separator=", ", prefix="tensor(", floatmode="maxprec_equal"
-        )
-        notes = [f"size={self._array.shape}"] if self._array.size == 0 and self.ndim > 1 else []
-        if self.dtype not in (dtypes.float32, dtypes.int64, dtypes.boolean):
-            notes.append(f"dtype=fastcls.{self.dtype}")
-        if self.requires_grad:
-            notes.append("requires_grad=True" if self.is_leaf else f"grad_fn={self.grad_fn}")
-        return f"tensor({', '.join([text, *notes])})"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickling and copying keep the values, `requires_grad` and a subclass's attributes."""
-        kind = Tensor if isinstance(self, tensors.View) else builtins.type(self)
-        return _restore, (kind, self._array, self.requires_grad), getattr(self, "__dict__", None)
-
-    def __deepcopy__(self, memo: dict[builtins.int, Any]) -> Tensor:
-        """Do what `copy` would make of `__reduce__`, in a third of the time."""
-        _, (kind, array, requires_grad), attributes = Tensor.__reduce__(self)
-        tensor = memo[id(self)] = _restore(kind, deepcopy(array, memo), requires_grad)
-        if attributes:
-            vars(tensor).update(deepcopy(attributes, memo))
-        return tensor
 
     # Methods that are functions too
 
@@ -374,12 +337,12 @@ class Tensor:
 
     register_hook, retain_grad = hooks.register_hook, hooks.retain_grad
     nelement, ndimension, type_as = numel, dim, to
-    clone, contiguous = shapes.clone, shapes.contiguous
+    clone, contiguous, is_contiguous = shapes.clone, shapes.contiguous, layout.is_contiguous
     view, reshape, narrow = shapes.view, shapes.reshape, shapes.narrow
     flatten, squeeze, unsqueeze = shapes.flatten, shapes.squeeze, shapes.unsqueeze
     permute, transpose, t = shapes.permute, shapes.transpose, shapes.t
     expand, repeat, flip = shapes.expand, shapes.repeat, shapes.flip
-    split, chunk, unbind = shapes.split, shapes.chunk, shapes.unbind
+    split, chunk, unbind, unfold = shapes.split, shapes.chunk, shapes.unbind, shapes.unfold
 
     __getitem__, __setitem__ = indexing.getitem, indexing.setitem
     copy_ = fill_ = indexing.copy_
@@ -461,7 +424,7 @@ class Tensor:
     reciprocal, rsqrt, logit = elementwise.reciprocal, elementwise.rsqrt, elementwise.logit
     tile, roll, ravel = composite.tile, composite.roll, composite.ravel
     tril, triu, trace = composite.tril, composite.triu, composite.trace
-    unflatten, outer = composite.unflatten, products.outer
+    unflatten, outer, diff = composite.unflatten, products.outer, composite.diff
 
     new_zeros, new_ones = creation.new(creation.zeros), creation.new(creation.ones)
     new_empty, new_full = creation.new(creation.empty), creation.new(creation.full)

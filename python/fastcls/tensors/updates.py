@@ -1,4 +1,4 @@
-"""Element-wise functions in place. Floats that need no gradient are updated with no temporary."""
+"""Element-wise functions in place. The common ones update floats with no temporary."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from fastcls import _core
+from fastcls.ops import elementwise as elementwise_ops
+from fastcls.ops import memory
+from fastcls.ops.activation import activation_
 from fastcls.tensors import aliasing, elementwise, tape
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.grad_mode import mode
 from fastcls.tensors.promotion import NUMBERS
-from fastcls.tensors.record import exact_array
+from fastcls.tensors.record import exact_array, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -19,14 +22,22 @@ if TYPE_CHECKING:
 Method: TypeAlias = "Callable[..., Tensor]"
 
 
+# The formulas whose gradients need none of the values that they overwrite.
+_RECORDED = {
+    "add": elementwise_ops.add_,
+    "subtract": elementwise_ops.subtract_,
+    "multiply": elementwise_ops.scale_,
+}
+
+
 def _is_plain(tensor: Tensor) -> bool:
     return tensor._array.dtype.kind == "f" and not (tensor._node and mode.recording)
 
 
 def _update(name: str, target: Tensor, formula: str, *operands: Any) -> bool:
-    """Try the direct update. Return False if an operand needs a gradient or a cast, or is None."""
+    """Try the direct update. Return False if it needs a temporary, or an operand is None."""
     if not _is_plain(target):
-        return False
+        return _update_recorded(name, target, formula, *operands)
     dtype, arrays = target._array.dtype, []
     for x in operands:
         if isinstance(x, _class.Tensor) and x._array.dtype == dtype and _is_plain(x):
@@ -34,9 +45,24 @@ def _update(name: str, target: Tensor, formula: str, *operands: Any) -> bool:
         elif type(x) in NUMBERS:
             arrays.append(exact_array(x, dtype))
         else:
-            return False
+            return _update_recorded(name, target, formula, *operands)
     aliasing.check_writable(name, target)
     tape.mark_written((_core.update(formula, target._array, *arrays),))
+    return True
+
+
+def _update_recorded(name: str, target: Tensor, formula: str, *operands: Any) -> bool:
+    array = target._array
+    if formula not in _RECORDED or array.dtype.kind != "f":
+        return False
+    [other] = operands
+    if type(other) in NUMBERS:
+        other = wrap(exact_array(other, array.dtype))
+    if not isinstance(other, _class.Tensor) or other._array.dtype != array.dtype:
+        return False
+    if formula == "multiply" and (other._node or memory.same_owner(other._array, array)):
+        return False
+    aliasing.write(name, _RECORDED[formula], target, (other,))
     return True
 
 
@@ -100,11 +126,13 @@ sqrt_: Method = _updating(elementwise.sqrt, lambda: ("sqrt",))
 
 def activate_(input: Tensor, name: str, a: float = 0.0, b: float = 0.0) -> Tensor:
     """`elementwise.activate`, in place."""
-    if not _is_plain(input):
+    if input._array.dtype.kind != "f":
         y = elementwise.relu(input) if name == "relu" else elementwise.activate(input, name, a, b)
         return aliasing.overwrite(name, input, y)
+    if input._node and mode.recording:
+        return aliasing.write(name, activation_, input, (), name, a, b)
     aliasing.check_writable(name, input)
-    _core.activate_in_place(input._array, name, a, b)
+    _core.activate_in_place(input._array, name, a, b, ())
     tape.mark_written((input._array,))
     return input
 

@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 from fastcls.ops import elementwise as elementwise_ops
-from fastcls.ops.random import dropout as dropout_op
+from fastcls.ops import random as random_ops
 from fastcls.ops.softmax import softmax as softmax_op
 from fastcls.tensors import Tensor, elementwise, updates
-from fastcls.tensors.aliasing import overwrite
+from fastcls.tensors.aliasing import write
 from fastcls.tensors.creation import as_tensor
 from fastcls.tensors.generator import default_generator
 from fastcls.tensors.promotion import apply_promoted
-from fastcls.tensors.record import apply, apply_to, to_tensor
+from fastcls.tensors.record import apply_to, to_tensor
 
 
 def _activate(name: str, input: Tensor, inplace: bool, a: float = 0.0, b: float = 0.0) -> Tensor:
@@ -138,8 +138,10 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
     """If `training`, zero each element with probability `p` and scale the rest by `1 / (1 - p)`."""
     if check_dropout(p) == 0 or not training:
         return to_tensor(input)
-    result = apply(dropout_op, (input,), p, default_generator.mask_seed())
-    return overwrite("dropout", input, result) if inplace else result
+    seed = default_generator.mask_seed()
+    if inplace:
+        return write("dropout", random_ops.dropout_, to_tensor(input), (), p, seed)
+    return apply_to(random_ops.dropout, input, p, seed)
 
 
 def dropout1d(
@@ -152,8 +154,8 @@ def dropout1d(
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
-    """`dropout` of whole channels of (N, C, H, W) or (N, C, L)."""
-    return _drop_channels("dropout2d", input, {3: 2, 4: 2}, p, training, inplace)
+    """`dropout` of whole channels of (N, C, H, W), (N, C, L) or (N, C)."""
+    return _drop_channels("dropout2d", input, {2: 2, 3: 2, 4: 2}, p, training, inplace)
 
 
 def _drop_channels(
