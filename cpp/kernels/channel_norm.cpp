@@ -21,11 +21,11 @@ struct Part {
   // Calls body(group, its channels), both counted from the start of the part.
   template <class Body>
   FASTCLS_INLINE void for_groups(const Body& body) const {
-    const Index count = groups(), size = group_size;
+    const Index number = groups(), size = group_size;
     if (size == 1) {  // a loop of its own, which the compiler can vectorise
-      for (Index group = 0; group < count; ++group) body(group, Range{group, group + 1});
+      for (Index group = 0; group < number; ++group) body(group, Range{group, group + 1});
     } else {
-      for (Index group = 0; group < count; ++group)
+      for (Index group = 0; group < number; ++group)
         body(group, Range{group * size, (group + 1) * size});
     }
   }
@@ -103,16 +103,14 @@ void with_constant(bool flag, const Body& body) {
 
 // Writes the mean and the biased variance of each group of a part.
 template <class T>
-void measure(const ChannelNormInputs<T>& inputs, const Part& part, const auto& walk, T* mean,
+void measure(const T* x, const ChannelShape& shape, const Part& part, const auto& walk, T* mean,
              T* variance) {
-  const ChannelShape& shape = inputs.shape;
-  const T* x = inputs.x;
   const T* first = x + (part.samples.begin * shape.channels + part.channels.begin) * shape.pixels;
-  const Index step = shape.channels_last ? 1 : shape.pixels;
+  const Index step = shape.channels_last ? 1 : shape.pixels, groups = part.groups();
   part.for_groups([=](Index group, Range own) { mean[group] = first[own.begin * step]; });
   const Scratch<T> shifts(part.channels.size());
   const Scratch<double> scratch(2, part.channels.size());
-  const Pair<double*> sums{scratch.matrix()[0], scratch.matrix()[1]};
+  double *sums = scratch.matrix()[0], *squares = scratch.matrix()[1];
   const double share = 1 / part.count;
   for (int pass = 0; pass < 2; ++pass) {
     part.spread(mean, shifts.data());
@@ -122,18 +120,40 @@ void measure(const ChannelNormInputs<T>& inputs, const Part& part, const auto& w
           const Vec<T> d = at.load(x + start) - shift[0];
           return Pair<Vec<T>>{d, d * d};
         },
-        sums);
+        {sums, squares});
+    part.for_groups([=](Index group, Range own) {
+      double sum = sums[own.begin], square = squares[own.begin];
+      for (Index c = own.begin + 1; c < own.end; ++c) {
+        sum += sums[c];
+        square += squares[c];
+      }
+      sums[group] = sum;
+      squares[group] = square;
+    });
     Index cancelled = 0;
-    part.for_groups([&](Index group, Range own) {
-      const Moments<double> moments(
-          std::accumulate(sums.first + own.begin, sums.first + own.end, 0.0) * share,
-          std::accumulate(sums.second + own.begin, sums.second + own.end, 0.0) * share);
-      cancelled += moments.cancelled();
+#pragma omp simd reduction(+ : cancelled)
+    for (Index group = 0; group < groups; ++group) {
+      const Moments<double> moments(sums[group] * share, squares[group] * share);
+      cancelled += moments.cancelled() ? 1 : 0;
       mean[group] = static_cast<T>(mean[group] + moments.offset);
       variance[group] = static_cast<T>(moments.variance);
-    });
+    }
     if (cancelled == 0) break;
   }
+}
+
+template <class T>
+void measure(const ChannelNormInputs<T>& inputs, const Part& part, const auto& walk, T* mean,
+             T* variance) {
+  const ChannelShape& shape = inputs.shape;
+  const Index size = part.group_size, run = size * shape.pixels;
+  if (shape.channels_last || size == 1 || run < kLanes<T>)
+    return measure(inputs.x, shape, part, walk, mean, variance);
+  // A row-major group is one run of memory, so it is measured as one channel.
+  const ChannelShape joined{shape.samples, inputs.groups, run, false};
+  const Range groups{part.channels.begin / size, part.channels.end / size};
+  measure(inputs.x, joined, {part.samples, groups, 1, part.statistics, part.count},
+          PlaneWalk<T>(joined, part.samples, groups), mean, variance);
 }
 
 template <class T>
@@ -215,8 +235,10 @@ void part_backward(const ChannelNormBackward<T>& job, const Part& part, const au
   const double share = -1 / part.count;
   part.for_groups([=](Index group, Range own) {
     Pair<double> total{};
-    for (Index c = own.begin; c < own.end; ++c)
-      total = {total.first + scale[c] * sums.first[c], total.second + scale[c] * sums.second[c]};
+    for (Index c = own.begin; c < own.end; ++c) {
+      total.first += scale[c] * sums.first[c];
+      total.second += scale[c] * sums.second[c];
+    }
     for (Index c = own.begin; c < own.end; ++c) {
       constant[c] = static_cast<T>(total.first * share);
       slope[c] = static_cast<T>(total.second * share * inverse[group] * inverse[group]);

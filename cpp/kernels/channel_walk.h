@@ -7,17 +7,12 @@
 
 #include "core/kernel.h"
 #include "kernels/channel_norm.h"
+#include "kernels/moments.h"
 
 namespace fastcls::inline FASTCLS_ISA {
 
 template <class T, std::size_t K>
 using PerChannel = std::array<const T*, K>;
-
-// Two sums, or their terms.
-template <class V>
-struct Pair {
-  V first, second;
-};
 
 // For long runs of one channel: vectors lie along a plane, the pixels of one channel of one sample.
 template <class T>
@@ -35,8 +30,8 @@ class PlaneWalk {
 
   template <std::size_t K, class Body>
   void each(const PerChannel<T, K>& arrays, const Body& body) const {
-    for_blocks(arrays, [=, *this](Index, Range starts, Range pixels, const auto& values) {
-      for (Index start = starts.begin; start < starts.end; start += stride_) {
+    for_blocks(arrays, [=, stride = stride_](Index, Range starts, Range pixels, const auto& values) {
+      for (Index start = starts.begin; start < starts.end; start += stride) {
         for (Index i = pixels.begin; i + kLanes<T> < pixels.end; i += kLanes<T>)
           body(start, Whole<T>{i}, values);
         // A last vector that overlaps the one before is quicker than a partial one.
@@ -51,51 +46,54 @@ class PlaneWalk {
 
   template <std::size_t K, class Term>
   void sum(const PerChannel<T, K>& arrays, const Term& term, Pair<double*> sums) const {
-    const Scratch<Pair<T>> scratch(channels_, blocks_);
-    Pair<T>* parts = scratch.data();
-    for_blocks(arrays, [=, *this](Index block, Range starts, Range pixels, const auto& values) {
-      const Vec<T> zero(0);
-      Pair<Vec<T>> even{zero, zero}, odd{zero, zero};  // two chains hide the latency
-      for (Index start = starts.begin; start < starts.end; start += stride_) {
-        const auto add = [&](Pair<Vec<T>>& to, auto at) {
-          const Pair<Vec<T>> terms = term(start, at, values);
-          to = {to.first + at.keep(terms.first), to.second + at.keep(terms.second)};
-        };
-        Index i = pixels.begin;
-        for (; i + 2 * kLanes<T> <= pixels.end; i += 2 * kLanes<T>) {
-          add(even, Whole<T>{i});
-          add(odd, Whole<T>{i + kLanes<T>});
-        }
-        for_vectors<T>({i, pixels.end}, [&](auto at) { add(even, at); });
-      }
-      parts[block] = {reduce_add(even.first + odd.first), reduce_add(even.second + odd.second)};
+    // A channel of one block needs no second step.
+    const Scratch<double> scratch(blocks_ > 1 ? 2 : 0, channels_ * blocks_);
+    const Pair<double*> parts = blocks_ > 1 ? Pair{scratch.matrix()[0], scratch.matrix()[1]} : sums;
+    for_blocks(arrays, [=, stride = stride_](Index block, Range starts, Range pixels,
+                                             const auto& values) {
+      PairSums<T> lanes;
+      for (Index start = starts.begin; start < starts.end; start += stride)
+        lanes.add(pixels, [&](auto at) { return term(start, at, values); });
+      parts.first[block] = reduce_add(lanes.first());
+      parts.second[block] = reduce_add(lanes.second());
     });
-    for (Index channel = 0; channel < channels_; ++channel) {
-      Pair<double> total{};
-      for (const Pair<T>& part : std::span(parts + channel * blocks_, blocks_))
-        total = {total.first + part.first, total.second + part.second};
-      sums.first[channel] = total.first;
-      sums.second[channel] = total.second;
+    for (Index channel = 0; blocks_ > 1 && channel < channels_; ++channel) {
+      const Index first = channel * blocks_, last = first + blocks_;
+      sums.first[channel] = std::accumulate(parts.first + first, parts.first + last, 0.0);
+      sums.second[channel] = std::accumulate(parts.second + first, parts.second + last, 0.0);
     }
   }
 
  private:
   static constexpr Index kBlock = 2048;  // elements
 
+  template <std::size_t K>
+  FASTCLS_INLINE static std::array<Vec<T>, K> broadcast(const PerChannel<T, K>& arrays, Index i) {
+    std::array<Vec<T>, K> values;
+    unroll<K>([&](auto k) { values[k] = Vec<T>(arrays[k][i]); });
+    return values;
+  }
+
   template <std::size_t K, class Body>
   void for_blocks(const PerChannel<T, K>& arrays, const Body& shared) const {
     const Nanoseconds cost = 5 + vectors_in<T>(block_samples_ * std::min(pixels_, kBlock));
     parallel_for(channels_ * blocks_, cost, [&](Range blocks) __attribute__((flatten)) {
       const Body body = shared;  // a copy can stay in registers
+      if (samples_ == 1 && pieces_ == 1) {  // each block is a plane, which may be tiny
+        const Index pixels = pixels_;
+        for (Index c = blocks.begin, plane = first_ + c * pixels; c < blocks.end; ++c) {
+          body(c, Range{plane, plane + 1}, Range{0, pixels}, broadcast(arrays, c));
+          plane += pixels;
+        }
+        return;
+      }
       Index channel = blocks.begin / blocks_, piece = blocks.begin % pieces_;
       Index sample = blocks.begin % blocks_ / pieces_ * block_samples_;
       for (Index block = blocks.begin; block < blocks.end; ++block) {
-        std::array<Vec<T>, K> values;
-        unroll<K>([&](auto k) { values[k] = Vec<T>(arrays[k][channel]); });
         const Index plane = first_ + channel * pixels_;
         const Index end = std::min(samples_, sample + block_samples_);
         body(block, Range{plane + sample * stride_, plane + end * stride_},
-             block_of(pixels_, kBlock, piece), values);
+             block_of(pixels_, kBlock, piece), broadcast(arrays, channel));
         if (++piece < pieces_) continue;
         piece = 0;
         sample = end < samples_ ? end : 0;

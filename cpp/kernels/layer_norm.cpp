@@ -28,31 +28,17 @@ class Parameter {
 
 // The sums along each row of the two values that terms(at) returns.
 template <class T, class Strip>
-FASTCLS_INLINE std::array<Vec<T>, 2> two_sums(Strip strip, const auto& terms) {
-  using Sums = std::array<Vec<T>, 2>;
-  const auto add = [&](Sums& sums, auto at) {
-    const Sums values = terms(at);
-    sums = {sums[0] + at.keep(values[0]), sums[1] + at.keep(values[1])};
-  };
-  const Sums zeros{Vec<T>(0), Vec<T>(0)};
-  Sums total = zeros;
-  if constexpr (Strip::kRows > 1) {
-    strip.each([&](auto at) { add(total, at); });
-  } else {
-    constexpr Index kBlock = 128 * kLanes<T>;  // adding in blocks keeps a long sum from drifting
-    for (Index i = 0; i < strip.cols;) {
-      const Index end = std::min(strip.cols, i + kBlock);
-      Sums even = zeros, odd = zeros;  // two chains hide the latency
-      for (; i + 2 * kLanes<T> <= end; i += 2 * kLanes<T>) {
-        add(even, Whole<T>{i});
-        add(odd, Whole<T>{i + kLanes<T>});
-      }
-      for_vectors<T>({i, end}, [&](auto at) { add(even, at); });
-      total = {total[0] + (even[0] + odd[0]), total[1] + (even[1] + odd[1])};
-      i = end;
-    }
+FASTCLS_INLINE Pair<Vec<T>> two_sums(Strip strip, const auto& terms) {
+  constexpr Index kBlock = 128 * kLanes<T>;  // adding in blocks keeps a long sum from drifting
+  const Index size = strip.cols * Strip::kRows;
+  Vec<T> first(0), second(0);
+  for (Index i = 0; i < size; i += kBlock) {
+    PairSums<T> sums;
+    sums.add({i, std::min(size, i + kBlock)}, terms);
+    first += sums.first();
+    second += sums.second();
   }
-  return {strip.total(total[0]), strip.total(total[1])};
+  return {strip.total(first), strip.total(second)};
 }
 
 // What a strip's first pass leaves for its second.
@@ -60,7 +46,7 @@ template <class T, class Strip>
 struct Pending {
   Strip strip;
   const T *x, *grad_y;
-  std::array<Vec<T>, 2> values;
+  Pair<Vec<T>> values;
 };
 
 // Calls second(first(strip)) for the strips of some rows. A long row's second call comes after the
@@ -100,7 +86,7 @@ template <class T, class Strip>
     for (bool again = false;; again = true) {
       const auto [sum, squares] = two_sums<T>(strip, [=](auto at) {
         const Vec<T> d = at.load(x) - mean;
-        return std::array{d, d * d};
+        return Pair<Vec<T>>{d, d * d};
       });
       const Moments<Vec<T>> moments(sum * share, squares * share);
       mean += moments.offset;
@@ -112,7 +98,7 @@ template <class T, class Strip>
   };
   pipeline<T, Strip>(rows, job.x.cols, measure, [&](const Pending<T, Strip>& pending) {
     const Strip strip = pending.strip;
-    const Vec<T> mean = pending.values[0], inverse = pending.values[1];
+    const Vec<T> mean = pending.values.first, inverse = pending.values.second;
     T* y = strip.output(job.y, buffer);
     strip.each([=, x = pending.x, weight = job.weight, bias = job.bias](auto at) {
       at.store(y, fma((at.load(x) - mean) * inverse, strip.per_column(weight, at),
@@ -147,7 +133,7 @@ template <class T, class Strip>
   const auto g_and_u = [&](Strip strip, const T* x, const T* grad_y) {
     return [=, mean = strip.per_row(job.mean), inverse = strip.per_row(job.inverse_deviation),
             weight = job.weight](auto at) {
-      return std::array{at.load(grad_y) * strip.per_column(weight, at),
+      return Pair<Vec<T>>{at.load(grad_y) * strip.per_column(weight, at),
                         (at.load(x) - mean) * inverse};
     };
   };
@@ -155,9 +141,9 @@ template <class T, class Strip>
     const T *x = strip.input(job.x, x_buffer), *grad_y = strip.input(job.grad_y, buffer);
     const auto sums = two_sums<T>(strip, [read = g_and_u(strip, x, grad_y)](auto at) {
       const auto [g, u] = read(at);
-      return std::array{g, g * u};
+      return Pair<Vec<T>>{g, g * u};
     });
-    return Pending<T, Strip>{strip, x, grad_y, {sums[0] * share, sums[1] * share}};
+    return Pending<T, Strip>{strip, x, grad_y, {sums.first * share, sums.second * share}};
   };
   pipeline<T, Strip>(rows, job.x.cols, add_up, [&](const Pending<T, Strip>& pending) {
     const Strip strip = pending.strip;
@@ -165,7 +151,7 @@ template <class T, class Strip>
     strip.each([=, read = g_and_u(strip, pending.x, pending.grad_y), means = pending.values,
                 inverse = strip.per_row(job.inverse_deviation)](auto at) {
       const auto [g, u] = read(at);
-      at.store(grad_x, fnma(u, means[1], g - means[0]) * inverse);
+      at.store(grad_x, fnma(u, means.second, g - means.first) * inverse);
     });
     strip.commit(job.grad_x, buffer);
   });

@@ -41,6 +41,48 @@ struct Levels : Scratch<Level> {
   }
 };
 
+// memcpy, without a call for the short runs that small images have.
+template <class Item>
+FASTCLS_INLINE void copy_run(const Item* from, Index count, Item* to) {
+  const auto in_pieces = [&](auto bytes) {
+    constexpr Index kPiece = std::max<Index>(1, bytes / sizeof(Item));
+    if (count < kPiece) return false;
+    for (Index i = 0; i + kPiece < count; i += kPiece) std::memcpy(to + i, from + i, kPiece * sizeof(Item));
+    std::memcpy(to + count - kPiece, from + count - kPiece, kPiece * sizeof(Item));  // may overlap
+    return true;
+  };
+  if (count * sizeof(Item) > 512) {
+    std::memcpy(to, from, count * sizeof(Item));
+  } else if (!in_pieces(std::integral_constant<Index, 32>{}) &&
+             !in_pieces(std::integral_constant<Index, 16>{})) {
+    in_pieces(std::integral_constant<Index, 1>{});
+  }
+}
+
+// Pads `rows` rows along the last axis, one output column at a time, so that a row costs no tests.
+template <class Item>
+[[gnu::noinline, gnu::flatten]] void pad_rows(const Level axis, PadMode mode, Item value, const Item* x, Item* y,
+                                Index rows) {
+  constexpr Index kBlock = 4096;  // elements that stay in the cache between columns
+  const Index x_row = axis.size, y_row = axis.padded_size();
+  const Index block = y_row * rows <= kBlock ? rows : ceil_div(kBlock, y_row);
+  for (; rows > 0; rows -= block, x += block * x_row, y += block * y_row) {
+    const Index count = std::min(rows, block);
+    for (Index row = 0; row < count; ++row) {
+      copy_run(x + row * x_row + axis.inside.begin - axis.before, axis.inside.size(),
+               y + row * y_row + axis.inside.begin);
+    }
+    for (const Range border : {Range{0, axis.inside.begin}, Range{axis.inside.end, y_row}}) {
+      for (Index output = border.begin; output < border.end; ++output) {
+        const bool constant = mode == PadMode::constant;
+        const Item* from = constant ? &value : x + axis.source(mode, output);
+        for (Index row = 0; row < count; ++row)
+          y[row * y_row + output] = from[constant ? 0 : row * x_row];
+      }
+    }
+  }
+}
+
 // Writes some outputs along an axis, and all along the axes after it.
 template <class Item>
 void pad(const Level* level, PadMode mode, Item value, const Item* x, Item* y, Range outputs) {
@@ -50,21 +92,28 @@ void pad(const Level* level, PadMode mode, Item value, const Item* x, Item* y, R
   const auto take = [&](Index output, Index input, Index count) {
     const Item* from = x + input * x_step;
     Item* to = y + output * y_step;
-    if (!axis.last) {
+    if (axis.last) {
+      copy_run(from, count * x_step, to);
+    } else if (next->last && next->x_step == 1 && next->padded_size() - next->inside.size() <= 16) {
+      pad_rows(*next, mode, value, from, to, count);
+    } else {
       for (Index i = 0; i < count; ++i)
         pad(next, mode, value, from + i * x_step, to + i * y_step, {0, next->padded_size()});
-    } else if (count * x_step == 1) {
-      *to = *from;
-    } else {
-      std::memcpy(to, from, count * x_step * sizeof(Item));
     }
   };
   const auto border = [&](Index begin, Index end) {
     if (mode == PadMode::constant) return std::fill(y + begin * y_step, y + end * y_step, value);
-    for (Index output = begin; output < end; ++output) take(output, axis.source(mode, output), 1);
+    for (Index output = begin; output < end; ++output) {
+      const Index input = axis.source(mode, output), twin = input + axis.before;
+      if (twin >= copied.begin && twin < copied.end) {  // it is there already, with its padding
+        copy_run(y + twin * y_step, y_step, y + output * y_step);
+      } else {
+        take(output, input, 1);
+      }
+    }
   };
-  border(outputs.begin, copied.begin);
   if (copied.size() > 0) take(copied.begin, copied.begin - axis.before, copied.size());
+  border(outputs.begin, copied.begin);
   border(copied.end, outputs.end);
 }
 
@@ -85,6 +134,22 @@ void compute(const Pad& job) {
   job.item_bytes == 4 ? pad_items<std::uint32_t>(job) : pad_items<std::uint64_t>(job);
 }
 
+// The gradient of `pad_rows`.
+template <class T>
+[[gnu::noinline, gnu::flatten]] void fold_rows(const Level axis, PadMode mode, const T* grad_y, T* grad_x, Index rows) {
+  const Index x_row = axis.size, y_row = axis.padded_size();
+  for (Index row = 0; row < rows; ++row) {
+    copy_run(grad_y + row * y_row + axis.inside.begin, axis.inside.size(),
+             grad_x + row * x_row + axis.inside.begin - axis.before);
+  }
+  for (const Range border : {Range{0, axis.inside.begin}, Range{axis.inside.end, y_row}}) {
+    for (Index output = border.begin; output < border.end; ++output) {
+      T* to = grad_x + axis.source(mode, output);
+      for (Index row = 0; row < rows; ++row) to[row * x_row] += grad_y[row * y_row + output];
+    }
+  }
+}
+
 // Gives each input the gradients of its copies: first the one inside, which it writes unless `add`.
 template <class T>
 void fold(const Level* level, PadMode mode, const T* grad_y, T* grad_x, Range outputs, bool add) {
@@ -94,13 +159,15 @@ void fold(const Level* level, PadMode mode, const T* grad_y, T* grad_x, Range ou
   const auto give = [&](Index output, Index input, Index count, bool adds) {
     const T* from = grad_y + output * y_step;
     T* to = grad_x + input * x_step;
-    if (!axis.last) {
+    if (!axis.last && next->last && next->x_step == 1 && !adds && count * x_step <= 4096) {
+      fold_rows(*next, mode, from, to, count);
+    } else if (!axis.last) {
       for (Index i = 0; i < count; ++i)
         fold(next, mode, from + i * y_step, to + i * x_step, {0, next->padded_size()}, adds);
     } else if (adds) {
       for (Index i = 0; i < count * x_step; ++i) to[i] += from[i];
     } else {
-      std::memcpy(to, from, count * x_step * sizeof(T));
+      copy_run(from, count * x_step, to);
     }
   };
   if (copied.size() > 0) give(copied.begin, copied.begin - axis.before, copied.size(), add);

@@ -1,5 +1,5 @@
 // Pooling has one channel in each lane, so that a window costs the same wherever it lies. Images of
-// one channel are first transposed, kLanes at a time, to become the channels of one image.
+// one channel are first transposed, several at a time, to become the channels of one image.
 #include "kernels/pooling.h"
 
 #include <cmath>
@@ -217,7 +217,7 @@ void store_positions(const Pooling<T>& job, const T* where, Index first, Index c
   job.positions.taps ? store(job.positions.taps + first) : store(job.positions.pixels + first);
 }
 
-// Reduces rows `rows` of some images of one channel, at most kLanes of them.
+// Reduces some rows of windows in some images of one channel.
 template <class Reduction, class T>
 void reduce_transposed(const Pooling<T>& job, const WindowTable& table, Range images, Range rows,
                        std::span<const Range> runs) {
@@ -230,16 +230,17 @@ void reduce_transposed(const Pooling<T>& job, const WindowTable& table, Range im
   }
   const Index pixels = read.size() * windows.cols.size, count = rows.size() * windows.cols.count;
   const Index first = images.begin * windows.count() + rows.begin * windows.cols.count;
-  const Scratch<T> x(pixels, kLanes<T>), y(count, kLanes<T>), where(count + 1, kLanes<T>);
+  const Index channels = round_up(images.size(), kLanes<T>);
+  const Scratch<T> x(pixels, channels), y(count, channels), where(count + 1, channels);
   transpose<T>({job.x + images.begin * windows.pixels() + read.begin * windows.cols.size,
                 images.size(), pixels, windows.pixels()},
                x.matrix());
   reduce_band<Reduction, T>(job, table,
-                            {rows, kLanes<T>, x.data(), read.begin, y.data(), where.data()}, runs);
-  transpose<T>({y.data(), count, images.size(), kLanes<T>},
+                            {rows, channels, x.data(), read.begin, y.data(), where.data()}, runs);
+  transpose<T>({y.data(), count, images.size(), channels},
                {job.y + first, images.size(), count, windows.count()});
   if constexpr (Reduction::kLocates) {
-    transpose<T>({where.data(), count, images.size(), kLanes<T>},
+    transpose<T>({where.data(), count, images.size(), channels},
                  {y.data(), images.size(), count, count});
     if (count == windows.count())
       return store_positions(job, y.data(), first, images.size() * count);
@@ -253,7 +254,7 @@ template <class Reduction, class T>
 void reduce_whole_images(const Pooling<T>& job) {
   const Index pixels = job.windows.pixels();
   const T divisor = job.divisor.template of<T>(job.windows.rows[0], job.windows.cols[0]);
-  parallel_each(job.windows.images, 4 + vectors_in<T>(pixels), [&](Index image) {
+  parallel_each(job.windows.images, 4 + vectors_in<T>(pixels), [&](Index image) __attribute__((flatten)) {
     const T* x = job.x + image * pixels;
     if constexpr (Reduction::kDivides) {
       job.y[image] = reduce_add(sum_vectors<T>({0, pixels}, values_of(x))) / divisor;
@@ -271,8 +272,16 @@ void reduce_whole_images(const Pooling<T>& job) {
         if (any(nan)) {
           for (i = pixels - 1; i > 0 && !std::isnan(x[i]);) --i;
         } else {
-          while (i + kLanes<T> < pixels && none(Whole<T>{i}.load(x) == most)) i += kLanes<T>;
-          while (i + 1 < pixels && x[i] != most) ++i;
+          // Backwards, so that the first match stays. An early exit would be mispredicted.
+          using Lanes = Vec<Position<T>>;
+          const Lanes lanes = lane_numbers<Position<T>>();
+          Lanes first(static_cast<Position<T>>(pixels));
+          for (Index start = pixels; start > 0;) {
+            start = std::max<Index>(0, start - kLanes<T>);
+            const auto matches = xsimd::batch_bool_cast<Position<T>>(Whole<T>{start}.load(x) == most);
+            first = select(matches, lanes + static_cast<Position<T>>(start), first);
+          }
+          i = reduce_min(first);
         }
         const T where = std::bit_cast<T>(static_cast<Position<T>>(i));
         store_positions(job, &where, image, 1);
@@ -288,7 +297,7 @@ void pool(Pooling<T> job) {
   Windows& windows = job.windows;
   const bool planar = windows.channels == 1;
   if (planar && is_global(windows) &&
-      windows.pixels() > (Reduction::kDivides ? 2 * kLanes<T> : kShortRow)) {
+      windows.pixels() >= (Reduction::kDivides ? 4 : 4 * kLanes<T>)) {
     return reduce_whole_images<Reduction>(job);
   }
   // A long sequence becomes a column, which can be cut into bands.
@@ -308,7 +317,8 @@ void pool(Pooling<T> job) {
   const Index reach = (windows.rows.most_taps() - 1) * windows.rows.dilation + 1;
   const bool transposed =
       planar && windows.images > 1 && reach <= kMostTransposed / windows.cols.size;
-  const Index together = transposed ? kLanes<T> : 1, channels = together * windows.channels;
+  const Index together = transposed ? round_up(ceil_div(kBand / 8, windows.pixels()), kLanes<T>) : 1;
+  const Index channels = together * windows.channels;
   const Index per_row = std::max(
       ceil_div(windows.rows.size, windows.rows.count) * windows.cols.size, windows.cols.count);
   const Index band_rows = std::clamp<Index>(kBand / (per_row * channels), 1, windows.rows.count);

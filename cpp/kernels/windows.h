@@ -37,6 +37,7 @@ struct WindowAxis {
 
   // No window has more taps than this.
   Index most_taps() const {
+    if (count == 0) return 0;
     return std::min(size, adaptive() ? ceil_div(size, count) + (size % count > 0) : kernel);
   }
 

@@ -41,8 +41,6 @@ class _Affine(Module):
 class LayerNorm(_Affine):
     """Gives the last dimensions of each sample mean 0 and variance 1, then scales and shifts."""
 
-    _shown = ("normalized_shape", "eps", "elementwise_affine")
-
     def __init__(
         self,
         normalized_shape: int | Sequence[int],
@@ -59,6 +57,12 @@ class LayerNorm(_Affine):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.normalized_shape}, eps={self.eps}, "
+            f"elementwise_affine={self.elementwise_affine}, bias={self.bias is not None}"
+        )
 
 
 class RMSNorm(_Affine):
