@@ -49,9 +49,9 @@ class Problem {
     return one_step ? Shape{batch(), hidden} : Shape{directions, batch(), hidden};
   }
   Shape out_shape() const { return x_.shape().leading().plus(directions * hidden); }
-  Shape trace_shape(bool whole) const {
-    const Index states = !whole ? 0 : gate_count(cell) > 1 ? 2 : 1;
-    return {whole ? directions : 1, (gate_count(cell) + states) * x_.rows() * hidden};
+  Shape trace_shape() const {
+    const Index states = gate_count(cell) > 1 ? 2 : 1;
+    return {directions, (gate_count(cell) + states) * x_.rows() * hidden};
   }
 
   Array& weight(Index i) const {
@@ -85,14 +85,12 @@ class Problem {
   }
   Range columns(Index d) const { return {d * hidden, (d + 1) * hidden}; }
   template <class T>
-  Trace<T> trace(T* memory, bool whole, Index d) const {
+  Trace<T> trace(T* memory, Index d) const {
     const Index rows = x_.rows();
-    if (whole) memory += d * trace_shape(true).data()[1];
+    memory += d * trace_shape().data()[1];
     const Matrix<T> previous{memory + rows * gates(), rows, hidden, hidden};
     const Matrix<T> inner{previous.data + previous.size(), rows, hidden, hidden};
-    return {{memory, rows, gates(), gates()},
-            whole ? previous : Matrix<T>{},
-            whole && gate_count(cell) > 1 ? inner : Matrix<T>{}};
+    return {{memory, rows, gates(), gates()}, previous, gate_count(cell) > 1 ? inner : Matrix<T>{}};
   }
 
   Check check;
@@ -131,23 +129,30 @@ class Problem {
   std::vector<Index> starts_;
 };
 
-// Returns the outputs, the last hidden and cell states, and the trace for the backward pass.
-std::tuple<Array, Array, MaybeArray, Array> recurrent(Name cell, Array x, MaybeArray batch_sizes,
-                                                      MaybeArray h0, MaybeArray c0,
-                                                      Parameters parameters, bool keep_trace) {
+// Returns the outputs, the last hidden and cell states, and the backward pass's trace if it is
+// kept.
+std::tuple<Array, Array, MaybeArray, MaybeArray> recurrent(Name cell, Array x,
+                                                           MaybeArray batch_sizes, MaybeArray h0,
+                                                           MaybeArray c0, Parameters parameters,
+                                                           bool keep_trace) {
   const Problem problem(cell, x, batch_sizes, parameters);
   return problem.check.floating("weight_ih", problem.weight(0), [&]<class T>(T) {
     const Array h = problem.new_state<T>("the hidden state", h0);
     MaybeArray c;
     if (problem.cell == Cell::lstm) c = problem.new_state<T>("the cell state", c0);
     const Array y = problem.one_step ? h : Array::empty<T>(problem.out_shape());
-    const Array trace = Array::empty<T>(problem.trace_shape(keep_trace));
-    for (Index d = 0; d < problem.directions && problem.batch() > 0; ++d) {
-      launch(Recurrent<T>{problem.layer<T>(d), dense<T>(parameters[d * kPerDirection + 2]),
-                          dense<T>(parameters[d * kPerDirection + 3]), problem.state<T>(h0, h, d),
-                          problem.state<T>(c0, c, d), y.out<T>().columns(problem.columns(d)),
-                          problem.trace(trace.data<T>(), keep_trace, d)});
+    const MaybeArray trace = Array::empty_if<T>(keep_trace, problem.trace_shape());
+    std::array<Direction<T>, 2> directions;
+    for (Index d = 0; d < problem.directions; ++d) {
+      directions[d] = {problem.layer<T>(d),
+                       dense<T>(parameters[d * kPerDirection + 2]),
+                       dense<T>(parameters[d * kPerDirection + 3]),
+                       problem.state<T>(h0, h, d),
+                       problem.state<T>(c0, c, d),
+                       y.out<T>().columns(problem.columns(d)),
+                       trace ? problem.trace(trace->data<T>(), d) : Trace<T>{}};
     }
+    if (problem.batch() > 0) launch(Recurrent<T>{std::span(directions).first(problem.directions)});
     return std::tuple(y, h, c, trace);
   });
 }
@@ -158,7 +163,7 @@ std::vector<MaybeArray> recurrent_backward(Name cell, Array x, MaybeArray batch_
                                            MaybeArray grad_h, MaybeArray grad_c, Needs needs) {
   constexpr Index kFirstParameter = 3;
   const Problem problem(cell, x, batch_sizes, parameters);
-  problem.check.shape("the trace", trace, problem.trace_shape(true));
+  problem.check.shape("the trace", trace, problem.trace_shape());
   problem.check.shape("the output's gradient", grad_y, problem.out_shape());
   return problem.check.floating("weight_ih", problem.weight(0), [&]<class T>(T) {
     std::vector<MaybeArray> grads(kFirstParameter + parameters.size());
@@ -172,14 +177,22 @@ std::vector<MaybeArray> recurrent_backward(Name cell, Array x, MaybeArray batch_
         grads[kFirstParameter + i] = Array::empty<T>(parameter->shape());
     }
     const Matrix<const T> grad_out = grad_y ? grad_y->matrix<T>() : Matrix<const T>{};
+    std::array<DirectionBackward<T>, 2> directions;
     for (Index d = 0; d < problem.directions; ++d) {
       const MaybeArray* own = &grads[kFirstParameter + d * kPerDirection];
-      launch(RecurrentBackward<T>{
-          problem.layer<T>(d), problem.trace(trace.dense<T>(), true, d),
-          grad_out.columns(problem.columns(d)), problem.state<T>(grad_h, grads[1], d),
-          problem.state<T>(grad_c, grads[2], d), needs[1], out<T>(grads[0]), out<T>(own[0]),
-          out<T>(own[1]), data<T>(own[2]), data<T>(own[3])});
+      directions[d] = {problem.layer<T>(d),
+                       problem.trace(trace.dense<T>(), d),
+                       grad_out.columns(problem.columns(d)),
+                       problem.state<T>(grad_h, grads[1], d),
+                       problem.state<T>(grad_c, grads[2], d),
+                       needs[1],
+                       out<T>(grads[0]),
+                       out<T>(own[0]),
+                       out<T>(own[1]),
+                       data<T>(own[2]),
+                       data<T>(own[3])};
     }
+    launch(RecurrentBackward<T>{std::span(directions).first(problem.directions)});
     if (!needs[1]) grads[1].reset();
     return grads;
   });

@@ -1,4 +1,4 @@
-// One direction of one recurrent layer over whole sequences, and backpropagation through time.
+// One recurrent layer over whole sequences, and backpropagation through time.
 //
 // Rows are laid out as in a packed sequence: step t has one row for each of the first
 // starts[t + 1] - starts[t] sequences. There are R rows, B sequences, I inputs and H hidden units.
@@ -24,7 +24,7 @@ struct Layer {
   Strided<T> weight_ih, weight_hh;  // (G H, I) and (G H, H)
 };
 
-// What the forward pass leaves for the backward pass. Only `gates` is needed without one.
+// What the forward pass leaves for the backward pass. All are absent if there will be none.
 template <class T>
 struct Trace {
   Matrix<T> gates;     // (R, G H), after their activations
@@ -40,7 +40,7 @@ struct State {
 };
 
 template <class T>
-struct Recurrent {
+struct Direction {
   Layer<T> layer;
   const T *bias_ih, *bias_hh;  // (G H), or null
   State<T> h, c;               // they end as the last states
@@ -49,15 +49,26 @@ struct Recurrent {
 };
 
 template <class T>
-struct RecurrentBackward {
+struct DirectionBackward {
   Layer<T> layer;
   Trace<const T> trace;
   Matrix<const T> grad_out;  // (R, H), or absent
   State<T> grad_h, grad_c;   // from those of the last states to those of the first
   bool need_grad_h;
-  Matrix<T> grad_x;  // added to by the reverse direction; like the rest, it may be absent
+  Matrix<T> grad_x;  // shared by the directions; like the rest, it may be absent
   Matrix<T> grad_weight_ih, grad_weight_hh;
   T *grad_bias_ih, *grad_bias_hh;
+};
+
+// The jobs take one direction, or the forward and then the reverse one over the same rows.
+template <class T>
+struct Recurrent {
+  std::span<const Direction<T>> directions;
+};
+
+template <class T>
+struct RecurrentBackward {
+  std::span<const DirectionBackward<T>> directions;
 };
 
 }  // namespace fastcls
