@@ -17,7 +17,7 @@ from fastcls import _core, tensors
 from fastcls._core import is_private
 from fastcls.ops import as_strided, memory
 from fastcls.ops.op import Array, Op
-from fastcls.tensors import dtypes, layout, tape
+from fastcls.tensors import dtypes, hooks, layout, tape
 from fastcls.tensors.grad_mode import enable_grad, mode
 from fastcls.tensors.record import apply, record, to_tensor, wrap
 
@@ -122,7 +122,7 @@ def reshape_(name: str, tensor: Tensor, view: Callable[..., Tensor], *options: A
         reshaped = view(tensor, *options)
     tensor._array = reshaped._array
     if isinstance(node, tape.Node):
-        tensor._node = reshaped._node
+        _replace_node(tensor, reshaped._node)
     tape.mark_written((tensor._array,))
     return tensor
 
@@ -154,6 +154,12 @@ def check_not_leaf(name: str, target: Tensor) -> None:
         )
 
 
+def _replace_node(tensor: Tensor, node: tape.Node | tape.Leaf | None) -> None:
+    if tensor._leaf is not None:
+        hooks.move_retained(tensor, node)
+    tensor._node = node
+
+
 def _adopt(target: Tensor, result: Tensor) -> Tensor:
     """Give `target`, which now holds the values of `result`, its history too."""
     node = result._node
@@ -161,8 +167,8 @@ def _adopt(target: Tensor, result: Tensor) -> Tensor:
         return target
     if type(target) is tensors.View and memory.same_owner(target._array, target._base._array):
         base = target._base
-        base._node = apply(as_strided.write, (base, result))._node
-    target._node = node
+        _replace_node(base, apply(as_strided.write, (base, result))._node)
+    _replace_node(target, node)
     return target
 
 

@@ -51,7 +51,7 @@ def left_out(name: str, reason: str) -> Callable[..., NoReturn]:
 def missing_name(module: str, name: str, instead: str = "") -> AttributeError:
     """Return the error for a PyTorch name that fastcls lacks. `instead` is advice to include."""
     general = (
-        "fastcls has the part of PyTorch that classifiers made of linear, embedding and recurrent "
-        "layers use, in float32 and float64, on the CPU"
+        "fastcls has the part of PyTorch that classifiers made of linear, embedding, recurrent, "
+        "convolutional and attention layers use, in float32 and float64, on the CPU"
     )
     return AttributeError(f"{module}.{name} is not supported: {instead or general}")

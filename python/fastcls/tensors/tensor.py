@@ -336,6 +336,7 @@ class Tensor:
         return self.copy_(0)
 
     register_hook, retain_grad = hooks.register_hook, hooks.retain_grad
+    retains_grad = property(hooks.retains_grad)
     nelement, ndimension, type_as = numel, dim, to
     clone, contiguous, is_contiguous = shapes.clone, shapes.contiguous, layout.is_contiguous
     view, reshape, narrow = shapes.view, shapes.reshape, shapes.narrow
