@@ -56,15 +56,33 @@ void simplify(Operands<X, W, Y>& job) {
 
 // For a Convolution or a WeightGradient.
 template <class T, class Job>
-void run_dense(const Job& job, Algorithm /*wanted*/) {
-  run(Direct<Job>{job, direct_cost<T>(job)});
+void run_dense(const Job& job, Choice choice) {
+  if (choice.algorithm == Algorithm::direct) return run(Direct<Job>{job, choice.cost});
+  if (choice.algorithm == Algorithm::depthwise) return run(Depthwise<Job>{job, choice.cost});
+  std::atomic<bool> finite = true;
+  run(Winograd<Job>{job, choice.cost, points_of(choice.algorithm), finite});
+  // The direct sums leave a NaN or an infinity in just those results that it is a term of.
+  if (!finite) run(Direct<Job>{job, Costs<T>(job).direct()});
+}
+
+// Runs a gradient's sparse algorithm if that is wanted or cheaper, and returns whether it did.
+template <class T, class Job>
+bool try_sparse(const Job& job, Nanoseconds dense_cost, Algorithm wanted) {
+  const Costs<T> costs(job);
+  if (wanted != Algorithm::sparse && wanted != Algorithm::fastest) return false;
+  const Nanoseconds limit = wanted == Algorithm::sparse ? Costs<T>::kNever : dense_cost;
+  if (2 * costs.sparse(0) >= limit) return false;
+  const double density = sample_density(job.y);
+  if (costs.sparse(density) >= limit) return false;
+  run(Sparse<Job>{job, costs.sparse(density), density});
+  return true;
 }
 
 template <class T>
 void compute(Convolution<T> job) {
   if (job.y.empty()) return;
   simplify(job);
-  run_dense<T>(job, job.algorithm);
+  run_dense<T>(job, Costs<T>(job).dense(job.algorithm));
 }
 
 // The input's gradient is the output's gradient convolved with the mirrored filters. Under a
@@ -109,6 +127,11 @@ void input_gradient(InputGradient<T> job, Algorithm wanted) {
   if (job.x.empty()) return;
   if (job.y.empty()) return clear(job.x);
   simplify(job);
+  Nanoseconds dense_cost = 0;
+  for_phases(job, [&](const Convolution<T>& phase) {
+    if (!phase.weight.empty()) dense_cost += Costs<T>(phase).dense(wanted).cost;
+  });
+  if (try_sparse<T>(job, dense_cost, wanted)) return;
   for_phases(job, [&](Convolution<T> phase) {
     phase.algorithm = wanted;
     phase.weight.empty() ? clear(phase.y) : compute(phase);
@@ -124,7 +147,8 @@ void weight_gradient(WeightGradient<T> job, Algorithm wanted) {
     return;
   }
   simplify(job);
-  run_dense<T>(job, wanted);
+  const Choice dense = Costs<T>(job).dense(wanted);
+  if (!try_sparse<T>(job, dense.cost, wanted)) run_dense<T>(job, dense);
 }
 
 template <class T>

@@ -37,6 +37,7 @@ template <class Job>
 struct Sparse {
   const Job& job;
   Nanoseconds cost;
+  double density;  // about this share is not zero
 };
 
 // For a stride and a dilation of 1, and filters with fewer taps than there are points. Its

@@ -80,8 +80,6 @@ struct BlockShape {
   Sizes tiles;  // along each axis of the output
   Index filters;
   Sizes x_stride, y_stride;
-
-  Index tile_count() const { return tiles[kImage] * tiles[kRow] * tiles[kCol]; }
 };
 
 // One thread's access to the blocks of a job.

@@ -1,14 +1,127 @@
-// What each algorithm would take for a convolution, on one core.
+// What each algorithm would take for a convolution, on one core. The estimates depend on the
+// shapes and on how much of a gradient is zero, never on the threads.
 #pragma once
 
 #include "kernels/convolution_staging.h"
 
 namespace fastcls::conv::inline FASTCLS_ISA {
 
+struct Choice {
+  Algorithm algorithm;
+  Nanoseconds cost;
+};
+
+constexpr std::array<Index, 2> points_of(Algorithm winograd) {
+  if (winograd == Algorithm::winograd_8) return {1, 8};
+  return winograd == Algorithm::winograd_4x4 ? std::array<Index, 2>{4, 4}
+                                             : std::array<Index, 2>{6, 6};
+}
+
 template <class T>
-Nanoseconds direct_cost(const auto& job) {
-  return 0.17 * static_cast<double>(job.y.pixels() + 16) * static_cast<double>(job.groups) *
-         vectors_in<T>(job.filters()) * static_cast<double>(job.channels() * job.taps() + 4);
+class Costs {
+ public:
+  explicit Costs(const auto& job)
+      : y_(job.y.size),
+        weight_(job.weight.size),
+        groups_(static_cast<double>(job.groups)),
+        channels_(static_cast<double>(job.channels())),
+        filters_(static_cast<double>(job.filters())),
+        taps_(static_cast<double>(job.taps())),
+        pixels_(static_cast<double>(job.y.pixels())),
+        channel_vectors_(vectors_in<T>(job.channels())),
+        filter_vectors_(vectors_in<T>(job.filters())) {
+    for (const Sliding& sliding : job.sliding) {
+      unit_steps_ = unit_steps_ && sliding.stride == 1 && sliding.dilation == 1;
+    }
+  }
+
+  // The cheapest algorithm that reads every element, or the wanted one if it applies.
+  Choice dense(Algorithm wanted) const {
+    Choice best{Algorithm::direct, direct()};
+    const auto consider = [&](Algorithm algorithm, Nanoseconds cost) {
+      if (best.algorithm != wanted && cost < kNever && (algorithm == wanted || cost < best.cost)) {
+        best = {algorithm, cost};
+      }
+    };
+    consider(Algorithm::depthwise, depthwise());
+    for (const auto kind :
+         {Algorithm::winograd_8, Algorithm::winograd_4x4, Algorithm::winograd_6x6}) {
+      consider(kind, winograd(points_of(kind)));
+    }
+    return best;
+  }
+
+  Nanoseconds direct() const {
+    const double depth = channels_ * taps_;
+    return groups_ * (product(pixels_, depth) + kMove * depth * filter_vectors_ * kThreads);
+  }
+
+  // Of either gradient, if this share of the output's gradient is not zero.
+  Nanoseconds sparse(double density) const {
+    constexpr Nanoseconds kPerEntry = 4, kPerVector = 0.3, kScan = 0.5;
+    constexpr Index kMostFilters = 1 << 20;
+    if (groups_ > 1 || channels_ == 0 || weight_[kFilter] > kMostFilters) return kNever;
+    const double patch = taps_ * channel_vectors_;
+    const double far = patch * filters_ * sizeof(Vec<T>) > 1e6 ? 2 : 1;  // beyond the level-2 cache
+    return kSetup +
+           pixels_ * (density * filters_ * (kPerEntry + kPerVector * far * patch) +
+                      kScan * (filter_vectors_ + channel_vectors_ + 4)) +
+           2 * kMove * patch * filters_ * kThreads;
+  }
+
+  static constexpr Nanoseconds kNever = kInfinity<double>;
+
+ private:
+  static constexpr Nanoseconds kFma = 0.17, kMove = 1.2;  // of a vector: arithmetic, transposition
+  static constexpr Nanoseconds kSetup = 2000;             // beyond that of the direct algorithm
+  static constexpr double kThreads = 2;  // how often the filters are prepared, typically
+
+  Nanoseconds product(double rows, double depth) const {
+    // A tile that is one vector wide waits for its loads.
+    return kFma * rows * (depth + 3) * std::max(1.4, filter_vectors_);
+  }
+
+  Nanoseconds depthwise() const {
+    if (channels_ != 1 || filters_ != 1) return kNever;
+    return 2 * kFma * (pixels_ + 8) * (taps_ + 4) * std::ceil(groups_ / kLanes<T>);
+  }
+
+  Nanoseconds winograd(std::array<Index, 2> points) const {
+    constexpr Nanoseconds kPerTile = 0.9, kPerFilter = 1.2;  // of a transform, per point and vector
+    const Index height = points[0] + 1 - weight_[kRow], width = points[1] + 1 - weight_[kCol];
+    if (!unit_steps_ || channels_ == 0 || height < 1 || width < 2 || taps_ == 1) return kNever;
+    const auto tiles =
+        static_cast<double>(y_[kImage] * ceil_div(y_[kRow], height) * ceil_div(y_[kCol], width));
+    const double inputs = channel_vectors_ * std::ceil(filters_ / 128);
+    const double per_point =
+        product(tiles, channels_) * 1.1 + kPerTile * tiles * (inputs + filter_vectors_);
+    const auto count = static_cast<double>(points[0] * points[1]);
+    const double per_filter = (kPerFilter * count + kMove * taps_) * kThreads;
+    return kSetup + groups_ * (count * per_point + per_filter * channels_ * filter_vectors_);
+  }
+
+  Sizes y_, weight_;
+  double groups_, channels_, filters_, taps_, pixels_, channel_vectors_, filter_vectors_;
+  bool unit_steps_ = true;
+};
+
+// The share of elements that are not zero, from a fixed sample of them. It is never 0.
+template <class T>
+double sample_density(const Images<const T>& images) {
+  constexpr int kSamples = 512;
+  int found = 1;
+  std::uint64_t state = 1;
+  for (int i = 0; i < kSamples; ++i) {
+    state = state * 6364136223846793005U + 1442695040888963407U;  // Knuth's generator
+    Index offset = 0;
+    for (int axis = 0; axis < 4; ++axis) {
+      const double fraction = static_cast<double>(state >> (52 - 12 * axis) & 4095) / 4096;
+      offset += static_cast<Index>(fraction * static_cast<double>(images.size[axis])) *
+                images.stride[axis];
+    }
+    found += images.data[offset] != 0;
+  }
+  return static_cast<double>(found) / kSamples;
 }
 
 }  // namespace fastcls::conv::inline FASTCLS_ISA

@@ -22,6 +22,15 @@ Index uncrowded(Index stride) {
   return crowds_cache<T>(stride) ? stride + Index{64 / sizeof(T)} : stride;
 }
 
+// The size of an array, which must fit in memory.
+template <class T>
+Index elements_in(const Sizes& sizes) {
+  double bytes = sizeof(T);
+  for (const Index size : sizes) bytes *= static_cast<double>(size);
+  check_size(bytes);
+  return sizes[0] * sizes[1] * sizes[2] * sizes[3];
+}
+
 template <class T>
 void set_to_zero(const Images<T>& images) {
   const T zero = 0;
@@ -101,9 +110,7 @@ class Staging {
 
  private:
   Index room(const Sizes& most) const {
-    double bytes = sizeof(T);
-    for (const Index size : most) bytes *= static_cast<double>(size);
-    check_size(bytes);  // before the strides can overflow
+    elements_in<T>(most);  // refuses sizes whose strides could overflow
     return most[kImage] * strides_for(most)[kImage];
   }
 
