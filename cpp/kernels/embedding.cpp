@@ -13,9 +13,11 @@ struct Term {
 };
 
 // out = the sum of term(i) over `range`, times `scale`. Several vectors of the sum stay in
-// registers while the rows go by.
+// registers while the rows go by. Whole vectors are read from column `aligned` on; see
+// first_aligned_column.
 template <class T, class TermAt>
-FASTCLS_FLATTEN void sum_rows(Range range, Index width, TermAt term, T scale, T* out) {
+FASTCLS_FLATTEN void sum_rows(Range range, Index width, TermAt term, T scale, T* out,
+                              Index aligned = 0) {
   constexpr Index kMostVectors = 8;
   // `first` is where the block starts, and `last` its last vector.
   const auto sum_block = [&](auto vectors, Index first, auto last) {
@@ -32,7 +34,8 @@ FASTCLS_FLATTEN void sum_rows(Range range, Index width, TermAt term, T scale, T*
     }
     each([&](Vec<T>& sum, auto at) { at.store(out, sum * scale); });
   };
-  Index c = 0;
+  if (aligned > 0) sum_block(std::integral_constant<int, 1>{}, 0, Whole<T>{0});
+  Index c = aligned;
   for (; c + kMostVectors * kLanes<T> <= width; c += kMostVectors * kLanes<T>) {
     sum_block(std::integral_constant<int, kMostVectors>{}, c,
               Whole<T>{c + (kMostVectors - 1) * kLanes<T>});
@@ -42,6 +45,15 @@ FASTCLS_FLATTEN void sum_rows(Range range, Index width, TermAt term, T scale, T*
     if (last >= width || last + kLanes<T> < width) return;
     sum_block(std::integral_constant<int, before + 1>{}, c, Partial<T>{last, width - last});
   });
+}
+
+// The first column at which every row of the table starts a vector in memory, or 0 if there is
+// none. NumPy's arrays often start inside a cache line, and a load from two lines costs as much as
+// two.
+template <class T>
+Index first_aligned_column(Matrix<const T> table) {
+  if (table.stride % kLanes<T> != 0 || table.cols < 4 * kLanes<T>) return 0;
+  return -(reinterpret_cast<std::uintptr_t>(table.data) / sizeof(T)) % kLanes<T>;
 }
 
 Index members(const Bags& bags, Range bag) {
@@ -82,7 +94,7 @@ FASTCLS_INLINE Vec<T> bag_maximum(Matrix<const T> table, const Bags& bags, Range
 template <class T>
 void compute(const EmbeddingBag<T>& job) {
   constexpr Index kChunk = 128;  // rows added in one chain
-  const Index width = job.table.cols;
+  const Index width = job.table.cols, aligned = first_aligned_column(job.table);
   const auto term = [table = job.table, ids = job.bags.ids.data(), padding = job.bags.padding,
                      weights = job.weights](Index i) {
     return Term<T>{ids[i] == padding ? nullptr : table[ids[i]], weights ? weights[i] : 1};
@@ -98,11 +110,12 @@ void compute(const EmbeddingBag<T>& job) {
       for_vectors<T>(width,
                      [&](auto at) { at.store(out, bag_maximum(job.table, job.bags, bag, at)); });
     } else if (bag.size() <= 2 * kChunk) {
-      sum_rows(bag, width, term, scale, out);
+      sum_rows(bag, width, term, scale, out, aligned);
     } else {  // one long chain would drift
       const Scratch<T> chunks(ceil_div(bag.size(), kChunk), width);
       for (Index i = bag.begin, chunk = 0; i < bag.end; i += kChunk, ++chunk) {
-        sum_rows({i, std::min(bag.end, i + kChunk)}, width, term, scale, chunks.matrix()[chunk]);
+        sum_rows({i, std::min(bag.end, i + kChunk)}, width, term, scale, chunks.matrix()[chunk],
+                 aligned);
       }
       sum_columns<T>(chunks.matrix(), out);
     }

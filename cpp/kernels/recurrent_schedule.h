@@ -133,7 +133,7 @@ class Schedule {
   static constexpr Index kGroup = 96, kGroupGates = 2048;
   // A segment has this many gates, but enough rows and steps to pay for reading weights and states.
   static constexpr Index kSegmentGates = (3 << 20) / sizeof(T);
-  static constexpr Index kFewestSegmentRows = 768, kFewestSegmentSteps = 8;
+  static constexpr Index kFewestSegmentRows = 2048, kFewestSegmentSteps = 8;
 
   struct Weights {
     Weights(Strided<T> input_b, bool pack_input, Strided<T> hidden_b, bool pack_hidden)
