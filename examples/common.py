@@ -26,6 +26,19 @@ def made_up_surnames(count, seed):
     return pairs
 
 
+def made_up_questions(count, seed):
+    """Return (text, label) pairs. Only the order of two neighbouring words tells the label."""
+    random = np.random.default_rng(seed)
+    phrases = {"question": ["is", "it"], "statement": ["it", "is"], "other": ["is", "so", "it"]}
+    pairs = []
+    for label in random.choice(list(phrases), count).tolist():
+        before, after = (
+            [f"word{i}" for i in random.integers(50, size=n)] for n in random.integers(6, size=2)
+        )
+        pairs.append((" ".join(before + phrases[label] + after), label))
+    return pairs
+
+
 def lesson_parser(description):
     """Return a parser with the option that every lesson has."""
     parser = argparse.ArgumentParser(description=description)

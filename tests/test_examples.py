@@ -41,7 +41,35 @@ def test_diabetes_as_a_command_from_another_folder(tmp_path):
 @pytest.mark.parametrize("cell", ["rnn", "gru", "lstm"])
 def test_surnames(cell, capsys):
     run(EXAMPLES / "surnames.py", "--cell", cell, "--epochs", 1)
-    assert float(capsys.readouterr().out.split()[-1].rstrip("%")) > 95
+    assert last_percentage(capsys) > 95
+
+
+def last_percentage(capsys):
+    return float(capsys.readouterr().out.split()[-1].rstrip("%"))
+
+
+@pytest.mark.whole_model
+def test_cnn_on_the_digits_of_scikit_learn(capsys):
+    run(EXAMPLES / "mnist_cnn.py", "--epochs", 3)
+    assert last_percentage(capsys) > 95
+
+
+@pytest.mark.whole_model
+def test_cnn_reaches_97_percent_on_mnist5k(data, capsys):
+    run(EXAMPLES / "mnist_cnn.py", data / "mnist5k.csv.gz")
+    assert last_percentage(capsys) >= 97
+
+
+@pytest.mark.whole_model
+def test_text_cnn_reads_the_order_of_words(capsys):
+    run(EXAMPLES / "text_cnn.py", "--epochs", 2)
+    assert last_percentage(capsys) > 95
+
+
+@pytest.mark.whole_model
+def test_text_cnn_reaches_85_percent_on_trec(data, capsys):
+    run(EXAMPLES / "text_cnn.py", data)
+    assert last_percentage(capsys) >= 85
 
 
 def test_the_ways_to_one_hot_agree(lesson):

@@ -56,6 +56,10 @@ e(t.tensor([1, 3, 3])).sum().backward(); result = e.weight.grad
 h = x * 2; h.retain_grad(); h.retain_grad(); x.retain_grad(); h.register_hook(lambda g: g * 3)
 y = (h * h).sum(); y.backward(retain_graph=True); y.backward(); result = h.grad, x.grad
 """,
+    retained_through_writes="""
+h = x * 2; h.retain_grad(); h.relu_(); h[0] *= 3; (h * x).sum().backward()
+result = h.grad, h.retains_grad, x.retains_grad
+""",
     grad_of_inner_tensors="""
 h = x.exp(); k = h.sin(); y = (k * h).sum()
 result = [t.autograd.grad(y, [k, x, h], retain_graph=True), t.autograd.grad(y, h), x.grad]

@@ -27,6 +27,10 @@ result = list(m.state_dict()), m(x), m.module(input=x), isinstance(m, nn.paralle
 m = nn.Linear(3, 2); v = nn.utils.parameters_to_vector(m.parameters()); v.square().sum().backward()
 nn.utils.vector_to_parameters(v * 2, m.parameters()); result = v, m.weight.grad, m(x)
 """,
+    printing="""
+result = repr(nn.ModuleList([nn.Tanh(), nn.Tanh(), nn.Sequential(nn.Tanh()), nn.Tanh()]))
+""",
+    memory_format="m = nn.Conv2d(2, 3, 1).to(memory_format=t.channels_last); result = m.weight",
     helpers="u = nn.modules.utils; result = u._pair(3), u._pair([1, 2]), u._single(4)",
 )
 def test_follows_pytorch(text):

@@ -138,6 +138,15 @@ def _layout(value: Any) -> tuple[tuple[int, ...], Any] | None:
     return (value._array.shape, value.dtype) if isinstance(value, Tensor) else None
 
 
+def _snapshot(tensor: Tensor, dirty: Sequence[Tensor]) -> Tensor:
+    """Return a saved tensor with the history that it has now, whatever it is given later."""
+    if _is_among(tensor, dirty):  # giving it its new history will count as another write
+        return wrap(memory.clone(tensor._array))
+    snapshot = tensor.detach()
+    snapshot._node = tensor._node
+    return snapshot
+
+
 def _record(
     function: type[Function],
     ctx: FunctionCtx,
@@ -154,19 +163,11 @@ def _record(
         if isinstance(x, Tensor) and x.is_floating_point() and not _is_among(x, constant):
             # As a view of an input, an output would lose `backward` at the next write to either.
             is_view = any(memory.same_owner(x._array, array) for array in inputs)
-            arrays[position] = memory.copy(x._array) if is_view else x._array
+            arrays[position] = memory.clone(x._array) if is_view else x._array
     if not arrays:
         return {}
 
-    # A dirty tensor is copied, because giving it its new history counts as another write.
-    ctx.saved_tensors = tuple(
-        x
-        if x is None
-        else wrap(memory.copy(x._array))
-        if _is_among(x, dirty)
-        else wrap(x._array, x._node)
-        for x in ctx.saved_tensors
-    )
+    ctx.saved_tensors = tuple(x if x is None else _snapshot(x, dirty) for x in ctx.saved_tensors)
     watched = [x._array for x in ctx.saved_tensors if x is not None]  # the tape checks these
     saved = (function, ctx, [*map(_layout, args)], [*map(_layout, outputs)], [*arrays], watched)
     op = Op(function.__name__, function.forward, _backward, saves_no_values=not watched)

@@ -3,7 +3,7 @@
 import operator
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, MutableSequence
-from itertools import count
+from itertools import count, groupby
 from typing import Any, Self
 
 from fastcls.nn import members
@@ -149,6 +149,16 @@ class ModuleList(_List):
     def __add__(self, other: Iterable[Module]) -> "ModuleList":
         return ModuleList([*self, *other])
 
+    def _child_lines(self) -> list[str]:
+        """Print a run of like modules once, as "(0-5): 6 x Linear(...)"."""
+        lines, start = [], 0
+        for text, run in groupby(map(repr, self)):
+            end = start + len(list(run))
+            label = f"({start}):" if end == start + 1 else f"({start}-{end - 1}): {end - start} x"
+            lines.append(f"{label} {text}")
+            start = end
+        return lines
+
 
 class ParameterList(_List):
     """A list whose tensors count as parameters."""
@@ -201,8 +211,10 @@ class ParameterDict(_Dict):
 class Sequential(_List):
     """Calls its modules in order. Takes them one by one, or as a mapping from names to modules.
 
-    A `Linear` followed by `ReLU`, `Sigmoid` or `Tanh` runs as one operation, unless either is of
-    a subclass, or has a patched `forward` or `__call__`.
+    A `Linear` or a convolution followed by `ReLU`, `Sigmoid` or `Tanh` runs as one operation, as
+    does a batch norm followed by `ReLU`. In evaluation under `no_grad`, a batch norm is folded into
+    the convolution before it where that is faster, which changes only the rounding. A module that
+    is of a subclass, has a hook, or has a patched `forward` or `__call__` always runs by itself.
     """
 
     _cached_plan: Plan | None = None

@@ -13,11 +13,11 @@ from fastcls.nn.members import BUFFER, BUFFERS, PARAMETER, SUBMODULE, UNSAVED_BU
 from fastcls.nn.parameter import Buffer, Parameter
 from fastcls.nn.state import EXTRA_STATE, IncompatibleKeys
 from fastcls.optim.optimizer import clear_gradients
-from fastcls.tensors import Tensor, dtypes
+from fastcls.tensors import Tensor, dtypes, layout
 from fastcls.tensors.creation import requested_dtype
 from fastcls.tensors.device import left_out
 from fastcls.tensors.grad_mode import no_grad
-from fastcls.tensors.record import to_tensor, wrap
+from fastcls.tensors.record import to_tensor
 from fastcls.tensors.shapes import cast
 
 # Values that `__setattr__` stores without a closer look, unless their name is registered.
@@ -282,9 +282,18 @@ class Module(Hookable):
         clear_gradients(self.parameters(), set_to_none)
 
     def to(
-        self, *args: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False
+        self,
+        *args: Any,
+        dtype: Any = None,
+        device: Any = None,
+        non_blocking: bool = False,
+        memory_format: Any = None,
     ) -> Self:
-        """Cast floating parameters and buffers in place. The only device is "cpu"."""
+        """Cast floating parameters and buffers in place. The only device is "cpu".
+
+        `memory_format` changes nothing: each layer chooses its own layout.
+        """
+        layout.wants_channels_last("to", memory_format, 4)  # which checks it
         dtype = requested_dtype(args, dtype, device)
         if dtype is None:
             return self
@@ -372,7 +381,7 @@ class Module(Hookable):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         """Add the state of this module, without its submodules. Subclasses may override it."""
         for name, tensor in self._saved_tensors().items():
-            destination[prefix + name] = tensor if keep_vars else wrap(tensor._array)
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
         if type(self).get_extra_state is not Module.get_extra_state:
             destination[prefix + EXTRA_STATE] = self.get_extra_state()
 
@@ -422,9 +431,11 @@ class Module(Hookable):
         """Return the settings to print between the parentheses."""
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown)
 
+    def _child_lines(self) -> list[str]:
+        return [f"({name}): {child!r}" for name, child in self._members(SUBMODULE)]
+
     def __repr__(self) -> str:
-        settings = self.extra_repr()
-        children = [f"({name}): {child!r}" for name, child in self._members(SUBMODULE)]
+        settings, children = self.extra_repr(), self._child_lines()
         if not children:
             return f"{type(self).__name__}({settings})"
         body = "\n".join(filter(None, [settings, *children])).replace("\n", "\n  ")

@@ -23,7 +23,7 @@ class Buffer(Tensor):
     """A tensor that a module keeps but does not learn, as with `register_buffer`. Shares `data`."""
 
     def __init__(self, data: Any = (), *, persistent: bool = True) -> None:
-        self._array = to_array(data)
+        self._array = expose(data) if isinstance(data, Tensor) else to_array(data)
         self._node = self._leaf = None
         self.requires_grad = getattr(data, "requires_grad", False)
         self.persistent = persistent

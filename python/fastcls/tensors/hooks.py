@@ -75,7 +75,7 @@ def show_gradient(grad: Any, dtype: Any = None) -> Any:
     """Return a gradient from the tape as a tensor that user code may keep or change, or None."""
     if grad is None:
         return None
-    return wrap(memory.copy(grad.dense() if type(grad) is RowGradient else grad, dtype))
+    return wrap(memory.clone(grad.dense() if type(grad) is RowGradient else grad, dtype))
 
 
 def take_gradient(source: str, returned: Any, shown: Tensor) -> Array:
