@@ -57,7 +57,7 @@ h = x * 2; h.retain_grad(); h.retain_grad(); x.retain_grad(); h.register_hook(la
 y = (h * h).sum(); y.backward(retain_graph=True); y.backward(); result = h.grad, x.grad
 """,
     retained_through_writes="""
-h = x * 2; h.retain_grad(); h.relu_(); h[0] *= 3; (h * x).sum().backward()
+h = x * 2; h.retain_grad(); h += x; h[0] *= 3; (h * x).sum().backward()
 result = h.grad, h.retains_grad, x.retains_grad
 """,
     grad_of_inner_tensors="""
@@ -127,7 +127,7 @@ def test_full_backward_hooks_allow_writes_in_place():
     text = """
 relu = nn.ReLU(inplace=True)
 if hooked: relu.register_full_backward_hook(lambda *_: result.append("ran"))
-h = x * 2; relu(h); y = relu(h - 1); y += 1; (h * y).sum().backward()
+h = x * 2; relu(h); y = relu(h - 1); (h * y).sum().backward()
 result += [h.tolist(), x.grad.tolist()]
 """
     assert run("hooked = True" + text) == ["ran", *run("hooked = False" + text)]

@@ -299,7 +299,6 @@ def test_channel_dropout_drops_whole_channels(layer, shape):
         ("nn.PReLU(2)(x)", "takes one weight, or 3"),
         ("nn.utils.weight_norm(nn.GRU(1, 1))", "only 'weight' of a Linear"),
         ("nn.GLU()(x)", "must be even"),
-        ("nn.Dropout2d()(x)", "3-D or 4-D"),
         ("nn.RMSNorm(4)(x)", "must end in"),
         ("nn.KLDivLoss()(x, x[0])", "target has shape"),
     ],

@@ -31,8 +31,15 @@ nn.utils.vector_to_parameters(v * 2, m.parameters()); result = v, m.weight.grad,
 result = repr(nn.ModuleList([nn.Tanh(), nn.Tanh(), nn.Sequential(nn.Tanh()), nn.Tanh()]))
 """,
     memory_format="m = nn.Conv2d(2, 3, 1).to(memory_format=t.channels_last); result = m.weight",
+    weight_norm="""
+m = nn.Sequential(nn.Conv2d(1, 2, 2), nn.ReLU(), nn.Flatten(2), nn.Conv1d(2, 3, 2), nn.Tanh())
+m(x[None, None]); nn.utils.weight_norm(m[0]); nn.utils.weight_norm(m[3])
+m(x[None, None]).sum().backward(); result = [(k, p, p.grad) for k, p in m.named_parameters()]
+""",
+    volatile="result = t.autograd.Variable(x.detach(), volatile=True)",
     helpers="u = nn.modules.utils; result = u._pair(3), u._pair([1, 2]), u._single(4)",
 )
+@pytest.mark.filterwarnings("ignore:.*(weight_norm|volatile)")
 def test_follows_pytorch(text):
     check(text)
 
@@ -45,11 +52,13 @@ def test_a_vector_of_the_wrong_length_changes_nothing():
 
 
 def test_each_layer_is_at_pytorchs_path():
-    paths = {name: getattr(torch.nn, name) for name in nn.__all__ if name[0].isupper()}
-    paths["_WeightedLoss"] = torch.nn.modules.loss._WeightedLoss
-    for name, theirs in paths.items():
-        module = importlib.import_module(theirs.__module__.replace("torch", "fastcls", 1))
-        assert getattr(module, name).__name__ == name
+    theirs = torch.nn.modules
+    layers = [getattr(theirs, name) for name in nn.__all__ if name in theirs.__all__]
+    layers += [theirs.loss._WeightedLoss, theirs.batchnorm._BatchNorm, theirs.conv._ConvNd]
+    assert len(layers) > 50
+    for layer in layers:
+        module = importlib.import_module(layer.__module__.replace("torch", "fastcls", 1))
+        assert getattr(module, layer.__name__).__name__ == layer.__name__
     assert nn.modules.Module is nn.modules.module.Module is nn.Module
 
 

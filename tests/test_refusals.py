@@ -146,7 +146,7 @@ REFUSALS = [
     (NotImplementedError, "hook", lambda: nn.ReLU().register_state_dict_pre_hook(print)),
     (NotImplementedError, "float32 or float64", lambda: z(1).half()),
     (AttributeError, "fastcls.nn.Conv3d is not supported", lambda: nn.Conv3d),
-    (AttributeError, "fastcls.float16 is not supported", lambda: torch.float16),
+    (AttributeError, "fastcls.complex64 is not supported", lambda: torch.complex64),
     (ZeroDivisionError, "by zero", lambda: z(1).long() // 0),
     (OverflowError, "300", lambda: torch.tensor([300], dtype=torch.uint8)),
     (

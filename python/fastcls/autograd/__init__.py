@@ -1,5 +1,6 @@
 """Gradients as values, operations with gradients of their own, and the old name `Variable`."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -14,8 +15,10 @@ from fastcls.tensors.record import to_tensor
 __all__ = ["Function", "Variable", "grad"]
 
 
-def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
-    """Return `data` without its history."""
+def Variable(data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Tensor:
+    """Return `data` without its history. As in PyTorch, `volatile` only warns."""
+    if volatile:
+        warnings.warn("volatile has no effect; use `with no_grad():`", stacklevel=2)
     return to_tensor(data).detach().requires_grad_(requires_grad)
 
 

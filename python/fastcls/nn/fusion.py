@@ -39,8 +39,8 @@ Plan: TypeAlias = tuple[int, list[tuple[type[Module], Any]], Iterable[Step]]
 _ACTIVATIONS: dict[Any, str] = {ReLU: "relu", Sigmoid: "sigmoid", Tanh: "tanh"}
 _NORM_AFTER: dict[Any, type[Module]] = {Conv1d: BatchNorm1d, Conv2d: BatchNorm2d}
 
-# Folding rescales the weights on every call, so that no copy of them can go stale. It pays once there
-# are this many outputs, plus so many for each weight.
+# Folding rescales the weights on every call, so that no copy of them can go stale. It pays once
+# there are this many outputs, plus so many for each weight.
 _OUTPUTS_TO_FOLD, _OUTPUTS_PER_WEIGHT = 400_000, 8
 
 
