@@ -107,10 +107,6 @@ Array max_pool_backward(Array grad, Array positions, const std::vector<npy_intp>
   } else {
     if (positions.type() != NPY_INT64) check.wrong_type("indices", positions, "int64");
     where.pixels = pooling.layout.read<Index>(positions);
-    const Index pixels = pooling.windows.pixels();
-    const Ids ids(where.pixels, positions.size());
-    if (greatest_id(ids, -1) >= static_cast<std::uint64_t>(pixels))
-      check.indices("indices", positions, {"an image has", pixels, "pixels"}, -1);
   }
   return pooling.backward(grad, input, [&]<class T>(const T* grad_y, T* grad_x) {
     launch(MaxPoolBackward<T>{pooling.windows, grad_y, where, grad_x});

@@ -52,7 +52,8 @@ void for_parts(const ChannelNormInputs<T>& inputs, const Body& body) {
       shape.channels_last || shape.pixels < kLanes<T> || (shape.pixels < 256 && samples >= 16);
   const Index wanted =
       by_column ? ceil_div(kColumns, size * shape.pixels) : ceil_div(kLeastElements, count);
-  const Index together = shape.channels_last ? groups : std::min(groups, wanted);
+  const bool one_part = shape.channels_last || !(inputs.training || by_column);
+  const Index together = one_part ? groups : std::min(groups, wanted);
   const Index across = ceil_div(groups, together), parts = shape.samples / samples * across;
   const auto visit = [&](Index i) {
     const Range own = block_of(groups, together, i % across);
@@ -114,13 +115,12 @@ void measure(const T* x, const ChannelShape& shape, const Part& part, const auto
   const double share = 1 / part.count;
   for (int pass = 0; pass < 2; ++pass) {
     part.spread(mean, shifts.data());
-    walk.sum(
-        PerChannel<T, 1>{shifts.data()},
-        [x](Index start, auto at, const auto& shift) {
-          const Vec<T> d = at.load(x + start) - shift[0];
-          return Pair<Vec<T>>{d, d * d};
-        },
-        {sums, squares});
+    walk.sum(PerChannel<T, 1>{shifts.data()},
+             [x](Index start, auto at, const auto& shift) {
+               const Vec<T> d = at.load(x + start) - shift[0];
+               return Pair<Vec<T>>{d, d * d};
+             },
+             {sums, squares});
     part.for_groups([=](Index group, Range own) {
       double sum = sums[own.begin], square = squares[own.begin];
       for (Index c = own.begin + 1; c < own.end; ++c) {
@@ -179,11 +179,12 @@ void compute(const ChannelNorm<T>& job) {
     });
     const Affine<T> affine(job.inputs, part, mean, inverse);
     // Without a ReLU the floor is -inf. Either way `max` keeps a NaN.
-    const Vec<T> floor(job.inputs.relu ? 0 : -kInfinity<T>);
+    const T floor = job.inputs.relu ? 0 : -kInfinity<T>;
     walk.each(PerChannel<T, 3>{affine.mean(), affine.scale(), affine.bias()},
               [x = job.inputs.x, y = job.y, floor](Index start, auto at, const auto& values) {
                 const auto& [centre, scale, bias] = values;
-                at.store(y + start, max(fma(at.load(x + start) - centre, scale, bias), floor));
+                at.store(y + start,
+                         max(fma(at.load(x + start) - centre, scale, bias), Vec<T>(floor)));
               });
   });
 }

@@ -7,6 +7,7 @@
 
 #include "core/kernel.h"
 #include "kernels/channel_norm.h"
+#include "kernels/cover.h"
 #include "kernels/moments.h"
 
 namespace fastcls::inline FASTCLS_ISA {
@@ -30,16 +31,22 @@ class PlaneWalk {
 
   template <std::size_t K, class Body>
   void each(const PerChannel<T, K>& arrays, const Body& body) const {
-    for_blocks(arrays, [=, stride = stride_](Index, Range starts, Range pixels, const auto& values) {
-      for (Index start = starts.begin; start < starts.end; start += stride) {
-        for (Index i = pixels.begin; i + kLanes<T> < pixels.end; i += kLanes<T>)
-          body(start, Whole<T>{i}, values);
-        // A last vector that overlaps the one before is quicker than a partial one.
-        if (pixels.size() >= kLanes<T>) {
-          body(start, Whole<T>{pixels.end - kLanes<T>}, values);
-        } else {
-          body(start, Partial<T>{pixels.begin, pixels.size()}, values);
-        }
+    // Unlike a sum, this can follow the order of memory.
+    const Nanoseconds cost = 2 + 0.7 * vectors_in<T>(pixels_) / static_cast<double>(pieces_);
+    parallel_for(samples_ * channels_ * pieces_, cost, [&](Range tasks) __attribute__((flatten)) {
+      const Body own = body;  // a copy can stay in registers
+      const Index pixels = pixels_, pieces = pieces_, channels = channels_;
+      Index piece = tasks.begin % pieces, channel = tasks.begin / pieces % channels;
+      Index start = first_ + tasks.begin / pieces / channels * stride_ + channel * pixels;
+      for (Index task = tasks.begin; task < tasks.end; ++task) {
+        const auto values = broadcast(arrays, channel);
+        cover<T>(block_of(pixels, kBlock, piece), [&](auto at) { own(start, at, values); });
+        if (++piece < pieces) continue;
+        piece = 0;
+        start += pixels;
+        if (++channel < channels) continue;
+        channel = 0;
+        start += stride_ - channels * pixels;
       }
     });
   }
@@ -49,14 +56,14 @@ class PlaneWalk {
     // A channel of one block needs no second step.
     const Scratch<double> scratch(blocks_ > 1 ? 2 : 0, channels_ * blocks_);
     const Pair<double*> parts = blocks_ > 1 ? Pair{scratch.matrix()[0], scratch.matrix()[1]} : sums;
-    for_blocks(arrays, [=, stride = stride_](Index block, Range starts, Range pixels,
-                                             const auto& values) {
-      PairSums<T> lanes;
-      for (Index start = starts.begin; start < starts.end; start += stride)
-        lanes.add(pixels, [&](auto at) { return term(start, at, values); });
-      parts.first[block] = reduce_add(lanes.first());
-      parts.second[block] = reduce_add(lanes.second());
-    });
+    for_blocks(arrays,
+               [=, stride = stride_](Index block, Range starts, Range pixels, const auto& values) {
+                 PairSums<T> lanes;
+                 for (Index start = starts.begin; start < starts.end; start += stride)
+                   lanes.add(pixels, [&](auto at) { return term(start, at, values); });
+                 parts.first[block] = reduce_add(lanes.first());
+                 parts.second[block] = reduce_add(lanes.second());
+               });
     for (Index channel = 0; blocks_ > 1 && channel < channels_; ++channel) {
       const Index first = channel * blocks_, last = first + blocks_;
       sums.first[channel] = std::accumulate(parts.first + first, parts.first + last, 0.0);
@@ -78,7 +85,7 @@ class PlaneWalk {
   void for_blocks(const PerChannel<T, K>& arrays, const Body& shared) const {
     const Nanoseconds cost = 5 + vectors_in<T>(block_samples_ * std::min(pixels_, kBlock));
     parallel_for(channels_ * blocks_, cost, [&](Range blocks) __attribute__((flatten)) {
-      const Body body = shared;  // a copy can stay in registers
+      const Body body = shared;             // a copy can stay in registers
       if (samples_ == 1 && pieces_ == 1) {  // each block is a plane, which may be tiny
         const Index pixels = pixels_;
         for (Index c = blocks.begin, plane = first_ + c * pixels; c < blocks.end; ++c) {

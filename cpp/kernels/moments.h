@@ -49,18 +49,18 @@ class PairSums {
 };
 
 // The pass adds up d = x - shift and its square, where the shift is one of the values. So a large
-// mean cancels nothing, and a constant has a variance of exactly 0. V is a number or a vector.
-template <class V>
+// mean cancels nothing, and a constant has a variance of exactly 0.
+template <class T>
 struct Moments {
-  V offset;  // mean - shift
-  V variance;
+  T offset;  // mean - shift
+  T variance;
 
-  FASTCLS_INLINE Moments(V mean_d, V mean_square_d)
+  FASTCLS_INLINE Moments(T mean_d, T mean_square_d)
       : offset(mean_d), variance(mean_square_d - mean_d * mean_d) {}
 
   // Whether the shift was such an outlier that the variance lost over five bits. The remedy is one
   // more pass, with the mean as the shift.
-  FASTCLS_INLINE auto cancelled() const { return offset * offset > V(32) * variance; }
+  FASTCLS_INLINE bool cancelled() const { return offset * offset > 32 * variance; }
 };
 
 }  // namespace fastcls::inline FASTCLS_ISA

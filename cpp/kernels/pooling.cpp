@@ -12,10 +12,6 @@
 namespace fastcls {
 namespace {
 
-// Positions are integers as wide as T. They travel in a Vec<T>, to be selected and transposed.
-template <class T>
-using Position = xsimd::as_integer_t<T>;
-
 // The reductions. `start` and `add` take a window's taps in order, each with its position.
 
 template <class T>
@@ -39,7 +35,7 @@ struct Maximum {
 template <class T>
 struct LocatedMaximum {
   static constexpr bool kLocates = true, kDivides = false;
-  Vec<T> value, where;
+  Vec<T> value, where;  // positions travel as the bits of a T, to be selected and transposed
 
   FASTCLS_INLINE void start(Vec<T> x, Index position) {
     value = x;
@@ -78,12 +74,12 @@ struct Band {
   T* where;  // laid out like y, with room for one more vector
 };
 
-// The taps of one window: their distances in memory, and their positions.
+// The taps of one window: the first, and the steps to the others in memory and in position.
 template <class T>
 struct Taps {
   const T* x;
   Index row_step, col_step;
-  Index position, row_positions, col_positions;
+  Index row_positions, col_positions;
 };
 
 // Reduces kVectors adjacent vectors of channels at once, so that their chains overlap.
@@ -92,7 +88,7 @@ FASTCLS_INLINE auto reduce_window(const Taps<T>& taps, auto rows, auto cols, aut
   std::array<Reduction, kVectors> results;
   const auto visit = [&](Index row, Index col, auto use) {
     const T* x = taps.x + row * taps.row_step + col * taps.col_step;
-    const Index position = taps.position + row * taps.row_positions + col * taps.col_positions;
+    const Index position = row * taps.row_positions + col * taps.col_positions;
     unroll<kVectors>([&](auto i) { use(results[i], at.load(x + i * kLanes<T>), position); });
   };
   const auto add = [](Reduction& result, Vec<T> x, Index position) { result.add(x, position); };
@@ -139,41 +135,54 @@ template <class Reduction, class T>
   const bool by_pixel = job.positions.pixels != nullptr;
   const Index end = band.rows.size() * across.count * channels;
   const T* x = band.x + (top.first - band.first_row) * line;
-  Taps<T> taps{x,
-               down.dilation * line,
-               across.dilation * channels,
-               0,
+  Taps<T> taps{x, down.dilation * line, across.dilation * channels,
                by_pixel ? down.dilation * across.size : across.most_taps(),
                by_pixel ? across.dilation : 1};
-  Index out = ((row - band.rows.begin) * across.count + cols.begin) * channels;
-  for (Index col = cols.begin; col < cols.end; ++col, out += channels) {
-    taps.x = x + lefts[col].first * channels;
-    if (by_pixel) taps.position = top.first * across.size + lefts[col].first;
-    const auto reduce = [&]<int kVectors>(std::integral_constant<int, kVectors>, auto at) {
-      const auto results = reduce_window<Reduction, kVectors>(taps, row_taps, col_taps, at);
-      unroll<kVectors>([&](auto i) {
-        const Index first = out + i * kLanes<T>;
-        const Whole<T> whole{at.index};
-        Vec<T> value = results[i].value;
-        if constexpr (Reduction::kDivides) value /= divisor.of<T>(top, lefts[col]);
-        if constexpr (Reduction::kLocates) whole.store(band.where + first, results[i].where);
-        // A whole store is quicker than a partial one, and later windows overwrite its excess.
-        if (std::is_same_v<decltype(at), Whole<T>> || first + at.index + kLanes<T> <= end) {
-          whole.store(band.y + first, value);
-        } else {
-          at.store(band.y + first, value);
-        }
-      });
-    };
+  const Index corner = by_pixel ? top.first * across.size : 0, per_column = by_pixel ? 1 : 0;
+  const Index start = ((row - band.rows.begin) * across.count + cols.begin) * channels;
+  const auto for_windows = [&](const auto& body) {
+    for (Index col = cols.begin, out = start; col < cols.end; ++col, out += channels) {
+      taps.x = x + lefts[col].first * channels;
+      body(lefts[col], out);
+    }
+  };
+  const auto reduce = [&](const Window& left, Index out, auto vectors, auto at) {
+    const auto results = reduce_window<Reduction, vectors>(taps, row_taps, col_taps, at);
+    const auto position = static_cast<Position<T>>(corner + per_column * left.first);
+    unroll<vectors>([&](auto i) {
+      const Index first = out + i * kLanes<T>;
+      const Whole<T> whole{at.index};
+      Vec<T> value = results[i].value;
+      if constexpr (Reduction::kDivides) value /= divisor.of<T>(top, left);
+      if constexpr (Reduction::kLocates) {
+        const auto where = xsimd::bitwise_cast<Position<T>>(results[i].where) + position;
+        whole.store(band.where + first, xsimd::bitwise_cast<T>(where));
+      }
+      if (std::is_same_v<decltype(at), Whole<T>> || first + at.index + kLanes<T> <= end)
+          [[likely]] {
+        whole.store(band.y + first, value);
+      } else {
+        at.store(band.y + first, value);
+      }
+    });
+  };
+  // The last channels go first. A whole store is quicker than a partial one, and what it writes in
+  // excess is then overwritten.
+  constexpr std::integral_constant<int, 1> kOne;
+  const Index whole = channels - channels % kLanes<T>;
+  if (whole < channels) {
+    const Partial<T> rest{whole, channels - whole};
+    for_windows([&](const Window& left, Index out) { reduce(left, out, kOne, rest); });
+  }
+  if (whole == 0) return;
+  for_windows([&](const Window& left, Index out) {
     Index channel = 0;
     if constexpr (std::is_integral_v<decltype(row_taps)>) {
-      if (row_taps * col_taps > 4096) check_interrupt();
-      for (; channel + 4 * kLanes<T> <= channels; channel += 4 * kLanes<T>)
-        reduce(std::integral_constant<int, 4>{}, Whole<T>{channel});
+      for (; channel + 4 * kLanes<T> <= whole; channel += 4 * kLanes<T>)
+        reduce(left, out, std::integral_constant<int, 4>{}, Whole<T>{channel});
     }
-    for_vectors<T>({channel, channels},
-                   [&](auto at) { reduce(std::integral_constant<int, 1>{}, at); });
-  }
+    for (; channel < whole; channel += kLanes<T>) reduce(left, out, kOne, Whole<T>{channel});
+  });
 }
 
 template <class Reduction, class T>
@@ -195,9 +204,15 @@ void reduce_band(const Pooling<T>& job, const WindowTable& table, const Band<T>&
       } else if (high == 1 && wide == 2) {
         reduce(kOne, kTwo);
       } else if (high > 0 && wide > 0) {
-        reduce(high, wide);
+        // Large windows that overlap can take long, so they go a few at a time.
+        const Index few = high * wide > 256 ? 16 : cols.size();
+        for (Index col = cols.begin; col < cols.end; col += few) {
+          if (high * wide > 256) check_interrupt();
+          reduce_run<Reduction>(job, table, band, row, {col, std::min(cols.end, col + few)}, high,
+                                wide);
+        }
       } else {  // a dilated window can hold nothing but padding
-        const Index out = ((row - band.rows.begin) * job.windows.cols.count + cols.begin);
+        const Index out = (row - band.rows.begin) * job.windows.cols.count + cols.begin;
         fill(band.y + out * band.channels, cols.size() * band.channels, -kInfinity<T>);
         if constexpr (Reduction::kLocates) {
           fill(band.where + out * band.channels, cols.size() * band.channels,
@@ -254,40 +269,43 @@ template <class Reduction, class T>
 void reduce_whole_images(const Pooling<T>& job) {
   const Index pixels = job.windows.pixels();
   const T divisor = job.divisor.template of<T>(job.windows.rows[0], job.windows.cols[0]);
-  parallel_each(job.windows.images, 4 + vectors_in<T>(pixels), [&](Index image) __attribute__((flatten)) {
-    const T* x = job.x + image * pixels;
-    if constexpr (Reduction::kDivides) {
-      job.y[image] = reduce_add(sum_vectors<T>({0, pixels}, values_of(x))) / divisor;
-    } else {
-      xsimd::batch_bool<T> nan(false);
-      const T most = LongRow<T>{{}, pixels}
-                         .maximum([&](auto at) {
-                           nan = nan | isnan(at.load(x));
-                           return at.load(x);
-                         })
-                         .first();
-      job.y[image] = any(nan) ? std::numeric_limits<T>::quiet_NaN() : most;
-      if constexpr (Reduction::kLocates) {
-        Index i = 0;
-        if (any(nan)) {
-          for (i = pixels - 1; i > 0 && !std::isnan(x[i]);) --i;
-        } else {
-          // Backwards, so that the first match stays. An early exit would be mispredicted.
-          using Lanes = Vec<Position<T>>;
-          const Lanes lanes = lane_numbers<Position<T>>();
-          Lanes first(static_cast<Position<T>>(pixels));
-          for (Index start = pixels; start > 0;) {
-            start = std::max<Index>(0, start - kLanes<T>);
-            const auto matches = xsimd::batch_bool_cast<Position<T>>(Whole<T>{start}.load(x) == most);
-            first = select(matches, lanes + static_cast<Position<T>>(start), first);
-          }
-          i = reduce_min(first);
-        }
-        const T where = std::bit_cast<T>(static_cast<Position<T>>(i));
-        store_positions(job, &where, image, 1);
-      }
-    }
-  });
+  parallel_each(job.windows.images, 4 + vectors_in<T>(pixels),
+                [&](Index image) __attribute__((flatten)) {
+                  const T* x = job.x + image * pixels;
+                  if constexpr (Reduction::kDivides) {
+                    job.y[image] = reduce_add(sum_vectors<T>({0, pixels}, values_of(x))) / divisor;
+                  } else {
+                    xsimd::batch_bool<T> nan(false);
+                    const T most = LongRow<T>{{}, pixels}
+                                       .maximum([&](auto at) {
+                                         nan = nan | isnan(at.load(x));
+                                         return at.load(x);
+                                       })
+                                       .first();
+                    job.y[image] = any(nan) ? std::numeric_limits<T>::quiet_NaN() : most;
+                    if constexpr (Reduction::kLocates) {
+                      Index i = 0;
+                      if (any(nan)) {
+                        for (i = pixels - 1; i > 0 && !std::isnan(x[i]);) --i;
+                      } else {
+                        // Backwards, so that the first match stays. An early exit would be
+                        // mispredicted.
+                        using Lanes = Vec<Position<T>>;
+                        const Lanes lanes = lane_numbers<Position<T>>();
+                        Lanes first(static_cast<Position<T>>(pixels));
+                        for (Index start = pixels; start > 0;) {
+                          start = std::max<Index>(0, start - kLanes<T>);
+                          const auto matches =
+                              xsimd::batch_bool_cast<Position<T>>(Whole<T>{start}.load(x) == most);
+                          first = select(matches, lanes + static_cast<Position<T>>(start), first);
+                        }
+                        i = reduce_min(first);
+                      }
+                      const T where = std::bit_cast<T>(static_cast<Position<T>>(i));
+                      store_positions(job, &where, image, 1);
+                    }
+                  }
+                });
 }
 
 template <class Reduction, class T>
@@ -317,7 +335,8 @@ void pool(Pooling<T> job) {
   const Index reach = (windows.rows.most_taps() - 1) * windows.rows.dilation + 1;
   const bool transposed =
       planar && windows.images > 1 && reach <= kMostTransposed / windows.cols.size;
-  const Index together = transposed ? round_up(ceil_div(kBand / 8, windows.pixels()), kLanes<T>) : 1;
+  const Index together =
+      transposed ? round_up(ceil_div(kBand / 8, windows.pixels()), kLanes<T>) : 1;
   const Index channels = together * windows.channels;
   const Index per_row = std::max(
       ceil_div(windows.rows.size, windows.rows.count) * windows.cols.size, windows.cols.count);

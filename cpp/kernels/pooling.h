@@ -25,6 +25,7 @@ struct MaxPool {
   Positions<std::uint8_t, Index> positions;
 };
 
+// Any positions are safe: one outside the image gives no gradient.
 template <class T>
 struct MaxPoolBackward {
   Windows windows;

@@ -11,10 +11,15 @@ void zero(T* to, Index count) {
   if (count > 0) fill(to, count, T(0));
 }
 
-// Calls body(images) for blocks of images: large ones singly, and small ones together.
+// Images are taken in blocks: large ones singly, and small ones together.
+Index images_per_block(const Windows& windows) {
+  return std::min(windows.images, ceil_div(4096, windows.pixels() * windows.channels));
+}
+
+// Calls body(images) for each block.
 template <class T, class Body>
 void for_image_blocks(const Windows& windows, Nanoseconds per_output, const Body& body) {
-  const Index size = windows.pixels() * windows.channels, block = ceil_div(4096, size);
+  const Index size = windows.pixels() * windows.channels, block = images_per_block(windows);
   const Nanoseconds cost = 5 + 0.5 * vectors_in<T>(size) +
                            per_output * static_cast<double>(windows.count() * windows.channels);
   parallel_for(windows.images, cost, [&](Range images) {
@@ -36,13 +41,11 @@ FASTCLS_INLINE void scatter(const T* grad_y, Index outputs, auto channels, T* gr
     const Index step = channel_step > 0 ? 0 : 1;
     unroll<count>([&](auto i) {
       const Index c = channel + i * channel_step, offset = target(first + i * step, c);
-      to[i] = static_cast<std::uint64_t>(offset) < static_cast<std::uint64_t>(size)
-                  ? grad_x + offset + c
-                  : &unused;
+      to[i] = offset < size ? grad_x + offset + c : &unused;
     });
     unroll<count>([&](auto i) { *to[i] += grad_y[first * channels + channel + i]; });
   };
-  constexpr std::integral_constant<int, 6> kFew;
+  constexpr std::integral_constant<int, 4> kFew;
   constexpr std::integral_constant<int, 1> kOne;
   if constexpr (std::is_integral_v<decltype(channels)>) {
     for (Index output = 0; output < outputs; ++output) {
@@ -64,8 +67,9 @@ void scatter_elements(const MaxPoolBackward<T>& job) {
   const WindowAxis down = windows.rows, across = windows.cols;
   const Index line = across.size * windows.channels, size = down.size * line;
   const Index count = windows.count(), outputs = count * windows.channels;
-  // A tap's offset in an image is the sum of one entry from each table.
-  const Scratch<Index> corners(job.positions.taps ? count : 0);
+  // A tap's offset in a block of images is the sum of one entry from each table.
+  const Index block = images_per_block(windows);
+  const Scratch<Index> corners(job.positions.taps ? block * count : 0);
   std::array<Index, Positions<std::uint8_t, Index>::kMostTaps> offsets{};
   if (job.positions.taps) {
     for (Index row = 0, tap = 0; row < down.most_taps(); ++row) {
@@ -75,75 +79,84 @@ void scatter_elements(const MaxPoolBackward<T>& job) {
     const WindowTable table(windows);
     Index* corner = corners.data();
     for (const Window& row : std::span(table.rows(), down.count)) {
-      for (const Window& col : std::span(table.cols(), across.count))
-        *corner++ = row.taps * col.taps > 0 ? row.first * line + col.first * windows.channels : size;
+      for (const Window& col : std::span(table.cols(), across.count)) {
+        const bool empty = row.taps == 0 || col.taps == 0;
+        *corner++ = empty ? block * size : row.first * line + col.first * windows.channels;
+      }
     }
+    for (Index i = count; i < block * count; ++i, ++corner) *corner = corner[-count] + size;
   }
   for_image_blocks<T>(windows, 1, [&](Range images) __attribute__((flatten)) {
-    zero(job.grad_x + images.begin * size, images.size() * size);
+    const T* grad_y = job.grad_y + images.begin * outputs;
+    T* grad_x = job.grad_x + images.begin * size;
+    zero(grad_x, images.size() * size);
     const auto run = [&](auto channels) {
-      for (Index image = images.begin; image < images.end; ++image) {
-        const auto with = [&](const auto& target) {
-          scatter(job.grad_y + image * outputs, count, channels, job.grad_x + image * size, size,
-                  target);
-        };
-        if (job.positions.taps) {
-          with([=, &offsets, corner = corners.data(),
-                taps = job.positions.taps + image * outputs](Index output, Index c) {
-            return corner[output] + offsets[taps[output * channels + c]];
-          });
-        } else {
-          with([=, pixels = job.positions.pixels + image * outputs](Index output, Index c) {
-            return pixels[output * channels + c] * channels;
-          });
-        }
+      if (job.positions.taps) {
+        return scatter(grad_y, images.size() * count, channels, grad_x, images.size() * size,
+                       [=, &offsets, corner = corners.data(),
+                        taps = job.positions.taps + images.begin * outputs](Index output, Index c) {
+                         return corner[output] + offsets[taps[output * channels + c]];
+                       });
+      }
+      const Index* pixels = job.positions.pixels + images.begin * outputs;
+      const auto outside = static_cast<std::uint64_t>(windows.pixels());
+      for (Index i = 0; i < images.size(); ++i, pixels += outputs) {
+        scatter(grad_y + i * outputs, count, channels, grad_x + i * size, size,
+                [=](Index output, Index c) {
+                  const auto pixel = static_cast<std::uint64_t>(pixels[output * channels + c]);
+                  return static_cast<Index>(std::min(pixel, outside)) * channels;
+                });
       }
     };
     windows.channels == 1 ? run(std::integral_constant<Index, 1>{}) : run(windows.channels);
   });
 }
 
-// Gives one image row its gradients from one row of windows. Each tap compares `position`, plus
-// `step` for each tap before it, with where its window's maxima are. Where windows are apart, a
-// whole store serves for a partial one unless it would pass `end`: its excess lanes are 0, and the
-// pixels that they fall on come later.
-template <class T, bool kOverlaps>
+// How a row's gradients are stored. To spill is to store whole vectors even for the last channels,
+// which is quicker. The excess lanes are 0, and the pixels that they fall on are written later.
+enum class Store : std::uint8_t { add, exact, spill };
+
+// Gives one image row its gradients from one row of windows, whose maxima are at `where`.
+// `position` is the row's part of a position.
+template <class T, Store kStore>
 [[gnu::noinline, gnu::flatten]] void select_row(const Windows& windows, const Window* cols,
-                                                const T* grad_y, const xsimd::as_integer_t<T>* where,
-                                                Index position, bool by_pixel, T* grad_x,
-                                                const T* end) {
-  using Position = xsimd::as_integer_t<T>;
+                                                const T* grad_y, const Position<T>* where,
+                                                Index position, bool by_pixel, T* grad_x) {
+  using Positions = Vec<Position<T>>;
   const Index channels = windows.channels, whole = channels - channels % kLanes<T>;
-  const Index dilation = windows.cols.dilation;
-  const Vec<Position> step(static_cast<Position>(by_pixel ? dilation : 1));
-  for (const Window col : std::span(cols, windows.cols.count)) {
-    const Vec<Position> first(static_cast<Position>(position + (by_pixel ? col.first : 0)));
-    const auto give = [&](auto at) {
-      const Vec<T> grad = at.load(grad_y);
-      Vec<Position> distance = Vec<Position>::load_unaligned(where + at.index) - first;
-      T* to = grad_x + col.first * channels;
-      for (Index tap = 0; tap < col.taps; ++tap, to += dilation * channels, distance -= step) {
-        const Vec<T> share = grad & xsimd::bitwise_cast<T>(xsimd::bitwise_cast(distance == 0));
-        if constexpr (kOverlaps) {
-          at.store(to, at.load(to) + share);
-        } else if (std::is_same_v<decltype(at), Whole<T>> || end - to >= at.index + kLanes<T>) {
-          Whole<T>{at.index}.store(to, share);
-        } else {
-          at.store(to, share);
-        }
-      }
+  const Index count = windows.cols.count, distance = windows.cols.dilation * channels;
+  const Index per_column = by_pixel ? 1 : 0;
+  const Positions step(static_cast<Position<T>>(by_pixel ? windows.cols.dilation : 1));
+  const auto give = [=](Index i, auto at) {
+    const Index first = cols[i].first, taps = cols[i].taps;
+    const Vec<T> grad = at.load(grad_y + i * channels);
+    const Positions winners = Positions::load_unaligned(where + i * channels + at.index);
+    Positions own(static_cast<Position<T>>(position + per_column * first));
+    T* to = grad_x + first * channels;
+    const auto tap = [&] {
+      const Vec<T> share = select(xsimd::batch_bool_cast<T>(winners == own), grad, Vec<T>(0));
+      if constexpr (kStore == Store::add) at.store(to, at.load(to) + share);
+      if constexpr (kStore == Store::exact) at.store(to, share);
+      if constexpr (kStore == Store::spill) Whole<T>{at.index}.store(to, share);
+      to += distance;
+      own += step;
     };
-    if (whole < channels) give(Partial<T>{whole, channels - whole});
-    for (Index c = 0; c < whole; c += kLanes<T>) give(Whole<T>{c});
-    grad_y += channels;
-    where += channels;
+    if (taps == 2) return unroll<2>([&](auto) { tap(); });
+    if (taps == 3) return unroll<3>([&](auto) { tap(); });
+    for (Index left = taps; left > 0; --left) tap();
+  };
+  if (whole < channels) {
+    const Partial<T> rest{whole, channels - whole};
+    for (Index i = 0; i < count; ++i) give(i, rest);
+  }
+  for (Index i = 0; whole > 0 && i < count; ++i) {
+    for (Index c = 0; c < whole; c += kLanes<T>) give(i, Whole<T>{c});
   }
 }
 
 // For small windows of several channels: a vector of channels at a time.
 template <class T>
 void select_vectors(const MaxPoolBackward<T>& job) {
-  using Position = xsimd::as_integer_t<T>;
   const Windows& windows = job.windows;
   const WindowAxis down = windows.rows, across = windows.cols;
   const Index line = across.size * windows.channels, outputs = across.count * windows.channels;
@@ -156,8 +169,8 @@ void select_vectors(const MaxPoolBackward<T>& job) {
   const Nanoseconds per_output = static_cast<double>(windows.most_taps()) /
                                  static_cast<double>(std::min(windows.channels, kLanes<T>));
   for_image_blocks<T>(windows, per_output, [&](Range images) {
-    const Scratch<Position> scratch(outputs + kLanes<T>);
-    Position* __restrict where = scratch.data();
+    const Scratch<Position<T>> scratch(outputs + kLanes<T>);
+    Position<T>* __restrict where = scratch.data();
     Index first = images.begin * down.count * outputs;
     for (Index image = images.begin; image < images.end; ++image) {
       const Matrix<T> grad_x{job.grad_x + image * down.size * line, down.size, line, line};
@@ -170,10 +183,13 @@ void select_vectors(const MaxPoolBackward<T>& job) {
                  : std::copy_n(job.positions.taps + first, outputs, where);
         for (Index tap = 0; tap < row.taps; ++tap) {
           const Index r = row.first + tap * down.dilation;
-          (overlaps ? select_row<T, true> : select_row<T, false>)(
-              windows, table.cols(), job.grad_y + first, where,
-              by_pixel ? r * across.size : tap * across.most_taps(), by_pixel, grad_x[r],
-              grad_x[down.size]);
+          const bool has_room =
+              job.grad_x + images.end * grad_x.size() - grad_x[r + 1] >= kLanes<T>;
+          const auto select = overlaps   ? select_row<T, Store::add>
+                              : has_room ? select_row<T, Store::spill>
+                                         : select_row<T, Store::exact>;
+          select(windows, table.cols(), job.grad_y + first, where,
+                 by_pixel ? r * across.size : tap * across.most_taps(), by_pixel, grad_x[r]);
         }
         first += outputs;
       }

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/kernel.h"
+#include "kernels/cover.h"
 
 namespace fastcls {
 namespace {
@@ -62,11 +63,8 @@ void compute(const Unfold<T>& job) {
         if (padded) std::memset(job.y + image * size, 0, size * sizeof(T));
       },
       [x = job.x, y = job.y](Index from, Index to, Index count, Index step) {
-        if (step == 1 && count >= kLanes<T>) {
-          for (Index i = 0; i < count; i += kLanes<T>) {
-            const Whole<T> at{std::min(i, count - kLanes<T>)};  // the last vector may overlap
-            at.store(y + to, at.load(x + from));
-          }
+        if (step == 1) {
+          cover<T>({0, count}, [=](auto at) { at.store(y + to, at.load(x + from)); });
         } else {
           for (Index i = 0; i < count; ++i) y[to + i] = x[from + i * step];
         }

@@ -6,6 +6,10 @@
 
 namespace fastcls::inline FASTCLS_ISA {
 
+// Where a maximum is, in a lane as wide as T's.
+template <class T>
+using Position = xsimd::as_integer_t<T>;
+
 class WindowTable {
  public:
   explicit WindowTable(const Windows& windows)
