@@ -32,7 +32,7 @@ def run(t, module, call, arrays, grad):
 
 def assert_like_pytorch(make, call, arrays, seed, grad=True):
     theirs, ours = built(torch, make, seed), built(fastcls, make, seed)
-    # REPR
+    assert repr(ours).replace(", inplace=False", "") == repr(theirs).replace(", inplace=False", "")
     assert list(ours.state_dict()) == list(theirs.state_dict())
     g, state = Draw(seed), {}
     for name, value in theirs.state_dict().items():
@@ -131,6 +131,83 @@ def test_random_encoders_match_pytorch(seed):
         return [module(**xs, is_causal=hint)]
 
     assert_like_pytorch(make, call, arrays, seed, grad=not predicts or seed % 10 == 1)
+
+
+PARTS = ["self_attn", "linear1", "dropout", "linear2", "norm1", "norm2", "dropout1", "dropout2"]
+
+
+def training_pass(layer, x):
+    fastcls.manual_seed(3)
+    layer.zero_grad()
+    return run(fastcls, layer, lambda module, src: [module(src)], {"src": x}, grad=True)
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU(), nn.GELU(), nn.GELU("tanh"), nn.SiLU()], ids=repr)
+@pytest.mark.parametrize("shape", [(3, 12), (5, 61, 12)], ids=str)
+def test_fused_blocks_give_what_their_parts_give_under_dropout(activation, shape):
+    x = Draw(0).normal(*shape)
+    for isa in ISAS:
+        layer = nn.TransformerEncoderLayer(12, 2, 300, 0.3, activation, dtype=fastcls.float64)
+        with instruction_set(isa):
+            fused = training_pass(layer, x)
+            for part in (layer.dropout1, layer.dropout2):
+                part.register_forward_hook(lambda *_: None)
+            for pair in zip(fused, training_pass(layer, x), strict=True):
+                assert_close(*pair, 1e-12)
+
+
+def by_hook(layer, name, seen):
+    getattr(layer, name).register_forward_pre_hook(lambda _, xs: seen.append(xs[0].shape))
+
+
+def spy(method, seen):
+    def call(*xs, **options):
+        seen.append(next(x for x in xs if isinstance(x, fastcls.Tensor)).shape)
+        return method(*xs, **options)
+
+    return call
+
+
+def by_patch(layer, name, seen):
+    owner, name = (layer, name) if name.startswith("_") else (getattr(layer, name), "forward")
+    setattr(owner, name, spy(getattr(owner, name), seen))
+
+
+def by_subclass(layer, name, seen):
+    owner, name = (layer, name) if name.startswith("_") else (getattr(layer, name), "forward")
+    kind = type(owner)
+    owner.__class__ = type("Changed", (kind,), {name: spy(getattr(kind, name), seen)})
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        (change, name)
+        for change in (by_hook, by_patch, by_subclass)
+        for name in [*PARTS, "activation"]
+    ]
+    + [(change, name) for change in (by_patch, by_subclass) for name in ("_sa_block", "_ff_block")],
+)
+def test_a_changed_part_is_called_with_the_padded_batch(change, name):
+    layer = nn.TransformerEncoderLayer(8, 2, 8, activation=nn.GELU(), batch_first=True)
+    encoder, seen = nn.TransformerEncoder(layer, 2).eval(), []
+    x, padding = fastcls.randn(3, 5, 8), fastcls.arange(5) >= fastcls.tensor([[5], [0], [2]])
+    with fastcls.no_grad():
+        packed = encoder(x, src_key_padding_mask=padding)
+        change(encoder.layers[1], name, seen)
+        assert_close(encoder(x, src_key_padding_mask=padding), packed, 1e-5)
+    assert seen == [(3, 5, 8)]
+    assert not packed[padding].any()
+
+
+@pytest.mark.parametrize("batch", [0, 2])
+def test_a_batch_without_a_real_token_gives_zeros(batch):
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 8, batch_first=True), 1).eval()
+    with fastcls.no_grad():
+        output = encoder(
+            fastcls.randn(batch, 5, 8), None, fastcls.ones(batch, 5, dtype=fastcls.bool)
+        )
+    assert_close(output, np.zeros((batch, 5, 8)), 0)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@
 
 #include "core/kernel.h"
 #include "kernels/attention.h"
-#include "kernels/gemm_tile.h"
-#include "kernels/random.h"
+#include "kernels/dropout_mask.h"
+#include "kernels/gemm_block.h"
 
 namespace fastcls::inline FASTCLS_ISA {
 
@@ -21,21 +21,9 @@ constexpr Index scores_stride(Index queries) { return round_up(queries, 16); }
 // c = a b [+ c], for blocks in the cache. The rows of b are padded to whole vectors.
 template <class T>
 void multiply_blocks(Strided<T> a, Matrix<const T> b, Matrix<T> c, bool accumulate) {
-  // A tile of one or two rows waits for its own sums, so it takes rows from the tile before it.
-  const Index over = c.rows % kTileRows;
-  const Index last_rows = over > 0 && over < 3 && c.rows > kTileRows ? over + kTileRows : over;
-  const Index whole = c.rows - last_rows;
-  const Index middle = last_rows > kTileRows ? whole + last_rows / 2 : c.rows;
   for (Index col = 0; col < c.cols; col += kTileCols<T>) {
     const Range cols{col, std::min(c.cols, col + kTileCols<T>)};
-    const auto multiply = [&](Range rows, Index count) {
-      if (rows.size() == 0 || count == 0) return;
-      multiply_tiles<T>({a.slice(rows), b.columns(cols), c.slice(rows).columns(cols), nullptr,
-                         accumulate, count});
-    };
-    multiply({0, kTileRows}, whole / kTileRows);
-    multiply({whole, middle}, 1);
-    multiply({middle, c.rows}, 1);
+    multiply_panel<T>(a, b.columns(cols), c.columns(cols), nullptr, accumulate);
   }
 }
 
@@ -142,8 +130,9 @@ class Head {
     for (const Index part : {number_, queries.begin, keys.begin}) {
       seed = (seed ^ seed >> 32) * 0xd6e8feb86659fd93 + static_cast<std::uint64_t>(part);
     }
-    const auto count = static_cast<std::size_t>(weights.rows * weights.stride);
-    run(Dropout<T>{{weights.data, count}, memory, job_.dropout, seed});
+    DropoutMask<T>(job_.dropout, seed, 1)
+        .each(0, weights.rows * weights.stride,
+              [=](Index i, T factor) { memory[i] = weights.data[i] * factor; });
     return {memory, weights.rows, weights.cols, weights.stride};
   }
 

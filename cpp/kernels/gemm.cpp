@@ -1,25 +1,27 @@
 #include "kernels/gemm.h"
 
 #include "core/kernel.h"
-#include "kernels/gemm_tile.h"
+#include "kernels/dropout_mask.h"
+#include "kernels/gemm_block.h"
 
 namespace fastcls {
 namespace {
 
-// A block of b, kDepth rows deep, fills half of the level-2 cache while the rows of a stream by.
+// A block of b, at most kDepth rows deep, fills half of the level-2 cache while the rows of a
+// stream by.
 constexpr Index kDepth = 256, kMostBlockBytes = 512 << 10;
 template <class T>
-Index block_cols() {
+Index block_cols(Index depth) {
   const Index bytes = std::clamp<Index>(level2_bytes() / 2, kMostBlockBytes / 4, kMostBlockBytes);
-  return bytes / kDepth / sizeof(T) / kTileCols<T> * kTileCols<T>;
+  constexpr Index kShallowest = 64;  // or a group's rows of c would crowd out the block
+  return bytes / std::max(depth, kShallowest) / sizeof(T) / kTileCols<T> * kTileCols<T>;
 }
 // Rows up to this far apart are read where they lie; further ones would share cache sets.
 template <class T>
 constexpr Index kNearStride = 1024 / sizeof(T);
-// Enough rows to pay for packing the block, and few enough for their part of c to stay in cache.
-constexpr Index kBlockRows = 128 * kTileRows;
-// Rows of a column-major a that are packed together: a whole number of cache lines.
-constexpr Index kPackedRows = 16 * kTileRows;
+// Enough rows to pay for packing the block, and few enough for their part of c to stay in the
+// level-3 cache.
+constexpr Index kBlockRows = 48 * kGroupRows;
 
 // From here on, a product looks now and then whether it should stop.
 constexpr Nanoseconds kLongProduct = 1e6;
@@ -32,66 +34,87 @@ Nanoseconds cost_of(const Gemm<T>& job) {
          static_cast<double>(job.a.cols + kStoringInSteps);
 }
 
+// All that follows the sums, for a rectangle of c. Small ones are still in the cache.
 template <class T>
-void activate(Activation activation, Matrix<T> c) {
-  if (activation.kind != Activation::identity) run(Activate<T>{activation, c, c});
+void finish(const Gemm<T>& job, Range rows, Range cols) {
+  const Epilogue<T>* const more = job.epilogue;
+  if (job.activation.kind != Activation::identity) {
+    const Matrix<T> c = job.c.slice(rows).columns(cols);
+    run(Activate<T>{job.activation, c, c,
+                    more ? more->slope.slice(rows).columns(cols) : Matrix<T>{}});
+  }
+  if (!more || (more->dropout.p == 0 && !more->residual)) return;
+  const DropoutMask<T> mask(more->dropout.p, more->dropout.seed, more->dropout.sample);
+  parallel_each(rows.size(), 1.2 * vectors_in<T>(cols.size()), [&](Index i) {
+    const Index row = rows.begin + i, first = row * job.c.cols + cols.begin;
+    T* c = job.c[row] + cols.begin;
+    const T* residual = more->residual ? more->residual[row] + cols.begin : nullptr;
+    if (more->dropout.p == 0) {
+      for_vectors<T>(cols.size(), [=](auto at) { at.store(c, at.load(c) + at.load(residual)); });
+    } else if (residual) {
+      mask.each(first, cols.size(), [=](Index j, T factor) { c[j] = c[j] * factor + residual[j]; });
+    } else {
+      mask.each(first, cols.size(), [=](Index j, T factor) { c[j] *= factor; });
+    }
+  });
 }
 
-// One block of b times the given rows of a. `spare` has room to pack both.
 template <class T>
-void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, T* spare) {
-  const Strided<T> a = job.a.columns(depth);
-  const Strided<T> b = job.b.slice(depth);
+void finish(const Gemm<T>& job) {
+  finish(job, {0, job.c.rows}, {0, job.c.cols});
+}
+
+// The panels of a block of b, for so many rows of a. Any that must be packed go to `room`.
+template <class T>
+Panels<T> panels_of(const Gemm<T>& job, Index rows, Range depth, Range cols, T* room) {
+  const Index whole = cols.size() / kTileCols<T>;
+  const Range first{cols.begin, cols.begin + kTileCols<T>};
+  const Range rest{cols.begin + whole * kTileCols<T>, cols.end};
+  if (job.packed_b) {
+    const auto panel = [&](Range own) {
+      return panel_at(job.packed_b, job.b.rows, own).slice(depth);
+    };
+    return {panel(first), job.b.rows * kTileCols<T>, whole, panel(rest)};
+  }
   // Packing does not pay for rows that are read once or twice, or are close together already.
+  const Strided<T> b = job.b.slice(depth);
   const bool whole_lines =
       (reinterpret_cast<std::uintptr_t>(b.data) | b.row_stride * sizeof(T)) % 64 == 0;
-  const bool near = b.row_stride <= (whole_lines ? kNearStride<T> : kLanes<T>);
-  const bool b_in_place =
-      (b.col_stride == 1 || b.cols == 1) && (near || rows.size() <= 2 * kTileRows);
-  const Index panel_count = ceil_div(cols.size(), kTileCols<T>);
-  std::array<Matrix<const T>, kMostBlockBytes / kDepth / sizeof(T) / kTileCols<T>> panels;
-  const auto panel_cols = [&](Index p) {
-    const Range within = block_of(cols.size(), kTileCols<T>, p);
-    return Range{cols.begin + within.begin, cols.begin + within.end};
+  const Index near = !whole_lines            ? kLanes<T>
+                     : rows > 2 * kGroupRows ? kTileCols<T>
+                                             : kNearStride<T>;
+  if ((b.col_stride != 1 && b.cols != 1) || (b.row_stride > near && rows > 2 * kTileRows))
+    return pack_block(b.columns(cols), room);
+  const auto panel = [&](Range own) -> Matrix<const T> {
+    return {b.at(0, own.begin), b.rows, own.size(), b.row_stride};
   };
-  for (Index p = 0; p < panel_count; ++p) {
-    const Range own = panel_cols(p);
-    if (job.packed_b) {
-      panels[p] = panel_at(job.packed_b, job.b.rows, own).slice(depth);
-    } else if (b_in_place && (kMaskedLoads || own.size() % kLanes<T> == 0)) {
-      panels[p] = {b.at(0, own.begin), b.rows, own.size(), b.row_stride};
-    } else {
-      const Matrix<T> panel = panel_at(spare, b.rows, {0, own.size()});
-      pack_panel(b.columns(own), panel);
-      panels[p] = panel;
-      spare += panel.size();
-    }
-  }
+  const bool padded = kMaskedLoads || rest.size() % kLanes<T> == 0;
+  return {panel(first), kTileCols<T>, whole,
+          padded ? panel(rest) : pack_block(b.columns(rest), room).rest};
+}
 
+// One block of b times the given rows of a. `room_for_a` is null unless a is to be packed.
+template <class T>
+void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, T* room_for_a,
+                    T* room_for_b) {
+  const Strided<T> a = job.a.columns(depth);
+  const Panels<T> panels = panels_of(job, rows.size(), depth, cols, room_for_b);
   const bool first = depth.begin == 0;
-  const auto multiply_rows = [&](Strided<T> tile, Index row, Index count) {
-    for (Index p = 0; p < panel_count; ++p) {
-      const Range own = panel_cols(p);
-      multiply_tiles<T>({tile, panels[p], job.c.slice({row, row + tile.rows}).columns(own),
-                         first ? advance(job.bias, own.begin) : nullptr, job.accumulate || !first,
-                         count});
-    }
-  };
-  const bool pack_a = a.row_stride == 1 && a.col_stride > kNearStride<T>;
+  // A smaller a is probably in the cache already.
+  const bool prefetch =
+      static_cast<double>(job.a.rows) * static_cast<double>(job.a.cols) * sizeof(T) >
+      kMostBlockBytes / 2.0;
   // With one narrow panel there is little work in a row, so more rows are taken at once.
-  const Index group_rows = pack_a || panel_count > 1 ? kPackedRows : kBlockRows / 4;
-  for (Index group = rows.begin; group < rows.end; group += group_rows) {
-    const Index end = std::min(rows.end, group + group_rows);
-    Strided<T> own = a.slice({group, end});
-    if (pack_a) {
-      const Matrix<T> panel = panel_at(spare, own.cols, {0, own.rows});
-      pack_panel(own.transposed(), panel);
-      own = Strided<T>(panel.columns({0, own.rows})).transposed();
-    }
-    const Index whole = own.rows / kTileRows, rest = whole * kTileRows;
-    if (whole > 0) multiply_rows(own.slice({0, kTileRows}), group, whole);
-    if (rest < own.rows) multiply_rows(own.slice({rest, own.rows}), group + rest, 1);
-    if (depth.end == job.a.cols) activate(job.activation, job.c.slice({group, end}).columns(cols));
+  const Index height = room_for_a || panels.whole > 0 ? kGroupRows : 4 * kGroupRows;
+  const auto group_from = [&](Index row) {
+    const Index left = rows.end - row;
+    return Range{row, left > height ? row + std::min(height, rows_in_whole_tiles(left)) : rows.end};
+  };
+  for (Range group = group_from(rows.begin); group.size() > 0; group = group_from(group.end)) {
+    multiply_group<T>(a.slice(group), panels, job.c.slice(group).columns(cols),
+                      first ? advance(job.bias, cols.begin) : nullptr, job.accumulate || !first,
+                      room_for_a, prefetch ? a.slice(group_from(group.end)) : Strided<T>{});
+    if (depth.end == job.a.cols) finish(job, group, cols);
   }
 }
 
@@ -101,19 +124,25 @@ void multiply_part(const Gemm<T>& job, Range rows, Range cols) {
   if (rows.size() == 0 || cols.size() == 0) return;
   const Index k = job.a.cols;
   const Index depth_blocks = std::max<Index>(1, ceil_div(k, kDepth));
+  const Index deepest = depth_blocks == 1 ? k : round_up(ceil_div(k, depth_blocks), 16);
   const Index row_blocks = ceil_div(rows.size(), kBlockRows);
-  const Index width = block_cols<T>();
+  const Index widest = std::min(cols.size(), block_cols<T>(deepest));
+  const Index col_blocks = widest == cols.size() ? 1 : ceil_div(cols.size(), widest);
   const bool long_work = cost_of(job) > kLongProduct;
-  const Index b_cols = job.packed_b ? 0 : std::min(width, packed_cols(cols.size()));
-  const Scratch<T> spare(std::min(k, kDepth), b_cols + (job.a.row_stride == 1 ? kPackedRows : 0));
+  const bool pack_a = job.a.row_stride == 1 && job.a.col_stride > kNearStride<T>;
+  const Index for_b = job.packed_b ? 0 : packed_block_size<T>(deepest, widest);
+  const Scratch<T> room(for_b + (pack_a ? PackedRows<T>::size(deepest) : 0));
+  const auto within = [](Range whole, Index shares, Index i, Index unit) {
+    const Range own = share_of(whole.size(), shares, i, unit);
+    return Range{whole.begin + own.begin, whole.begin + own.end};
+  };
   for (Index i = 0; i < row_blocks; ++i) {
-    const Range within = share_of(rows.size(), row_blocks, i, kTileRows);
-    for (Index c = cols.begin; c < cols.end; c += width) {
+    for (Index j = 0; j < col_blocks; ++j) {
       for (Index d = 0; d < depth_blocks; ++d) {
         if (long_work) check_interrupt();
-        multiply_block(job, {rows.begin + within.begin, rows.begin + within.end},
-                       share_of(k, depth_blocks, d, 16), {c, std::min(cols.end, c + width)},
-                       spare.data());
+        multiply_block(job, within(rows, row_blocks, i, kGroupRows),
+                       share_of(k, depth_blocks, d, 16), within(cols, col_blocks, j, kTileCols<T>),
+                       pack_a ? room.data() + for_b : nullptr, room.data());
       }
     }
   }
@@ -177,7 +206,7 @@ void multiply_by_dots(const Gemm<T>& job) {
                        }
                      }
                    });
-  activate(job.activation, job.c);
+  finish(job);
 }
 
 // A c of one column would use one lane. It is the same memory as one row, which gets the same bits.
@@ -189,10 +218,45 @@ void multiply_as_row(const Gemm<T>& job) {
                         job.bias || job.accumulate, job.activation});
 }
 
+// A small batch times a transposed weight would spend much of its time packing the weight. The
+// transposed product reads the weight where it lies, and packs only the batch.
+template <class T>
+bool suits_transposing(const Gemm<T>& job) {
+  if (job.packed_b || job.accumulate || job.b.row_stride != 1 || job.b.col_stride == 1)
+    return false;
+  constexpr double kPackingInRows = 8;  // the cost of transposing an element, in multiplications
+  const auto m = static_cast<double>(job.c.rows), n = static_cast<double>(job.c.cols);
+  const auto k = static_cast<double>(job.a.cols);
+  const double empty_lanes = vectors_in<T>(job.c.rows) * kLanes<T> - m;
+  return kPackingInRows * 2 * m * (k + n) < (kPackingInRows - empty_lanes) * k * n;
+}
+
+template <class T>
+void multiply_transposed(const Gemm<T>& job) {
+  const Index m = job.c.rows, n = job.c.cols;
+  const Scratch<T> memory(n, round_up(m, kLanes<T>));
+  const Gemm<T> product{job.b.transposed(), job.a.transposed(), memory.matrix().columns({0, m})};
+  const int tasks = plan_tasks(cost_of(job), ceil_div(n, kLine<T>));
+  run_tasks(tasks, [&](int task) {
+    const Range cols = share_of(n, tasks, task, kLine<T>);
+    const Matrix<T> c = job.c.columns(cols);
+    multiply_part(product, cols, {0, m});
+    transpose<T>(product.c.slice(cols), c);
+    for (Index row = 0; job.bias && row < m; ++row) {
+      for_vectors<T>(c.cols, [out = c[row], bias = job.bias + cols.begin](auto at) {
+        at.store(out, at.load(out) + at.load(bias));
+      });
+    }
+    finish(job, {0, m}, cols);
+  });
+}
+
 template <class T>
 void multiply(const Gemm<T>& job) {
   if (suits_dots(job)) return multiply_by_dots(job);
-  const bool column = job.c.cols == 1 && job.c.rows >= kTileCols<T> && job.c.dense();
+  if (suits_transposing(job)) return multiply_transposed(job);
+  const bool column =
+      job.c.cols == 1 && job.c.rows >= kTileCols<T> && job.c.dense() && !job.epilogue;
   column && !(job.bias && job.accumulate) ? multiply_as_row(job) : multiply_by_tiles(job);
 }
 
@@ -231,7 +295,7 @@ void multiply_in_slices(const Gemm<T>& job, Index slices) {
       at.store(c[row], job.bias ? sum + at.load(job.bias) : sum);
     });
   });
-  activate(job.activation, c);
+  finish(job);
 }
 
 template <class T>
@@ -245,11 +309,12 @@ void compute(const Gemm<T>& job) {
 
 template <class T>
 void compute(const BatchedGemm<T>& job) {
-  parallel_each(job.count, 20 + cost_of(job.first), [&](Index i) {
+  parallel_each(job.outer * job.inner, 20 + cost_of(job.first), [&](Index i) {
     if (i % 16 == 15) check_interrupt();
     Gemm<T> own = job.first;
-    own.a.data += i * job.a_step;
-    own.b.data += i * job.b_step;
+    const Index outer = i / job.inner, inner = i % job.inner;
+    own.a.data += outer * job.a_steps[0] + inner * job.a_steps[1];
+    own.b.data += outer * job.b_steps[0] + inner * job.b_steps[1];
     own.c.data += i * own.c.size();
     compute(own);
   });

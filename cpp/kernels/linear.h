@@ -3,11 +3,12 @@
 
 #include "core/view.h"
 #include "kernels/activation.h"
+#include "kernels/gemm.h"
 
 namespace fastcls {
 
-// For y (N, O) = activation(x (N, I) weight' (I, O) + bias (O)). Absent gradients are skipped, and
-// y is read only under an activation. With `accumulate`, the parameters' gradients are added to.
+// For y (N, O) = dropout(activation(x (N, I) weight' (I, O) + bias (O))). Absent gradients are
+// skipped. With `accumulate`, the parameters' gradients are added to.
 template <class T>
 struct LinearBackward {
   Strided<T> x, weight;
@@ -15,8 +16,9 @@ struct LinearBackward {
   Matrix<T> grad_x, grad_weight;
   T* grad_bias = nullptr;
   Activation activation = {};
-  Matrix<const T> y = {};
+  Matrix<const T> y = {};  // or the slope, if the activation keeps it; not read without one
   bool accumulate = false;
+  FusedDropout dropout = {};
 };
 
 }  // namespace fastcls

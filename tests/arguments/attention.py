@@ -1,4 +1,4 @@
-"""Attention."""
+"""Attention, and the fused products of a transformer."""
 
 import numpy as np
 
@@ -23,3 +23,14 @@ class Arguments:
         arguments = self.attention()
         output, log_sum, error = _core.attention(*arguments)
         return output.copy(), output, log_sum, self.maybe(error), *arguments, *self.flags(1)
+
+    def dropout_linear(self):
+        x, weight, bias, _ = self.linear()
+        activation = self.pick(["identity", "relu", "gelu"])
+        residual = None if activation == "relu" else self.maybe(self.floats(*x.shape[:-1], self.o))
+        return x, weight, bias, residual, activation, self.pick([0.0, 0.2]), 3, self.flags(3)
+
+    def dropout_linear_backward(self):
+        x, weight, _, _, *options = self.dropout_linear()
+        kept = self.floats(*x.shape[:-1], self.o)
+        return kept.copy(), x, weight, kept, *options

@@ -11,7 +11,7 @@ class Arguments:
         return self.pick([("exp", a), ("add", a, b), ("addcmul", a, b, b.copy(), self.floats())])
 
     def matmul(self):
-        stack = self.pick([(), (2,)])
+        stack = self.pick([(), (2,), (2, 3)])
         return self.floats(*stack, self.n, self.i), self.floats(*stack, self.i, self.o)
 
     def linear(self):

@@ -39,6 +39,11 @@ case(
     lambda t, a, b: a.T @ b.T,
     lambda g, n, d: [g.normal(d, n), g.normal(n + 1, d)],
 )
+case(
+    "matmul-transposed-heads",
+    lambda t, a, b: a.transpose(1, 2) @ b.permute(0, 2, 3, 1),
+    lambda g, n, d: [g.normal(2, n, 3, d), g.normal(2, 5, 3, d)],
+)
 
 
 for name in ["ReLU", "Sigmoid", "Tanh"]:

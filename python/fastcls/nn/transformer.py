@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from fastcls.nn import functional as F
-from fastcls.nn.activation import GELU, ReLU
-from fastcls.nn.attention import MultiheadAttention
+from fastcls.nn.activation import GELU, ReLU, SiLU
+from fastcls.nn.attention import Masks, MultiheadAttention
 from fastcls.nn.container import ModuleList
 from fastcls.nn.dropout import Dropout
+from fastcls.nn.functional.linear import dropout_linear
 from fastcls.nn.linear import Linear
-from fastcls.nn.module import Module
+from fastcls.nn.module import Module, is_plain
 from fastcls.nn.normalization import LayerNorm
+from fastcls.ops import packing
 from fastcls.ops.op import Array
 from fastcls.tensors import Tensor
 from fastcls.tensors.grad_mode import is_grad_enabled
-from fastcls.tensors.record import to_array, to_tensor, wrap
+from fastcls.tensors.record import apply_to, to_array, to_tensor, wrap
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": F.relu, "gelu": F.gelu}
 
@@ -79,12 +81,49 @@ class TransformerEncoderLayer(Module):
         is_causal: bool = False,
     ) -> Tensor:
         """Return a tensor of the shape of `src`. The masks are `MultiheadAttention`'s."""
-        x, masks = to_tensor(src), (src_mask, src_key_padding_mask, is_causal)
+        return self._encode(to_tensor(src), Masks(src_mask, src_key_padding_mask, is_causal))
+
+    def _encode(self, x: Tensor, masks: Masks) -> Tensor:
         if self.norm_first:
-            x = x + self._sa_block(self.norm1(x), *masks)
-            return x + self._ff_block(self.norm2(x))
-        x = self.norm1(x + self._sa_block(x, *masks))
-        return self.norm2(x + self._ff_block(x))
+            x = self._add_attention(x, self.norm1(x), masks)
+            return self._add_feed_forward(x, self.norm2(x))
+        x = self.norm1(self._add_attention(x, x, masks))
+        return self.norm2(self._add_feed_forward(x, x))
+
+    # Each block adds its dropout and its residual inside its last product. It calls its parts one by
+    # one instead if any of them is replaced, patched or hooked.
+
+    def _add_attention(self, residual: Tensor, x: Tensor, masks: Masks) -> Tensor:
+        if not self._fuses_attention():
+            mask, padding, causal, _ = masks
+            return residual + self._sa_block(x, mask, padding, is_causal=causal)
+        heads, _ = self.self_attn._attend(x, x, x, masks)
+        return _fused(heads, self.self_attn.out_proj, self.dropout1, residual=residual)
+
+    def _add_feed_forward(self, residual: Tensor, x: Tensor) -> Tensor:
+        activation = self._fused_activation()
+        if activation is None:
+            return residual + self._ff_block(x)
+        hidden = _fused(x, self.linear1, self.dropout, activation)
+        return _fused(hidden, self.linear2, self.dropout2, residual=residual)
+
+    def _fuses_attention(self) -> bool:
+        return (
+            getattr(self._sa_block, "__func__", None) is _SA_BLOCK
+            and is_plain(self.self_attn, MultiheadAttention)
+            and is_plain(self.dropout1, Dropout)
+        )
+
+    def _fused_activation(self) -> str | None:
+        """Return the kernel's name for the activation, or None if its block cannot be fused."""
+        fuses = (
+            getattr(self._ff_block, "__func__", None) is _FF_BLOCK
+            and is_plain(self.linear1, Linear)
+            and is_plain(self.dropout, Dropout)
+            and is_plain(self.linear2, Linear)
+            and is_plain(self.dropout2, Dropout)
+        )
+        return _activation_name(self.activation) if fuses else None
 
     # Subclasses call and override these two, so they have PyTorch's names.
 
@@ -101,6 +140,31 @@ class TransformerEncoderLayer(Module):
 
     def _ff_block(self, x: Tensor) -> Tensor:
         return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
+
+
+# The methods that the fused calls stand in for, as they are before anyone patches them.
+_SA_BLOCK, _FF_BLOCK = TransformerEncoderLayer._sa_block, TransformerEncoderLayer._ff_block
+_KERNELS = [(F.relu, ReLU, "relu"), (F.gelu, GELU, "gelu"), (F.silu, SiLU, "silu")]
+
+
+def _activation_name(activation: Any) -> str | None:
+    if is_plain(activation, GELU) and activation.approximate != "none":
+        return "gelu_tanh" if activation.approximate == "tanh" else None
+    for function, kind, name in _KERNELS:
+        if activation is function or is_plain(activation, kind):
+            return name
+    return None
+
+
+def _fused(
+    x: Tensor,
+    linear: Linear,
+    dropout: Dropout,
+    activation: str = "identity",
+    residual: Tensor | None = None,
+) -> Tensor:
+    p = dropout.p if dropout.training else 0.0
+    return dropout_linear(x, linear.weight, linear.bias, p, activation, residual)
 
 
 class TransformerEncoder(Module):
@@ -147,13 +211,19 @@ class TransformerEncoder(Module):
         """Return a tensor of the shape of `src`. If `is_causal` is None, `mask` is examined."""
         x, padding = to_tensor(src), src_key_padding_mask
         real = self._real_tokens(x, padding) if mask is None and padding is not None else None
-        if real is not None:
-            padding = wrap(~real)
-        causal = mask is not None and _is_causal(mask) if is_causal is None else is_causal
-        for layer in self.layers:
-            x = layer(x, src_mask=mask, is_causal=causal, src_key_padding_mask=padding)
-        if real is not None:
-            x = x.masked_fill(wrap(~real[..., None]), 0)
+        if real is not None and all(map(_takes_packed_tokens, self.layers)):
+            positions, masks = np.flatnonzero(real), Masks(lengths=real.sum(1))
+            x = apply_to(packing.pack, x, positions)
+            for layer in self.layers:
+                x = layer._encode(x, masks)
+            x = apply_to(packing.pad, x, positions, real.shape, 0)
+        else:
+            padding = padding if real is None else wrap(~real)
+            causal = mask is not None and _is_causal(mask) if is_causal is None else is_causal
+            for layer in self.layers:
+                x = layer(x, src_mask=mask, is_causal=causal, src_key_padding_mask=padding)
+            if real is not None:
+                x = x.masked_fill(wrap(~real[..., None]), 0)
         return x if self.norm is None else self.norm(x)
 
     def _real_tokens(self, x: Tensor, padding: Tensor) -> Array | None:
@@ -182,6 +252,20 @@ def _zeroes_padding(layer: Module) -> bool:
         and attention.num_heads % 2 == 0
         and (activation in _ACTIVATIONS.values() or isinstance(activation, ReLU | GELU))
         and layer.norm1.eps == layer.norm2.eps
+    )
+
+
+def _takes_packed_tokens(layer: Any) -> bool:
+    """Whether a layer runs none of the user's code, which would expect a padded batch."""
+    return (
+        is_plain(layer, TransformerEncoderLayer)
+        and layer._fuses_attention()
+        and layer._fused_activation() is not None
+        and is_plain(layer.norm1, LayerNorm)
+        and is_plain(layer.norm2, LayerNorm)
+        and layer.self_attn.batch_first
+        and layer.self_attn.bias_k is None
+        and not layer.self_attn.add_zero_attn
     )
 
 

@@ -8,13 +8,21 @@ from fastcls.ops.memory import ONE
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
 
 
+def _input_to_save(needs: Needs, x: Array, y: Array) -> Array:
+    """A frozen layer needs only the shape of its input."""
+    return _core.broadcast(ONE[y.dtype], x.shape) if needs[0] and not needs[1] else x
+
+
 def _forward(
     needs: Needs, x: Array, weight: Array, bias: Array | None, activation: str
 ) -> tuple[Array, Saved]:
     y = _core.linear(x, weight, bias, activation)
-    if needs[0] and not needs[1]:  # a frozen layer needs only the shape of its input
-        x = _core.broadcast(ONE[y.dtype], x.shape)
-    return y, (x, weight, None if activation == "identity" else y, activation)
+    return y, (
+        _input_to_save(needs, x, y),
+        weight,
+        None if activation == "identity" else y,
+        activation,
+    )
 
 
 def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
@@ -23,3 +31,39 @@ def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 
 linear = Op("linear", _forward, _backward, owns_grads=True)
+
+
+def _dropout_forward(
+    needs: Needs,
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    residual: Array | None,
+    activation: str,
+    p: float,
+    seed: int,
+) -> tuple[Array, Saved]:
+    y, kept = _core.dropout_linear(x, weight, bias, residual, activation, p, seed, needs)
+    return y, (_input_to_save(needs, x, y), weight, kept, activation, p, seed)
+
+
+def _dropout_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    x, weight, kept, activation, p, seed = saved
+    return _core.dropout_linear_backward(grad, x, weight, kept, activation, p, seed, needs)
+
+
+dropout_linear = Op("linear", _dropout_forward, _dropout_backward, owns_grads=True)
+"""`forward(needs, x, weight, bias, residual, activation, p, seed)`
+
+It gives `dropout(activation(linear(x))) + residual` in one pass, with the mask that `ops.random`
+has for that seed. The activation is "identity", "gelu", "gelu_tanh", "silu", "mish" or, if the
+residual is None, "relu". The residual's gradient comes from `added_residual`.
+"""
+
+added_residual = Op(
+    "add",
+    lambda needs, total, residual: (total, ()),
+    lambda grad, saved, needs: (grad, grad),
+    saves_no_values=True,
+)
+"""`forward(needs, total, residual)` records a sum that `dropout_linear` has already taken."""

@@ -25,7 +25,7 @@ def matmul(input: Any, other: Any) -> Tensor:
     left, right = a._array.shape, b._array.shape
     if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise ValueError(f"matmul: shapes {left} and {right} cannot be multiplied")
-    if len(left) <= 3 and left[:-2] == right[:-2]:
+    if len(left) <= 4 and left[:-2] == right[:-2]:
         parents = (a._node, b._node)
         y, saved = gemm.matmul.forward(parents, a._array, b._array)
         return record(gemm.matmul, parents, y, saved)
@@ -42,10 +42,11 @@ def matmul(input: Any, other: Any) -> Tensor:
 
 
 def _stacked(x: Tensor, stack: tuple[int, ...]) -> Tensor:
+    """Broadcast `x` to the stack, and give that two axes: the kernel takes a stride for each."""
     shape = x._array.shape
     if shape[:-2] != stack:
         x = apply_to(shapes.expand, x, stack + shape[-2:])
-    return apply_to(shapes.reshape, x, (math.prod(stack), *shape[-2:]))
+    return apply_to(shapes.reshape, x, (math.prod(stack[:-1]), stack[-1], *shape[-2:]))
 
 
 def _of_rank(name: str, ndim: int, a: Any, b: Any) -> Tensor:

@@ -1,8 +1,12 @@
 """The linear map."""
 
 from fastcls import _core
+from fastcls.nn.functional.activation import check_dropout
+from fastcls.ops.linear import added_residual
+from fastcls.ops.linear import dropout_linear as dropout_linear_op
 from fastcls.ops.linear import linear as linear_op
 from fastcls.tensors import Tensor
+from fastcls.tensors.generator import default_generator
 from fastcls.tensors.record import apply, record
 
 
@@ -24,3 +28,21 @@ def activated_linear(input: Tensor, weight: Tensor, bias: Tensor | None, activat
         y = _core.linear(x, w, b, activation)
         saved = (x, w, None if activation == "identity" else y, activation)
     return record(linear_op, parents, y, saved)
+
+
+def dropout_linear(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    p: float,
+    activation: str = "identity",
+    residual: Tensor | None = None,
+) -> Tensor:
+    """`dropout(activation(linear(input, weight, bias)), p) + residual`, in one kernel call.
+
+    `ops.linear.dropout_linear` lists the activations.
+    """
+    seed = default_generator.mask_seed() if check_dropout(p) else 0
+    added = None if residual is None else residual._array
+    output = apply(dropout_linear_op, (input, weight, bias), added, activation, p, seed)
+    return output if residual is None else apply(added_residual, (output, residual))

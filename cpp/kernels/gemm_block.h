@@ -1,0 +1,208 @@
+// The matrix product of one block: a block of b that stays in the level-2 cache, times rows of a.
+//
+// A tile's rows of a stay in the level-1 cache while they meet each panel of the block in turn.
+// Meanwhile the next rows are prefetched, so the arithmetic seldom waits for memory.
+#pragma once
+
+#include <cstring>
+
+#include "core/kernel.h"
+#include "kernels/gemm_tile.h"
+
+namespace fastcls::inline FASTCLS_ISA {
+
+template <class T>
+inline constexpr Index kLine = 64 / sizeof(T);
+
+// The height of the next tile when `left` rows are left. A tile of one or two rows would wait for
+// its own sums, so the tile before it hands over some rows.
+constexpr Index tile_height(Index left) {
+  return left > kTileRows && left < kTileRows + 3 ? 4 : std::min(left, kTileRows);
+}
+
+// How many of these rows are in the whole tiles that come first.
+constexpr Index rows_in_whole_tiles(Index rows) {
+  const Index whole = rows / kTileRows * kTileRows;
+  return whole > 0 && tile_height(rows - whole + kTileRows) < kTileRows ? whole - kTileRows : whole;
+}
+
+// c = a b + bias [+ c] for any number of rows, where b is at most a tile wide.
+template <class T>
+FASTCLS_INLINE void multiply_panel(Strided<T> a, Matrix<const T> b, Matrix<T> c, const T* bias,
+                                   bool accumulate) {
+  const Index whole = rows_in_whole_tiles(c.rows);
+  for (Index row = 0; row < c.rows;) {
+    const Range tile{row, row + tile_height(c.rows - row)};
+    const Index count = row < whole ? whole / kTileRows : 1;
+    multiply_tiles<T>({a.slice(tile), b, c.slice(tile), bias, accumulate, count});
+    row += count * tile.size();
+  }
+}
+
+// Prefetches a matrix in a given number of steps, if its rows or its columns are contiguous.
+template <class T>
+class Prefetcher {
+ public:
+  Prefetcher() = default;
+  Prefetcher(Strided<T> m, Index steps) {
+    if (m.col_stride != 1) m = m.transposed();
+    if (m.col_stride != 1 || m.cols == 0) return;
+    left_ = {m.data, m.rows, m.cols, m.row_stride};
+    rows_per_step_ = ceil_div(m.rows, steps);
+  }
+
+  FASTCLS_INLINE void step() {
+    for (Index n = std::min(rows_per_step_, left_.rows); n > 0; --n) {
+      for (Index i = 0; i < left_.cols; i += kLine<T>) __builtin_prefetch(left_.data + i, 0, 2);
+      left_ = left_.slice({1, left_.rows});
+    }
+  }
+
+ private:
+  Matrix<const T> left_;
+  Index rows_per_step_ = 0;
+};
+
+// A block of b as panels, each a tile wide. Only the last may be narrower.
+template <class T>
+struct Panels {
+  Matrix<const T> first;  // of the whole panels, which lie `step` apart
+  Index step, whole;
+  Matrix<const T> rest;
+
+  Matrix<const T> operator[](Index p) const {
+    return {first.data + p * step, first.rows, kTileCols<T>, first.stride};
+  }
+};
+
+// The room that `pack_block` needs. Panels are a line further apart than their size: that is often
+// a power of two, and the writes to all of them would meet in one set of the cache.
+template <class T>
+constexpr Index packed_block_size(Index depth, Index cols) {
+  return ceil_div(cols, kTileCols<T>) * (depth * kTileCols<T> + kLine<T>);
+}
+
+template <class T>
+FASTCLS_FLATTEN Panels<T> pack_block(Strided<T> b, T* memory) {
+  constexpr Index kCols = kTileCols<T>;
+  const Index whole = b.cols / kCols, step = packed_block_size<T>(b.rows, 1);
+  const auto panel = [=](Index p) {
+    return panel_at(memory + p * step, b.rows, {0, block_of(b.cols, kCols, p).size()});
+  };
+  Index p = 0;
+  if (b.col_stride == 1 && whole > 0) {  // a row at a time, since long runs are fetched sooner
+    constexpr Index kLinesAhead = 128;
+    const Index ahead = ceil_div(kLinesAhead * kLine<T>, b.cols) * b.row_stride;
+    for (Index k = 0; k < b.rows; ++k) {
+      const T* from = b.at(k, 0);
+      T* to = memory + k * kCols;
+      for (Index i = 0; i < whole; ++i, from += kCols, to += step) {
+        for (Index j = 0; j < kCols; j += kLine<T>) __builtin_prefetch(from + ahead + j);
+        unroll<kTileVectors>([=](auto v) {
+          const Whole<T> at{v * kLanes<T>};
+          at.store(to, at.load(from));
+        });
+      }
+    }
+    p = whole;
+  }
+  for (; p * kCols < b.cols; ++p) pack_panel(b.columns(block_of(b.cols, kCols, p)), panel(p));
+  return {panel(0), step, whole, whole * kCols < b.cols ? panel(whole) : Matrix<T>{}};
+}
+
+// Rows of a that are taken together. In a column-major a they are a whole number of cache lines.
+inline constexpr Index kGroupRows = 8 * kTileRows;
+
+// A group of rows of a column-major a, copied so that each tile reads one run of memory.
+template <class T>
+class PackedRows {
+ public:
+  static constexpr Index size(Index depth) { return kGroupRows / kTileRows * step(depth); }
+
+  FASTCLS_FLATTEN PackedRows(Strided<T> a, T* memory) : memory_(memory), depth_(a.cols) {
+    const Index whole = rows_in_whole_tiles(a.rows), apart = step(a.cols);
+    for (Index k = 0; k < a.cols; ++k) {
+      const T* from = a.at(0, k);
+      T* to = memory + k * kTileRows;
+      Index row = 0;
+      for (; row < whole; row += kTileRows, to += apart)
+        std::memcpy(to, from + row, kTileRows * sizeof(T));
+      for (Index height = 0; row < a.rows; row += height, to += apart) {
+        height = tile_height(a.rows - row);
+        unroll<kTileRows>([=](auto r) { to[r] = r < height ? from[row + r] : 0; });
+      }
+    }
+  }
+
+  Strided<T> tile(Index i, Index height) const {
+    return {memory_ + i * step(depth_), height, depth_, 1, kTileRows};
+  }
+
+ private:
+  static constexpr Index step(Index depth) { return depth * kTileRows + kLine<T>; }
+
+  const T* memory_;
+  Index depth_;
+};
+
+// c = a b + bias [+ c], where a has the rows of one tile and b is the whole panels.
+template <class T>
+[[gnu::noinline, gnu::flatten]] void multiply_across(Strided<T> a, const Panels<T>& b, Matrix<T> c,
+                                                     const T* bias, bool accumulate,
+                                                     Prefetcher<T>& next) {
+  Tiles<T> tile{a, b[0], c.columns({0, kTileCols<T>}), bias, accumulate, 1};
+  const auto sweep = [&, step = b.step](auto multiply) {
+    for (Index p = b.whole; p > 0; --p) {
+      next.step();
+      multiply();
+      tile.b.data += step;
+      tile.c.data += kTileCols<T>;
+      tile.bias = advance(tile.bias, kTileCols<T>);
+    }
+  };
+  if (a.rows < kTileRows) return sweep([&] { multiply_tiles<T>(Tiles<T>(tile)); });
+  sweep([&] {
+    multiply_tile<T, kTileRows, kTileVectors>(tile, Cursor<Strided<T>, kTileRows>(a, 0), tile.c,
+                                              Whole<T>{kTileCols<T> - kLanes<T>});
+  });
+}
+
+// c = a b + bias [+ c] for a group of rows, while prefetching `following`. If `room` is not null,
+// a is column-major and is packed there.
+template <class T>
+void multiply_group(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias, bool accumulate,
+                    T* room, Strided<T> following) {
+  const Range rest{b.whole * kTileCols<T>, c.cols};
+  const auto multiply_rest = [&](Strided<T> rows, Matrix<T> into) {
+    if (rest.size() > 0)
+      multiply_panel<T>(rows, b.rest, into.columns(rest), advance(bias, rest.begin), accumulate);
+  };
+  const auto for_tiles = [&](auto body) {
+    for (Index i = 0, row = 0; row < a.rows; ++i) {
+      const Range rows{row, row + tile_height(a.rows - row)};
+      body(i, rows);
+      row = rows.end;
+    }
+  };
+  if (room) {
+    const PackedRows<T> packed(a, room);
+    Prefetcher<T> next(following, kGroupRows / kTileRows * std::max<Index>(1, b.whole));
+    return for_tiles([&](Index i, Range rows) {
+      const Strided<T> tile = packed.tile(i, rows.size());
+      b.whole > 0 ? multiply_across(tile, b, c.slice(rows), bias, accumulate, next) : next.step();
+      multiply_rest(tile, c.slice(rows));
+    });
+  }
+  if (b.whole > 0) {
+    for_tiles([&](Index /*i*/, Range rows) {
+      Prefetcher<T> next;
+      const Index left = a.rows + following.rows - rows.end;
+      if (following.data && a.col_stride == 1)
+        next = {a.slice({rows.end, rows.end + std::min(left, kTileRows)}), b.whole};
+      multiply_across(a.slice(rows), b, c.slice(rows), bias, accumulate, next);
+    });
+  }
+  multiply_rest(a, c);
+}
+
+}  // namespace fastcls::inline FASTCLS_ISA
