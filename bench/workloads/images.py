@@ -114,6 +114,8 @@ class ResNet(ImageClassifier):
     blocks: int = 3
 
     stages: ClassVar[int] = 3
+    # At 1e-3, rounding grows so fast that PyTorch's own two layouts fail the check of the losses.
+    learning_rate = 1e-4
 
     def block_shapes(self) -> list[tuple[int, int, int]]:
         """The input channels, output channels and stride of each block."""

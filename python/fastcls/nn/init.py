@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from fastcls._core import matmul
+from fastcls.ops.op import Array
 from fastcls.tensors import Tensor
 from fastcls.tensors.device import missing_name
 from fastcls.tensors.generator import Generator
-from fastcls.tensors.sampling import rand, randn_like
+from fastcls.tensors.sampling import rand
 
 _GAINS = {"linear": 1.0, "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
+_BLOCK = 32  # columns that `orthogonal_` takes at once
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -86,24 +89,26 @@ def trunc_normal_(
     return tensor
 
 
-def _fans(tensor: Tensor) -> dict[str, int]:
-    if tensor.ndim < 2:
-        raise ValueError(
-            f"a tensor of shape {tensor.shape} has no fan-in and fan-out: it needs 2-D"
-        )
-    outputs, inputs, *field = tensor.shape
-    return {"fan_in": inputs * math.prod(field), "fan_out": outputs * math.prod(field)}
+def _fans(tensor: Tensor) -> tuple[int, int]:
+    """Return how many inputs reach each output, and how many outputs each input reaches."""
+    shape = tensor._array.shape
+    if len(shape) < 2:
+        raise ValueError(f"a tensor of shape {shape} has no fan-in and fan-out: it needs 2-D")
+    field = math.prod(shape[2:])
+    return shape[1] * field, shape[0] * field
 
 
 def _xavier_std(tensor: Tensor, gain: float) -> float:
-    return gain * math.sqrt(2 / max(1, sum(_fans(tensor).values())))
+    fan_in, fan_out = _fans(tensor)
+    return gain * math.sqrt(2 / (fan_in + fan_out or 1))
 
 
 def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
-    fans = _fans(tensor)
-    if mode not in fans:
+    fan_in, fan_out = _fans(tensor)
+    if mode not in ("fan_in", "fan_out"):
         raise ValueError(f"mode is {mode!r}, but must be 'fan_in' or 'fan_out'")
-    return calculate_gain(nonlinearity, a) / math.sqrt(max(1, fans[mode]))
+    fan = fan_in if mode == "fan_in" else fan_out
+    return calculate_gain(nonlinearity, a) / math.sqrt(fan or 1)
 
 
 def xavier_uniform_(
@@ -142,14 +147,39 @@ def kaiming_normal_(
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
+def _householder(matrix: Array) -> Array:
+    q, r = np.linalg.qr(matrix)
+    return q * np.copysign(1, r.diagonal())
+
+
+def _orthonormalize(draws: Array) -> Array:
+    """Return Q of the QR decomposition of a tall matrix of normal draws, which it may overwrite.
+
+    R has a positive diagonal, which makes every Q equally likely. This is Gram-Schmidt on blocks
+    of columns, so nearly all of the work is matrix products: NumPy's QR is several times slower.
+    """
+    rows, columns = draws.shape
+    if columns <= 2 * _BLOCK:
+        return _householder(draws)
+    for start in range(0, columns, _BLOCK):
+        done, block = draws[:, :start], draws[:, start : start + _BLOCK]
+        # Cholesky's method needs columns that are far from dependent. Random ones are, while many
+        # dimensions are still free. The last columns of a square matrix take a stable pass first.
+        if rows - start < 2 * _BLOCK:
+            block[:] = _householder(block - matmul(done, matmul(done.T, block)))
+        block -= matmul(done, matmul(done.T, block))
+        lower = np.linalg.cholesky(matmul(block.T, block))
+        block[:] = matmul(block, np.linalg.inv(lower).T)
+    return draws
+
+
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """Draw a matrix with orthonormal rows or columns, times `gain`."""
-    draws = randn_like(tensor, generator=generator).double().numpy()
-    matrix = draws.reshape(len(draws), _fans(tensor)["fan_in"])
-    wide = matrix.shape[0] < matrix.shape[1]
-    q, r = np.linalg.qr(matrix.T if wide else matrix)
-    q *= gain * np.sign(np.diag(r))  # these signs make every such matrix equally likely
-    tensor.data.copy_((q.T if wide else q).reshape(draws.shape))
+    columns, rows = _fans(tensor)[0], len(tensor._array)
+    values = normal_(tensor, generator=generator).data.numpy()
+    draws = values.reshape(rows, columns).astype(np.float64)
+    q = _orthonormalize(draws.T).T if rows < columns else _orthonormalize(draws)
+    np.multiply(q.reshape(values.shape), gain, out=values)
     return tensor
 
 
