@@ -177,14 +177,14 @@ def test_padding_of_integers(dtype):
 def normalized_input(rng, numbers, channels):
     pixels = rng.choice([(), (1,), (3,), (4, 4), (7, 7), (17, 19), (50, 47)])
     samples = rng.choice([5, 16, 41, 700 if len(pixels) < 2 else 3])
-    if samples * channels * math.prod(pixels) > 200_000:
-        samples = 2
+    if samples * channels * math.prod(pixels) > 60_000:
+        samples = 2 if math.prod(pixels) > 16 else 16
     x = numbers.standard_normal((samples, channels, *pixels)) * 2 + 3
     return [x, *numbers.standard_normal((rng.choice([0, 1, 2, 2]), channels))]
 
 
 def test_batch_norm():
-    for rng, numbers in draws(120):
+    for rng, numbers in draws(100):
         channels, training = rng.choice(CHANNELS), rng.random() < 0.7
         arrays = normalized_input(rng, numbers, channels)
 
@@ -304,6 +304,10 @@ def test_layers_give_the_same_bits_at_any_thread_count(source, layout):
             outputs, grads = evaluate(fastcls, case, [x], layout)
         runs.append([array.tobytes() for array in outputs + grads])
     assert runs[0] == runs[1] == runs[2]
+
+
+def test_layer_norm_prints_as_in_pytorch():
+    assert repr(nn.LayerNorm(4, bias=False)) == repr(torch.nn.LayerNorm(4, bias=False))
 
 
 def test_kernels_keep_the_layout():

@@ -34,7 +34,7 @@ struct Part {
   template <class T>
   void spread(const T* per_group, T* per_channel) const {
     for_groups([=](Index group, Range own) {
-      for (Index c = own.begin; c < own.end; ++c) per_channel[c] = per_group[group];
+      std::fill_n(per_channel + own.begin, own.size(), per_group[group]);
     });
   }
 };
@@ -136,7 +136,7 @@ void measure(const T* x, const ChannelShape& shape, const Part& part, const auto
       const Moments<double> moments(sums[group] * share, squares[group] * share);
       cancelled += moments.cancelled() ? 1 : 0;
       mean[group] = static_cast<T>(mean[group] + moments.offset);
-      variance[group] = static_cast<T>(moments.variance);
+      variance[group] = static_cast<T>(moments.variance < 0 ? 0 : moments.variance);
     }
     if (cancelled == 0) break;
   }
@@ -162,10 +162,11 @@ void compute(const ChannelNorm<T>& job) {
     T *mean = job.mean + part.statistics, *inverse = job.inverse_deviation + part.statistics;
     T* running_mean = advance(job.running_mean, part.statistics);
     T* running_variance = advance(job.running_variance, part.statistics);
+    // `inverse` holds the variances until the loop below.
     if (job.inputs.training) measure(job.inputs, part, walk, mean, inverse);
     const auto unbiased = static_cast<T>(part.count / (part.count - 1));
     for_vectors<T>(part.groups(), [&](auto at) {
-      const Vec<T> variance = relu(at.load(job.inputs.training ? inverse : running_variance));
+      const Vec<T> variance = at.load(job.inputs.training ? inverse : running_variance);
       at.store(inverse, T(1) / sqrt(variance + job.eps));
       const auto track = [&](T* running, Vec<T> value) {
         at.store(running, at.load(running) * (1 - job.momentum) + value * job.momentum);
@@ -217,8 +218,9 @@ void part_backward(const ChannelNormBackward<T>& job, const Part& part, const au
   if (grad_bias) std::copy_n(sums.first, channels, grad_bias);
   if (grad_weight) {
     part.for_groups([=](Index group, Range own) {
+      const double own_inverse = inverse[group];
       for (Index c = own.begin; c < own.end; ++c)
-        grad_weight[c] = static_cast<T>(sums.second[c] * inverse[group]);
+        grad_weight[c] = static_cast<T>(sums.second[c] * own_inverse);
     });
   }
   T* grad_x = job.grad_x;
@@ -240,10 +242,9 @@ void part_backward(const ChannelNormBackward<T>& job, const Part& part, const au
       total.first += scale[c] * sums.first[c];
       total.second += scale[c] * sums.second[c];
     }
-    for (Index c = own.begin; c < own.end; ++c) {
-      constant[c] = static_cast<T>(total.first * share);
-      slope[c] = static_cast<T>(total.second * share * inverse[group] * inverse[group]);
-    }
+    std::fill_n(constant + own.begin, own.size(), static_cast<T>(total.first * share));
+    std::fill_n(slope + own.begin, own.size(),
+                static_cast<T>(total.second * share * inverse[group] * inverse[group]));
   });
   walk.each(PerChannel<T, 5>{affine.mean(), scale, affine.bias(), slope, constant},
             [=](Index start, auto at, const auto& values) {

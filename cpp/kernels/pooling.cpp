@@ -6,52 +6,10 @@
 
 #include "core/kernel.h"
 #include "core/strips.h"
-#include "kernels/extremes.h"
-#include "kernels/window_table.h"
+#include "kernels/pooling_window.h"
 
 namespace fastcls {
 namespace {
-
-// The reductions. `start` and `add` take a window's taps in order, each with its position.
-
-template <class T>
-struct Sum {
-  static constexpr bool kLocates = false, kDivides = true;
-  Vec<T> value;
-
-  FASTCLS_INLINE void start(Vec<T> x, Index /*position*/) { value = x; }
-  FASTCLS_INLINE void add(Vec<T> x, Index /*position*/) { value += x; }
-};
-
-template <class T>
-struct Maximum {
-  static constexpr bool kLocates = false, kDivides = false;
-  Vec<T> value;
-
-  FASTCLS_INLINE void start(Vec<T> x, Index /*position*/) { value = x; }
-  FASTCLS_INLINE void add(Vec<T> x, Index /*position*/) { value = Greater<T>{}(value, x); }
-};
-
-template <class T>
-struct LocatedMaximum {
-  static constexpr bool kLocates = true, kDivides = false;
-  Vec<T> value, where;  // positions travel as the bits of a T, to be selected and transposed
-
-  FASTCLS_INLINE void start(Vec<T> x, Index position) {
-    value = x;
-    where = bits(position);
-  }
-  FASTCLS_INLINE void add(Vec<T> x, Index position) {
-    const auto wins = (x > value) | isnan(x);
-    value = select(wins, x, value);
-    where = select(wins, bits(position), where);
-  }
-
- private:
-  FASTCLS_INLINE static Vec<T> bits(Index position) {
-    return xsimd::bitwise_cast<T>(Vec<Position<T>>(static_cast<Position<T>>(position)));
-  }
-};
 
 // The arguments of either job.
 template <class T>
@@ -63,64 +21,39 @@ struct Pooling {
   Divisor divisor;
 };
 
-// Some rows of windows in one image whose channels are adjacent.
+// The windows, and for each column the end of its run of windows of one width.
+struct Runs : WindowTable {
+  Scratch<Index> ends;
+
+  explicit Runs(const Windows& windows) : WindowTable(windows), ends(windows.cols.count) {
+    for (Index end = windows.cols.count, col = end; col-- > 0;) {
+      if (cols()[col].taps != cols()[end - 1].taps) end = col + 1;
+      ends.data()[col] = end;
+    }
+  }
+};
+
+// The windows of one task, whose outputs are adjacent: whole rows, or part of a sequence's one row.
+struct Tile {
+  Range rows, cols;
+
+  Index size() const { return rows.size() * cols.size(); }
+  Index first(const Windows& windows) const { return rows.begin * windows.cols.count + cols.begin; }
+};
+
+// A tile of one image whose channels are adjacent.
 template <class T>
-struct Band {
-  Range rows;
+struct Band : Tile {
   Index channels;
-  const T* x;  // the image from `first_row` on
-  Index first_row;
+  const T* x;  // the image from `first_pixel` on
+  Index first_pixel;
   T* y;
   T* where;  // laid out like y, with room for one more vector
-};
 
-// The taps of one window: the first, and the steps to the others in memory and in position.
-template <class T>
-struct Taps {
-  const T* x;
-  Index row_step, col_step;
-  Index row_positions, col_positions;
-};
-
-// Reduces kVectors adjacent vectors of channels at once, so that their chains overlap.
-template <class Reduction, int kVectors, class T>
-FASTCLS_INLINE auto reduce_window(const Taps<T>& taps, auto rows, auto cols, auto at) {
-  std::array<Reduction, kVectors> results;
-  const auto visit = [&](Index row, Index col, auto use) {
-    const T* x = taps.x + row * taps.row_step + col * taps.col_step;
-    const Index position = row * taps.row_positions + col * taps.col_positions;
-    unroll<kVectors>([&](auto i) { use(results[i], at.load(x + i * kLanes<T>), position); });
-  };
-  const auto add = [](Reduction& result, Vec<T> x, Index position) { result.add(x, position); };
-  visit(0, 0, [](Reduction& result, Vec<T> x, Index position) { result.start(x, position); });
-  if constexpr (!std::is_integral_v<decltype(rows)>) {
-    unroll<rows * cols - 1>([&](auto i) { visit((i + 1) / cols, (i + 1) % cols, add); });
-  } else if (!Reduction::kDivides || rows * cols <= 256) {
-    for (Index row = 0, col = 1; row < rows; ++row, col = 0) {
-      for (; col < cols; ++col) visit(row, col, add);
-    }
-  } else {  // a long sum would drift, so it moves to float64 after every kChain taps
-    constexpr Index kChain = 64;
-    std::array<double, kVectors * kLanes<T>> totals{};
-    std::array<T, kVectors * kLanes<T>> lanes;
-    const auto flush = [&] {
-      unroll<kVectors>([&](auto i) {
-        std::exchange(results[i].value, Vec<T>(0)).store_unaligned(&lanes[i * kLanes<T>]);
-      });
-      for (std::size_t i = 0; i < lanes.size(); ++i) totals[i] += lanes[i];
-    };
-    for (Index row = 0, col = 1, added = 0; row < rows; ++row, col = 0) {
-      for (; col < cols; ++col) {
-        visit(row, col, add);
-        if (++added % kChain == 0) flush();
-      }
-    }
-    flush();
-    std::ranges::copy(totals, lanes.begin());
-    unroll<kVectors>([&](auto i) { results[i].value = Whole<T>{i * kLanes<T>}.load(&lanes[0]); });
+  Index output(Index row, Index col) const {
+    return ((row - rows.begin) * cols.size() + col - cols.begin) * channels;
   }
-  return results;
-}
+};
 
 // Reduces windows `cols` of one row, which all have these numbers of taps: integers, or constants
 // to unroll the loops.
@@ -133,16 +66,16 @@ template <class Reduction, class T>
   const Window top = table.rows()[row], *lefts = table.cols();
   const Divisor divisor = job.divisor;
   const bool by_pixel = job.positions.pixels != nullptr;
-  const Index end = band.rows.size() * across.count * channels;
-  const T* x = band.x + (top.first - band.first_row) * line;
-  Taps<T> taps{x, down.dilation * line, across.dilation * channels,
+  const Index end = band.size() * channels;
+  const Index row_start = top.first * across.size - band.first_pixel;
+  Taps<T> taps{band.x, down.dilation * line, across.dilation * channels,
                by_pixel ? down.dilation * across.size : across.most_taps(),
                by_pixel ? across.dilation : 1};
   const Index corner = by_pixel ? top.first * across.size : 0, per_column = by_pixel ? 1 : 0;
-  const Index start = ((row - band.rows.begin) * across.count + cols.begin) * channels;
+  const Index start = band.output(row, cols.begin);
   const auto for_windows = [&](const auto& body) {
     for (Index col = cols.begin, out = start; col < cols.end; ++col, out += channels) {
-      taps.x = x + lefts[col].first * channels;
+      taps.x = band.x + (row_start + lefts[col].first) * channels;
       body(lefts[col], out);
     }
   };
@@ -186,13 +119,13 @@ template <class Reduction, class T>
 }
 
 template <class Reduction, class T>
-void reduce_band(const Pooling<T>& job, const WindowTable& table, const Band<T>& band,
-                 std::span<const Range> runs) {
+void reduce_band(const Pooling<T>& job, const Runs& table, const Band<T>& band) {
   constexpr std::integral_constant<int, 1> kOne;
   constexpr std::integral_constant<int, 2> kTwo;
   constexpr std::integral_constant<int, 3> kThree;
   for (Index row = band.rows.begin; row < band.rows.end; ++row) {
-    for (const Range& cols : runs) {
+    for (Range cols{0, band.cols.begin}; cols.end < band.cols.end;) {
+      cols = {cols.end, std::min(band.cols.end, table.ends.data()[cols.end])};
       const Index high = table.rows()[row].taps, wide = table.cols()[cols.begin].taps;
       const auto reduce = [&](auto row_taps, auto col_taps) {
         reduce_run<Reduction>(job, table, band, row, cols, row_taps, col_taps);
@@ -212,10 +145,10 @@ void reduce_band(const Pooling<T>& job, const WindowTable& table, const Band<T>&
                                 wide);
         }
       } else {  // a dilated window can hold nothing but padding
-        const Index out = (row - band.rows.begin) * job.windows.cols.count + cols.begin;
-        fill(band.y + out * band.channels, cols.size() * band.channels, -kInfinity<T>);
+        const Index out = band.output(row, cols.begin);
+        fill(band.y + out, cols.size() * band.channels, -kInfinity<T>);
         if constexpr (Reduction::kLocates) {
-          fill(band.where + out * band.channels, cols.size() * band.channels,
+          fill(band.where + out, cols.size() * band.channels,
                std::bit_cast<T>(Position<T>(job.positions.pixels ? -1 : 0)));
         }
       }
@@ -232,26 +165,34 @@ void store_positions(const Pooling<T>& job, const T* where, Index first, Index c
   job.positions.taps ? store(job.positions.taps + first) : store(job.positions.pixels + first);
 }
 
-// Reduces some rows of windows in some images of one channel.
-template <class Reduction, class T>
-void reduce_transposed(const Pooling<T>& job, const WindowTable& table, Range images, Range rows,
-                       std::span<const Range> runs) {
-  const Windows& windows = job.windows;
-  Range read{windows.rows.size, 0};
-  for (const Window& window : std::span(table.rows() + rows.begin, rows.size())) {
+// The elements along an axis from the first that some windows read to the last.
+Range extent(const Window* windows, Range some, Index dilation) {
+  Range read{windows[some.begin].first, 0};
+  for (const Window& window : std::span(windows + some.begin, some.size())) {
     read.begin = std::min(read.begin, window.first);
-    read.end = std::max(
-        {read.end, window.first + 1, window.first + (window.taps - 1) * windows.rows.dilation + 1});
+    read.end =
+        std::max(read.end, window.first + std::max<Index>(0, window.taps - 1) * dilation + 1);
   }
-  const Index pixels = read.size() * windows.cols.size, count = rows.size() * windows.cols.count;
-  const Index first = images.begin * windows.count() + rows.begin * windows.cols.count;
+  return read;
+}
+
+// Reduces one tile of some images of one channel.
+template <class Reduction, class T>
+void reduce_transposed(const Pooling<T>& job, const Runs& table, Range images, Tile tile) {
+  const Windows& windows = job.windows;
+  const Range rows = extent(table.rows(), tile.rows, windows.rows.dilation);
+  const Range read = tile.cols.size() < windows.cols.count
+                         ? extent(table.cols(), tile.cols, windows.cols.dilation)
+                         : Range{rows.begin * windows.cols.size, rows.end * windows.cols.size};
+  const Index count = tile.size(), first = images.begin * windows.count() + tile.first(windows);
   const Index channels = round_up(images.size(), kLanes<T>);
-  const Scratch<T> x(pixels, channels), y(count, channels), where(count + 1, channels);
-  transpose<T>({job.x + images.begin * windows.pixels() + read.begin * windows.cols.size,
-                images.size(), pixels, windows.pixels()},
+  const Scratch<T> x(read.size(), channels), y(count, channels);
+  const Scratch<T> where(Reduction::kLocates ? count + 1 : 0, channels);
+  transpose<T>({job.x + images.begin * windows.pixels() + read.begin, images.size(), read.size(),
+                windows.pixels()},
                x.matrix());
   reduce_band<Reduction, T>(job, table,
-                            {rows, channels, x.data(), read.begin, y.data(), where.data()}, runs);
+                            {tile, channels, x.data(), read.begin, y.data(), where.data()});
   transpose<T>({y.data(), count, images.size(), channels},
                {job.y + first, images.size(), count, windows.count()});
   if constexpr (Reduction::kLocates) {
@@ -309,59 +250,47 @@ void reduce_whole_images(const Pooling<T>& job) {
 }
 
 template <class Reduction, class T>
-void pool(Pooling<T> job) {
-  constexpr Index kBand = 16384;            // the elements that one task should read
-  constexpr Index kMostTransposed = 65536;  // the pixels of one row of windows
-  Windows& windows = job.windows;
+void pool(const Pooling<T>& job) {
+  constexpr Index kTile = 16384;            // the elements that one task should read
+  constexpr Index kMostTransposed = 65536;  // the pixels that the smallest tile may read
+  const Windows& windows = job.windows;
   const bool planar = windows.channels == 1;
   if (planar && is_global(windows) &&
       windows.pixels() >= (Reduction::kDivides ? 4 : 4 * kLanes<T>)) {
     return reduce_whole_images<Reduction>(job);
   }
-  // A long sequence becomes a column, which can be cut into bands.
-  if (windows.rows.size == 1 && windows.rows.count == 1 && windows.cols.size > kBand / 4)
-    std::swap(windows.rows, windows.cols);
-
-  const WindowTable table(windows);
-  const Scratch<Range> run_table(windows.cols.count);  // runs of windows of one width
-  std::size_t run_count = 0;
-  for (Index col = 0; col < windows.cols.count; ++col) {
-    if (col == 0 || table.cols()[col].taps != table.cols()[col - 1].taps)
-      run_table.data()[run_count++].begin = col;
-    run_table.data()[run_count - 1].end = col + 1;
-  }
-  const std::span<const Range> runs(run_table.data(), run_count);
-
-  const Index reach = (windows.rows.most_taps() - 1) * windows.rows.dilation + 1;
-  const bool transposed =
-      planar && windows.images > 1 && reach <= kMostTransposed / windows.cols.size;
-  const Index together =
-      transposed ? round_up(ceil_div(kBand / 8, windows.pixels()), kLanes<T>) : 1;
+  // Images are cut into tiles between rows, and sequences between columns.
+  const bool sequence = windows.rows.size == 1 && windows.rows.count == 1;
+  const WindowAxis& axis = sequence ? windows.cols : windows.rows;
+  const Index pixels_across = windows.pixels() / axis.size, across = windows.count() / axis.count;
+  const Index reach = (axis.most_taps() - 1) * axis.dilation + 1;
+  const bool transposed = planar && windows.images > 1 && reach <= kMostTransposed / pixels_across;
+  const Index size = std::max(windows.pixels(), windows.count());
+  const Index together = transposed ? round_up(ceil_div(kTile / 8, size), kLanes<T>) : 1;
   const Index channels = together * windows.channels;
-  const Index per_row = std::max(
-      ceil_div(windows.rows.size, windows.rows.count) * windows.cols.size, windows.cols.count);
-  const Index band_rows = std::clamp<Index>(kBand / (per_row * channels), 1, windows.rows.count);
-  const Index bands = ceil_div(windows.rows.count, band_rows);
-  const Index line = windows.cols.count * channels;
-  const Nanoseconds cost = 30 + static_cast<double>(band_rows * windows.cols.count) *
-                                    (2 + static_cast<double>(windows.most_taps())) *
-                                    vectors_in<T>(channels);
-  parallel_for(ceil_div(windows.images, together) * bands, cost, [&](Range tasks) {
-    const Scratch<T> where(Reduction::kLocates && !transposed ? band_rows * line + kLanes<T> : 0);
+  const Index steps =
+      std::clamp<Index>(kTile / (ceil_div(size, axis.count) * channels), 1, axis.count);
+  const Index tiles = ceil_div(axis.count, steps);
+  const Nanoseconds cost = 30 + static_cast<double>(steps * across) * vectors_in<T>(channels) *
+                                    (2 + static_cast<double>(windows.most_taps()));
+  const Runs table(windows);
+  parallel_for(ceil_div(windows.images, together) * tiles, cost, [&](Range tasks) {
+    const Scratch<T> where(
+        Reduction::kLocates && !transposed ? steps * across * channels + kLanes<T> : 0);
     for (Index task = tasks.begin; task < tasks.end; ++task) {
       if (task % 64 == 63) check_interrupt();
-      const Range images = block_of(windows.images, together, task / bands);
-      const Range rows = block_of(windows.rows.count, band_rows, task % bands);
+      const Range images = block_of(windows.images, together, task / tiles);
+      const Range own = block_of(axis.count, steps, task % tiles);
+      const Tile tile = sequence ? Tile{{0, 1}, own} : Tile{own, {0, across}};
       if (transposed) {
-        reduce_transposed<Reduction>(job, table, images, rows, runs);
+        reduce_transposed<Reduction>(job, table, images, tile);
         continue;
       }
       const T* x = job.x + images.begin * windows.pixels() * channels;
-      const Index first = (images.begin * windows.rows.count + rows.begin) * line;
-      reduce_band<Reduction, T>(job, table, {rows, channels, x, 0, job.y + first, where.data()},
-                                runs);
+      const Index first = (images.begin * windows.count() + tile.first(windows)) * channels;
+      reduce_band<Reduction, T>(job, table, {tile, channels, x, 0, job.y + first, where.data()});
       if constexpr (Reduction::kLocates)
-        store_positions(job, where.data(), first, rows.size() * line);
+        store_positions(job, where.data(), first, tile.size() * channels);
     }
   });
 }
