@@ -17,6 +17,7 @@ from fastcls.predictor.features import Features, run_steps
 from fastcls.predictor.graph import Graph, Node, nodes_from_state, nodes_state, require
 from fastcls.predictor.network import Network
 from fastcls.predictor.steps import STEPS
+from fastcls.serialization.checks import check_history
 
 FORMAT = 2
 FORMAT_KEY = "fastcls_estimator"
@@ -28,6 +29,7 @@ _ENCODINGS = {
     "SequenceClassifier": ("fastcls.data.sequences", "SequenceEncoding"),
 }
 _VALIDATION_FIGURES = ("rows", "accuracy", "log_loss", "baseline_accuracy", "baseline_log_loss")
+_UNREPEATED_FIGURES = ("unrepeated_rows", "unrepeated_accuracy", "unrepeated_log_loss")
 _ALL_ROWS = slice(None)
 
 
@@ -80,11 +82,10 @@ class Record(NamedTuple):
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Record":
         record = cls(**{**state, "source": Source(**state["source"])})
-        for values in record.history.values():
-            require(type(values) is list and values, "history")
-            require(all(isinstance(value, Real) for value in values), "history")
+        check_history(record.history.values())
         if (figures := record.validation) is not None:
-            require(all(isinstance(figures[n], Real) for n in _VALIDATION_FIGURES), "validation")
+            needed = _VALIDATION_FIGURES + _UNREPEATED_FIGURES * ("unrepeated_rows" in figures)
+            require(all(isinstance(figures[name], Real) for name in needed), "validation")
         source = record.source
         require(isinstance(source.rows, int) and 0 <= source.rows < 2**63, "number of rows")
         require(0 <= record.mean_weight < math.inf, "rows' weight")

@@ -11,6 +11,7 @@ from typing import Any
 
 import fastcls
 from fastcls.files import remove_drafts
+from fastcls.serialization.checks import check_history
 from fastcls.tensors import Tensor
 from fastcls.training.early_stopping import EarlyStopping
 from fastcls.training.fingerprint import data_fingerprint, settings_of
@@ -210,7 +211,7 @@ def _read(path: str | os.PathLike[str]) -> dict[str, Any] | None:
 
 def _history_in(saved: dict[str, Any]) -> History:
     history = History(saved["history"])
-    History.restored({name: history[name] for name in _RECORDED if name in history})
+    check_history(history[name] for name in _RECORDED if name in history)
     if not 0 < history.last("step") < math.inf or not math.isfinite(history.last("seconds")):
         raise ValueError("its history has no steps")
     return history

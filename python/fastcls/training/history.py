@@ -1,7 +1,6 @@
 """The record of a run."""
 
-from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 from fastcls.extras import needs_extra
 
@@ -12,16 +11,6 @@ class History(dict[str, list[float]]):
     Every run has "step" and "seconds" (both counted from its start), "lr" and "loss". Validation
     adds "val_loss", and "val_" and the name of each metric.
     """
-
-    @classmethod
-    def restored(cls, lists: Any) -> Self:
-        """Return the history that a file holds, after checking that it is lists of numbers."""
-        if not all(
-            type(own) is list and own and all(isinstance(v, Real) for v in own)
-            for own in lists.values()
-        ):
-            raise ValueError("the history is not lists of numbers")
-        return cls(lists)
 
     def record(self, **values: float) -> None:
         """Add one entry to each of the named lists."""
