@@ -79,7 +79,8 @@ def test_crosses_are_learned_and_saved_as_counts(crossed, tmp_path):
     np.testing.assert_array_equal(loaded.predict_proba(X), crossed.predict_proba(X))
     options = fastcls.load(tmp_path / "model")["steps"][-1]["options"]
     rows_by_cross = np.add.reduceat(options["counts"][:, 0], options["bounds"][:-1])
-    assert (rows_by_cross == 3000).all()
+    assert rows_by_cross.max() == 3000
+    assert options["counts"][:, 0].min() == 2  # A cell of one row would show that row.
     assert loaded.partial_fit(*pairs_table(500, 3)).score(X, y) > 0.95
 
 

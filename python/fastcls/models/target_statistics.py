@@ -21,6 +21,7 @@ _MOST_NUMBERS = 128  # Each of more numbers is a small part of one signal, such 
 _MOST_NARROW = 64  # Levels.
 _COARSE_BINS, _FINE_BINS = 16, 64
 _FOLDS = 5  # The smaller a fold, the more a cell's counts without it tell of its own labels.
+_LEAST_CELL = 2  # Rows. A smaller cell counts as empty, or the model would show that one row.
 _MOST_STATISTICS = 96  # For each row. This bounds the memory that they take.
 
 
@@ -57,7 +58,15 @@ def learn_statistics(
     keys, cells = _number_cells(_core.cross_codes(numbers, ids, **coding), crosses)
     bounds = np.cumsum([0, *map(len, keys)])
     counts, shares, statistics = _out_of_fold(training, classes, cells, bounds, rng)
-    table = {"keys": np.concatenate(keys), "bounds": bounds, "counts": counts, "shares": shares}
+    sizes = np.concatenate([np.bincount(own) for own in cells])
+    if not len(kept := np.flatnonzero(sizes >= _LEAST_CELL)):
+        return None
+    table = {
+        "keys": np.concatenate(keys)[kept],
+        "bounds": kept.searchsorted(bounds),
+        "counts": counts[kept],
+        "shares": shares,
+    }
     steps = [
         node("cross_codes", "cross_codes", "ordered", "ids", **coding),
         node("target_statistics", "statistics", "cross_codes", crosses=crosses, **table),
@@ -130,5 +139,7 @@ def _out_of_fold(
         by_fold = np.stack([tally.sum(0), *tally[classes]], -1)
         whole = counts[bounds[k] : bounds[k + 1]] = by_fold.sum(0)
         others = (whole - by_fold).reshape(-1, width)
+        rows = np.bincount(places, minlength=_FOLDS * size).reshape(_FOLDS, size)
+        others[(rows.sum(0) - rows).ravel() < _LEAST_CELL] = 0
         statistics[:, k] = _core.cell_statistics(places[None], others, shares).reshape(-1, width)
     return counts, shares, statistics.reshape(len(labels), -1)
