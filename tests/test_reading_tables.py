@@ -178,7 +178,8 @@ def test_a_wide_sparse_matrix_stays_sparse():
     encoder = TableEncoder().fit(matrix)
     assert (encoder.columns_[0].kind, encoder.n_features_in_) == ("sparse", 500)
     dense = matrix.toarray()
-    expected = np.float32(dense / np.where(dense.any(0), abs(dense).max(0), 1))
+    largest = abs(dense).max(0)
+    expected = np.float32(dense / np.maximum(np.median(largest[largest > 0]), largest / 4))
     bounds = np.stack((matrix.indptr[:-1], matrix.indptr[1:]), axis=1).astype(np.int64)
     rows = SparseRows(matrix.indices, matrix.data, bounds)
     tables = [Table.of_columns(["v"], [SparseColumn(rows, width)]) for width in (500, None)]
@@ -186,7 +187,8 @@ def test_a_wide_sparse_matrix_stays_sparse():
         np.testing.assert_array_equal(encoder.transform(X).toarray(), expected)
     assert TableEncoder().fit(tables[0]).columns_ == encoder.columns_
     narrow = TableEncoder().fit(matrix[:, :300])  # A libsvm file may have further indices.
-    np.testing.assert_array_equal(narrow.transform(tables[1]).toarray(), expected[:, :300])
+    own = narrow.transform(matrix[:, :300]).toarray()
+    np.testing.assert_array_equal(narrow.transform(tables[1]).toarray(), own)
     with pytest.raises(InputError, match="500 features, but fastcls is expecting 300"):
         narrow.transform(matrix)
 

@@ -93,7 +93,7 @@ class TableEncoding:
     def _fit(
         cls, parsed: "ParsedTable", min_count: int | None, scale: bool
     ) -> tuple[Self, list[TextRows]]:
-        from fastcls.data.sparse import finite_entries, largest_magnitudes
+        from fastcls.data.sparse import column_scales, finite_entries
 
         schema = Schema(
             parsed.with_min_count(min_count), parsed.schema.named, parsed.schema.options
@@ -107,8 +107,9 @@ class TableEncoding:
                 column.detail = f"{len(texts[-1].vocabulary)} n-grams"
             elif column.kind == "sparse":
                 entries = finite_entries(parsed.table, column.name, column.size)
-                largest = largest_magnitudes(entries, column.size)
-                scales.append(largest if scale else np.ones_like(largest))
+                scales.append(
+                    column_scales(entries, column.size) if scale else np.ones(column.size)
+                )
         vocabularies = [rows.vocabulary for rows in texts]
         return cls(schema, *parsed.scaling(bool(scale)), vocabularies, scales), texts
 

@@ -19,6 +19,8 @@ from fastcls.ops.sparse import SparseRows
 WIDEST = 1 << 26  # A model has weights for each column.
 # Dense codes take 4 bytes a cell; a sparse matrix takes 8 for each entry and 16 for each row.
 _CELLS_PER_ENTRY, _NARROW = 8, 64
+MOST_APART = 4  # The factor by which a column's scale may differ from its largest magnitude.
+_LEAST_ENTRIES = 20  # Fewer entries may all be small by chance.
 
 
 def _spans(bounds: Array) -> Array:
@@ -68,10 +70,7 @@ def _entries(column: SparseColumn, width: int) -> tuple[Array, Array, Array]:
 def as_columns(table: Table, column: SparseColumn, width: int) -> Table:
     """Return a table with a column of numbers for each of the matrix, filled when it is read."""
     values, ids, bounds = _entries(column, width)
-    order = ids.astype(np.min_scalar_type(width)).argsort(kind="stable")
-    rows = np.arange(len(table), dtype=np.int32).repeat(np.diff(bounds))
-    ends = np.append(0, np.bincount(ids, minlength=width).cumsum())
-    transposed = SparseRows(rows[order], values[order], _spans(ends))
+    transposed = SparseRows(ids, values, _spans(bounds)).transposed(width)
 
     def read(positions: list[int], chosen: Array | slice) -> Array:
         values, rows, bounds = transposed[np.array(positions, np.intp)].compressed()
@@ -107,6 +106,20 @@ def largest_magnitudes(entries: tuple[Array, Array, Array], width: int) -> Array
     np.maximum.at(largest, entries[1], abs(entries[0]))
     largest[largest == 0] = 1
     return largest
+
+
+def column_scales(entries: tuple[Array, Array, Array], width: int) -> Array:
+    """Return what to divide each column by: one common scale, unless it is far from the column's.
+
+    Columns such as counts of words share a unit, which scaling each on its own would lose. A rare
+    column's own scale would also fit only the few entries that it was measured on.
+    """
+    largest = largest_magnitudes(entries, width)
+    counts = np.bincount(entries[1][entries[0] != 0], minlength=width)
+    if not counts.any():
+        return largest
+    scales = np.maximum(np.median(largest[counts > 0]), largest * (counts > 0) / MOST_APART)
+    return np.where(counts < _LEAST_ENTRIES, scales, np.minimum(scales, largest * MOST_APART))
 
 
 def scaled_rows(entries: tuple[Array, Array, Array], scales: Array) -> SparseRows:

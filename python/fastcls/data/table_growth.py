@@ -21,7 +21,7 @@ from fastcls.data.reader import TableReader, number_groups
 from fastcls.data.reading import Reading
 from fastcls.data.rules import FEW_LEVELS
 from fastcls.data.schema import AS_GIVEN, Schema
-from fastcls.data.sparse import largest_magnitudes
+from fastcls.data.sparse import MOST_APART, largest_magnitudes
 from fastcls.data.spelling import exact
 from fastcls.data.table import Table
 from fastcls.data.values import text_of
@@ -32,7 +32,8 @@ from fastcls.ops.sparse import SparseRows
 
 # A new vocabulary takes time in proportion to its size, so new n-grams wait until they are many.
 _KNOWN_PER_NEW_NGRAM = 32
-_FARTHEST_ENTRY = 2  # A sparse column gets a new scale for an entry past this many times its own.
+# A sparse column gets a new scale for an entry past this many times its own.
+_FARTHEST_ENTRY = 2 * MOST_APART
 
 
 class EncodingGrowth:

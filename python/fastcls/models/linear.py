@@ -5,21 +5,22 @@ labels or classes. With this group in the mix, the model is never far behind a l
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastcls import _core
 from fastcls.data.targets import Targets
 from fastcls.models.builder import NetworkBuilder
+from fastcls.models.design_matrix import DenseDesign, Design, SparseDesign
 from fastcls.models.group import Session, Trained
 from fastcls.models.table_features import TableFeatures
+from fastcls.models.table_network import sparse_columns
 from fastcls.models.training_set import TrainingSet
 from fastcls.ops.op import Array
-from fastcls.predictor.layers import PREDICTION, expand
+from fastcls.predictor.features import Features
 from fastcls.predictor.network import Network
 from fastcls.training import History
 from fastcls.training.calibration import probabilities
@@ -31,7 +32,7 @@ _FAST_ROWS_PER_WEIGHT = 50
 _LEAST_ROWS = 12
 _MOST_ROWS, _MOST_CELLS = 50_000, 1 << 23  # of the sample; a larger table may have its own cells
 _LIMIT = 12  # Numbers are squashed only far out, so that a linear rule stays linear.
-_BESIDE_CURVE = 0.25  # The scale of a number that has a curve, which usually says more.
+_MOST_SPARSE_WEIGHTS = 1 << 23  # L-BFGS keeps about twenty copies of them.
 _VARIANCES = (1, 8, 64, 512)  # The prior variances of a logit that are tried in turn.
 _WORK = 1e10  # Multiplications in the forward passes of logistic regression,
 _SOFTMAX_WORK = 100  # among which a logit's probability counts as so many.
@@ -40,13 +41,16 @@ _TOLERANCE = 2e-4  # in the mean log loss
 _FEW_CLASSES = 10  # With more, discriminant analysis is tried first.
 
 
-def linear_group(
+def linear_groups(
     training: TrainingSet, members: int, preset: str, learned: TableFeatures
-) -> "LinearGroup | None":
-    """Return a group that reads the numbers and the one-hot columns, or None if it cannot help."""
+) -> dict[str, "LinearGroup"]:
+    """Return a group for the numbers and one-hot columns, and one for each sparse matrix.
+
+    Those that cannot help, or would cost too much, are left out.
+    """
     if training.validation == "stream" or training.size < _LEAST_ROWS:
-        return None
-    targets, codes = training.targets, training.inputs.codes
+        return {}
+    targets, codes, groups = training.targets, training.inputs.codes, {}
     count = codes.numbers.shape[1]
     width = learned.width - learned.expansion["ramps"].shape[1]
     classes = len(targets.classes)
@@ -54,22 +58,28 @@ def linear_group(
     share = 0.5 if targets.multilabel else 1 - np.bincount(targets.labels).max() / len(codes.ids)
     rows_per_weight = 2 * share * training.size / (width * (classes - 1))
     has_inputs = count or learned.expansion["places"].max() >= 0
-    if not has_inputs or (preset == "fast" and rows_per_weight > _FAST_ROWS_PER_WEIGHT):
-        return None
-    no_ramps = {"ramps": np.empty((3, 0), np.float32), "bounds": np.zeros(count + 1, np.int64)}
-    cells = max(_MOST_CELLS, codes.numbers.size + 4 * codes.ids.size)
-    expansion = learned.expansion | no_ramps | {"limit": _LIMIT}
-    return LinearGroup(expansion, targets, members, min(_MOST_ROWS, 1 + cells // width))
+    if has_inputs and not (preset == "fast" and rows_per_weight > _FAST_ROWS_PER_WEIGHT):
+        no_ramps = {"ramps": np.empty((3, 0), np.float32), "bounds": np.zeros(count + 1, np.int64)}
+        cells = max(_MOST_CELLS, codes.numbers.size + 4 * codes.ids.size)
+        design = partial(DenseDesign, learned.expansion | no_ramps | {"limit": _LIMIT})
+        groups["linear"] = LinearGroup(
+            design, targets, members, min(_MOST_ROWS, 1 + cells // width)
+        )
+    for name, size in sparse_columns(training.inputs.encoding):
+        if size * members * classes <= _MOST_SPARSE_WEIGHTS:
+            matrix = partial(SparseDesign, name, size)
+            groups[f"linear.{name}"] = LinearGroup(matrix, targets, members, _MOST_ROWS)
+    return groups
 
 
 class LinearGroup(NamedTuple):
     """Tries ever less regularised weights, until the held-out loss stops falling.
 
     Attributes:
-        expansion: The options of its layer "expand".
+        design: Makes the design matrix of some rows of the features.
     """
 
-    expansion: dict[str, Any]
+    design: Callable[[Features, Array], Design]
     targets: Targets
     members: int
     most_rows: int
@@ -77,11 +87,11 @@ class LinearGroup(NamedTuple):
     def train(self, session: Session) -> Trained:
         problem, validation = _Problem(self, session), session.validation
         prior, history = self.targets.prior(), History()
-        first = [problem.discriminant(prior)] if problem.has_many_classes else []
+        first = [problem.discriminant(prior)] if problem.has_discriminant else []
         count = len(first) + len(_VARIANCES)
         best, least, previous = None, math.inf, math.inf
         for i, weights in enumerate(chain(first, problem.logistic_path(prior)), 1):
-            network = self._network(*problem.unscaled(weights))
+            network = problem.network(weights)
             if not validation:
                 best = Trained(network, prior, history, None, i / count)
                 if i >= session.length * count - 0.5:
@@ -101,19 +111,9 @@ class LinearGroup(NamedTuple):
         assert best is not None
         return best
 
-    def _network(self, weight: Array, bias: Array) -> Network:
-        builder = NetworkBuilder(self.members, np.random.default_rng(0))
-        x = builder.add("expand", "linear.dense", "ordered", "ids", **self.expansion)
-        names = []
-        for name, values in (("linear.weight", weight), ("linear.bias", bias)):
-            names.append(builder.weight(name, *values.shape))
-            builder.weights[name][:] = values
-        builder.add("linear", "linear", x, *names)
-        return builder.network()
-
 
 class _Problem:
-    """The standardised rows that a group learns from.
+    """The rows that a group learns from.
 
     Weights are (inputs + 1, members * outputs), with the bias last. Two classes share one output.
     """
@@ -121,58 +121,41 @@ class _Problem:
     def __init__(self, group: LinearGroup, session: Session) -> None:
         rows, stands_for = stratified_sample(group.targets.labels, group.most_rows, session.rng)
         self.targets = targets = group.targets.take(rows)
+        self.design = group.design(session.features, rows)
         self.members, classes = group.members, len(targets.classes)
         self.is_binary = classes == 2 and not targets.multilabel
-        self.has_many_classes = classes > _FEW_CLASSES and not targets.multilabel
+        has_many_classes = classes > _FEW_CLASSES and not targets.multilabel
+        self.has_discriminant = has_many_classes and isinstance(self.design, DenseDesign)
         self.outputs = 1 if self.is_binary else classes
         weights = stands_for * (1 if targets.weights is None else targets.weights)
         trains_on = session.folds[rows, None] != np.arange(group.members)
         self.row_weights = (trains_on * (weights / weights.mean())[:, None]).astype(np.float32)
 
-        batch = session.features.select(["ordered", "ids"])[rows]
-        options = group.expansion | {"hot": group.expansion["hot"] + 1}  # a column for the bias
-        self.x = x = expand(PREDICTION, batch["ordered"], batch["ids"], **options)
-        self.means = np.einsum("nd->d", x) / len(x)
-        x -= self.means
-        # Numbers get one spread, but those that hardly vary are not blown up to it.
-        self.scales, numbers = np.ones_like(self.means), x[:, : -options["hot"]]
-        curved = options.get("curved", [])
-        if (spreads := np.sqrt(np.einsum("nd,nd->d", numbers, numbers) / len(x))).any():
-            main = np.delete(spreads, curved)
-            usual = np.median(main[main > 0] if main.any() else spreads.max())
-            self.scales[: len(spreads)] = 1 / np.maximum(spreads, usual)
-        self.scales[curved] *= _BESIDE_CURVE
-        x *= self.scales
-        # With weights of variance 1, this is the variance of a logit.
-        self.total_variance = max(1.0, float(np.einsum("nd,nd->d", x, x).sum()) / len(x))
-        x[:, -1] = 1
-
-    def unscaled(self, weights: Array) -> tuple[Array, Array]:
-        """Return the weight and the bias of a layer that reads the inputs as they are."""
+    def network(self, weights: Array) -> Network:
         own = weights.reshape(len(weights), self.members, self.outputs).transpose(1, 0, 2)
         if self.is_binary:
             own = own * np.array([-0.5, 0.5], np.float32)
-        weight = own[:, :-1] * self.scales[:-1, None]
-        return weight, own[:, -1] - np.einsum("mdc,d->mc", weight, self.means[:-1])
+        builder = NetworkBuilder(self.members, np.random.default_rng(0))
+        self.design.add_layers(builder, own[:, :-1], own[:, -1])
+        return builder.network()
 
     def logistic_path(self, prior: Array) -> Iterator[Array]:
         """Yield the weights for each of `_VARIANCES`, or none if that is too much work."""
-        x, columns = self.x, self.members * self.outputs
-        work = len(x) * columns * (x.shape[1] + _SOFTMAX_WORK) * len(_VARIANCES)
+        design, labels, columns = self.design, self.targets.labels, self.members * self.outputs
+        work = columns * (design.entries + len(labels) * _SOFTMAX_WORK) * len(_VARIANCES)
         steps = min(_MOST_STEPS, int(_WORK / work))
-        if steps < _LEAST_STEPS and self.has_many_classes:
+        if steps < _LEAST_STEPS and self.has_discriminant:
             return
-        weights = np.zeros((x.shape[1], columns), np.float32)
+        weights = np.zeros((len(design.means), columns), np.float32)
         weights[-1] = np.tile(np.diff(prior) if self.is_binary else prior, self.members)
         steps = max(steps, _LEAST_STEPS)
-        gram, labels = BlockGram(x), self.targets.labels
         # The loss's second derivative by a logit, at the start.
         shares = probabilities(weights[-1:, : self.outputs], self._has_sigmoids)
         curvature = float((shares * (1 - shares)).max())
         tolerance = _TOLERANCE * labels.size * self.members
         for variance in _VARIANCES:
-            ridge = self.total_variance / variance
-            solve = gram.solver(ridge / curvature)
+            ridge = design.total_variance / variance
+            solve = design.solver(ridge / curvature)
             gradient = partial(self._gradient, ridge=ridge, scale=1 / curvature)
             weights = lbfgs(gradient, weights, solve, steps, tolerance / curvature)
             yield weights
@@ -183,22 +166,23 @@ class _Problem:
 
     def _gradient(self, weights: Array, ridge: float, scale: float) -> Array:
         """Return `scale` times the gradient of the members' summed losses and penalties."""
-        x, labels = self.x, self.targets.labels
-        logits = _core.matmul(x, weights).reshape(-1, self.outputs)
-        errors = probabilities(logits, self._has_sigmoids).reshape(len(x), self.members, -1)
+        labels, rows = self.targets.labels, len(self.targets.labels)
+        logits = self.design.times(weights).reshape(-1, self.outputs)
+        errors = probabilities(logits, self._has_sigmoids).reshape(rows, self.members, -1)
         if self._has_sigmoids:
-            errors -= labels.reshape(len(x), 1, -1)
+            errors -= labels.reshape(rows, 1, -1)
         else:
-            errors[np.arange(len(x)), :, labels] -= 1
+            errors[np.arange(rows), :, labels] -= 1
         errors *= self.row_weights[:, :, None]
-        gradient = _core.matmul(x.T, errors.reshape(len(x), -1))
+        gradient = self.design.transposed_times(errors.reshape(rows, -1))
         gradient[:-1] += ridge * weights[:-1]
         return gradient * scale
 
     def discriminant(self, prior: Array) -> Array:
         """Return the weights of linear discriminant analysis, with a shrunken covariance."""
+        assert isinstance(self.design, DenseDesign)
         order = self.targets.labels.argsort(kind="stable")
-        x, labels, parts = self.x[order, :-1], self.targets.labels[order], []
+        x, labels, parts = self.design.x[order, :-1], self.targets.labels[order], []
         present, starts = np.unique(labels, return_index=True)
         for own in self.row_weights[order].T:
             means = np.zeros((self.outputs, x.shape[1]), np.float32)

@@ -58,7 +58,7 @@ def table_network(
     prefix = architecture.prefix
     x = _hidden_layers(builder, architecture, encoding, learned)
     logits = builder.output(f"{prefix}output", x, architecture.widths[-1], prior)
-    direct = _text_columns(encoding) + _sparse_columns(encoding)
+    direct = _text_columns(encoding) + sparse_columns(encoding)
     if learned.indicators and not (architecture.statistics and learned.has_embedded):
         direct.append(("indicators", learned.indicators))
     for name, size in direct:
@@ -81,7 +81,7 @@ def _hidden_layers(
     total = builder.members * widths[0]
     sums = [
         builder.sparse_linear(f"{prefix}{name}.hidden", name, size, widths[0])
-        for name, size in _sparse_columns(encoding)
+        for name, size in sparse_columns(encoding)
         if size * total <= _MOST_SPARSE_WEIGHTS
     ]
     if learned.has_embedded and not statistics:
@@ -107,7 +107,7 @@ def _text_columns(encoding: TableEncoding) -> list[tuple[str, int]]:
     return [(f"sparse.{i}", len(vocabularies[i])) for i in order]
 
 
-def _sparse_columns(encoding: TableEncoding) -> list[tuple[str, int]]:
+def sparse_columns(encoding: TableEncoding) -> list[tuple[str, int]]:
     """Return the name and the width of each sparse matrix among the codes."""
     first = len(encoding.vocabularies)
     return [(f"sparse.{i}", width) for i, width in enumerate(encoding.sparse_widths, first)]

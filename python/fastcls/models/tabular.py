@@ -13,7 +13,7 @@ from fastcls.data.inference import ParsedTable, infer_schema
 from fastcls.data.reading import Reading
 from fastcls.models.builder import NetworkBuilder
 from fastcls.models.group import GradientGroup, MemberGroup
-from fastcls.models.linear import linear_group
+from fastcls.models.linear import linear_groups
 from fastcls.models.recipe import LossScale, Recipe, TrainingConfig, Untrained, warm_cosine
 from fastcls.models.settings import TabularSettings, column_kinds
 from fastcls.models.table_features import TableFeatures, learn_features
@@ -106,8 +106,7 @@ class TabularRecipe(Recipe[TabularSettings]):
             groups["crossed"] = new_group(architecture._replace(statistics=values.shape[1]))
         if trees := tree_group(training, members, self.settings.preset):
             groups["trees"] = trees
-        if linear := linear_group(training, members, self.settings.preset, learned):
-            groups["linear"] = linear
+        groups |= linear_groups(training, members, self.settings.preset, learned)
         folds = training.folds(_fold_count(training, members), members, rng)
         return Untrained(encoding, steps, features, folds, groups)
 

@@ -43,6 +43,14 @@ class SparseRows:
         merged = embedding_bag.backward(grad, saved, (True, False, False, False))[0]
         return merged.ids, merged.values
 
+    def transposed(self, width: int) -> "SparseRows":
+        """Return a row for each of the `width` columns."""
+        values, ids, bounds = self.compressed()
+        order = ids.astype(np.min_scalar_type(width)).argsort(kind="stable")
+        rows = np.arange(len(self), dtype=np.int32).repeat(np.diff(bounds))
+        ends = np.append(0, np.bincount(ids, minlength=width).cumsum())
+        return SparseRows(rows[order], values[order], np.stack((ends[:-1], ends[1:]), axis=1))
+
     def descend(self, table: Array, grad: Array, rate: float, gain: float = 0) -> None:
         """Move `table` by `rate` against its gradient, given that of `times(table)`.
 

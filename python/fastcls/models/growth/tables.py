@@ -23,9 +23,8 @@ from fastcls.predictor.graph import Node, node
 from fastcls.predictor.model import Model
 
 _MOST_ONE_HOT = 64  # A column's further levels are embedded, and have logits of their own.
-_MOST_WEIGHT_GAIN = (
-    4  # Past this, weights that were learned on small entries mislead on large ones.
-)
+# Past this, weights that were learned on small entries mislead on large ones.
+_MOST_WEIGHT_GAIN = 4
 _READ_CODES = ("grown.numbers", "grown.ids", "grown.dense")  # They read the latest encoding.
 _NONE = np.empty(0, np.int64)
 
