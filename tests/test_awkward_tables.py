@@ -3,12 +3,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestCentroid
 
 from fastcls import TabularClassifier, _core
+from fastcls.data.sparse import column_scales
 from fastcls.models.curves import learn_curves
+from fastcls.models.design_matrix import SparseDesign
+from fastcls.ops.sparse import SparseRows
+from fastcls.predictor.features import Features
 from fastcls.training.convex import BlockGram, inverse, lbfgs
 from fastcls.training.near_copies import near_copies
 from fastcls.training.repeats import resolve_repeats
@@ -83,6 +88,40 @@ def curve_values(numbers, curves):
     return expanded[:, numbers.shape[1] :]
 
 
+@pytest.mark.whole_model
+def test_sparse_counts_are_level_with_logistic_regression():
+    """Rows of 100 words by Zipf's law, so that common columns have far larger entries."""
+    rng, shares = np.random.default_rng(0), 1 / np.arange(5, 3005)
+    words = rng.choice(3000, 300_000, p=shares / shares.sum())
+    X = sparse.csr_array((rng.lognormal(size=len(words)), words, np.arange(3001) * 100))
+    logits = X @ rng.normal(size=X.shape[1])
+    y = 6 * (logits - logits.mean()) / logits.std() + rng.logistic(size=3000) > 0
+    model, peer = fitted(X[:1500], y[:1500]), LogisticRegression(C=0.03).fit(X[:1500], y[:1500])
+    ours, theirs = (metrics.log_loss(y[1500:], m.predict_proba(X[1500:])) for m in (model, peer))
+    assert ours < theirs + 0.02
+    assert model.validation_["log_loss"] == pytest.approx(ours, abs=0.05)
+
+
+def test_a_sparse_design_multiplies_as_its_centred_dense_matrix():
+    rng = np.random.default_rng(0)
+    matrix = sparse.csr_array(np.float32(rng.random((30, 9)) * (rng.random((30, 9)) < 0.3)))
+    spans = np.stack((matrix.indptr[:-1], matrix.indptr[1:]), 1).astype(np.int64)
+    features = Features({"x": SparseRows(matrix.indices, matrix.data, spans)}, 30)
+    design, dense = SparseDesign("x", 9, features, np.arange(5, 25)), matrix.toarray()[5:25]
+    dense = np.c_[dense - dense.mean(0), np.ones(20)]
+    weights, errors = (rng.random((rows, 3), np.float32) for rows in (10, 20))
+    np.testing.assert_allclose(design.times(weights), dense @ weights, atol=1e-5)
+    np.testing.assert_allclose(design.transposed_times(errors), dense.T @ errors, atol=1e-5)
+
+
+def test_sparse_columns_share_a_scale_unless_their_unit_is_far_from_it():
+    dense = np.zeros((40, 7))
+    dense[0], dense[:, 3], dense[:, 4], dense[:, 6] = [1, 1, 3, 0, 0, 0.01, 0], 4000, 0.001, 1
+    matrix = sparse.csr_array(np.c_[dense, np.zeros(40)])
+    scales = column_scales((matrix.data, matrix.indices, matrix.indptr), 8)
+    np.testing.assert_allclose(scales, [1, 1, 1, 1000, 0.004, 1, 1, 1])
+
+
 def test_only_awkward_columns_get_curves():
     rng = np.random.default_rng(0)
     z, luck = rng.normal(size=2000), rng.random(2000)
@@ -155,5 +194,5 @@ def test_tight_classes_are_not_taken_for_near_copies():
     ],
 )
 def test_rows_that_recur_as_independent_draws_do_are_kept(rows, are_copies):
-    merged = resolve_repeats(rows.astype(np.uint64), rows % 2, None, float)
-    assert (merged is not None) == are_copies
+    repeats = resolve_repeats(rows.astype(np.uint64), rows % 2, None, float)
+    assert (repeats.positions is not None) == are_copies

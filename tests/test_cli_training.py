@@ -64,6 +64,21 @@ def test_a_validation_file_gives_the_figures(run):
     assert_is_model_of(run, frame, {"metric": "roc_auc"}, **given)
 
 
+def test_a_validation_file_has_weights_too(run):
+    frame = write(few_columns().assign(share=1 + np.arange(300) % 3 / 4))
+    other = write(few_columns(80, 1).assign(share=np.arange(80) % 4), "v.csv")
+    output = run(f"{TRAIN} --validation v.csv --weight share")
+    assert "of 'v.csv' (weighted by 'share'):" in output
+    given = {"X_val": other[["city", "income"]], "y_val": other["plan"]}
+    weights = {"sample_weight": frame["share"], "sample_weight_val": other["share"]}
+    assert_is_model_of(run, frame, **given, **weights)
+
+
+def test_rows_that_do_not_repeat_are_scored_apart(run):
+    write(customers(3000, 0).sample(900, replace=True, random_state=0))
+    assert "Some rows repeat others. On the " in run(TRAIN)
+
+
 @pytest.mark.parametrize("form", ["csv", "bare", "fasttext", "libsvm"])
 def test_a_validation_file_of_each_form_scores_as_evaluate_does(run, form):
     frame, flags = reviews(200, ["a", "b"]), ""

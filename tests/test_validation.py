@@ -110,6 +110,91 @@ def test_counts_as_weights_are_the_rows_written_out(scale):
     assert abs(model.predict_proba(X)[:, 1] - p).mean() < 0.02
 
 
+@pytest.mark.parametrize("held_out", ["last", "X_val", "weighted X_val"])
+def test_weights_of_a_class_count_once_whatever_rows_are_held_out(kind, held_out):
+    """Four in five negatives are left out, and weights make up for them."""
+    make, draw = kind
+    (X, y), (X_val, y_val) = draw(2500, shift=-1.5), draw(1500, 1, shift=-1.5)
+    kept, kept_val = (own | (np.arange(len(own)) % 5 == 0) for own in (y, y_val))
+    model, rows = make(epochs=4), (X[kept], y[kept], np.where(y[kept], 1, 5))
+    if held_out == "last":
+        model.set_params(holdout="last").fit(*rows)
+    elif held_out == "X_val":
+        model.fit(*rows, X_val=X_val, y_val=y_val)
+    else:
+        given = {"X_val": X_val[kept_val], "y_val": y_val[kept_val]}
+        model.fit(*rows, **given, sample_weight_val=np.where(y_val[kept_val], 1, 5))
+    # Counting the weights twice gives about 0.06 for 0.22, and ignoring them about 0.55.
+    assert model.predict_proba(X_val)[:, 1].mean() == pytest.approx(y_val.mean(), abs=0.08)
+    assert model.validation_["log_loss"] == pytest.approx(loss_on(model, X_val, y_val), abs=0.06)
+
+
+@pytest.mark.parametrize("copied", ["all", "a class"])
+def test_the_last_rows_are_not_copies_of_earlier_ones(copied):
+    (X, y), (X_test, y_test) = table(1000, shift=-1), table(3000, 1, shift=-1)
+    times = np.where(y | (copied == "all"), 3, 1)
+    rows = np.random.default_rng(0).permutation(np.arange(1000).repeat(times))
+    model = TabularClassifier(holdout="last", random_state=0).fit(X.iloc[rows], y[rows])
+    weights = np.where(y_test | (copied == "all"), 3, 1)
+    loss = metrics.log_loss(y_test, model.predict_proba(X_test), sample_weight=weights)
+    assert loss < 0.63
+    assert model.validation_["log_loss"] == pytest.approx(loss, abs=0.08)
+
+
+@pytest.mark.parametrize("weight", [5, 1 / 256])
+def test_equal_weights_are_no_counts(weight):
+    """Each of the 256 combinations occurs once, as it would in a table of counts."""
+    X = np.array(list("abcd"))[np.indices([4] * 4).reshape(4, -1).T]
+    y = np.random.default_rng(0).random(256) < np.where(X[:, 0] == "a", 0.7, 0.3)
+    plain, weighted = (
+        TabularClassifier(random_state=0).fit(X, y, own) for own in (None, np.full(256, weight))
+    )
+    np.testing.assert_array_equal(weighted.predict_proba(X), plain.predict_proba(X))
+
+
+def test_copies_of_a_table_whose_rows_also_repeat_by_chance():
+    rng = np.random.default_rng(0)
+    X = rng.choice(list("abcd"), (500, 5))
+    y = rng.random(500) < np.where(X[:, 0] == "a", 0.7, 0.3)
+    plain = TabularClassifier(random_state=0).fit(X, y)
+    copied = TabularClassifier(random_state=0).fit(np.tile(X, (4, 1)), np.tile(y, 4))
+    assert copied.validation_ == pytest.approx(plain.validation_, abs=0.03)
+
+
+def test_rows_that_do_not_repeat_get_figures_of_their_own():
+    X, y = table(6000)
+    rows = np.random.default_rng(0).integers(6000, size=1800)
+    model = TabularClassifier(random_state=0).fit(X.iloc[rows], y[rows])
+    figures, new = model.validation_, table(4000, 1)
+    assert 0.6 < figures["unrepeated_rows"] / figures["rows"] < 0.85
+    assert figures["unrepeated_log_loss"] == pytest.approx(loss_on(model, *new), abs=0.03)
+    assert figures["unrepeated_log_loss"] > figures["log_loss"]
+
+
+@pytest.mark.parametrize("form", ["text", "tokens"])
+def test_near_copies_of_texts_count_as_one(form):
+    """Each of 300 texts of twelve words occurs four times, each time without another word."""
+    rng = np.random.default_rng(0)
+    words, y = WORDS[rng.integers(270, size=(800, 12))].tolist(), rng.random(800) < 0.5
+    X = [own[:i] + own[i + 1 :] for own in words[:300] for i in rng.choice(12, 4, replace=False)]
+    new, model = words[300:], SequenceClassifier(hidden_size=16, epochs=5, random_state=0)
+    if form == "text":
+        X, new, model = *([*map(" ".join, own)] for own in (X, new)), TextClassifier(random_state=0)
+    model.fit(X, y[:300].repeat(4))
+    assert model.validation_["accuracy"] < 0.7
+    assert loss_on(model, new, y[300:]) < 0.72
+
+
+@pytest.mark.parametrize("varying", ["level", "text"])
+def test_records_of_a_case_are_found_without_numbers_and_beside_a_text(varying):
+    rng = np.random.default_rng(0)
+    cases, y = pd.DataFrame(rng.choice(list("abcde"), (300, 10))), rng.random(300) < 0.5
+    own = rng.choice(list("abcdefgh"), 1500) if varying == "level" else texts(1500)[0].to_numpy()
+    X = cases.add_prefix("c").iloc[np.arange(300).repeat(5)].assign(own=own)
+    model = TabularClassifier(text=["own"] * (varying == "text"), random_state=0)
+    assert model.fit(X, y.repeat(5)).validation_["accuracy"] < 0.65
+
+
 def test_rows_that_are_equal_by_chance_are_all_evidence():
     codes = np.random.default_rng(0).integers(200, size=2000)
     X = pd.DataFrame({"code": [f"c{code}" for code in codes]})

@@ -69,27 +69,31 @@ def read_validation(
     inputs: Sequence[Hashable],
     targets: Sequence[str],
     labels: Labels,
-) -> tuple[Table, Array]:
-    """Return the rows and the label codes of a file that is written like the `training` one."""
+    weight: str | None,
+) -> tuple[Table, Array, Array | None]:
+    """Return the rows and the label codes of a file that is written like the `training` one.
+
+    If the file has the column `weight`, return its values too.
+    """
     names, multilabel = [*targets, *map(str, inputs)], labels.codes.ndim == 2
     options = replace(data.file, first_index=training.first_index, trained_on=str(training.format))
     with open_file(data.path, options, names, [training.names]) as file:
+        names += [weight] if weight and weight in file.names else []
         positions = list(map(file.columns.find, names))
         found = [file.names[position] for position in positions]
         # In these formats, a row with no label is how "none of the labels" is written.
         required = [] if multilabel and file.format in NAMELESS else found[: len(targets)]
         table = read_labelled(file, positions, required, data.cells.missing).select(found, names)
-    matched, count = (
-        match_labels(table, targets, labels.classes, multilabel, []),
-        len(labels.classes),
-    )
+    weights = read_weights(table, weight, data.cells) if weight and weight in names else None
+    matched = match_labels(table, targets, labels.classes, multilabel, [])
+    count = len(labels.classes)
     new = listed(matched.classes[count:], 3)
     if multilabel:
         if new:
             note(f"{file.name} has labels that training lacks, which are ignored: {new}")
-        return table, matched.codes[:, :count]
+        return table, matched.codes[:, :count], weights
     known = matched.codes < count
     if new:
         rows = counted(int((~known).sum()), "row")
         note(f"left out {rows} of {file.name} with a class that training lacks: {new}")
-    return table.take(known), matched.codes[known]
+    return table.take(known), matched.codes[known], None if weights is None else weights[known]

@@ -66,6 +66,12 @@ def show_held_out(model: SavedModel) -> None:
     # Format 1, which recorded no facts, counted each label of a row on its own.
     heading = "for each label" if model.multilabel and not model.record.held_out else ""
     show_scores(scores, [metric] if metric in scores.keys() - _USUAL else [], heading)
+    if "unrepeated_rows" in scores:
+        say(
+            f"Some rows repeat others. On the {int(scores['unrepeated_rows']):,} that do not, the "
+            f"accuracy is {percent(scores['unrepeated_accuracy'])} and the log loss "
+            f"{scores['unrepeated_log_loss']:.3f}."
+        )
 
 
 def _held_out_rows(count: int, model: SavedModel) -> str:

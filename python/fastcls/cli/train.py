@@ -80,8 +80,8 @@ def train(data: Data, output: Path, flags: ColumnFlags, training: TrainingFlags)
     validation_reading = Reading(data.cells)
     if training.validation:
         other, is_table = data._replace(path=training.validation), isinstance(X, ParsedTable)
-        X_val, codes = _read_validation(other, file, roles, columns, labels, is_table)
-        held_out |= {"X_val": X_val, "y_val": _y(labels, codes), "val_reading": validation_reading}
+        held_out |= _read_validation(other, file, roles, columns, labels, is_table)
+        held_out["val_reading"] = validation_reading
 
     start = time.perf_counter()
     model = Trainer.fit(settings, X, _y(labels, labels.codes), weights, reading, **held_out).model
@@ -115,14 +115,16 @@ def _read_validation(
     columns: Sequence[Column],
     labels: Labels,
     is_table: bool,
-) -> tuple[Table, Array]:
-    """Return the model's input from a validation file, and the codes of its labels."""
+) -> dict[str, Any]:
+    """Return the arguments of `fit` that a validation file gives."""
     unused = {column.name for column in columns if column.kind in (*UNUSED, "unused")}
     inputs = [name for name in roles.used if name not in unused]
-    table, codes = read_validation(data, training, inputs, roles.targets, labels)
+    weight = roles.special.get("weight")
+    table, codes, weights = read_validation(data, training, inputs, roles.targets, labels, weight)
+    X = table.select(inputs)
     if is_table:
-        return with_unread_columns(table, roles.features, roles.has_names), codes
-    return table.select(inputs), codes
+        X = with_unread_columns(X, roles.features, roles.has_names)
+    return {"X_val": X, "y_val": _y(labels, codes), "sample_weight_val": weights}
 
 
 def _read_input(

@@ -36,6 +36,7 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
         groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
+        sample_weight_val: Any = None,
     ) -> Self:
         """Train from the start. If that fails or is interrupted, an earlier model stays whole.
 
@@ -44,9 +45,12 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
             sample_weight: A weight or a count for each row.
             groups: For each row, its customer, patient or the like. A group is held out whole.
             X_val, y_val: Rows to stop and calibrate on, so that none of `X` is held out.
+            sample_weight_val: Their weights. If only `X` has weights, each class of these rows is
+                weighted to the share that it has in `X`.
         """
-        held_out = {"groups": groups, "X_val": X_val, "y_val": y_val}
-        self._trainer, self.metadata_ = Trainer.fit(self, X, y, sample_weight, **held_out), {}
+        given = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
+        self._trainer = Trainer.fit(self, X, y, sample_weight, groups=groups, **given)
+        self.metadata_ = {}
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -128,7 +132,8 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
         """The figures on held-out rows, or None if no rows were held out.
 
         They are the "accuracy" and the "log_loss" on so many "rows", and the "baseline_accuracy"
-        and "baseline_log_loss" of the classes' shares alone.
+        and "baseline_log_loss" of the classes' shares alone. Where rows repeat, those named
+        "unrepeated_" are of the rows that occur once.
         """
         return self._fitted().model.record.validation
 

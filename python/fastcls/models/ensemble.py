@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from fastcls.training import History
 from fastcls.training.calibration import calibrate
 from fastcls.training.progress import Setting
 
-Given: TypeAlias = Callable[[Any], tuple[Any, Targets]]
-"""From the encoding, the codes and the targets of validation rows that are not training rows."""
+Given: TypeAlias = Callable[[Any], tuple[Any, Targets, Array | None]]
+"""Takes the encoding, and gives the codes, targets and weights of the user's validation rows."""
 
 _LEAST_REPORTED = 20  # The figures of fewer held-out rows are mostly chance, so none are given.
 _LAST_SHARE, _MOST_LAST = 0.2, 10_000  # The rows that holdout="last" holds out.
@@ -63,43 +63,88 @@ class Ensemble:
 
     def fit(self, rows: Labelled, given: Given | None = None) -> Fitted:
         """Validate on the `given` rows, or else on folds."""
-        return self._fit(rows, given, None, self.recipe.settings.progress)[0]
+        training, facts = self._training_set(rows, "given" if given else "folds")
+        if given:
+            # What was done to the training rows does not bear on the figures of other rows.
+            facts = ["validation", *["class_weight"] * ("class_weight" in facts)]
+
+        def held_out(encoding: Any) -> tuple[Any, Targets]:
+            assert given
+            codes, targets, weights = given(encoding)
+            if weights is not None:
+                facts.append("weight")
+            elif rows.weights is not None and not targets.multilabel:
+                # Calibrating on unweighted rows would undo what the weights do to the classes.
+                facts.append("class_weight")
+                return codes, _with_shares_of(training.targets, targets)
+            return codes, training.without_class_means(targets, weights)
+
+        fitted = self._fit(training, given and held_out, None, self.recipe.settings.progress)[0]
+        return fitted._replace(held_out=facts)
 
     def fit_in_order(self, rows: Labelled) -> Fitted:
         """Validate on the last rows, and then train again on all rows in the same way."""
-        count, progress = len(rows.inputs), self.recipe.settings.progress
+        training, facts = self._training_set(rows, "given")
+        count, progress = len(training.inputs), self.recipe.settings.progress
         cut = count - min(math.ceil(_LAST_SHARE * count), _MOST_LAST)
         if count - cut < _LEAST_REPORTED:
             least = int(_LEAST_REPORTED / _LAST_SHARE)
-            raise ValueError(f"holding out the last rows needs {least} rows, but there are {count}")
-        last = rows.take(np.arange(cut, count))
+            raise ValueError(
+                f"holding out the last rows needs {least} rows, but there are {count}"
+                + " without the copies" * ("merged" in facts)
+            )
+        earlier, last = training.take(np.arange(cut)), training.take(np.arange(cut, count))
 
-        def given(encoding: Any) -> tuple[Any, Targets]:
-            return last.inputs.encoded(encoding), last.targets.weighted(last.weights)
+        def held_out(encoding: Any) -> tuple[Any, Targets]:
+            targets = last.targets
+            if (
+                "merged" in facts
+            ):  # A row stands where it first occurs, so copied classes end early.
+                targets = _with_shares_of(earlier.targets, targets)
+            return last.inputs.encoded(encoding), targets
 
-        trial, choices = self._fit(rows.take(np.arange(cut)), given, None, _part(progress, 0, 2))
-        final = self._fit(rows, None, choices, _part(progress, 1, 2))[0]
-        facts = ["time", *trial.held_out[1:], *["weight"] * (rows.weights is not None)]
+        trial, choices = self._fit(earlier, held_out, None, _part(progress, 0, 2))
+        final = self._fit(training, None, choices, _part(progress, 1, 2))[0]
+        facts = ["time", *(fact for fact in facts if fact not in ("folds", "group", "alike"))]
         return final._replace(history=trial.history, figures=trial.figures, held_out=facts)
 
-    def _fit(
-        self, rows: Labelled, given: Given | None, choices: _Choices | None, progress: Setting
-    ) -> tuple[Fitted, _Choices]:
-        rng, class_weight, original = self.rng, self.class_weight, rows
+    def _training_set(
+        self, rows: Labelled, validation: Literal["folds", "given"]
+    ) -> tuple[TrainingSet, list[str]]:
+        """Return the rows to train on, and the facts of `Record.held_out` for folds of them."""
+        weights, class_weight = rows.weights, self.class_weight
         if class_weight is not None and not (class_weight.all() or rows.targets.multilabel):
-            used = class_weight[rows.targets.labels] > 0
-            rows = rows._replace(weights=used * (1.0 if rows.weights is None else rows.weights))
-        training, shift = training_set(rows, "given" if given or choices else "folds", rng)
-        if class_weight is not None:
-            shift = shift + np.log(
-                np.maximum(class_weight, _LEAST_CLASS_WEIGHT * class_weight.max())
-            )
+            is_used = class_weight[rows.targets.labels] > 0
+            weights = is_used * (1.0 if weights is None else weights)
+        training = training_set(rows._replace(weights=weights), validation)
+        used = len(rows.inputs) if weights is None else np.count_nonzero(weights)
+        facts = {
+            "folds": True,
+            "merged": len(training.inputs) < used,
+            "written_out": len(training.inputs) > used,
+            "group": rows.groups is not None,
+            "alike": rows.groups is None and training.groups is not None,
+            "weight": rows.weights is not None,
+            "class_weight": class_weight is not None,
+        }
+        return training, [fact for fact, holds in facts.items() if holds]
+
+    def _fit(
+        self,
+        training: TrainingSet,
+        held_out: Callable[[Any], tuple[Any, Targets]] | None,
+        choices: _Choices | None,
+        progress: Setting,
+    ) -> tuple[Fitted, _Choices]:
+        rng, shift = self.rng, training.class_logits
+        if (class_weight := self.class_weight) is not None:
+            shift = shift + np.log(class_weight.clip(_LEAST_CLASS_WEIGHT * class_weight.max()))
         encoding, steps, features, folds, groups = self.recipe.create(training, rng)
         features, prior = features.cached(), training.targets.prior()
 
         validation, options = None, (prior, shift, self.recipe.settings.metric, rng)
-        if given:
-            codes, targets = given(encoding)
+        if held_out:
+            codes, targets = held_out(encoding)
             own = run_steps(Graph(steps, STEPS), codes, list(features.values)).cached()
             validation = Validation(own, targets, None, *options)
         elif folds.max() >= 0:
@@ -115,7 +160,9 @@ class Ensemble:
 
         figures = None
         if validation:
-            choices, figures = _choose(validation, trained)
+            choices, figures = _choose(
+                validation, trained, None if held_out else training.is_single
+            )
         elif not choices:  # Too few rows to hold any out. Calibration at least caps the confidence.
             own_rows = Validation(features, training.targets, None, *options)
             evidence = [own_rows.logits(g.network) - np.float32(g.prior) for g in trained.values()]
@@ -131,30 +178,20 @@ class Ensemble:
         network, temperature = _mix(trained, choices, prior + shift)
         steps = _needed(steps, network)
         history = next(iter(trained.values())).history
-        facts = (
-            ["validation"]
-            if given
-            else _facts_of_folds(rows, training, original.weights is not None)
-        )
-        facts += ["class_weight"] * (class_weight is not None)
-        return Fitted(encoding, steps, network, temperature, history, figures, facts), choices
+        return Fitted(encoding, steps, network, temperature, history, figures), choices
 
 
-def _facts_of_folds(rows: Labelled, training: TrainingSet, is_weighted: bool) -> list[str]:
-    used = len(rows.inputs) if rows.weights is None else np.count_nonzero(rows.weights)
-    facts = {
-        "folds": True,
-        "merged": len(training.inputs) < used,
-        "written_out": len(training.inputs) > used,
-        "group": rows.groups is not None,
-        "alike": rows.groups is None and training.groups is not None,
-        "weight": is_weighted,
-    }
-    return [fact for fact, holds in facts.items() if holds]
+def _with_shares_of(training: Targets, targets: Targets) -> Targets:
+    """Return `targets`, weighted so that each class has the share that it has in `training`."""
+    if targets.multilabel:
+        return targets
+    labels, own = targets.labels, 1 if targets.weights is None else targets.weights
+    totals = np.bincount(labels, targets.weights)
+    return targets.weighted(own * np.exp(training.prior())[labels] / totals[labels])
 
 
 def _choose(
-    validation: Validation, trained: Mapping[str, Trained]
+    validation: Validation, trained: Mapping[str, Trained], is_single: Array | None
 ) -> tuple[_Choices, dict[str, float] | None]:
     evidence = [group.evidence for group in trained.values() if group.evidence is not None]
     calibration = validation.calibrate_fully(evidence)
@@ -165,8 +202,12 @@ def _choose(
     )
     if (rows := len(evidence[0])) < _LEAST_REPORTED:
         return choices, None
-    figures = validation.figures(calibration.apply(evidence))
-    return choices, {"rows": rows} | figures | validation.baseline()
+    logits = calibration.apply(evidence)
+    figures = {"rows": rows} | validation.figures(logits) | validation.baseline()
+    if is_single is not None and (single := is_single[validation.rows]).sum() >= _LEAST_REPORTED:
+        own = {"rows": int(single.sum())} | validation.figures(logits, single)
+        figures |= {f"unrepeated_{name}": value for name, value in own.items()}
+    return choices, figures
 
 
 def _mix(trained: Mapping[str, Trained], choices: _Choices, prior: Array) -> tuple[Network, float]:

@@ -68,11 +68,14 @@ class EnsembleLoader:
         pos_weight: Array | None = None,
         margin: float = 0,
     ) -> None:
-        self.own_classes = targets.labels
-        self.margins = _margins(targets, margin) if margin and not targets.multilabel else None
         self.pos_weight = None if pos_weight is None else wrap(pos_weight.astype(np.float32))
         self.features, self.steps, self.members = features, steps, members
         self.batch_size, self.classes = batch_size, len(targets.classes)
+        self.margins = _margins(targets, margin) if margin and not targets.multilabel else None
+        if self.margins is not None:
+            self.own_classes = targets.labels[:, None]
+            # For each row of a batch and each member, the place of its first logit.
+            self.starts = np.arange(batch_size * members).reshape(-1, members) * self.classes
         trains_on = folds[:, None] != np.arange(members)
         self.rows = np.flatnonzero(trains_on.any(1))
         weights = None if targets.weights is None else targets.weights[self.rows]
@@ -93,8 +96,8 @@ class EnsembleLoader:
 
     def loss(self, logits: Tensor, rows: Array) -> Tensor:
         if self.margins is not None:  # A constant has no gradient, so the tape is left out.
-            by_member = logits._array.reshape(len(rows), self.members, self.classes)
-            by_member[np.arange(len(rows)), :, self.own_classes[rows]] -= self.margins[rows]
+            array, places = logits._array, self.starts + self.own_classes.take(rows, 0)
+            array.put(places, array.take(places) - self.margins.take(rows, 0))
         logits, labels = logits.view(-1, self.classes), self.labels.take(rows, 0)
         if self.masks is None:
             return F.cross_entropy(logits, wrap(labels.ravel()))

@@ -9,11 +9,10 @@ from fastcls.data.scaling import sample_rows
 from fastcls.data.vocabulary import TextRows
 from fastcls.ops.op import Array
 from fastcls.predictor.layers import PREDICTION, embedding_bag
-from fastcls.training.near_copies import near_copies
-from fastcls.training.repeats import chance_of_equal, hash_rows
+from fastcls.training.near_copies import MOST_COMPARED_ROWS, near_copies
+from fastcls.training.repeats import chance_of_equal, hash_rows, join_hashes
 
 _MOST_DIMENSIONS = 64  # Of numbers, and again of ids, by which near copies are looked for.
-_MOST_COMPARED_ROWS = 200_000
 _LEAST_COLUMNS = 5  # In a narrower table, different cases are often close by chance.
 _FARTHEST = 3  # In interquartile ranges. An outlier is as far from all other rows as this.
 
@@ -54,7 +53,7 @@ class TableInputs:
     def keys(self) -> Array:
         keys = np.zeros(len(self), np.uint64)
         for matrix in self._matrices():
-            keys = keys * np.uint64(0x9E3779B97F4A7C15) + hash_rows(np.ascontiguousarray(matrix))
+            keys = join_hashes(keys, hash_rows(np.ascontiguousarray(matrix)))
         return keys
 
     def chance(self) -> float:
@@ -65,9 +64,8 @@ class TableInputs:
 
     def near_copies(self, labels: Array) -> Array | None:
         """Measure by the numbers, and by a sum of random vectors that sets unequal ids 1 apart."""
-        numbers, ids, blocks = self.codes
-        is_narrow = not numbers.shape[1] or numbers.shape[1] + ids.shape[1] < _LEAST_COLUMNS
-        if blocks or is_narrow or len(self) > _MOST_COMPARED_ROWS:
+        numbers, ids, _ = self.codes
+        if numbers.shape[1] + ids.shape[1] < _LEAST_COLUMNS or len(self) > MOST_COMPARED_ROWS:
             return None
         parts = [
             numbers[:, :: 1 + numbers.shape[1] // _MOST_DIMENSIONS].clip(-_FARTHEST, _FARTHEST)
@@ -77,7 +75,7 @@ class TableInputs:
             rng = np.random.default_rng(0)
             vectors = rng.standard_normal((self.encoding.id_count, width), np.float32)
             parts.append(embedding_bag(PREDICTION, ids, vectors / np.float32((2 * width) ** 0.5)))
-        return near_copies(np.hstack(parts), (numbers, ids), labels)
+        return near_copies(np.hstack(parts), self._matrices(), labels)
 
 
 def _text_codes(rows: TextRows) -> Array:

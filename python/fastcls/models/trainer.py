@@ -72,12 +72,15 @@ class Trainer:
         groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
+        sample_weight_val: Any = None,
         val_reading: Reading | None = None,
     ) -> Self:
         """Train a new model. Without a `reading`, doubts about the input become warnings."""
         recipe = _recipe(settings)
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
+        if X_val is None and sample_weight_val is not None:
+            raise ValueError("sample_weight_val weighs the rows of X_val, which is not given")
         if X_val is not None and settings.holdout == "last":
             raise ValueError("holdout='last' holds out rows of X, so it does not go with X_val")
         inputs = _read(recipe, X, reading)
@@ -89,7 +92,8 @@ class Trainer:
         ensemble = Ensemble(recipe, class_weight, rng, mask_seeds)
         if X_val is not None:
             fitted = ensemble.fit(
-                rows, lambda e: _validation(e, X_val, y_val, targets, val_reading)
+                rows,
+                lambda e: _validation(e, X_val, y_val, sample_weight_val, targets, val_reading),
             )
         else:
             fitted = (
@@ -108,7 +112,10 @@ class Trainer:
         targets = read_part(y, _row_count(inputs), classes, None, False)[0]
         weights, pos_weight = _stream_weights(settings, targets, sample_weight, classes is not None)
         rng, mask_seeds = _random_stream(settings.random_state)
-        training = TrainingSet(inputs, targets.weighted(weights), None, len(inputs), "stream")
+        no_shift = np.zeros(len(targets.classes))
+        training = TrainingSet(
+            inputs, targets.weighted(weights), None, len(inputs), "stream", no_shift
+        )
         encoding, steps, features, _, groups = recipe.create(training, rng)
         (group,) = groups.values()
         assert isinstance(group, GradientGroup)
@@ -244,17 +251,18 @@ def _row_count(X: Sized) -> int:
 
 
 def _validation(
-    encoding: Any, X: Any, y: Any, training: Targets, reading: Reading | None
-) -> tuple[Any, Targets]:
-    """Return the codes and the targets of the user's own validation rows."""
+    encoding: Any, X: Any, y: Any, sample_weight: Any, training: Targets, reading: Reading | None
+) -> tuple[Any, Targets, Array | None]:
+    """Return the codes, the targets and the weights of the user's own validation rows."""
     codes = encoding.encode(X, reading)
     try:
         targets = read_targets(y, _row_count(named_codes(codes).popitem()[1]), training.classes)
         if targets.multilabel != training.multilabel:
             raise ValueError("y must be multi-label in both or in neither")
+        weights = read_sample_weight(sample_weight, targets)
     except ValueError as error:
         raise ValueError(f"in X_val and y_val, {error}") from None
-    return codes, targets
+    return codes, targets, weights
 
 
 def _row_weights(

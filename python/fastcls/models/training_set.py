@@ -10,10 +10,10 @@ from fastcls.data.targets import Targets
 from fastcls.data.texts import OneColumn
 from fastcls.ops.op import Array
 from fastcls.training.folds import stratified_folds
-from fastcls.training.repeats import design_effect, resolve_repeats
+from fastcls.training.near_texts import near_texts
+from fastcls.training.repeats import design_effect, join_hashes, resolve_repeats
 
 _WORD_BYTES = 12  # Strings of this mean size in UTF-8, or less, are taken for single words.
-_GROUP_HASH = np.uint64(0x9E3779B97F4A7C15)
 _MOST_DISCOUNT = 16  # A large group has much to teach even if it has a single label.
 
 
@@ -70,8 +70,8 @@ class ColumnInputs:
             return 0.0
         return sum(count * (count - 1) for count in repeated.values()) / len(self) ** 2
 
-    def near_copies(self, labels: Array) -> None:
-        return None
+    def near_copies(self, labels: Array) -> Array | None:
+        return near_texts(self.column.values, labels)
 
     def encoded(self, encoding: Any) -> Any:
         return encoding.encode(self.column)
@@ -98,6 +98,9 @@ class TrainingSet(NamedTuple):
         size: The number of independent rows that these are worth. Rules of size go by this.
         validation: Whether "folds" of these rows are held out, or other rows are "given", or these
             are the first of a "stream" for `partial_fit`.
+        class_logits: The logarithm of each class's mean weight, which `targets` leaves out. That
+            part of the weights only shifts the logits, so adding it after training is exact.
+        is_single: Where equal rows were kept although they may be copies, marks all other rows.
     """
 
     inputs: Any
@@ -105,6 +108,27 @@ class TrainingSet(NamedTuple):
     groups: Array | None
     size: int
     validation: Literal["folds", "given", "stream"]
+    class_logits: Array
+    is_single: Array | None = None
+
+    def take(self, rows: Array) -> "TrainingSet":
+        groups = self.groups
+        return self._replace(
+            inputs=self.inputs.take(rows),
+            targets=(own := self.targets.take(rows)).weighted(own.weights),
+            groups=None if groups is None else np.unique(groups[rows], return_inverse=True)[1],
+            size=max(1, round(self.size * len(rows) / len(self.inputs))),
+            is_single=None,
+        )
+
+    def without_class_means(self, others: Targets, weights: Array | None) -> Targets:
+        """Return the targets of other rows, with `class_logits` left out of their weights too."""
+        if others.multilabel:
+            return others.weighted(weights)
+        own = 1 if weights is None else weights / weights.max()
+        return others.weighted(
+            own * np.exp(self.class_logits.min() - self.class_logits)[others.labels]
+        )
 
     def folds(self, count: int, held_out: int, rng: np.random.Generator) -> Array:
         """Return for each row the member, below `held_out`, that does not train on it, or -1."""
@@ -113,26 +137,22 @@ class TrainingSet(NamedTuple):
         return stratified_folds(self.targets.labels, self.groups, count, held_out, rng)
 
 
-def training_set(
-    rows: Labelled, validation: Literal["folds", "given"], rng: np.random.Generator
-) -> tuple[TrainingSet, Array]:
-    """Return the rows to train on, and the logarithm of each class's mean weight.
-
-    That part of the weights is left out of training. It only shifts the logits, so adding it at
-    the end is exact, and oversampling a class then costs nothing.
-    """
+def training_set(rows: Labelled, validation: Literal["folds", "given"]) -> TrainingSet:
+    """Return the rows to train on, in their given order."""
     if rows.weights is not None and not rows.weights.all():
         rows = rows.take(np.flatnonzero(rows.weights))
     inputs, targets, weights, groups = rows
     keys = inputs.keys()
     if groups is not None:  # The user has said which rows belong together.
-        keys = keys + groups.astype(np.uint64) * _GROUP_HASH
-    chance = inputs.chance if groups is None else float
-    if resolved := resolve_repeats(keys, targets.labels, weights, chance):
-        inputs, targets, _, groups = rows.take(resolved.positions)
-        weights, groups = resolved.weights, resolved.groups if groups is None else groups
-    if rows.groups is None and (clusters := inputs.near_copies(targets.labels)) is not None:
-        groups = clusters
+        keys = join_hashes(groups.astype(np.uint64), keys)
+    chance = inputs.chance if groups is None else lambda: 0.0
+    repeats = resolve_repeats(keys, targets.labels, weights, chance)
+    if repeats.positions is not None:
+        inputs, targets, _, groups = rows.take(repeats.positions)
+        weights = repeats.weights
+    if groups is None:
+        groups = inputs.near_copies(targets.labels)
+        groups = repeats.groups if groups is None else groups
     if groups is not None:
         groups = np.unique(groups, return_inverse=True)[1]
 
@@ -144,4 +164,7 @@ def training_set(
         weights = weights / means[targets.labels]
         class_logits = np.log(np.where(means > 0, means, means[means > 0].min()))
     size = max(1, round(len(inputs) / min(_MOST_DISCOUNT, design_effect(targets.labels, groups))))
-    return TrainingSet(inputs, targets.weighted(weights), groups, size, validation), class_logits
+    is_single = repeats.is_single if groups is None else None
+    return TrainingSet(
+        inputs, targets.weighted(weights), groups, size, validation, class_logits, is_single
+    )

@@ -16,6 +16,7 @@ from fastcls.training.repeats import design_effect
 from fastcls.training.scores import SCORES
 
 _MOST_HELD_OUT = 10_000
+_ALL = slice(None)
 
 
 class Part(NamedTuple):
@@ -29,7 +30,8 @@ class Validation:
     """Held-out rows, each of which is scored by members that did not train on it.
 
     Attributes:
-        parts: The rows among `features`, in the order of `targets` and of all logits.
+        rows: Their numbers among `features`, in the order of `targets` and of all logits.
+        parts: The same rows, by the member that scores them.
         prior: The logits of the classes' shares in training.
         shift: What the weights of the classes add to calibrated logits.
         metric: The name of the figure by which the best weights are chosen.
@@ -52,7 +54,7 @@ class Validation:
         if folds is not None:
             by_member = folds[rows[chosen]].argsort(kind="stable")
             chosen, stands_for = chosen[by_member], stands_for[by_member]
-        rows = rows[chosen]
+        self.rows = rows = rows[chosen]
         self.parts = [Part(None, rows)]
         if folds is not None:
             self.parts = [Part(m, rows[folds[rows] == m]) for m in np.unique(folds[rows]).tolist()]
@@ -85,12 +87,13 @@ class Validation:
         rows = evidence, self.targets.labels, self.targets.weights, self._design_effect
         return without_luck(with_class_bias(self.calibrate(evidence), *rows), *rows)
 
-    def figures(self, calibrated: Array) -> dict[str, float]:
-        """Return the log loss, the accuracy and the chosen metric, under the classes' weights."""
+    def figures(self, calibrated: Array, chosen: Array | slice = _ALL) -> dict[str, float]:
+        """Return the log loss, accuracy and metric of the `chosen` rows, with classes weighted."""
+        weights = self._shifted_weights
         scored = (
-            calibrated + self.shift.astype(np.float32),
-            self.targets.labels,
-            self._shifted_weights,
+            calibrated[chosen] + self.shift.astype(np.float32),
+            self.targets.labels[chosen],
+            None if weights is None else weights[chosen],
         )
         names = dict.fromkeys(name for name in ("accuracy", self.metric) if name in SCORES)
         return {"log_loss": log_loss(*scored)} | {name: SCORES[name](*scored) for name in names}

@@ -8,6 +8,7 @@ from fastcls.ops.op import Array
 from fastcls.tensors.record import wrap
 from fastcls.training.repeats import EXPECTED_BY_CHANCE, chance_of_equal, hash_rows, label_agreement
 
+MOST_COMPARED_ROWS = 200_000
 _PROBES = 48  # The neighbours of a few rows show whether there are such clusters.
 _LEAST_NEIGHBOURS, _MOST_NEIGHBOURS = 64, 256
 # A row's near copies are so many times closer than its next neighbour. After k neighbours, a ratio
@@ -26,7 +27,7 @@ def near_copies(points: Array, cells: Sequence[Array], labels: Array) -> Array |
 
     Args:
         points: float32 vectors whose distances are those of the rows.
-        cells: Matrices of 4-byte values, which together are the rows' columns.
+        cells: Matrices of 4-byte values, which together are the rows' columns. Numbers come first.
     """
     if len(points) <= 2 * _LEAST_NEIGHBOURS:
         return None
@@ -35,12 +36,20 @@ def near_copies(points: Array, cells: Sequence[Array], labels: Array) -> Array |
     squares = _squared_distances(points[probes], points)
     squares[np.arange(_PROBES), probes] = np.inf
     cases = _equal_in_part(cells, labels, probes, squares.argmin(1))
-    if cases is None and (squared_radius := _gap(points, labels, probes, squares)):
+    # Between categories alone, distances have gaps in any table.
+    has_numbers = cells[0].shape[1] > 0
+    if cases is None and has_numbers and (squared_radius := _gap(points, labels, probes, squares)):
         cases = _clusters(points, squared_radius, rng)
     if cases is None:
         return None
-    cases, classes = _with_strays(points, cases), labels.max() + 1 if labels.ndim == 1 else 2
-    return cases if len(np.unique(cases)) > _LEAST_PER_CLASS * classes else None
+    cases = _with_strays(points, cases)
+    return cases if outnumber_classes(cases, labels) else None
+
+
+def outnumber_classes(cases: Array, labels: Array) -> bool:
+    """Whether there are too many clusters for them to be the classes themselves."""
+    classes = labels.max() + 1 if labels.ndim == 1 else 2
+    return bool(len(np.unique(cases)) > _LEAST_PER_CLASS * classes)
 
 
 def _with_strays(points: Array, cases: Array) -> Array:
@@ -124,8 +133,13 @@ def _clusters(points: Array, squared_radius: float, rng: np.random.Generator) ->
             )
             is_near = _squared_distances(points[own], points[others]) <= squared_radius
             links.append((own, np.where(is_near.any(1), others[is_near.argmax(1)], own)))
+    return connected_components(len(points), links)
+
+
+def connected_components(count: int, links: Sequence[tuple[Array, Array]]) -> Array:
+    """Number the clusters of `count` rows, where each link (a, b) joins each a[i] to b[i]."""
     a, b = map(np.concatenate, zip(*links, strict=True))
-    roots = np.arange(len(points))
+    roots = np.arange(count)
     while (apart := roots[a] != roots[b]).any():  # Each root joins the lowest that it is linked to.
         a, b = a[apart], b[apart]
         np.minimum.at(roots, np.maximum(roots[a], roots[b]), np.minimum(roots[a], roots[b]))

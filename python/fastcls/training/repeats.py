@@ -17,20 +17,29 @@ _MANY_REPEATS = 25  # Nobody copies a whole table so many times.
 _MANY_DISTINCT = 500  # But so many distinct rows that are never equal by chance must be copies.
 EXPECTED_BY_CHANCE = 0.05  # Equal rows are natural if each distinct one expects so many.
 _MOSTLY_SINGLE = 2 / 3  # With a smaller share of unrepeated rows, a table counts as resampled.
+_LEAST_COPIED_CASES = 20  # The counts of fewer cases may share a factor by chance.
 _WRITTEN_OUT = 20_000  # Rows that a table of counts becomes, unless it has more itself.
 
 
-class Rows(NamedTuple):
-    """The rows to train on, as positions among the given ones, in which some may recur.
+class Repeats(NamedTuple):
+    """What to do about the equal rows of a table.
 
     Attributes:
-        weights: Their weights, or None if all are equal.
-        groups: For each, a number from 0 that it shares with rows that must share its fold.
+        positions: The rows to train on, of which some may recur. None keeps the rows as given.
+        weights: The weights of those `positions`.
+        groups: For each, a number that it shares with rows that must share its fold.
+        is_single: If equal rows are kept only because they recur as draws do, marks the others.
     """
 
-    positions: Array
-    weights: Array | None
-    groups: Array | None
+    positions: Array | None = None
+    weights: Array | None = None
+    groups: Array | None = None
+    is_single: Array | None = None
+
+
+def join_hashes(first: Array, second: Array) -> Array:
+    """Return a hash of each pair of uint64 values."""
+    return first * np.uint64(0x9E3779B97F4A7C15) + second
 
 
 def hash_rows(matrix: Array) -> Array:
@@ -52,8 +61,8 @@ def chance_of_equal(matrices: Sequence[Array], rows: Array) -> float:
 
 def resolve_repeats(
     keys: Array, labels: Array, weights: Array | None, chance: Callable[[], float]
-) -> Rows | None:
-    """Merge copies into weights, or write counts out as rows. Return None if neither is needed.
+) -> Repeats:
+    """Merge copies into weights, or write counts out as rows, if either is needed.
 
     Args:
         keys: Equal for rows whose inputs are equal.
@@ -62,31 +71,56 @@ def resolve_repeats(
     """
     ordered = np.sort(keys)
     if weights is None and (ordered[1:] != ordered[:-1]).all():
-        return None
+        return Repeats()
     inputs = np.unique(keys, return_inverse=True)[1]
     classes = labels if labels.ndim == 1 else np.unique(hash_rows(labels), return_inverse=True)[1]
+    # A case is an input with a label.
     _, firsts, cases = np.unique(
         inputs * (classes.max() + 1) + classes, return_index=True, return_inverse=True
     )
     distinct, rows = int(inputs.max()) + 1, len(keys)
     sizes, labels_of_input = np.bincount(inputs), np.bincount(inputs[firsts])
+    strata = labels if labels.ndim == 1 else np.zeros(rows, np.int64)
 
     def is_natural() -> bool:
         disagree = (labels_of_input[inputs] > 1).sum() > (sizes[inputs] > 1).sum() / 2
         return (disagree and rows > 1.5 * distinct) or distinct * chance() >= EXPECTED_BY_CHANCE
 
     if weights is not None and len(firsts) == rows and rows < _WRITTEN_OUT and is_natural():
-        return _written_out(weights)
-    strata = labels if labels.ndim == 1 else np.zeros(rows, np.int64)
+        return _written_out(weights, strata, has_disagreement=distinct < rows)
     repeated = np.bincount(strata, 1 - 1 / sizes[inputs]) / np.maximum(1, np.bincount(strata))
-    if repeated.max() <= _NEGLIGIBLE or _recur_as_if_drawn(sizes, sizes[inputs] == 1, strata):
-        return None
-    if is_natural() or (distinct < _FEW_DISTINCT and rows >= 2 * distinct):
-        return None
-    if rows >= _MANY_REPEATS * distinct and (distinct < _MANY_DISTINCT or chance() > 0):
-        return None
+    if repeated.max() <= _NEGLIGIBLE:
+        return Repeats()
+    if _recur_as_if_drawn(sizes, is_single := sizes[inputs] == 1, strata):
+        return Repeats(is_single=None if is_natural() else is_single)
+    if distinct < _FEW_DISTINCT and rows >= 2 * distinct:
+        return Repeats()
+    if is_natural() or (
+        rows >= _MANY_REPEATS * distinct and (distinct < _MANY_DISTINCT or chance() > 0)
+    ):
+        return _without_whole_copies(cases, strata[firsts], weights)
     order = firsts.argsort()
-    return Rows(firsts[order], np.bincount(cases, weights)[order], inputs[firsts[order]])
+    groups = inputs[firsts[order]] if distinct < len(firsts) else None
+    return Repeats(firsts[order], np.bincount(cases, weights)[order], groups)
+
+
+def _without_whole_copies(cases: Array, strata: Array, weights: Array | None) -> Repeats:
+    """Undo the copying of a whole table or class in which rows also repeat by chance.
+
+    Its cases then occur a varying multiple of k times. `strata` has the class of each case.
+    """
+    counts = np.bincount(cases)
+    factors, most = np.zeros((2, strata.max() + 1), np.int64)
+    np.gcd.at(factors, strata, counts)
+    np.maximum.at(most, strata, counts)
+    factors[np.bincount(strata) < _LEAST_COPIED_CASES] = np.gcd.reduce(counts)
+    if factors.max() == 1 or (most <= factors).all():
+        return Repeats()
+    by_case = cases.argsort(kind="stable")
+    ranks = np.arange(len(cases)) - (counts.cumsum() - counts).repeat(counts)
+    kept = counts // factors[strata]
+    positions = np.sort(by_case[ranks < kept.repeat(counts)])
+    return Repeats(positions, (np.bincount(cases, weights) / kept)[cases[positions]])
 
 
 def _recur_as_if_drawn(sizes: Array, is_single: Array, strata: Array) -> bool:
@@ -103,15 +137,23 @@ def _recur_as_if_drawn(sizes: Array, is_single: Array, strata: Array) -> bool:
     return bool(mostly_single and twice**2 / once / 3 <= more < twice)
 
 
-def _written_out(weights: Array) -> Rows | None:
-    """Repeat each row of a table of counts, or of shares, about as often as it was observed."""
-    total = weights.sum()
+def _written_out(weights: Array, strata: Array, has_disagreement: bool) -> Repeats:
+    """Repeat each row of a table of counts, or of shares, about as often as it was observed.
+
+    Weights that follow from the class alone are no counts. Any weights can be scaled to a sum of 1,
+    so those are shares only if the table has an input with two labels.
+    """
+    total, of_class = weights.sum(), np.zeros(strata.max() + 1)
+    of_class[strata] = weights
     are_counts = bool((weights == np.floor(weights)).all())
-    if not (total > 2 * len(weights) if are_counts else abs(total - 1) < 1e-3):
-        return None
+    are_shares = has_disagreement and abs(total - 1) < 1e-3
+    if not (total > 2 * len(weights) if are_counts else are_shares):
+        return Repeats()
+    if (weights == of_class[strata]).all() and len(weights) >= _FEW_DISTINCT:
+        return Repeats()
     size = min(total, _WRITTEN_OUT) if are_counts else _WRITTEN_OUT
     times = np.maximum(1, np.rint(weights * (size / total))).astype(np.int64)
-    return Rows(np.arange(len(weights)).repeat(times), (weights / times).repeat(times), None)
+    return Repeats(np.arange(len(weights)).repeat(times), (weights / times).repeat(times))
 
 
 def label_agreement(labels: Array, groups: Array, weights: Array) -> float:
