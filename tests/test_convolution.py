@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 import torch
 from arguments.convolution import ALGORITHMS
-from harness import ISAS, TOLERANCE, assert_close, guarded, instruction_set, threads
+from harness import ISAS, TOLERANCE, assert_close, guarded, instruction_set
 
-import fastcls
-from fastcls import _core, nn
-from fastcls.nn import functional as F
+from fastcls import _core
 
 
 def channels_last(array):

@@ -131,12 +131,12 @@ Array evaluate_by_numpy(Name name, Operands operands, const MaybeArray& out) {
 // A Formula, or else the NumPy function of that name, in the dtype of `out` or the first operand.
 Array evaluate_into(Name name, Operands operands, const MaybeArray& out) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"add",        "subtract", "multiply",  "divide",       "chain",        "chain_divide",
-       "maximum",    "minimum",  "remainder", "floor_divide", "trunc_divide", "heaviside",
-       "ties",       "prelu",    "absolute",  "sign",         "floor",        "ceil",
-       "trunc",      "rint",     "sqrt",      "rsqrt",        "reciprocal",   "cube",
-       "add_scaled", "lerp",     "clamp",     "within",       "addcmul",      "addcdiv",
-       "nan_to_num"});
+      {"add",     "subtract",    "multiply",   "divide",       "chain",        "chain_divide",
+       "maximum", "minimum",     "remainder",  "floor_divide", "trunc_divide", "heaviside",
+       "ties",    "prelu",       "absolute",   "sign",         "floor",        "ceil",
+       "trunc",   "rint",        "sqrt",       "rsqrt",        "reciprocal",   "cube",
+       "odds",    "logit_slope", "add_scaled", "lerp",         "clamp",        "within",
+       "addcmul", "addcdiv",     "nan_to_num"});
   static_assert(kNames.size() == static_cast<std::size_t>(Formula::nan_to_num) + 1);
   const Check check(name);
   const int type = out ? out->type() : operands[0].type();

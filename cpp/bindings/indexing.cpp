@@ -18,6 +18,15 @@ Array take_rows(Name operation, Array table, Array index) {
   return out;
 }
 
+// Copies `part` into `out`, from the byte `to` on, whatever the layouts of the two.
+void place(const Array& part, const Array& out, std::byte* to) {
+  PyArray_Descr* dtype = PyArray_DESCR(out.get());
+  Py_INCREF(dtype);
+  steal(PyArray_NewFromDescr(&PyArray_Type, dtype, part.ndim(), PyArray_DIMS(part.get()),
+                             PyArray_STRIDES(out.get()), to, NPY_ARRAY_WRITEABLE, nullptr))
+      .assign(part);
+}
+
 Array concatenate(std::vector<Array> parts, int dim) {
   constexpr Check check("cat");
   if (parts.empty()) check.fail("there are no tensors to join");
@@ -47,19 +56,44 @@ Array concatenate(std::vector<Array> parts, int dim) {
   copies.reserve(parts.size());
   auto* to = out.data<std::byte>();
   for (Array& part : parts) {
-    const bool last_axis = axis == (channels_last ? 1 : first.ndim() - 1);
     const Index bytes = part.dim(axis) * step;
-    if (channels_last) part = pixel_rows(part);
-    part.convert(first.type(), !last_axis);
-    copies.push_back({last_axis
-                          ? part.bytes()
-                          : Matrix<const std::byte>{part.data<std::byte>(), rows, bytes, bytes},
-                      nullptr,
-                      {to, rows, bytes, row}});
+    if (channels_last ? part.is_channels_last() : PyArray_IS_C_CONTIGUOUS(part.get())) {
+      if (channels_last) part = pixel_rows(part);
+      part.convert(first.type(), true);
+      copies.push_back(
+          {{part.data<std::byte>(), rows, bytes, bytes}, nullptr, {to, rows, bytes, row}});
+    } else {
+      place(part, out, to);
+    }
     to += bytes;
   }
-  launch(CopyMany{copies});
+  if (!copies.empty()) launch(CopyMany{copies});
   return out;
+}
+
+// Joins arrays of one shape along a new axis.
+Array stack(std::vector<Array> parts, int dim) {
+  constexpr Check check("stack");
+  if (parts.empty()) check.fail("there are no tensors to join");
+  const Shape shape = parts[0].shape();
+  const int ndim = shape.ndim() + 1;
+  if (dim < -ndim || dim >= ndim)
+    check.fail<py::index_error>("dim is ", dim, ", but must be from ", -ndim, " to ", ndim - 1);
+  const int axis = dim < 0 ? dim + ndim : dim;
+  Shape longer = shape.plus(1);
+  for (int own = 0; own < shape.ndim(); ++own)
+    longer[own + (own >= axis ? 1 : 0)] = shape.data()[own];
+  longer[axis] = 1;
+  for (Array& part : parts) {
+    if (part.shape() != shape)
+      check.fail("tensor ", &part - parts.data(), " has shape ", part.shape(), ", the first ",
+                 shape);
+    std::array<npy_intp, NPY_MAXDIMS> strides{};
+    for (int own = 0; own < shape.ndim(); ++own)
+      strides.at(own + (own >= axis ? 1 : 0)) = part.byte_stride(own);
+    part = part.view(longer, strides.data());
+  }
+  return concatenate(std::move(parts), axis);
 }
 
 // table[ids] = rows, for a dense table (V, D) and distinct ids (N).
@@ -144,6 +178,7 @@ const Bindings bindings([](py::module_& m) {
   m.def("take_rows", &take_rows, "operation"_a, "table"_a, "ids"_a);
   m.def("put_rows", &put_rows, "table"_a, "ids"_a, "rows"_a);
   m.def("concatenate", &concatenate, "parts"_a, "dim"_a);
+  m.def("stack", &stack, "parts"_a, "dim"_a);
   m.def("take_slices", &take_slices, "x"_a, "ids"_a);
   m.def("add_slices", &add_slices, "slices"_a, "ids"_a, "size"_a);
   m.def("nonzero", &nonzero, "mask"_a);

@@ -16,6 +16,13 @@ Array allocate_like(const std::vector<npy_intp>& dims, const Array& like, bool z
   return out;
 }
 
+// A new array with the dtype of `value`, which is broadcast to fill it.
+Array full(const std::vector<npy_intp>& dims, const Array& value) {
+  Array out = allocate_like<false>(dims, value, false);
+  out.assign(value);
+  return out;
+}
+
 void assign(const Array& to, const Array& from) {
   Check("assignment").writable("the tensor", to);
   to.assign(from);
@@ -102,6 +109,7 @@ const Bindings bindings([](py::module_& m) {
   m.add_object("is_private",
                owned(PyCFunction_NewEx(&is_private_method, nullptr, m.attr("__name__").ptr())));
   m.def("clone", &clone, "x"_a, "like"_a);
+  m.def("full", &full, "shape"_a, "value"_a);
   m.def("assign", &assign, "to"_a, "values"_a);
   m.def("copy", &copy, "x"_a, "like"_a);
   m.def("broadcast", &broadcast, "x"_a, "shape"_a);

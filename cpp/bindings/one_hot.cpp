@@ -58,7 +58,8 @@ void move_along(const Check& check, Scatter::Mode mode, const Array& table, int 
               values.data<std::byte>(),
               table.item_bytes(),
               {},
-              {{1, 0, 0, 0}}};
+              {{1, 0, 0, 0}},
+              table.dim(dim)};
   for (int axis = 0; axis < ndim; ++axis) {
     const Scatter::Axis steps{index.dim(axis), table.byte_stride(axis),
                               index.byte_stride(axis) / index.item_bytes(),
@@ -91,6 +92,7 @@ Array gather(Array x, int dim, const Array& index) {
 }
 
 const Bindings bindings([](py::module_& m) {
+  m.attr("longest_float32_sum") = Scatter::kLongestSum;
   m.def("one_hot", &one_hot, "labels"_a, "classes"_a, "one"_a);
   m.def("scatter", &scatter, "out"_a, "dim"_a, "index"_a, "source"_a, "add"_a);
   m.def("gather", &gather, "x"_a, "dim"_a, "index"_a);

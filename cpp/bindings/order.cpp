@@ -1,6 +1,7 @@
 #include "kernels/order.h"
 
 #include "bindings/call.h"
+#include "kernels/mode.h"
 
 namespace fastcls {
 namespace {
@@ -51,9 +52,29 @@ Array order(Array x, int dim, Index first, Index count, bool descending) {
   return out;
 }
 
+// Where along `dim`, which is kept with size 1, the commonest value last occurs.
+Array mode(Array x, int dim) {
+  constexpr Check check("mode");
+  const int axis = check.axis(dim, x);
+  const Index n = x.dim(axis), inner = x.inner(axis);
+  if (n == 0) check.fail("dimension ", axis, " of shape ", x.shape(), " is empty");
+  const Array sorted = order(x, axis, 0, n, false);
+  Shape shape = x.shape();
+  shape[axis] = 1;
+  Array out = Array::empty<Index>(shape);
+  const auto find = [&]<class T>(T) {
+    if (out.size() == 0) return;
+    launch(Mode<T>{x.dense<T>(), sorted.data<Index>(), out.size() / inner, n, inner,
+                   out.data<Index>()});
+  };
+  PyTypeNum_ISFLOAT(x.type()) ? check.floating("input", x, find) : find(Index{});
+  return out;
+}
+
 const Bindings bindings([](py::module_& m) {
   m.attr("most_argmax_columns") = ArgMax<float>::kMostCols;
   m.def("argmax", &argmax, "x"_a, "dim"_a, "least"_a);
+  m.def("mode", &mode, "x"_a, "dim"_a);
   m.def("order", &order, "x"_a, "dim"_a, "first"_a, "count"_a, "descending"_a);
 });
 

@@ -106,6 +106,8 @@ TileFunction tile_function(Formula formula) {
     case Formula::rsqrt: return of(kCostly, [](V a) { return T(1) / sqrt(a); });
     case Formula::reciprocal: return of(kCheap, [](V a) { return T(1) / a; });
     case Formula::cube: return of(kCheap, [](V a) { return a * a * a; });
+    case Formula::odds: return of(kCheap, [](V a) { return a / (T(1) - a); });
+    case Formula::logit_slope: return of(kCheap, [](V a) { return T(1) / (a * (T(1) - a)); });
     case Formula::add_scaled: return of(kCheap, [](V a, V b, V c) { return fma(b, c, a); });
     case Formula::lerp:  // from the nearer end, so that both are exact
       return of(kCheap, [](V a, V b, V c) {

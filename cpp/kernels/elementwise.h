@@ -33,8 +33,10 @@ enum class Formula : std::uint8_t {
   rsqrt,
   reciprocal,
   cube,
-  add_scaled,  // a + b * c
-  lerp,        // from a to b by the share c
+  odds,         // a / (1 - a)
+  logit_slope,  // 1 / (a (1 - a))
+  add_scaled,   // a + b * c
+  lerp,         // from a to b by the share c
   clamp,
   within,      // 1 where a is from b to c, else 0
   addcmul,     // a + d * b * c

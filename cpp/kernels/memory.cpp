@@ -27,6 +27,18 @@ void interleave_rows(const Tile tile) {
   }
 }
 
+template <class T>
+void transpose_tile(Matrix<const T> from, Matrix<T> to) {
+  // Rows that lie a multiple of this apart compete for one set of the level-1 cache. A few rows of
+  // the output are then finished at a time, so that no line is evicted half written.
+  constexpr Index kAliasing = 2048 / sizeof(T);
+  if (to.stride % kAliasing != 0 || from.stride % kAliasing == 0) return transpose(from, to);
+  for (Index band = 0; band * kLanes<T> < from.cols; ++band) {
+    const Range own = block_of(from.cols, kLanes<T>, band);
+    transpose(from.columns(own), to.slice(own));
+  }
+}
+
 template <class Bits>
 void copy_tile(const Tile& given) {
   constexpr Index kItem = sizeof(Bits);
@@ -44,8 +56,8 @@ void copy_tile(const Tile& given) {
     }
     if (cols.steps[0] == kItem && rows.steps[1] == kItem && cols.size >= kFewest &&
         rows.size >= kFewest) {
-      return transpose<T>({given.row<T>(1, 0), cols.size, rows.size, cols.steps[1] / kItem},
-                          {given.row<T>(0, 0), rows.size, cols.size, rows.steps[0] / kItem});
+      return transpose_tile<T>({given.row<T>(1, 0), cols.size, rows.size, cols.steps[1] / kItem},
+                               {given.row<T>(0, 0), rows.size, cols.size, rows.steps[0] / kItem});
     }
     if (from_step == 1 && tile.rows.steps[0] == kItem && to_step == tile.rows.size) {
       if (to_step == 2) return interleave_rows<Bits, 2>(tile);

@@ -28,26 +28,40 @@ void compute(const OneHot& job) {
   });
 }
 
+// Where a line along the indexed axis starts in each array.
+struct Line {
+  std::byte* table;
+  const Index* index;
+  std::byte* values;
+};
+
+Index count_lines(const Scatter& job) {
+  Index lines = 1;
+  for (const auto& axis : job.across) lines *= axis.size;
+  return lines;
+}
+
+Line find_line(const Scatter& job, Index number) {
+  Line line{job.table, job.index, job.values};
+  for (auto axis = job.across.rbegin(); axis != job.across.rend(); ++axis) {
+    const Index i = number % axis->size;
+    number /= axis->size;
+    line = {line.table + i * axis->table, line.index + i * axis->index,
+            line.values + i * axis->values};
+  }
+  return line;
+}
+
 // Calls move(element of the table, its value). Threads take whole lines along
 // the indexed axis, so repeated indices do not race.
 template <class Move>
 void for_pairs(const Scatter& job, auto bytes, Move move) {
-  Index lines = 1;
-  for (const auto& axis : job.across) lines *= axis.size;
-  parallel_for(lines, static_cast<double>(job.along.size), [&](Range range) {
+  parallel_for(count_lines(job), static_cast<double>(job.along.size), [&](Range range) {
     const Scatter::Axis along = job.along, inner = job.across.back();
     for (Index line = range.begin; line < range.end;) {
-      std::byte* table = job.table;
-      const Index* index = job.index;
-      std::byte* values = job.values;
-      Index rest = line;
-      for (auto axis = job.across.rbegin(); axis != job.across.rend(); ++axis) {
-        const Index i = rest % axis->size;
-        rest /= axis->size;
-        table += i * axis->table;
-        index += i * axis->index;
-        values += i * axis->values;
-      }
+      const Line first = find_line(job, line);
+      std::byte *table = first.table, *values = first.values;
+      const Index* index = first.index;
       const Index count = std::min(range.end - line, inner.size - line % inner.size);
       const auto pair = [=](Index i, Index j) {
         move(table + i * inner.table + index[i * inner.index + j * along.index] * along.table,
@@ -80,7 +94,28 @@ void add_pairs(const Scatter& job) {
   });
 }
 
+void add_long_lines(const Scatter& job) {
+  const Scatter::Axis along = job.along;
+  const Index places = job.places;
+  parallel_for(count_lines(job), static_cast<double>(along.size + places / 4), [&](Range range) {
+    const Scratch<double> scratch(places);
+    double* sums = scratch.data();
+    for (Index number = range.begin; number < range.end; ++number) {
+      const Line line = find_line(job, number);
+      auto* table = reinterpret_cast<float*>(line.table);
+      std::copy_n(table, places, sums);
+      for (Index j = 0; j < along.size; ++j)
+        sums[line.index[j * along.index]] +=
+            *reinterpret_cast<float*>(line.values + j * along.values);
+      for (Index j = 0; j < places; ++j) table[j] = static_cast<float>(sums[j]);
+    }
+  });
+}
+
 void compute(const Scatter& job) {
+  const bool long_lines =
+      job.along.size > Scatter::kLongestSum && job.along.table == job.item_bytes;
+  if (job.mode == Scatter::add && job.item_bytes == 4 && long_lines) return add_long_lines(job);
   if (job.mode == Scatter::add)
     return job.item_bytes == 4 ? add_pairs<float>(job) : add_pairs<double>(job);
   with_constant<1, 4, 8>(job.item_bytes, [&](auto bytes) {

@@ -18,6 +18,10 @@ struct OneHot {
 
 // Pairs table[..., index[..., j, ...], ...] with values[..., j, ...] along one axis.
 struct Scatter {
+  // A float32 sum of more terms than this could drift. Where the table is contiguous along the
+  // axis, such lines are added in float64.
+  static constexpr Index kLongestSum = 256;
+
   enum Mode : std::uint8_t {
     write,  // table = values; of repeats the last wins
     add,    // table += values, for floats
@@ -35,6 +39,7 @@ struct Scatter {
   Index item_bytes;
   Axis along;
   std::vector<Axis> across;  // at least one
+  Index places;              // the table's size along the axis
 };
 
 }  // namespace fastcls

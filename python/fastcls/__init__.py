@@ -82,6 +82,7 @@ from fastcls.tensors.creation import (
 )
 from fastcls.tensors.device import device
 from fastcls.tensors.device import missing_name as _missing_name
+from fastcls.tensors.distances import cdist
 from fastcls.tensors.einsum import einsum
 from fastcls.tensors.elementwise import (
     add,
@@ -161,7 +162,7 @@ from fastcls.tensors.order import (
     topk,
     unique,
 )
-from fastcls.tensors.products import bmm, cdist, dot, matmul, mm, outer
+from fastcls.tensors.products import bmm, dot, matmul, mm, outer
 from fastcls.tensors.reductions import (
     all,
     amax,

@@ -29,6 +29,9 @@ class Arguments:
 
     is_private = has_channels_innermost
 
+    def full(self):
+        return [self.n, self.i], self.floats(*self.pick([(), (self.i,)]))
+
     def clone(self):
         return self.images(), self.ids(2, 1)
 
@@ -50,6 +53,9 @@ class Arguments:
     def order(self):
         x = self.pick([self.batch(), self.floats(2, 200), self.ids(9, self.n, self.i)])
         return x, -1, 0, self.pick([1, x.shape[-1]]), *self.flags(1)
+
+    def mode(self):
+        return self.order()[:2]
 
     def scan(self):
         return *self.logsumexp(), *self.flags(2)
@@ -115,6 +121,8 @@ class Arguments:
     def concatenate(self):
         x = self.pick([self.batch(), self.images()])
         return [x, x.copy(self.pick("CK"))], self.pick([0, 1, -1])
+
+    stack = concatenate
 
     def reduce(self):
         fold = self.pick(["sum", "squares", "product", "maximum"])

@@ -173,6 +173,27 @@ def _heaviside(x: Array, at_zero: Array) -> Array:
     return np.asarray(np.where(x == 0, at_zero, x > 0), order="C")
 
 
+def _divergence(log_q: Array, p: Array, log_p: Array) -> Array:
+    return _core.update("chain", evaluate("subtract", log_p, log_q), p)
+
+
+def _divergence_slope(log_q: Array, p: Array) -> Array:
+    slope = _successor(evaluate("subtract", evaluate("log", p), log_q))
+    return _core.where(evaluate("equal", p, _zero(p)), _zero(p), slope, None)
+
+
+def _clamped_root(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
+    y = memory.copy(x, dtype)
+    _core.update("maximum", y, _zero(y))
+    return _core.update("sqrt", y), (y, x.dtype)
+
+
+def _clamped_root_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    y, dtype = saved
+    slope = _core.update("chain", _over(y, 0.5), evaluate("sign", y))
+    return (memory.cast(_core.update("chain", slope, grad), dtype),)
+
+
 def _share(ahead: Array, own: Array, other: Array) -> Array:
     return np.where(own == other, 0.5, ahead | np.isnan(own) | np.isnan(other))
 
@@ -248,6 +269,24 @@ heaviside = _rule("heaviside", _heaviside)
 nan_to_num = _rule("nan_to_num", "nan_to_num", lambda x, *_: evaluate("isfinite", x))
 """`forward(needs, x, nan, infinity, minus infinity)`, where only `x` gets a gradient."""
 
+divergence = _rule(
+    "kl_div",
+    lambda log_q, p: _divergence(log_q, p, evaluate("log", p)),
+    lambda log_q, p: _negated(p),
+    _divergence_slope,
+)
+"""`p * (log(p) - log_q)`, which is 0 where `p` is."""
+divergence_of_logs = _rule(
+    "kl_div",
+    lambda log_q, log_p: _divergence(log_q, evaluate("exp", log_p), log_p),
+    lambda log_q, log_p: _negated(evaluate("exp", log_p)),
+    lambda log_q, log_p: _divergence(log_q, evaluate("exp", log_p), _successor(log_p)),
+)
+"""The same of `log(p)`."""
+
+clamped_root = Op("sqrt", _clamped_root, _clamped_root_backward, owns_grads=True)
+"""`forward(needs, x, dtype)`: the root, in that dtype. It and its slope are 0 unless x > 0."""
+
 absolute = _rule("abs", "absolute", partial(evaluate, "sign"))
 exp = _rule("exp", "exp", lambda y: y, from_output=True)
 expm1 = _rule("expm1", "expm1", _successor, from_output=True)
@@ -259,8 +298,8 @@ rsqrt = _rule("rsqrt", "rsqrt", lambda y: _scaled(evaluate("cube", y), -0.5), fr
 cube = _rule("pow", "cube", lambda x: _scaled(evaluate("multiply", x, x), 3))
 logit = _rule(
     "logit",
-    lambda p: evaluate("log", evaluate("divide", p, _complement(p))),
-    lambda p: evaluate("reciprocal", evaluate("multiply", p, _complement(p))),
+    lambda p: _core.update("log", evaluate("odds", p)),
+    partial(evaluate, "logit_slope"),
 )
 log = _rule("log", "log", partial(evaluate, "reciprocal"))
 log2 = _rule("log2", "log2", lambda x: _over(x, math.log2(math.e)))

@@ -117,8 +117,7 @@ def _assign_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return by_x, by_value
 
 
-def _cat(needs: Needs, *arguments: Any) -> tuple[Array, Saved]:
-    *parts, axis = arguments
+def _cat(needs: Needs, parts: list[Array], axis: int) -> tuple[Array, Saved]:
     joined = _core.concatenate(parts, axis)
     return joined, ([part.shape[axis] for part in parts], axis) if any(needs) else ()
 
@@ -129,13 +128,9 @@ def _cat_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return [grad[(*before, slice(*ends))] for ends in pairwise(accumulate(sizes, initial=0))]
 
 
-def _stack(needs: Needs, *arguments: Any) -> tuple[Array, Saved]:
-    *parts, axis = arguments
-    shape = parts[0].shape
-    if axis < len(shape):  # the same bytes as joining along that axis
-        joined = _core.concatenate(parts, axis)
-        return joined.reshape((*shape[:axis], len(parts), *shape[axis:])), (axis,)
-    return _core.concatenate([part[..., None] for part in parts], axis), (axis,)
+def _stack(needs: Needs, parts: list[Array], axis: int) -> tuple[Array, Saved]:
+    joined = _core.stack(parts, axis)
+    return joined, (axis % joined.ndim,)
 
 
 def _stack_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
@@ -165,5 +160,6 @@ assign_ = Op("assignment", _assign, _assign_backward, saves_no_values=True)
 """`x[basic][advanced] = value`, written into `x`."""
 cat = Op("cat", _cat, _cat_backward, saves_no_values=True)
 stack = Op("stack", _stack, _stack_backward, saves_no_values=True)
+"""Both take their inputs as one list: `forward(needs, parts, axis)`."""
 split = Op("split", _split, _split_backward, owns_grads=True, saves_no_values=True)
 """Views `x[key]` that cover `x` once."""

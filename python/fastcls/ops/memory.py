@@ -50,11 +50,8 @@ def cast(array: Array, dtype: np.dtype[Any]) -> Array:
     return array if array.dtype == dtype else clone(array, dtype)
 
 
-def full(shape: Sequence[int], value: Array) -> Array:
-    """Return a new array of the dtype of `value`, which is broadcast to fill it."""
-    array = _core.allocate(shape, value, False)
-    _core.assign(array, value)
-    return array
+full = _core.full
+"""`full(shape, value)`: a new array of the dtype of `value`, which is broadcast to fill it."""
 
 
 def owner(array: Array) -> Array:

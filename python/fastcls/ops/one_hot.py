@@ -9,8 +9,6 @@ from fastcls.ops import memory
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
 from fastcls.ops.reductions import sum_to_shape
 
-_LONGEST_SUM = 256  # sums of more terms are made in float64, since float32 would drift
-
 
 def one_hot(labels: Array, classes: int, dtype: np.dtype[Any]) -> Array:
     """Return (..., classes) zeros with a one at each label; -1 classes infers their number."""
@@ -42,7 +40,9 @@ def _scatter_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 
 def _spread(x: Array, index: Array, axis: int, shape: tuple[int, ...]) -> Array:
-    drifts = x.dtype.kind != "f" or (index.ndim == len(shape) and index.shape[axis] > _LONGEST_SUM)
+    # Long float32 sums would drift. Along the last axis, the kernel itself adds them in float64.
+    long = index.ndim == len(shape) and index.shape[axis] > _core.longest_float32_sum
+    drifts = x.dtype.kind != "f" or (long and axis not in (-1, len(shape) - 1))
     sums = memory.zeros(shape, np.dtype(np.float64) if drifts else x.dtype)
     _core.scatter(sums, axis, index, x, True)
     if x.dtype.kind != "f" and abs(sums).max(initial=0) >= 2**53:

@@ -3,10 +3,7 @@
 import numpy as np
 
 from fastcls import _core
-from fastcls.ops import memory
 from fastcls.ops.op import Array
-
-_FLOAT64 = np.dtype(np.float64)
 
 
 def position_of_extreme(x: Array, axis: int | None, least: bool) -> Array:
@@ -47,15 +44,4 @@ def position_of_mode(x: Array, axis: int) -> Array:
     """Return the last position of the commonest value along `axis`. The least value wins a tie."""
     if x.ndim == 0:
         return np.zeros((), np.int64)
-    positions = order(x, axis, x.shape[axis], False)
-    values, before = _core.gather(x, axis, positions), (slice(None),) * axis
-    # Number the runs of equal values, and count the length of each.
-    starts = memory.zeros(x.shape, _FLOAT64)
-    differs = _core.evaluate("not_equal", values[*before, 1:], values[*before, :-1])
-    _core.assign(starts[*before, 1:], differs)
-    runs = memory.copy(_core.scan(starts, axis, False, False), positions.dtype)
-    lengths = memory.zeros(x.shape, _FLOAT64)
-    _core.scatter(lengths, axis, runs, memory.ONE[_FLOAT64], True)
-    longest = position_of_extreme(lengths, axis, False)
-    ends = _core.gather(_core.scan(lengths, axis, False, False), axis, longest)
-    return _core.gather(positions, axis, ends.astype(np.int64) - 1)
+    return _core.mode(x, axis)

@@ -8,7 +8,7 @@ import numpy as np
 from fastcls import _core
 from fastcls.ops import memory
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
-from fastcls.ops.reductions import sum_to_shape
+from fastcls.ops.reductions import reduce, sum_to_shape
 
 # Below this many elements, letting NumPy copy is quicker than catching its refusal to.
 _LEAST_COPIED = 4096
@@ -61,12 +61,31 @@ def reshaped(x: Array, shape: Sequence[int]) -> Array:
         return memory.copy(x).reshape(shape)
 
 
-def _roll(x: Array, shift: int, axis: int) -> Array:
-    y, before, size = memory.empty(x.shape, x.dtype), (slice(None),) * axis, x.shape[axis]
-    shift %= size or 1
-    _core.assign(y[(*before, slice(shift))], x[(*before, slice(size - shift, None))])
-    _core.assign(y[(*before, slice(shift, None))], x[(*before, slice(size - shift))])
+def _roll(x: Array, shift: int, axis: int | None) -> Array:
+    if axis is None:
+        return _roll(reshaped(x, (x.size,)), shift, 0).reshape(x.shape)
+    before, cut = (slice(None),) * axis, -shift % (x.shape[axis] or 1)
+    return _core.concatenate((x[*before, cut:], x[*before, :cut]), axis)
+
+
+def _triangle(x: Array, diagonal: int, lower: bool) -> Array:
+    rows, cols = x.shape[-2:]
+    # Only columns from `first` to `last` meet the diagonal. The others are kept or 0 throughout.
+    first, last = (min(max(0, n), cols) for n in (diagonal, diagonal + rows))
+    y, zero = memory.empty(x.shape, x.dtype), np.zeros((), x.dtype)
+    if 2 * (last - first) > cols:  # whole rows are quicker than three parts
+        first, last = 0, cols
+    else:
+        _core.assign(y[..., :first], x[..., :first] if lower else zero)
+        _core.assign(y[..., last:], zero if lower else x[..., last:])
+    compare = np.less_equal if lower else np.greater_equal
+    kept = compare(np.arange(first, last), np.arange(diagonal, rows + diagonal)[:, None])
+    _core.where(kept, x[..., first:last], zero, y[..., first:last])
     return y
+
+
+def _trace(needs: Needs, x: Array) -> tuple[Array, Saved]:
+    return reduce("sum", x.diagonal(), (0,), ()), (0, x.shape)
 
 
 def _permute_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
@@ -137,7 +156,22 @@ roll = Op(
     owns_grads=True,
     saves_no_values=True,
 )
-"""`forward(needs, x, shift, axis)`"""
+"""`forward(needs, x, shift, axis)`. With an axis of None, `x` rolls as if it were flat."""
+triangle = Op(
+    "tril or triu",
+    lambda needs, x, *which: (_triangle(x, *which), which),
+    lambda grad, saved, needs: (_triangle(grad, *saved),),
+    owns_grads=True,
+    saves_no_values=True,
+)
+"""`forward(needs, x, diagonal, lower)`"""
+trace = Op(
+    "trace",
+    _trace,
+    lambda grad, saved, needs: (_on_diagonal(grad, *saved),),
+    owns_grads=True,
+    saves_no_values=True,
+)
 diagonal = Op(
     "diagonal",
     lambda needs, x, offset: (x.diagonal(offset), (offset, x.shape)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +10,8 @@ import numpy as np
 
 from fastcls.ops import indexing, one_hot
 from fastcls.ops import shapes as shape_ops
-from fastcls.ops.op import Array
 from fastcls.tensors import creation, elementwise, shapes
+from fastcls.tensors import tensor as _class
 from fastcls.tensors.record import apply, apply_to, to_array, to_tensor, wrap
 
 if TYPE_CHECKING:
@@ -19,8 +20,11 @@ if TYPE_CHECKING:
 
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join vectors end to end, or matrices side by side."""
-    parts = [part if part.ndim else part[None] for part in map(to_tensor, tensors)]
-    return shapes.cat(parts, 1 if parts and parts[0].ndim > 1 else 0)
+    parts = [*tensors]
+    for i, part in enumerate(parts):
+        if not (isinstance(part, _class.Tensor) and part._array.ndim):
+            parts[i] = part if (part := to_tensor(part)).ndim else part[None]
+    return shapes.cat(parts, 1 if parts and parts[0]._array.ndim > 1 else 0)
 
 
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
@@ -86,9 +90,13 @@ def tile(input: Tensor, *dims: Any) -> Tensor:
 def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
     """Shift along `dims`, or along the flattened tensor. What leaves one end enters the other."""
     input = to_tensor(input)
+    if type(shifts) is int and (dims is None or type(dims) is int):
+        axis = None if dims is None else shapes.axis_of(dims, input._array.ndim)
+        return apply_to(shape_ops.roll, input, shifts, axis)
     if dims is None:
-        flat = roll(apply_to(shape_ops.reshape, input, (-1,)), shifts, 0)
-        return apply_to(shape_ops.reshape, flat, input._array.shape)
+        if len(shifts := shapes.sizes((shifts,))) != 1:
+            raise ValueError(f"roll: shifts is {shifts}, but without dims it must be one number")
+        return roll(input, shifts[0])
     shifts, dims = shapes.sizes((shifts,)), shapes.sizes((dims,))
     if len(shifts) != len(dims) or not dims:
         raise ValueError(f"roll: shifts is {shifts} and dims is {dims}, but they must pair up")
@@ -109,26 +117,28 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return shapes.reshape(input, (*old[:axis], *sizes, *old[axis + 1 :]))
 
 
-def _lower(name: str, input: Tensor, diagonal: int) -> Array:
+def _triangle(name: str, input: Tensor, diagonal: int) -> Tensor:
     shape = to_array(input).shape
     if len(shape) < 2:
         raise ValueError(f"{name}: the tensor has shape {shape}, but must be at least 2-D")
-    return np.arange(shape[-1]) <= np.arange(diagonal, shape[-2] + diagonal)[:, None]
+    return apply_to(shape_ops.triangle, input, operator.index(diagonal), name == "tril")
 
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what is above a diagonal of the last two dimensions."""
-    return elementwise.where(_lower("tril", input, diagonal), input, False)
+    return _triangle("tril", input, diagonal)
 
 
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what is below a diagonal of the last two dimensions."""
-    return elementwise.where(_lower("triu", input, diagonal - 1), False, input)
+    return _triangle("triu", input, diagonal)
 
 
 def trace(input: Tensor) -> Tensor:
     """Return the sum of a matrix's diagonal."""
-    return shapes.diagonal(input).sum()
+    if (array := to_array(input)).ndim != 2:
+        raise ValueError(f"trace: the tensor has shape {array.shape}, but must be 2-D")
+    return apply_to(shape_ops.trace, input)
 
 
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
+from fastcls import _core
 from fastcls.ops import memory
 from fastcls.ops.op import Array
 from fastcls.tensors import dtypes, layout
@@ -18,6 +19,9 @@ from fastcls.tensors.shapes import Size, cast, sizes
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
+
+
+_ROW = 2048  # long enough to hide the start of NumPy's loop
 
 
 class Options(TypedDict, total=False):
@@ -126,14 +130,20 @@ def full(size: Sequence[int], fill_value: Any, **options: Unpack[Options]) -> Te
     return make(build, dtypes.OF_PYTHON.get(type(number), dtypes.float32), **options)
 
 
-def like(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Return the form of `function` that takes its shape and dtype from a tensor."""
+def like(
+    function: Callable[..., Tensor], plain: Callable[..., Array] | None = None
+) -> Callable[..., Tensor]:
+    """Return the form of `function` that takes its shape and dtype from a tensor.
+
+    `plain(shape, dtype, *args)` is a quicker way to the array, for calls without options.
+    """
 
     def made_like(input: Tensor, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
-        array = to_array(input)
-        return function(
-            array.shape, *args, dtype=array.dtype if dtype is None else dtype, **options
-        )
+        array = input._array if isinstance(input, _class.Tensor) else to_array(input)
+        dtype = array.dtype if dtype is None else dtypes.resolve(dtype)
+        if plain and not options:
+            return wrap(plain(array.shape, dtype, *args))
+        return function(array.shape, *args, dtype=dtype, **options)
 
     made_like.__name__ = made_like.__qualname__ = f"{function.__name__}_like"
     made_like.__doc__ = f"`{function.__name__}`, with the shape and dtype of `input`."
@@ -172,10 +182,10 @@ class TensorType:
         return isinstance(value, _class.Tensor) and value.dtype == self.dtype
 
 
-empty_like = like(empty)
-zeros_like = like(zeros)
-ones_like = like(ones)
-full_like = like(full)
+empty_like = like(empty, lambda shape, dtype: _core.allocate(shape, memory.ONE[dtype], False))
+zeros_like = like(zeros, lambda shape, dtype: _core.allocate(shape, memory.ONE[dtype], True))
+ones_like = like(ones, lambda shape, dtype: _core.full(shape, memory.ONE[dtype]))
+full_like = like(full, lambda shape, dtype, value: _core.full(shape, exact_array(value, dtype)))
 
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
@@ -187,7 +197,19 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Opt
     if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
         raise ValueError(f"arange: steps of {step} do not lead from {start} to {end}")
     default = dtypes.float32 if float in map(type, bounds) else dtypes.int64
-    return make(lambda dtype: np.arange(*bounds).astype(dtype, copy=False), default, **options)
+    return make(lambda dtype: _count(*bounds).astype(dtype, copy=False), default, **options)
+
+
+def _count(start: Any, end: Any, step: Any) -> Array:
+    """`numpy.arange`. A long run of integers is made on our threads, as rows and their starts."""
+    integers = type(start) is type(end) is type(step) is int and max(abs(start), abs(end)) < 2**62
+    if not integers or (count := len(range(start, end, step))) < 32 * _ROW:
+        return np.arange(start, end, step)
+    out, rows = memory.empty((count,), dtypes.int64), count // _ROW
+    starts = start + np.arange(rows)[:, None] * (step * _ROW)
+    _core.combine("add", starts, np.arange(_ROW) * step, out[: rows * _ROW].reshape(rows, _ROW))
+    out[rows * _ROW :] = start + np.arange(rows * _ROW, count) * step
+    return out
 
 
 def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from fastcls.ops import shapes
 from fastcls.tensors import Tensor
-from fastcls.tensors.record import to_tensor
-from fastcls.tensors.shapes import planned
+from fastcls.tensors.record import apply_to, to_tensor
+from fastcls.tensors.shapes import Sizes, planned
 
 
 @planned
@@ -35,13 +35,21 @@ def _parse(equation: str, ranks: tuple[int, ...]) -> tuple[list[str], str]:
     return labels, output.replace("...", extra)
 
 
-def _arranged(x: Tensor, labels: str, wanted: Sequence[str]) -> Tensor:
-    order = [labels.index(label) for label in wanted]
-    return x if order == sorted(order) else x.permute(order)
+@planned
+def _order(labels: str, wanted: str) -> Sizes | None:
+    """Return the permutation that makes `wanted` of `labels`, or None if they are the same."""
+    return None if labels == wanted else tuple([labels.index(label) for label in wanted])
+
+
+@planned
+def _is_reduced(labels: str, needed: str) -> bool:
+    return len(set(labels)) == len(labels) and set(labels) <= set(needed)
 
 
 def _reduced(x: Tensor, labels: str, needed: str) -> tuple[Tensor, str]:
     """Take the diagonal of repeated labels, and sum over those that are not `needed`."""
+    if _is_reduced(labels, needed):
+        return x, labels
     while len(set(labels)) < len(labels):
         label = max(labels, key=labels.count)
         first, last = labels.index(label), labels.rindex(label)
@@ -55,10 +63,29 @@ def _reduced(x: Tensor, labels: str, needed: str) -> tuple[Tensor, str]:
     return x, labels
 
 
-def _contracted(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple[Tensor, str]:
-    (a, left), (b, right) = _reduced(a, left, right + needed), _reduced(b, right, left + needed)
-    size = dict(zip(left, a._array.shape, strict=True))
-    for label, own in zip(right, b._array.shape, strict=True):
+class _Operand(NamedTuple):
+    """How a tensor becomes a stack of matrices. A step is None if it would change nothing."""
+
+    order: Sizes | None
+    expanded: Sizes | None
+    matrices: Sizes | None
+
+    def of(self, x: Tensor) -> Tensor:
+        order, expanded, matrices = self
+        if order is not None:
+            x = apply_to(shapes.permute, x, order)
+        if expanded is not None:
+            x = apply_to(shapes.expand, x, expanded)
+        return x if matrices is None else apply_to(shapes.reshape, x, matrices)
+
+
+@planned
+def _plan_product(
+    left: str, a_shape: Sizes, right: str, b_shape: Sizes, needed: str
+) -> tuple[_Operand, _Operand, bool, Sizes, str]:
+    """Return both operands' steps, whether there is a sum, and the result's shape and labels."""
+    size = dict(zip(left, a_shape, strict=True))
+    for label, own in zip(right, b_shape, strict=True):
         if size.setdefault(label, own) == 1:
             size[label] = own
         elif own not in (1, size[label]):
@@ -68,15 +95,31 @@ def _contracted(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tup
     rows = [label for label in left if label not in right]
     cols = [label for label in right if label not in left]
 
-    def matrices(x: Tensor, labels: str, *groups: list[str]) -> Tensor:
-        wanted = [label for group in groups for label in group]
-        x, shape = _arranged(x, labels, wanted), tuple([size[label] for label in wanted])
-        x = x if x._array.shape == shape else x.expand(shape)
-        return x.reshape([math.prod([size[label] for label in group]) for group in groups])
+    def operand(labels: str, shape: Sizes, *groups: list[str]) -> _Operand:
+        wanted = "".join([label for group in groups for label in group])
+        own = tuple([shape[labels.index(label)] for label in wanted])
+        full = tuple([size[label] for label in wanted])
+        matrices = tuple([math.prod([size[label] for label in group]) for group in groups])
+        return _Operand(
+            _order(labels, wanted),
+            None if own == full else full,
+            None if full == matrices else matrices,
+        )
 
-    a, b = matrices(a, left, stack, rows, inner), matrices(b, right, stack, inner, cols)
+    a, b = operand(left, a_shape, stack, rows, inner), operand(right, b_shape, stack, inner, cols)
     labels = "".join(stack + rows + cols)
-    return (a @ b if inner else a * b).reshape([size[label] for label in labels]), labels
+    return a, b, bool(inner), tuple([size[label] for label in labels]), labels
+
+
+def _contracted(a: Tensor, left: str, b: Tensor, right: str, needed: str) -> tuple[Tensor, str]:
+    (a, left), (b, right) = _reduced(a, left, right + needed), _reduced(b, right, left + needed)
+    first, second, sums, shape, labels = _plan_product(
+        left, a._array.shape, right, b._array.shape, needed
+    )
+    product = first.of(a) @ second.of(b) if sums else first.of(a) * second.of(b)
+    if product._array.shape != shape:
+        product = apply_to(shapes.reshape, product, shape)
+    return product, labels
 
 
 def einsum(equation: str, *operands: Any) -> Tensor:
@@ -91,5 +134,7 @@ def einsum(equation: str, *operands: Any) -> Tensor:
     x, labels = tensors[0], terms[0]
     for i in range(1, len(tensors)):
         x, labels = _contracted(x, labels, tensors[i], terms[i], "".join(terms[i + 1 :]) + output)
-    result = _arranged(*_reduced(x, labels, output), output)
-    return result[...] if result is tensors[0] else result
+    x, labels = _reduced(x, labels, output)
+    if order := _order(labels, output):
+        return x.permute(order)
+    return x[...] if x is tensors[0] else x

@@ -13,7 +13,14 @@ from fastcls.ops.op import Op
 from fastcls.tensors import dtypes
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.indexing import boolean_mask, nonzero
-from fastcls.tensors.promotion import NUMBERS, apply_promoted, as_float, promote
+from fastcls.tensors.promotion import (
+    NUMBERS,
+    apply_promoted,
+    apply_three,
+    as_float,
+    constant,
+    promote,
+)
 from fastcls.tensors.record import apply, apply_to, exact_array, record, to_tensor, wrap
 
 if TYPE_CHECKING:
@@ -23,18 +30,18 @@ Unary: TypeAlias = "Callable[[Any], Tensor]"
 Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
 
 
-def _add_scaled(input: Any, other: Any, alpha: Any) -> Tensor:
-    a, b = promote(input, other)
+def _add_scaled(a: Tensor, b: Tensor, alpha: Any) -> Tensor:
     if a._array.dtype.kind != "f" or type(alpha) not in NUMBERS:
         return add(a, mul(b, bool(alpha) if a._array.dtype.kind == "b" else alpha))
-    return apply(elementwise.add_scaled, (a, b, wrap(exact_array(alpha, a._array.dtype))))
+    return apply_three(elementwise.add_scaled, a, b, constant(alpha, a._array.dtype))
 
 
 def add(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
     """Return `input + alpha * other`."""
     if alpha == 1:
         return apply_promoted(elementwise.add, input, other)
-    return _add_scaled(input, other, alpha)
+    a, b = promote(input, other)
+    return _add_scaled(a, b, alpha)
 
 
 def sub(input: Any, other: Any, *, alpha: float = 1) -> Tensor:
@@ -68,9 +75,16 @@ def _apply_to_floats(op: Op, *operands: Any) -> Tensor:
     return apply(op, [first, *[promote(first, operand)[1] for operand in operands[1:]]])
 
 
+def _promote_three(input: Any, second: Any, third: Any) -> tuple[Tensor, Tensor, Tensor]:
+    a, b = promote(input, second)
+    wider, c = promote(a, third)
+    return wider, b if wider is a else promote(wider, second)[1], c
+
+
 def lerp(input: Any, end: Any, weight: Any) -> Tensor:
     """Return `input + weight * (end - input)`, exact at weights of 0 and 1."""
-    return _apply_to_floats(elementwise.lerp, input, end, weight)
+    a, b, c = _promote_three(as_float(input), end, weight)
+    return apply_three(elementwise.lerp, a, b, c)
 
 
 def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: float = 1) -> Tensor:
@@ -197,11 +211,8 @@ def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
     if min is None or max is None:
         op, bound = (elementwise.at_most, max) if min is None else (elementwise.at_least, min)
         return apply_promoted(op, input, bound)
-    input, low = promote(input, min)
-    input, high = promote(input, max)
-    if low._array.dtype != input._array.dtype:
-        low = promote(input, min)[1]
-    return apply(elementwise.between, (input, low, high))
+    input, low, high = _promote_three(input, min, max)
+    return apply_three(elementwise.between, input, low, high)
 
 
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
@@ -227,7 +238,7 @@ def where(condition: Any, input: Any = None, other: Any = None) -> Any:
     """Choose from `input` where `condition` holds, else from `other`; alone, say where it holds."""
     if input is None and other is None:
         return nonzero(condition, as_tuple=True)
-    return apply(elementwise.where, (boolean_mask("where", condition), *promote(input, other)))
+    return apply_three(elementwise.where, boolean_mask("where", condition), *promote(input, other))
 
 
 def activate(input: Any, name: str, a: float = 0.0, b: float = 0.0) -> Tensor:

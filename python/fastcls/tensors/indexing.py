@@ -16,6 +16,7 @@ from fastcls.tensors import aliasing, dtypes, layout, shapes, tape
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.aliasing import view_of
 from fastcls.tensors.grad_mode import mode
+from fastcls.tensors.promotion import NUMBERS, apply_three, constant
 from fastcls.tensors.record import apply, apply_to, exact_array, to_array, to_tensor, wrap
 
 if TYPE_CHECKING:
@@ -177,7 +178,10 @@ def _take(input: Tensor, index: Array, axis: int) -> Tensor:
 def _value_for(target: Tensor, value: Any) -> Tensor:
     if isinstance(value, _class.Tensor):
         return shapes.cast(value, target._array.dtype)
-    return wrap(exact_array(value, target._array.dtype))
+    dtype = target._array.dtype
+    if type(value) in NUMBERS and dtype.kind == "f":
+        return constant(value, dtype)
+    return wrap(exact_array(value, dtype))
 
 
 def setitem(target: Tensor, key: Any, value: Any) -> None:
@@ -205,9 +209,8 @@ def copy_(target: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     """Return a copy with `value` wherever the boolean `mask`, broadcast, is true."""
     input = to_tensor(input)
-    return apply(
-        elementwise.where, (boolean_mask("masked_fill", mask), _value_for(input, value), input)
-    )
+    mask = boolean_mask("masked_fill", mask)
+    return apply_three(elementwise.where, mask, _value_for(input, value), input)
 
 
 def boolean_mask(name: str, mask: Any) -> Tensor:

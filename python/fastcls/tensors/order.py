@@ -13,7 +13,7 @@ from fastcls.tensors import elementwise
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.promotion import promote
 from fastcls.tensors.record import apply, apply_to, to_array, to_tensor, wrap
-from fastcls.tensors.reductions import amax, amin, floating, reduction, refuse_empty
+from fastcls.tensors.reductions import extreme, floating, reduction, refuse_empty
 from fastcls.tensors.shapes import axis_of
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def _taken(input: Tensor, axis: int, positions: Array, keepdim: bool = True) -> 
 
 def _extreme(input: Tensor, dim: Any, keepdim: bool, least: bool) -> Any:
     if dim is None:
-        return (amin if least else amax)(input)
+        return extreme("minimum" if least else "maximum", input, None, False)
     if isinstance(dim, _class.Tensor):
         return (elementwise.minimum if least else elementwise.maximum)(input, dim)
     axis = axis_of(dim, input._array.ndim)

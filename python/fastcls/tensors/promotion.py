@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,20 @@ if TYPE_CHECKING:
 NUMBERS = (float, int, bool)
 
 
+@functools.lru_cache(256)
+def _constant(value: float, dtype: dtypes.DType) -> Tensor:
+    array = exact_array(value, dtype)
+    array.flags.writeable = False
+    return wrap(array)
+
+
+def constant(value: float, dtype: dtypes.DType) -> Tensor:
+    """Return a Python number as a float operand. Calls share it, so users must never get it."""
+    if value or type(value) is not float:
+        return _constant(value, dtype)
+    return wrap(np.array(value, dtype))  # the cache would take -0.0 for 0.0
+
+
 def _operand(value: Any) -> Any:
     if type(value) in NUMBERS or isinstance(value, _class.Tensor):
         return value
@@ -32,7 +47,9 @@ def promote(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
             if dtype is b._array.dtype and not (floating and dtype.kind != "f"):
                 return a, b
         elif type(b) in NUMBERS and dtype.kind == "f":
-            return a, wrap(exact_array(b, dtype))
+            return a, constant(b, dtype)
+    elif type(a) in NUMBERS and isinstance(b, _class.Tensor) and b._array.dtype.kind == "f":
+        return constant(a, b._array.dtype), b
     a, b = _operand(a), _operand(b)
     x = a if type(a) in NUMBERS else a._array
     y = b if type(b) in NUMBERS else b._array
@@ -51,6 +68,13 @@ def apply_promoted(op: Op, a: Any, b: Any, floating: bool = False) -> Tensor:
     parents = (a._node, b._node)
     y, saved = op.forward(parents, a._array, b._array)
     return record(op, parents, y, saved) if parents[0] or parents[1] else wrap(y)
+
+
+def apply_three(op: Op, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    """A quicker `apply` for three tensors."""
+    parents = (a._node, b._node, c._node)
+    y, saved = op.forward(parents, a._array, b._array, c._array)
+    return record(op, parents, y, saved) if any(parents) else wrap(y)
 
 
 def as_float(input: Any) -> Tensor:

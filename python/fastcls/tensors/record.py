@@ -106,9 +106,10 @@ def apply(op: Op, inputs: Sequence[Any], *options: Any) -> Any:
 
 def apply_to(op: Op, input: Any, *options: Any) -> Any:
     """A quicker `apply` for an operation with one input."""
-    if not isinstance(input, _class.Tensor):
-        input = to_tensor(input)
-    node = input._node
+    try:
+        node = input._node
+    except AttributeError:
+        return apply_to(op, wrap(to_array(input)), *options)
     output, saved = op.forward((node,), input._array, *options)
     return record(op, (node,), output, saved) if node or type(output) is tuple else wrap(output)
 

@@ -46,7 +46,8 @@ def reduction(function: _Function) -> _Function:
 
 def _plan(input: Tensor, dim: Dims, keepdim: bool) -> tuple[Sizes, Sizes, int]:
     """Return the reduced axes, the result's shape, and how many elements make each result."""
-    return _plan_for(input._array.shape, () if dim is None else sizes((dim,)), keepdim)
+    dims = () if dim is None else (dim,) if type(dim) is int else sizes((dim,))
+    return _plan_for(input._array.shape, dims, keepdim)
 
 
 @planned
@@ -207,7 +208,8 @@ def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     return apply_to(softmax_op.softmax, _as(input, dtype), axis_of(dim, input._array.ndim), True)
 
 
-def _extreme(fold: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+def extreme(fold: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    """Return the "maximum" or "minimum" along `dim`."""
     axes, shape, count = _plan(input, dim, keepdim)
     if count == 0:
         refuse_empty(fold, input, dim)
@@ -217,13 +219,13 @@ def _extreme(fold: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
 @reduction
 def amax(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return the greatest values along `dim`. Ties share the gradient."""
-    return _extreme("maximum", input, dim, keepdim)
+    return extreme("maximum", input, dim, keepdim)
 
 
 @reduction
 def amin(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Return the least values along `dim`. Ties share the gradient."""
-    return _extreme("minimum", input, dim, keepdim)
+    return extreme("minimum", input, dim, keepdim)
 
 
 @reduction

@@ -13,9 +13,10 @@ from fastcls import tensors as _classes
 from fastcls._core import is_private
 from fastcls.ops import indexing, memory
 from fastcls.ops import shapes as shape_ops
+from fastcls.ops.op import Array
 from fastcls.tensors import dtypes, layout
 from fastcls.tensors.aliasing import apply_view, view_of
-from fastcls.tensors.record import apply, apply_to, exact_array, record, to_array, to_tensor, wrap
+from fastcls.tensors.record import apply_to, exact_array, record, to_array, to_tensor, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -124,8 +125,22 @@ def _reshaped(input: Tensor, shape: Sequence[int]) -> Tensor:
 def view(input: Tensor, *new_shape: Any, size: Any = None) -> Tensor:
     """`reshape`, except that a copy is read-only: a write to it would not reach `input`."""
     result = reshape(input, *new_shape, shape=size)
-    if type(result) is not _classes.View:
-        result._array.flags.writeable = False
+    return result if type(result) is _classes.View else _read_only(result)
+
+
+def view_as(input: Tensor, other: Tensor) -> Tensor:
+    """`view`, with the shape of `other`."""
+    result = _reshaped(input, other._array.shape)
+    return result if type(result) is _classes.View else _read_only(result)
+
+
+def reshape_as(input: Tensor, other: Tensor) -> Tensor:
+    """`reshape`, with the shape of `other`."""
+    return _reshaped(input, other._array.shape)
+
+
+def _read_only(result: Tensor) -> Tensor:
+    result._array.flags.writeable = False
     return result
 
 
@@ -162,6 +177,8 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """Return a view with two dimensions swapped."""
     try:
+        if isinstance(input, _classes.Tensor) and input._node is None:
+            return view_of(input, input._array.swapaxes(dim0, dim1), None)
         return apply_view(shape_ops.transpose, input, operator.index(dim0), operator.index(dim1))
     except IndexError:  # NumPy gives a 0-d array no dimension to name, but PyTorch gives it one
         for dim in (dim0, dim1):
@@ -299,37 +316,49 @@ def common_dtype(name: str, parts: Sequence[Tensor]) -> dtypes.DType:
     return functools.reduce(dtypes.promote_types, {part._array.dtype for part in parts})
 
 
-def _promoted(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    if isinstance(tensors, (list, tuple)) and tensors and isinstance(tensors[0], _classes.Tensor):
+def _joinable(name: str, tensors: Sequence[Tensor]) -> tuple[list[Array], list[Any]]:
+    """Return the tensors' arrays, with one dtype, and their nodes."""
+    if not isinstance(tensors, (list, tuple)):
+        tensors = list(tensors)
+    arrays, nodes = [], []
+    try:
         dtype = tensors[0]._array.dtype
         for part in tensors:
-            if not isinstance(part, _classes.Tensor) or part._array.dtype is not dtype:
+            if (array := part._array).dtype is not dtype:
                 break
+            arrays.append(array)
+            nodes.append(part._node)
         else:
-            return tensors
+            return arrays, nodes
+    except (AttributeError, IndexError):  # some are no tensors, or there are none
+        pass
     parts = [to_tensor(part) for part in tensors]
     dtype = common_dtype(name, parts)
-    return [cast(part, dtype) for part in parts]
+    parts = [cast(part, dtype) for part in parts]
+    return [part._array for part in parts], [part._node for part in parts]
 
 
 def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor:
     """Join tensors along an existing dimension. Those of shape (0,) are skipped."""
-    parts = _promoted("cat", tensors)
-    for part in parts:
-        if part._array.size == 0:
-            parts = [part for part in parts if part._array.shape != (0,)] or parts
+    arrays, nodes = _joinable("cat", tensors)
+    for array in arrays:
+        if not array.size:
+            if kept := [i for i, array in enumerate(arrays) if array.shape != (0,)]:
+                arrays, nodes = [arrays[i] for i in kept], [nodes[i] for i in kept]
             break
-    return apply(indexing.cat, parts, operator.index(dim if axis is None else axis))
+    joined, saved = indexing.cat.forward(
+        nodes, arrays, operator.index(dim if axis is None else axis)
+    )
+    return record(indexing.cat, nodes, joined, saved) if saved else wrap(joined)
 
 
 def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    parts = _promoted("stack", tensors)
-    first = parts[0]._array.shape
-    for i, part in enumerate(parts):
-        if part._array.shape != first:
-            raise ValueError(f"stack: tensor {i} has shape {part._array.shape}, the first {first}")
-    return apply(indexing.stack, parts, axis_of(dim if axis is None else axis, len(first) + 1))
+    arrays, nodes = _joinable("stack", tensors)
+    joined, saved = indexing.stack.forward(
+        nodes, arrays, operator.index(dim if axis is None else axis)
+    )
+    return record(indexing.stack, nodes, joined, saved)
 
 
 @planned

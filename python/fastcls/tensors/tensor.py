@@ -307,12 +307,6 @@ class Tensor:
     def mT(self) -> Tensor:
         return shapes.transpose(self, -2, -1)
 
-    def view_as(self, other: Tensor) -> Tensor:
-        return shapes.view(self, other._array.shape)
-
-    def reshape_as(self, other: Tensor) -> Tensor:
-        return shapes.reshape(self, other._array.shape)
-
     def expand_as(self, other: Tensor) -> Tensor:
         return shapes.expand(self, other._array.shape)
 
@@ -333,13 +327,14 @@ class Tensor:
         return self
 
     def zero_(self) -> Tensor:
-        return self.copy_(0)
+        return indexing.copy_(self, 0)
 
     register_hook, retain_grad = hooks.register_hook, hooks.retain_grad
     retains_grad = property(hooks.retains_grad)
     nelement, ndimension, type_as = numel, dim, to
     clone, contiguous, is_contiguous = shapes.clone, shapes.contiguous, layout.is_contiguous
     view, reshape, narrow = shapes.view, shapes.reshape, shapes.narrow
+    view_as, reshape_as = shapes.view_as, shapes.reshape_as
     flatten, squeeze, unsqueeze = shapes.flatten, shapes.squeeze, shapes.unsqueeze
     permute, transpose, t = shapes.permute, shapes.transpose, shapes.t
     expand, repeat, flip = shapes.expand, shapes.repeat, shapes.flip

@@ -13,8 +13,7 @@ from fastcls.ops.activation import activation_
 from fastcls.tensors import aliasing, elementwise, tape
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.grad_mode import mode
-from fastcls.tensors.promotion import NUMBERS
-from fastcls.tensors.record import exact_array, wrap
+from fastcls.tensors.promotion import NUMBERS, constant
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -43,7 +42,7 @@ def _update(name: str, target: Tensor, formula: str, *operands: Any) -> bool:
         if isinstance(x, _class.Tensor) and x._array.dtype == dtype and _is_plain(x):
             arrays.append(x._array)
         elif type(x) in NUMBERS:
-            arrays.append(exact_array(x, dtype))
+            arrays.append(constant(x, dtype)._array)
         else:
             return _update_recorded(name, target, formula, *operands)
     aliasing.check_writable(name, target)
@@ -57,7 +56,7 @@ def _update_recorded(name: str, target: Tensor, formula: str, *operands: Any) ->
         return False
     [other] = operands
     if type(other) in NUMBERS:
-        other = wrap(exact_array(other, array.dtype))
+        other = constant(other, array.dtype)
     if not isinstance(other, _class.Tensor) or other._array.dtype != array.dtype:
         return False
     if formula == "multiply" and (other._node or memory.same_owner(other._array, array)):

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastcls.ops import elementwise as elementwise_ops
 from fastcls.ops import random as random_ops
+from fastcls.ops.shapes import reshape
 from fastcls.ops.softmax import softmax as softmax_op
 from fastcls.tensors import Tensor, elementwise, updates
 from fastcls.tensors.aliasing import write
@@ -92,14 +93,16 @@ def mish(input: Tensor, inplace: bool = False) -> Tensor:
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`x` above zero and `weight * x` below: one weight, or one for each channel of (N, C, ...)."""
     input, weight = to_tensor(input), to_tensor(weight)
-    channels = input.size(1) if input.ndim > 1 else 1
-    if weight.ndim > 1 or weight.numel() not in (1, channels):
+    shape, weights = input._array.shape, weight._array
+    channels = shape[1] if len(shape) > 1 else 1
+    if weights.ndim > 1 or weights.size not in (1, channels):
         raise ValueError(
-            f"prelu: weight has shape {weight._array.shape}, but input of shape "
-            f"{input._array.shape} takes one weight, or {channels}"
+            f"prelu: weight has shape {weights.shape}, but input of shape {shape} takes one "
+            f"weight, or {channels}"
         )
-    slopes = weight.reshape((-1,) + (1,) * (input.ndim - 2) if input.ndim else ())
-    return apply_promoted(elementwise_ops.prelu, input, slopes, floating=True)
+    if not shape or (weights.size != 1 and len(shape) > 2):
+        weight = apply_to(reshape, weight, (-1,) + (1,) * (len(shape) - 2) if shape else ())
+    return apply_promoted(elementwise_ops.prelu, input, weight, floating=True)
 
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:

@@ -3,10 +3,13 @@
 from typing import Any
 
 from fastcls.ops import cross_entropy as cross_entropy_ops
+from fastcls.ops import elementwise as elementwise_ops
 from fastcls.ops.loss import finish_loss, pointwise_loss
 from fastcls.tensors import Tensor
 from fastcls.tensors.device import refuse_options
+from fastcls.tensors.promotion import apply_promoted
 from fastcls.tensors.record import apply, apply_to, to_tensor
+from fastcls.tensors.shapes import cast
 
 
 def reduction_from(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -182,14 +185,14 @@ def kl_div(
         raise ValueError(
             f"kl_div: reduction is {reduction!r}, but must be 'none', 'sum', 'mean' or 'batchmean'"
         )
-    if input.shape != target.shape:
+    shape = input._array.shape
+    if target._array.shape != shape:
         raise ValueError(
             f"kl_div: target has shape {target._array.shape}, but input has {input._array.shape}"
         )
-    target = target.to(input.dtype)
-    chances, logs = (target.exp(), target) if log_target else (target, target.log())
-    terms = chances * (logs - input).masked_fill(chances == 0, 0)
+    op = elementwise_ops.divergence_of_logs if log_target else elementwise_ops.divergence
+    terms = apply_promoted(op, input, cast(target, input._array.dtype), True)
     if reduction == "none":
         return terms
-    divisors = {"sum": None, "mean": input.numel(), "batchmean": len(input) if input.ndim else 1}
-    return apply_to(finish_loss, terms.sum(), divisors[reduction])
+    count = terms._array.size if reduction == "mean" else shape[0] if shape else 1
+    return apply_to(finish_loss, terms.sum(), None if reduction == "sum" else count)
