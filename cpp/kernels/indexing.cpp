@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/kernel.h"
+#include "kernels/one_hot.h"
 #include "kernels/walk.h"
 
 namespace fastcls {
@@ -98,21 +99,31 @@ template <class T>
 void compute(const AddSlices<T>& job) {
   const Index n = job.n, count = std::ssize(job.ids);
   const double uses = 1 + static_cast<double>(count) / static_cast<double>(n);
+  const bool in_float64 = sizeof(T) < sizeof(double) && count > Scatter::kLongestSum;
   with_constant<1>(job.inner, [&](auto inner) {
+    const auto add_up = [&](Index i, Range own, auto* sums) {
+      const T* slice = job.slices + i * count * inner;
+      std::fill_n(sums, own.size() * inner, 0);
+      for (const Index id : job.ids) {
+        if (id >= own.begin && id < own.end) {
+          auto* row = sums + (id - own.begin) * inner;
+#pragma omp simd
+          for (Index c = 0; c < inner; ++c) row[c] += slice[c];
+        }
+        slice += inner;
+      }
+    };
     parallel_for(job.outer * n, uses * (0.5 + 0.1 * inner), [&](Range range) {
-      const Scratch<double> scratch(std::min(n, range.size()), inner);
-      double* sums = scratch.data();
+      const Scratch<double> scratch(in_float64 ? std::min(n, range.size()) : 0, inner);
       for (Index i = range.begin / n; i * n < range.end; ++i) {
         const Range own{std::max<Index>(0, range.begin - i * n), std::min(n, range.end - i * n)};
-        const T* slice = job.slices + i * count * inner;
-        std::fill_n(sums, own.size() * inner, 0.0);
-        for (const Index id : job.ids) {
-          if (id >= own.begin && id < own.end) {
-            for (Index c = 0; c < inner; ++c) sums[(id - own.begin) * inner + c] += slice[c];
-          }
-          slice += inner;
+        T* out = job.out + (i * n + own.begin) * inner;
+        if (in_float64) {
+          add_up(i, own, scratch.data());
+          std::copy_n(scratch.data(), own.size() * inner, out);
+        } else {
+          add_up(i, own, out);
         }
-        std::copy_n(sums, own.size() * inner, job.out + (i * n + own.begin) * inner);
       }
     });
   });

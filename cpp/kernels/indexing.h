@@ -32,7 +32,8 @@ struct TakeSlices {
   Index count;
 };
 
-// out (outer, n, inner) is zero but for slices (outer, ids, inner), added at their ids in float64.
+// out (outer, n, inner) is zero but for slices (outer, ids, inner), added at their ids. Long sums
+// are made in float64.
 template <class T>
 struct AddSlices {
   const T* slices;

@@ -62,10 +62,14 @@ void order_by_counting(const Order<T>& job) {
   parallel_each(ceil_div(lines, kLines), (kLines + 0.3 * n) * n, [&](Index group) {
     const Range own = block_of(lines, kLines, group);
     std::array<Index, kLines> from, to;
-    for (Index lane = 0; lane < kLines; ++lane) {
-      const Index line = std::min(own.begin + lane, own.end - 1);
-      from[lane] = start_of(line, n, inner);
-      to[lane] = start_of(line, ranks.size(), inner) - ranks.begin * inner;
+    Index block = own.begin / inner, column = own.begin % inner;
+    for (Index lane = 0; lane < kLines; ++lane) {  // spare lanes repeat the last line
+      from[lane] = block * n * inner + column;
+      to[lane] = (block * ranks.size() - ranks.begin) * inner + column;
+      if (lane + 1 < own.size() && ++column == inner) {
+        column = 0;
+        ++block;
+      }
     }
     std::array<Keys, kMostCounted> keys;
     std::array<T, kLines> values;

@@ -4,56 +4,24 @@
 #include <numbers>
 
 #include "core/kernel.h"
+#include "kernels/dropout_mask.h"
 
 namespace fastcls {
 namespace {
 
-// The output function of SplitMix64.
-std::uint64_t mix64(std::uint64_t x) {
-  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-  x = (x ^ x >> 27) * 0x94d049bb133111eb;
-  return x ^ x >> 31;
-}
-
-// MurmurHash3's finaliser, with half of the key entering between its two rounds.
-FASTCLS_INLINE std::uint32_t mix32(std::uint32_t counter, std::uint64_t key) {
-  std::uint32_t x = counter + static_cast<std::uint32_t>(key);
-  x = (x ^ x >> 16) * 0x85ebca6b + static_cast<std::uint32_t>(key >> 32);
-  x = (x ^ x >> 13) * 0xc2b2ae35;
-  return x ^ x >> 16;
-}
-
-// Drops elements in `range`, where position(i) is the counter for its element i. A plain loop that
-// the compiler vectorises: the mask is then the same for every dtype and instruction set.
-template <class T, class Position>
-FASTCLS_INLINE void drop(const Dropout<T>& job, Range range, Index group, Position position) {
-  const auto threshold = static_cast<std::uint32_t>(std::min(job.p * 0x1p32, 0x1p32 - 1));
-  const T scale = job.p < 1 ? static_cast<T>(1 / (1 - job.p)) : 0;
-  const std::uint64_t key = mix64(mix64(job.seed) + group * 0x9e3779b97f4a7c15);
-  const T* x = job.x.data() + range.begin;
-  T* y = job.y + range.begin;
-  const auto count = static_cast<std::uint32_t>(range.size());
-#pragma omp simd
-  for (std::uint32_t i = 0; i < count; ++i)
-    y[i] = x[i] * (mix32(position(i), key) >= threshold ? scale : T(0));
-}
-
-// Each group of whole samples has a key of its own, and counts its positions from 0.
 template <class T>
 void compute(const Dropout<T>& job) {
   constexpr Index kBlock = 2048;
-  const Index n = std::ssize(job.x), group_size = round_up(kBlock, job.sample);
+  const Index n = std::ssize(job.x);
+  const DropoutMask<T> mask(job.p, job.seed, job.sample);
   if (job.channels == 1) {
-    const Index blocks = group_size / kBlock;  // in a group
-    return parallel_each(ceil_div(n, group_size) * blocks, 1.2 * vectors_in<T>(kBlock),
-                         [&](Index i) {
-                           const Range group = block_of(n, group_size, i / blocks);
-                           const Range own = share_of(group.size(), blocks, i % blocks, 16);
-                           drop(job, {group.begin + own.begin, group.begin + own.end}, i / blocks,
-                                [first = static_cast<std::uint32_t>(own.begin)](std::uint32_t j) {
-                                  return first + j;
-                                });
-                         });
+    return parallel_each(ceil_div(n, kBlock), 1.2 * vectors_in<T>(kBlock), [&](Index i) {
+      const Range own = block_of(n, kBlock, i);
+      mask.each(own.begin, own.size(),
+                [x = job.x.data() + own.begin, y = job.y + own.begin](Index j, T factor) {
+                  y[j] = x[j] * factor;
+                });
+    });
   }
   // A block is some pixels of one sample. `offsets` has their positions, from the block's first.
   const Index channels = job.channels, pixels = job.sample / channels;
@@ -67,9 +35,15 @@ void compute(const Dropout<T>& job) {
   parallel_each(n / job.sample * blocks, 1.2 * vectors_in<T>(height * channels), [&](Index i) {
     const Index start = i / blocks * job.sample;
     const Range own = block_of(pixels, height, i % blocks);
-    drop(job, {start + own.begin * channels, start + own.end * channels}, start / group_size,
-         [first = static_cast<std::uint32_t>(start % group_size + own.begin),
-          table = offsets.data()](std::uint32_t j) { return first + table[j]; });
+    const DropoutMask<T> local = mask;  // a copy that the stores cannot alias
+    const std::uint64_t key = mask.key(start / mask.group_size());
+    const auto first = static_cast<std::uint32_t>(start % mask.group_size() + own.begin);
+    const std::uint32_t* table = offsets.data();
+    const T* x = job.x.data() + start + own.begin * channels;
+    T* y = job.y + start + own.begin * channels;
+    const Index count = own.size() * channels;
+#pragma omp simd
+    for (Index j = 0; j < count; ++j) y[j] = x[j] * local.factor(key, first + table[j]);
   });
 }
 

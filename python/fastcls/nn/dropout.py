@@ -7,7 +7,7 @@ from fastcls.tensors import Tensor
 
 
 class _Dropout(Module):
-    _shown = ("p",)
+    _shown = ("p", "inplace")
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p = check_dropout(p)

@@ -130,7 +130,8 @@ def reshape_(name: str, tensor: Tensor, view: Callable[..., Tensor], *options: A
 def check_writable(name: str, target: Tensor) -> None:
     if not target._array.flags.writeable:
         raise ValueError(f"{name}: the tensor is read-only or expanded; clone it first")
-    check_not_leaf(name, target)
+    if target._node is not None or type(target) is tensors.View:
+        check_not_leaf(name, target)
 
 
 def check_not_leaf(name: str, target: Tensor) -> None:

@@ -55,8 +55,6 @@ def _taken(input: Tensor, axis: int, positions: Array, keepdim: bool = True) -> 
 
 
 def _extreme(input: Tensor, dim: Any, keepdim: bool, least: bool) -> Any:
-    if dim is None:
-        return extreme("minimum" if least else "maximum", input, None, False)
     if isinstance(dim, _class.Tensor):
         return (elementwise.minimum if least else elementwise.maximum)(input, dim)
     axis = axis_of(dim, input._array.ndim)
@@ -79,12 +77,16 @@ def _extreme_of_channels(input: Tensor, axis: int, keepdim: bool, least: bool) -
 @reduction
 def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     """Return the greatest element; with `dim`, values and indices; with a tensor, `maximum`."""
+    if dim is None:
+        return extreme("maximum", input, None, False)
     return _extreme(input, dim, keepdim, False)
 
 
 @reduction
 def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     """Return the least element; with `dim`, values and indices; with a tensor, `minimum`."""
+    if dim is None:
+        return extreme("minimum", input, None, False)
     return _extreme(input, dim, keepdim, True)
 
 

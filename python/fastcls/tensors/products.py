@@ -10,12 +10,11 @@ import numpy as np
 from fastcls.ops import gemm, shapes
 from fastcls.tensors.promotion import promote
 from fastcls.tensors.record import apply, apply_to, record, to_array
-from fastcls.tensors.shapes import cat, planned
+from fastcls.tensors.shapes import planned
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
-_MOST_DIFFERENCES = 2**19  # `cdist` forms this many at a time, so that they stay in the cache
 _broadcast_shapes = planned(np.broadcast_shapes)
 
 
@@ -79,20 +78,3 @@ def outer(input: Any, vec2: Any) -> Tensor:
             f"outer takes two vectors, not shapes {a._array.shape} and {b._array.shape}"
         )
     return a[:, None] * b
-
-
-def cdist(x1: Any, x2: Any, p: float = 2.0) -> Tensor:
-    """Return the `p`-norm distance from each row of `x1` (..., N, D) to each of `x2` (..., M, D).
-
-    Euclidean distances come from one product, in float64 so that near rows do not cancel. Others
-    keep N * M * D differences if a gradient is needed.
-    """
-    a, b = promote(x1, x2, floating=True)
-    if a.ndim < 2 or b.ndim < 2 or a.size(-1) != b.size(-1):
-        raise ValueError(f"cdist: the rows of {a._array.shape} and {b._array.shape} do not match")
-    if p != 2:
-        blocks = a.split(max(1, _MOST_DIFFERENCES // max(1, b.numel())), -2)
-        return cat([(rows.unsqueeze(-2) - b.unsqueeze(-3)).norm(p, -1) for rows in blocks], -2)
-    dtype, a, b = a.dtype, a.double(), b.double()
-    squares = ((a * a).sum(-1, True) + (b * b).sum(-1).unsqueeze(-2)).add(a @ b.mT, alpha=-2)
-    return squares.masked_fill(squares <= 0, 0).sqrt().to(dtype)

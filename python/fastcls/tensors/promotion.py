@@ -47,7 +47,7 @@ def promote(a: Any, b: Any, floating: bool = False) -> tuple[Tensor, Tensor]:
             if dtype is b._array.dtype and not (floating and dtype.kind != "f"):
                 return a, b
         elif type(b) in NUMBERS and dtype.kind == "f":
-            return a, constant(b, dtype)
+            return a, _constant(b, dtype) if b else constant(b, dtype)
     elif type(a) in NUMBERS and isinstance(b, _class.Tensor) and b._array.dtype.kind == "f":
         return constant(a, b._array.dtype), b
     a, b = _operand(a), _operand(b)

@@ -210,7 +210,9 @@ def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
 
 def extreme(fold: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     """Return the "maximum" or "minimum" along `dim`."""
-    axes, shape, count = _plan(input, dim, keepdim)
+    axes, shape, count = (
+        _plan_for(input._array.shape, (), keepdim) if dim is None else _plan(input, dim, keepdim)
+    )
     if count == 0:
         refuse_empty(fold, input, dim)
     return apply_to(reductions.extreme, input, fold, axes, shape)
