@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from bench import catalog, cli, tables
 from bench.arena import FULL, LONG_CALLS, QUICK, Arena
 from bench.catalog import Metric
-from bench.contestants import PEERS, TUNED
+from bench.contestants import MODEL_PEERS, PEERS
 from bench.records import Results, Row
 
 
@@ -80,7 +80,7 @@ def main() -> int:
 
     peers = arguments.peers
     if any(case.metric is Metric.OVER_BEST for _, case in cases):
-        peers = list(dict.fromkeys([*TUNED, *peers]))
+        peers = list(dict.fromkeys([*MODEL_PEERS, *peers]))
     for run in range(1, arguments.runs + 1):
         with Arena(results.settings, peers) as arena:
             results.libraries |= arena.describe()

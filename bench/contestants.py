@@ -42,13 +42,18 @@ PYTORCH = Contestant("Stock PyTorch", "torch", stock=True)
 
 SUBJECTS = {"fastcls": Contestant("fastcls", "fastcls"), "torch": PYTORCH}
 
-# "PyTorch at its best" is the quickest of stock PyTorch and these peers.
-TUNED = ("tuned", "channels_last")
+# "PyTorch at its best" is the quickest of stock PyTorch and these peers, as far as they are timed.
+TUNED = ("tuned", "channels_last", "huge_pages")
+# Whole models are always timed beside these. Huge pages help single operations with large outputs.
+MODEL_PEERS = ("tuned", "channels_last")
 
 PEERS = {
     "tuned": Contestant("PyTorch, tuned", "torch", unlocks_mkl=True),
     "channels_last": Contestant(
         "PyTorch, channels last", "torch", channels_last=True, unlocks_mkl=True
+    ),
+    "huge_pages": Contestant(
+        "PyTorch, huge pages", "torch", unlocks_mkl=True, variables={"THP_MEM_ALLOC_ENABLE": "1"}
     ),
     # A pool of compiler processes would keep running while the worker is paused.
     "compile": Contestant(

@@ -8,7 +8,7 @@ from itertools import islice
 from bench import cli, shapes, tables
 from bench.arena import QUICK, Arena, Pace
 from bench.catalog import Metric
-from bench.contestants import TUNED
+from bench.contestants import MODEL_PEERS
 from bench.records import Row, Settings
 from bench.workloads.base import Workload
 
@@ -64,7 +64,7 @@ def main() -> int:
     parser = _parser()
     arguments = parser.parse_intermixed_args()
     families = shapes.MODEL_FAMILIES if arguments.models else list(shapes.FAMILIES)
-    metric, peers = (Metric.OVER_BEST, TUNED) if arguments.models else (Metric.SPEEDUP, ())
+    metric, peers = (Metric.OVER_BEST, MODEL_PEERS) if arguments.models else (Metric.SPEEDUP, ())
     if unknown := [name for name in arguments.families if name not in families]:
         parser.error(f"{unknown[0]!r} is not one of {', '.join(families)}")
     cases = [
