@@ -38,6 +38,7 @@ Plan: TypeAlias = tuple[int, list[tuple[type[Module], Any]], Iterable[Step]]
 
 _ACTIVATIONS: dict[Any, str] = {ReLU: "relu", Sigmoid: "sigmoid", Tanh: "tanh"}
 _NORM_AFTER: dict[Any, type[Module]] = {Conv1d: BatchNorm1d, Conv2d: BatchNorm2d}
+_FUSABLE = {Linear, *_ACTIVATIONS, *_NORM_AFTER, *_NORM_AFTER.values()}
 
 # Folding rescales the weights on every call, so that no copy of them can go stale. It pays once
 # there are this many outputs, plus so many for each weight.
@@ -64,7 +65,7 @@ class _Group:
 def make_plan(modules: Iterable[Module]) -> Plan:
     """Group modules into steps. One that is of a subclass, patched or hooked is never fused."""
     layers = list(modules)
-    kinds = [type(m) if isinstance(m, Module) and is_plain(m, type(m)) else None for m in layers]
+    kinds = [type(m) if type(m) in _FUSABLE and is_plain(m, type(m)) else None for m in layers]
     steps: list[Step] = []
     fused: set[Any] = set()
     start = 0
