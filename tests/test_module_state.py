@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from harness import assert_close
+from programs import cases
 
 import fastcls
 from fastcls import nn
@@ -39,10 +40,6 @@ def check(text):
         assert_close(ours.detach(), theirs.detach(), 2e-6)
     else:
         assert ours == theirs
-
-
-def cases(**texts):
-    return pytest.mark.parametrize("text", texts.values(), ids=texts)
 
 
 @cases(
