@@ -185,6 +185,18 @@ def test_near_copies_of_texts_count_as_one(form):
     assert loss_on(model, new, y[300:]) < 0.72
 
 
+@pytest.mark.parametrize("form", ["text", "table"])
+def test_rows_drawn_from_templates_are_no_near_copies(form):
+    rng = np.random.default_rng(0)
+    templates, labels = WORDS[rng.integers(20, size=(120, 9))], rng.integers(3, size=120)
+    drawn = rng.integers(120, size=2000)
+    X, y = np.c_[templates[drawn], rng.choice(WORDS[:40], 2000)], labels[drawn]
+    model = TabularClassifier(preset="fast", random_state=0)
+    if form == "text":
+        X, model = np.array([*map(" ".join, X)]), TextClassifier(random_state=0)
+    assert loss_on(model.fit(X[:1500], y[:1500]), X[1500:], y[1500:]) < 0.1
+
+
 @pytest.mark.parametrize("varying", ["level", "text"])
 def test_records_of_a_case_are_found_without_numbers_and_beside_a_text(varying):
     rng = np.random.default_rng(0)

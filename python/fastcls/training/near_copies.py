@@ -18,6 +18,7 @@ _PURER, _BEYOND = 2.5, 8  # They differ in label so many times less often than s
 _LEAST_PER_CLASS = 3  # With fewer clusters than this for each class, the clusters are the classes.
 _STEADY = 0.8  # A column may describe the case if this share of rows has its neighbour's value.
 _LEAST_CASES, _MOST_ALONE, _LEAST_AGREEMENT = 50, 0.05, 0.25
+_MOST_RECORDS = 24  # Larger clusters of one size are more likely the types of a designed set.
 _STRAY = 4  # A stray cluster has at most so many rows, and most are so many times larger.
 _BLOCK, _PROJECTIONS = 512, 4
 
@@ -43,7 +44,19 @@ def near_copies(points: Array, cells: Sequence[Array], labels: Array) -> Array |
     if cases is None:
         return None
     cases = _with_strays(points, cases)
+    if not (has_numbers or have_one_size(cases)):
+        return None
     return cases if outnumber_classes(cases, labels) else None
+
+
+def have_one_size(cases: Array) -> bool:
+    """Whether most rows are in clusters of one size, as when each case was recorded k times.
+
+    Rows that are drawn from some templates or types form clusters of many sizes. New rows will come
+    from those too, so holding such a cluster out would test the wrong thing.
+    """
+    sizes = np.bincount(cases)
+    return bool(2 * np.bincount(sizes, sizes)[2 : _MOST_RECORDS + 1].max(initial=0) >= len(cases))
 
 
 def outnumber_classes(cases: Array, labels: Array) -> bool:

@@ -14,6 +14,7 @@ from fastcls.ops.op import Array
 from fastcls.training.near_copies import (
     MOST_COMPARED_ROWS,
     connected_components,
+    have_one_size,
     outnumber_classes,
 )
 from fastcls.training.repeats import hash_rows, label_agreement
@@ -24,13 +25,9 @@ _Links: TypeAlias = tuple[Array, Array, Array]
 _SHINGLE = 8
 _SHORTEST, _COMPARED = 20, 256  # Bytes. Shorter texts are alike by chance.
 _HASHES, _BAND = 32, 2  # Texts are compared if they agree in a whole band of hashes.
-# The first decides whether there are near copies. The others then find their remoter versions.
+# The first is for the sample. All rows are linked by the lowest that gives clusters of versions.
 _SIMILARITIES = (0.5, 0.35, 0.25)
 _LEAST_ROWS, _LEAST_CASES = 100, 50
-_LEAST_CLUSTERED = (
-    0.5  # With fewer rows in clusters, new texts are likely to resemble old ones too.
-)
-_LARGEST_CLUSTER = 0.1  # A larger share of the rows is a template, and not one case.
 _LEAST_AGREEMENT = 0.5
 # A sample of so many times the root of the rows is searched first. If each row has one near copy,
 # it holds about 18 pairs. With under a third of that, the other rows are not searched.
@@ -38,7 +35,7 @@ _SAMPLE, _LEAST_PAIRS = 6, 6
 
 
 def near_texts(values: Sequence[Any], labels: Array) -> Array | None:
-    """Return a cluster's number for each string or list of tokens, or None if most are in none."""
+    """Return a cluster's number for each string or list of tokens, or None if they form none."""
     count = len(values)
     if not _LEAST_ROWS <= count <= MOST_COMPARED_ROWS:
         return None
@@ -46,20 +43,16 @@ def near_texts(values: Sequence[Any], labels: Array) -> Array | None:
     links = _links([values[row] for row in sample.tolist()])
     if (np.bincount(_clusters(len(sample), links, _SIMILARITIES[0])) > 1).sum() < _LEAST_PAIRS:
         return None
-    links, found = _links(values), None
-    for similarity in _SIMILARITIES:
-        if not _are_cases(cases := _clusters(count, links, similarity), labels):
-            break
-        found = cases
-    return found
+    links = _links(values)
+    candidates = (_clusters(count, links, least) for least in reversed(_SIMILARITIES))
+    return next((cases for cases in candidates if _are_cases(cases, labels)), None)
 
 
 def _are_cases(cases: Array, labels: Array) -> bool:
     sizes = np.bincount(cases)
-    return bool(
-        (sizes[cases] > 1).mean() >= _LEAST_CLUSTERED
-        and len(sizes) >= _LEAST_CASES
-        and sizes.max() <= _LARGEST_CLUSTER * len(cases)
+    return (
+        len(sizes) >= _LEAST_CASES
+        and have_one_size(cases)
         and outnumber_classes(cases, labels)
         and label_agreement(labels, cases, 1 / sizes**2) >= _LEAST_AGREEMENT
     )
