@@ -1,6 +1,7 @@
 #include "bindings/array.h"
 
 #include "bindings/call.h"
+#include "bindings/host.h"
 #include "bindings/walk.h"
 #include "core/allocator.h"
 #include "kernels/indexing.h"
@@ -39,6 +40,12 @@ Strides channels_last_strides(const Shape& shape, Index item_bytes) {
       py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type)));
   auto* const dtype = reinterpret_cast<PyArray_Descr*>(descr.ptr());
   const double bytes = bytes_in(shape, PyDataType_ELSIZE(dtype));
+  if (current_host) [[unlikely]] {
+    if (!channels_last) return empty_in_host(shape, type, nullptr);
+    check_size(bytes);
+    return empty_in_host(shape, type,
+                         channels_last_strides(shape, PyDataType_ELSIZE(dtype)).data());
+  }
   const auto wrap = [&](void* memory, const npy_intp* strides) {
     descr.inc_ref();
     return steal(PyArray_NewFromDescr(&PyArray_Type, dtype, shape.ndim(), shape.data(), strides,

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/float_flags.h"
+#include "core/guest.h"
 
 namespace fastcls {
 namespace {
@@ -29,6 +30,7 @@ struct ThreadState {
   bool worker = false;
 };
 thread_local ThreadState state;
+thread_local const Guest* guest = nullptr;
 
 Nanoseconds now() {
   const auto time = std::chrono::steady_clock::now().time_since_epoch();
@@ -136,7 +138,13 @@ thread_local Team team;
 
 }  // namespace
 
-int thread_count() { return threads; }
+Guest::Guest(int threads, bool keep_subnormals)
+    : threads(std::clamp(threads, 1, kMaxThreads)),
+      keep_subnormals(keep_subnormals),
+      outer_(std::exchange(guest, this)) {}
+Guest::~Guest() { guest = outer_; }
+
+int thread_count() { return guest ? guest->threads : threads.load(); }
 void set_thread_count(int count) {
   threads = count;
   backoff = {};
@@ -159,6 +167,7 @@ std::vector<int> bound_cpus() {
 
 Caller::Caller(Flush flush) : outer_(std::exchange(state.caller, this)) {
   if (flush == Flush::nothing) return;
+  if (flush == Flush::results_and_operands && guest && guest->keep_subnormals) return;
   program_flags_ = float_flags();
   set_float_flags(*program_flags_ | flags_for(flush));
 }
@@ -191,7 +200,7 @@ int plan_tasks(Nanoseconds cost, Index pieces) {
     census.begin_long_call(state.caller);
     state.caller->expect_long_work();
   }
-  team.size = std::max(1, threads / callers);
+  team.size = std::max(1, thread_count() / callers);
   if (team.size == 1 && team.started) team.end();
   const double most = std::min({cost / kLeastPerTask, 1.0 * pieces, 1.0 * team.size});
   return most < 2 || backoff.resting() ? 1 : static_cast<int>(most);

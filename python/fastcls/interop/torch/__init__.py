@@ -1,8 +1,11 @@
-"""The kernels inside PyTorch: `accelerate` for a model, and functions for torch tensors."""
+"""The kernels inside PyTorch: `enable` for a whole program, and `accelerate` for one model."""
 
-from fastcls.extras import needs_extra
+from typing import TYPE_CHECKING
 
-with needs_extra("torch"):
+from fastcls.extras import on_first_use
+
+if TYPE_CHECKING:
+    from fastcls.interop.torch.dispatch import disable, enable
     from fastcls.interop.torch.functional import (
         binary_cross_entropy_with_logits,
         cross_entropy,
@@ -19,9 +22,30 @@ __all__ = [
     "accelerate",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
+    "disable",
     "embedding",
     "embedding_bag",
+    "enable",
     "linear_cross_entropy",
     "one_hot",
     "restore",
 ]
+
+# Names load on first use, so that the launcher can start without importing PyTorch.
+_MODULES = dict.fromkeys(__all__, "functional") | {
+    "THRESHOLDS": "routing",
+    "accelerate": "modules",
+    "restore": "modules",
+    "enable": "dispatch",
+    "disable": "dispatch",
+}
+_find = on_first_use(__name__, "torch", _MODULES)
+
+
+def __getattr__(name: str) -> object:
+    value = globals()[name] = _find(name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

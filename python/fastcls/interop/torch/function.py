@@ -3,42 +3,57 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, from_numpy
+from torch import Tensor
 
-from fastcls.ops import memory
-from fastcls.ops.op import Array, Op, Saved
+from fastcls.interop.torch.host import HOST, hide_from_compiler, keep_freed_memory
+from fastcls.interop.torch.routing import bypass, eager, readable
+from fastcls.ops.op import Grads, Needs, Op, Saved
 from fastcls.ops.rows import RowGradient
 
-# No public call tells a backward function whether its graph is retained.
+# No public calls tell whether the graph is retained, or whether hooks take the saved tensors.
 _keeps_graph = torch._C._autograd._get_current_graph_task_keep_graph
+_saving_hooks = torch._C._autograd._top_saved_tensors_default_hooks
+_NO_OPTIONS: dict[str, Any] = {}
 
 
-def apply(op: Op, inputs: Sequence[Tensor | None], *options: Any) -> Any:
-    """Return the output of `op`, or a tuple of them."""
+def apply(
+    op: Op, inputs: Sequence[Tensor | None], options: tuple[Any, ...], reference: Callable[..., Any]
+) -> Any:
+    """Return the output of `op`, or a tuple of them, or None if a kernel cannot read the inputs.
+
+    `reference(*inputs)` computes the same with PyTorch's operations. It is called only for
+    gradients that the kernels lack: differentiable ones, and batches of them.
+    """
+    if not all(map(readable, inputs)):
+        return None
+    keep_freed_memory()
     if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs):
-        return Kernel.apply(*inputs, (op, options))  # type: ignore[no-untyped-call]
-    output, _ = op.forward([False] * len(inputs), *_arrays(inputs), *options)
-    return _tensors(output)
+        return Kernel.apply(*inputs, (op, options, reference))  # type: ignore[no-untyped-call]
+    arguments = (op, (False,) * len(inputs), *inputs, *options)
+    return HOST.call(_output, arguments, _NO_OPTIONS, "floats", False)
 
 
-def _arrays(tensors: Sequence[Tensor | None]) -> list[Any]:
-    return [None if tensor is None else tensor.numpy() for tensor in tensors]
+def _output(op: Op, *arguments: Any) -> Any:
+    return op.forward(*arguments)[0]
 
 
-def _tensors(output: Array | tuple[Array, ...]) -> Any:
-    return tuple(map(from_numpy, output)) if isinstance(output, tuple) else from_numpy(output)
+def _gradients(op: Op, grad: Any, saved: Saved, needs: Needs) -> Grads:
+    grads = zip(op.backward(grad, saved, needs), needs, strict=False)
+    return [
+        None if not needed else own.dense() if type(own) is RowGradient else own
+        for own, needed in grads
+    ]
 
 
 def _replace(saved: Saved, kind: type, function: Callable[[Any], Any]) -> Saved:
-    """Return nested tuples with `function(item)` for each item of type `kind`."""
+    """Return nested tuples with `function(item)` for each item that is a `kind`."""
     return tuple(
         [
-            function(item)
-            if type(item) is kind
-            else _replace(item, kind, function)
+            _replace(item, kind, function)
             if type(item) is tuple
+            else function(item)
+            if isinstance(item, kind)
             else item
             for item in saved
         ]
@@ -46,11 +61,15 @@ def _replace(saved: Saved, kind: type, function: Callable[[Any], Any]) -> Saved:
 
 
 class _Slot(int):
-    """Stands for an array by its position in `ctx.saved_tensors`."""
+    """Stands for a tensor by its position in `ctx.saved_tensors`."""
+
+
+def _versions(tensors: Sequence[Tensor | None]) -> list[int]:
+    return [0 if x is None or x.is_inference() else x._version for x in tensors]
 
 
 class Kernel(torch.autograd.Function):
-    """`apply(*inputs, (op, options))`.
+    """`apply(*inputs, (op, options, reference))`.
 
     Every array that the operation saves goes through `save_for_backward`. So PyTorch sees an edit
     in place, frees the memory after the backward pass, and can checkpoint it.
@@ -58,68 +77,72 @@ class Kernel(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Any:
-        *inputs, (op, options) = arguments
-        arrays = _arrays(inputs)
-        output, saved = op.forward(ctx.needs_input_grad[:-1], *arrays, *options)
-        result = _tensors(output)
+        *inputs, (op, options, reference) = arguments
+        arguments = (ctx.needs_input_grad[:-1], *inputs, *options)
+        output, saved = HOST.call(op.forward, arguments, _NO_OPTIONS, "floats", False)
+        kept: list[Tensor | None] = []
 
-        known = dict(zip(map(id, arrays), inputs, strict=True))
-        several = isinstance(output, tuple)
-        known.update(
-            zip(map(id, output), result, strict=True) if several else [(id(output), result)]
-        )
-        kept: list[Tensor] = []
-
-        def keep(array: Array) -> _Slot:
-            tensor = known.get(id(array))
-            if tensor is None:
-                tensor = from_numpy(array)
-                if (viewed := known.get(id(memory.owner(array)))) is not None:
-                    kept.append(viewed)  # PyTorch sees edits in place only on the original tensor
+        def keep(tensor: Tensor) -> _Slot:
             kept.append(tensor)
             return _Slot(len(kept) - 1)
 
-        ctx.call = op, _replace(saved, np.ndarray, keep)
+        ctx.call = op, _replace(saved, Tensor, keep), reference
+        # The reference needs the inputs. Saving them would forbid edits in place that PyTorch
+        # allows, as of the logits after the loss. But hooks must get them, and forbid nothing.
+        if _saving_hooks(False):
+            ctx.held = None
+            kept += inputs
+        else:
+            ctx.held = inputs, _versions(inputs)
         ctx.save_for_backward(*kept)
         ctx.set_materialize_grads(False)
-        return result
+        return output
 
     @staticmethod
     def backward(ctx: Any, *by_outputs: Tensor | None) -> Any:
-        op, slots = ctx.call
-        if torch.is_grad_enabled():
-            raise RuntimeError(
-                f"fastcls has no second derivative of {op.name}, which create_graph=True asks "
-                "for; use PyTorch's own function, or fastcls.interop.torch.restore(model)"
-            )
-        needs = ctx.needs_input_grad
+        op, slots, _ = ctx.call
+        needs, kept, retained = ctx.needs_input_grad, ctx.saved_tensors, _keeps_graph()
+        grads: list[Tensor | None]
         if all(grad is None for grad in by_outputs):
-            return (None,) * len(needs)
-        kept = ctx.saved_tensors
-        arrays = _arrays(kept)
-        grads = [None if grad is None else _gradient_array(op, grad) for grad in by_outputs]
-        saved = _replace(slots, _Slot, arrays.__getitem__)
-        results = op.backward(grads if len(grads) > 1 else grads[0], saved, needs[:-1])
+            grads = []
+        elif torch.is_grad_enabled() or not (eager() and all(map(readable, by_outputs + kept))):
+            grads = _reference_gradients(ctx, kept, by_outputs)
+        else:
+            grad = list(by_outputs) if len(by_outputs) > 1 else by_outputs[0]
+            arguments = (op, grad, _replace(slots, _Slot, kept.__getitem__), needs[:-1])
+            grads = HOST.call(_gradients, arguments, _NO_OPTIONS, "none", False)
+            if retained:  # a loss returns the gradient that it saved, which will be needed again
+                saved = set(map(id, kept)) - {id(None)}
+                grads = [own.clone() if id(own) in saved else own for own in grads]  # type: ignore[union-attr]
+        if not retained:
+            ctx.held = None
+        return *grads, *[None] * (len(needs) - len(grads))
 
-        # A loss returns the gradient that it saved, which a retained graph will need again.
-        retained = set(map(id, arrays)) if _keeps_graph() else ()
-        by_inputs: list[Tensor | None] = [None] * len(needs)
-        for i, grad in enumerate(results):
-            if grad is not None and needs[i]:
-                by_inputs[i] = _dense(memory.copy(grad) if id(grad) in retained else grad)
-        return tuple(by_inputs)
+
+hide_from_compiler(Kernel.backward)
 
 
-def _gradient_array(op: Op, grad: Tensor) -> Array:
-    try:
-        return grad.to_dense().numpy(force=True)
-    except RuntimeError as error:  # a batched gradient has no memory of its own
+def _reference_gradients(
+    ctx: Any, kept: Sequence[Any], by_outputs: Sequence[Tensor | None]
+) -> list[Tensor | None]:
+    """Run the operation again as PyTorch's own, and return that one's gradients."""
+    op, _, reference = ctx.call
+    needs = ctx.needs_input_grad[:-1]
+    inputs, versions = ctx.held or (kept[-len(needs) :], None)
+    if versions is not None and versions != _versions(inputs):
         raise RuntimeError(
-            f"fastcls has no batched gradient of {op.name}, which vectorize=True, "
-            "is_grads_batched=True and vmap ask for; use PyTorch's own function, or "
-            "fastcls.interop.torch.restore(model)"
-        ) from error
-
-
-def _dense(grad: Array | RowGradient) -> Tensor:
-    return from_numpy(grad.dense() if isinstance(grad, RowGradient) else grad)
+            f"an input of {op.name} has been modified by an inplace operation, but is needed for a "
+            "second derivative or a batch of gradients; edit a clone of it"
+        )
+    differentiable = torch.is_grad_enabled()
+    with torch.enable_grad(), torch.autocast("cpu", enabled=False), bypass():
+        # Differentiating by views leaves out the inputs' hooks, and other paths between inputs.
+        inputs = [x.view_as(x) if needed else x for x, needed in zip(inputs, needs, strict=True)]
+        outputs = reference(*inputs)
+    pairs = zip(outputs if len(by_outputs) > 1 else [outputs], by_outputs, strict=True)
+    used, grads = zip(*[(y, grad) for y, grad in pairs if grad is not None], strict=True)
+    wanted = [x for x, needed in zip(inputs, needs, strict=True) if needed]
+    found = iter(
+        torch.autograd.grad(used, wanted, grads, create_graph=differentiable, allow_unused=True)
+    )
+    return [next(found) if needed else None for needed in needs]

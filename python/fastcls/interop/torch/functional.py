@@ -2,60 +2,28 @@
 
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, int32, int64
+from torch import Tensor, int64
 from torch.nn import functional as F
 
-from fastcls.interop.torch.function import apply
-from fastcls.interop.torch.routing import THRESHOLDS, constant, eager, readable, size, suitable
-from fastcls.ops import cross_entropy as cross_entropy_ops
-from fastcls.ops import embedding as embedding_ops
-from fastcls.ops import memory
+from fastcls.interop.torch.host import DTYPES, HOST, keep_freed_memory
+from fastcls.interop.torch.routes import ROUTES
+from fastcls.interop.torch.routes.loss import REDUCTIONS
+from fastcls.interop.torch.routing import PLAIN, eager, readable
 from fastcls.ops import one_hot as one_hot_ops
-from fastcls.ops.loss import pointwise_loss
 
-_NUMPY_DTYPES: dict[torch.dtype, np.dtype[Any]] = {
-    getattr(torch, dtype.name): dtype for dtype in memory.ONE
-}
+_NUMPY_DTYPES = {dtype: own for own, dtype in DTYPES.items()}
+_REDUCTIONS = {name: number for number, name in enumerate(REDUCTIONS)}
 
 
-def _kernel_cross_entropy(
-    input: Tensor, target: Tensor, weight: Tensor | None, *options: Any
-) -> Tensor | None:
-    if not (suitable(input, weight) and constant(weight) and isinstance(target, Tensor)):
-        return None
-    soft = target.shape == input.shape
-    if not readable(target, input.dtype if soft else int64):
-        return None
-    if input.dim() > 2:
-        if input.stride(1) != 1:  # gathering each position's classes would cost more than it gains
-            return None
-        input, target = input.movedim(1, -1), target.movedim(1, -1) if soft else target
-    if not soft and target.shape != input.shape[:-1]:
-        return None
-    return apply(cross_entropy_ops.cross_entropy, (input, target, weight), *options, False)
+def attempt(name: str, *arguments: Any) -> Any:
+    """Return the result of the route called `name`, or None if PyTorch should make the call."""
+    return None if torch.compiler.is_compiling() else ROUTES[name].attempt(arguments, {})
 
 
-def kernel_loss(
-    name: str,
-    input: Tensor,
-    target: Tensor,
-    reduction: str,
-    weight: Tensor | None = None,
-    pos_weight: Tensor | None = None,
-) -> Tensor | None:
-    """Return the element-wise loss called `name`, or None if the kernel cannot take the inputs."""
-    if not (
-        size(input) >= THRESHOLDS[name]
-        and suitable(input, target, weight, pos_weight)
-        and constant(weight, pos_weight)
-    ):
-        return None
-    try:
-        return apply(pointwise_loss, (input, target, weight, pos_weight), name, reduction)
-    except ValueError:  # PyTorch takes more: targets that broadcast, or lie outside 0 to 1
-        return None
+def attempt_loss(name: str, reduction: str, *arguments: Any) -> Any:
+    """The same for a loss whose last argument is the reduction."""
+    return attempt(name, *arguments, _REDUCTIONS.get(reduction))
 
 
 def cross_entropy(
@@ -69,13 +37,9 @@ def cross_entropy(
     label_smoothing: float = 0.0,
 ) -> Tensor:
     """Cross-entropy of logits (C,), (N, C) or (N, C, d1, ...) with labels or probabilities."""
-    if size_average is reduce is None and (
-        size(input) >= THRESHOLDS["cross_entropy"]
-        or size(target) >= THRESHOLDS["cross_entropy_targets"]
-    ):
-        loss = _kernel_cross_entropy(
-            input, target, weight, ignore_index, reduction, label_smoothing
-        )
+    if size_average is reduce is None:
+        options = (_REDUCTIONS.get(reduction), ignore_index, label_smoothing)
+        loss = attempt("cross_entropy_loss", input, target, weight, *options)
         if loss is not None:
             return loss
     return F.cross_entropy(
@@ -104,15 +68,10 @@ def linear_cross_entropy(
             f"{tuple(linear_weight.shape)}, but they must be (N, D) or (D,), and (C, D)"
         )
     ignored = -100 if ignore_index is None else ignore_index
-    if (
-        size(input) * linear_weight.shape[0] >= THRESHOLDS["linear_cross_entropy"] * input.shape[-1]
-        and suitable(input, linear_weight, linear_bias, weight)
-        and readable(target, input.dtype if target.dim() == input.dim() else int64)
-        and constant(target, weight)
-    ):
-        inputs = (input, linear_weight, linear_bias, target, weight)
-        op = cross_entropy_ops.linear_cross_entropy
-        return apply(op, inputs, ignored, reduction, label_smoothing)
+    options = (_REDUCTIONS.get(reduction), ignored, label_smoothing)
+    inputs = (input, linear_weight, linear_bias, target, weight)
+    if (loss := attempt("linear_cross_entropy", *inputs, *options)) is not None:
+        return loss
     logits = F.linear(input, linear_weight, linear_bias)
     return cross_entropy(logits, target, weight, None, ignored, None, reduction, label_smoothing)
 
@@ -129,7 +88,7 @@ def binary_cross_entropy_with_logits(
     """Binary cross-entropy of `sigmoid(input)`, with the positive term times `pos_weight`."""
     if size_average is reduce is None:
         name = "binary_cross_entropy_with_logits"
-        loss = kernel_loss(name, input, target, reduction, weight, pos_weight)
+        loss = attempt_loss(name, reduction, input, target, weight, pos_weight)
         if loss is not None:
             return loss
     return F.binary_cross_entropy_with_logits(
@@ -142,21 +101,19 @@ def one_hot(tensor: Tensor, num_classes: int = -1, *, dtype: torch.dtype = int64
 
     Unlike PyTorch's, it can write another `dtype` directly.
     """
-    if size(tensor) > 0 and dtype in _NUMPY_DTYPES and eager() and readable(tensor, int64):
-        return torch.from_numpy(
-            one_hot_ops.one_hot(tensor.numpy(), num_classes, _NUMPY_DTYPES[dtype])
-        )
+    if (
+        type(tensor) in PLAIN
+        and not torch.compiler.is_compiling()
+        and eager()
+        and readable(tensor)
+        and tensor.dtype is int64
+        and tensor.numel() > 0
+        and dtype in _NUMPY_DTYPES
+    ):
+        keep_freed_memory()
+        arguments = (tensor, num_classes, _NUMPY_DTYPES[dtype])
+        return HOST.call(one_hot_ops.one_hot, arguments, {}, "none", False)
     return F.one_hot(tensor, num_classes).to(dtype)
-
-
-def _lookup_suits(ids: Tensor, table: Tensor, *floats: Tensor | None) -> bool:
-    """Whether to use the kernel. It is faster than PyTorch only at the table's gradient."""
-    return (
-        suitable(table, *floats)
-        and table.requires_grad
-        and table.dim() == 2
-        and readable(ids, int64, int32)
-    )
 
 
 def embedding(
@@ -169,15 +126,10 @@ def embedding(
     sparse: bool = False,
 ) -> Tensor:
     """Return the rows of `weight` (V, D) at the ids in `input`."""
-    if (
-        torch.is_grad_enabled()
-        and size(input) >= THRESHOLDS["embedding"]
-        and max_norm is None
-        and not (scale_grad_by_freq or sparse)
-        and _lookup_suits(input, weight)
-    ):
-        padding = embedding_ops.padding_row(padding_idx, weight.shape[0])
-        return apply(embedding_ops.embedding, (weight, input), padding)
+    if max_norm is None and not (scale_grad_by_freq or sparse):
+        rows = attempt("embedding", weight, input, padding_idx)
+        if rows is not None:
+            return rows
     return F.embedding(input, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
 
 
@@ -195,22 +147,11 @@ def embedding_bag(
     padding_idx: int | None = None,
 ) -> Tensor:
     """Return the "sum", "mean" or "max" of the rows of `weight` in each bag of ids."""
-    if (
-        torch.is_grad_enabled()
-        and size(input) >= THRESHOLDS["embedding_bag"]
-        and max_norm is None
-        and not (scale_grad_by_freq or sparse)
-        and _lookup_suits(input, weight, per_sample_weights)
-        and readable(offsets, int64, int32)
-        # PyTorch also takes a last offset that is short of the end.
-        and not (
-            include_last_offset and offsets is not None and offsets[-1:].tolist() != [size(input)]
-        )
-    ):
+    if max_norm is None and not (scale_grad_by_freq or sparse):
         inputs = (weight, input, offsets, per_sample_weights)
-        padding = embedding_ops.padding_row(padding_idx, weight.shape[0])
-        op = embedding_ops.embedding_bag
-        return apply(op, inputs, padding, mode, include_last_offset)
+        bags = attempt("embedding_bag", *inputs, mode, include_last_offset, padding_idx)
+        if bags is not None:
+            return bags
     return F.embedding_bag(
         input,
         weight,

@@ -1,96 +1,40 @@
-"""PyTorch's loss modules, with the kernels in `forward`. `NLLLoss` has nothing to gain."""
+"""PyTorch's loss modules, as `accelerate` leaves them. `NLLLoss` has nothing to gain."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from torch import Tensor, nn
 
-from fastcls.interop.torch.functional import (
-    binary_cross_entropy_with_logits,
-    cross_entropy,
-    kernel_loss,
-    linear_cross_entropy,
-)
-from fastcls.interop.torch.routing import unpatched
+from fastcls.interop.torch import functional
+from fastcls.interop.torch.subclass import subclass
 
 
-class CrossEntropyLoss(nn.CrossEntropyLoss):
-    """`torch.nn.CrossEntropyLoss` on the kernels."""
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        if not unpatched(nn.CrossEntropyLoss):
-            return super().forward(input, target)
-        return cross_entropy(
-            input,
-            target,
-            self.weight,
-            ignore_index=self.ignore_index,
-            reduction=self.reduction,
-            label_smoothing=self.label_smoothing,
-        )
+def _pointwise(name: str, input: Tensor, target: Tensor, reduction: str, **weight: Any) -> Tensor:
+    loss = functional.attempt_loss(name, reduction, input, target, *weight.values())
+    if loss is None:
+        return getattr(nn.functional, name)(input, target, reduction=reduction, **weight)
+    return loss
 
 
-class BCEWithLogitsLoss(nn.BCEWithLogitsLoss):
-    """`torch.nn.BCEWithLogitsLoss` on the kernels."""
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        if not unpatched(nn.BCEWithLogitsLoss):
-            return super().forward(input, target)
-        return binary_cross_entropy_with_logits(
-            input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
-        )
+def _linear_cross_entropy(input: Tensor, matrix: Tensor, target: Tensor, **rest: Any) -> Tensor:
+    if matrix.dim() != 2 or input.dim() > 2 or rest.get("options") is not None:
+        return nn.functional.linear_cross_entropy(input, matrix, target, **rest)
+    rest.pop("options", None)
+    return functional.linear_cross_entropy(input, matrix, target, **rest)
 
 
-class BCELoss(nn.BCELoss):
-    """`torch.nn.BCELoss` on the kernels."""
+_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
+    "cross_entropy": functional.cross_entropy,
+    "linear_cross_entropy": _linear_cross_entropy,
+    "binary_cross_entropy_with_logits": functional.binary_cross_entropy_with_logits,
+    **{name: partial(_pointwise, name) for name in ("binary_cross_entropy", "mse_loss", "l1_loss")},
+}
 
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        if not unpatched(nn.BCELoss):
-            return super().forward(input, target)
-        weight, reduction = self.weight, self.reduction
-        loss = kernel_loss("binary_cross_entropy", input, target, reduction, weight)
-        if loss is None:
-            return nn.functional.binary_cross_entropy(input, target, weight, reduction=reduction)
-        return loss
-
-
-class MSELoss(nn.MSELoss):
-    """`torch.nn.MSELoss` on the kernels."""
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        if not unpatched(nn.MSELoss):
-            return super().forward(input, target)
-        loss = kernel_loss("mse_loss", input, target, self.reduction)
-        return super().forward(input, target) if loss is None else loss
-
-
-class L1Loss(nn.L1Loss):
-    """`torch.nn.L1Loss` on the kernels."""
-
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        if not unpatched(nn.L1Loss):
-            return super().forward(input, target)
-        loss = kernel_loss("l1_loss", input, target, self.reduction)
-        return super().forward(input, target) if loss is None else loss
-
-
-CLASSES: list[type[nn.Module]] = [CrossEntropyLoss, BCEWithLogitsLoss, BCELoss, MSELoss, L1Loss]
-
+CLASSES = CrossEntropyLoss, BCEWithLogitsLoss, BCELoss, MSELoss, L1Loss = [
+    subclass(kind, __name__, **_FUNCTIONS)
+    for kind in (nn.CrossEntropyLoss, nn.BCEWithLogitsLoss, nn.BCELoss, nn.MSELoss, nn.L1Loss)
+]
 if hasattr(nn, "LinearCrossEntropyLoss"):  # only recent versions of PyTorch have it
-
-    class LinearCrossEntropyLoss(nn.LinearCrossEntropyLoss):
-        """`torch.nn.LinearCrossEntropyLoss` on the kernels."""
-
-        def forward(self, input: Tensor, target: Tensor) -> Tensor:
-            unsupported = self.out_features or self.options is not None
-            if unsupported or not unpatched(nn.LinearCrossEntropyLoss):
-                return super().forward(input, target)
-            return linear_cross_entropy(
-                input,
-                self.linear.weight,
-                target,
-                linear_bias=self.linear.bias,
-                weight=self.weight,
-                reduction=self.reduction,
-                ignore_index=self.ignore_index,
-                label_smoothing=self.label_smoothing,
-            )
-
+    LinearCrossEntropyLoss = subclass(nn.LinearCrossEntropyLoss, __name__, **_FUNCTIONS)
     CLASSES.append(LinearCrossEntropyLoss)

@@ -1,82 +1,27 @@
-"""Subclasses of PyTorch's modules that differ only in `forward`, and the swap between the two."""
+"""`accelerate` and `restore`: the routes for the modules of one model."""
 
 from typing import TypeVar
 
 from torch import Tensor, nn
 
 from fastcls.interop.torch import functional, losses, recurrent
-from fastcls.interop.torch.function import apply
-from fastcls.interop.torch.routing import THRESHOLDS, size, suitable, unpatched
-from fastcls.ops.linear import linear
+from fastcls.interop.torch.subclass import subclass
 
 Model = TypeVar("Model", bound=nn.Module)
 
 
-class Linear(nn.Linear):
-    """`torch.nn.Linear` on the kernels."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if size(input) * self.out_features >= THRESHOLDS["linear"] and unpatched(nn.Linear):
-            inputs = (input, self.weight, self.bias)
-            if suitable(*inputs):
-                return apply(linear, inputs, "identity")
-        return nn.Linear.forward(self, input)
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    output = functional.attempt("linear", input, weight, bias)
+    return nn.functional.linear(input, weight, bias) if output is None else output
 
 
-class Embedding(nn.Embedding):
-    """`torch.nn.Embedding` on the kernels."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not unpatched(nn.Embedding):
-            return super().forward(input)
-        return functional.embedding(
-            input,
-            self.weight,
-            self.padding_idx,
-            self.max_norm,
-            self.norm_type,
-            self.scale_grad_by_freq,
-            self.sparse,
-        )
-
-
-class EmbeddingBag(nn.EmbeddingBag):
-    """`torch.nn.EmbeddingBag` on the kernels."""
-
-    def forward(
-        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
-    ) -> Tensor:
-        if not unpatched(nn.EmbeddingBag):
-            return super().forward(input, offsets, per_sample_weights)
-        return functional.embedding_bag(
-            input,
-            self.weight,
-            offsets,
-            self.max_norm,
-            self.norm_type,
-            self.scale_grad_by_freq,
-            self.mode,
-            self.sparse,
-            per_sample_weights,
-            self.include_last_offset,
-            self.padding_idx,
-        )
-
+Linear = subclass(nn.Linear, __name__, linear=_linear)
+Embedding = subclass(nn.Embedding, __name__, embedding=functional.embedding)
+EmbeddingBag = subclass(nn.EmbeddingBag, __name__, embedding_bag=functional.embedding_bag)
 
 _FAST: dict[type[nn.Module], type[nn.Module]] = {
     getattr(nn, fast.__name__): fast
-    for fast in (
-        Linear,
-        Embedding,
-        EmbeddingBag,
-        recurrent.RNN,
-        recurrent.GRU,
-        recurrent.LSTM,
-        recurrent.RNNCell,
-        recurrent.GRUCell,
-        recurrent.LSTMCell,
-        *losses.CLASSES,
-    )
+    for fast in (Linear, Embedding, EmbeddingBag, *recurrent.CLASSES, *losses.CLASSES)
 }
 
 

@@ -1,83 +1,179 @@
-"""Which calls go to the kernels. All others go to PyTorch's own operation."""
+"""What a route is, and which calls take one. All others go to PyTorch's own operation."""
 
-from collections.abc import Callable
-from typing import Any
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-# Powers of two from which the kernel won, forward and backward, on two cores of an AMD Zen 5.
+from fastcls.interop.torch.host import HOST
+
 THRESHOLDS = {
-    "cross_entropy": 2**16,  # logits
-    "cross_entropy_targets": 2**12,  # or targets: PyTorch is slow on short rows
+    # multiply-adds
+    "matmul": 0,
+    "linear": 2**21,
+    "convolution": 2**14,
+    "attention": 2**14,
+    "recurrent": 0,
+    # elements of the input
+    "pooling": 2**12,
+    "batch_norm": 2**14,
+    "group_norm": 2**15,
+    "layer_norm": 2**15,
+    "softmax": 2**12,
+    "gelu": 2**13,
+    "dropout": 2**12,
+    "cross_entropy": 2**16,
     "linear_cross_entropy": 2**11,  # logits
-    "binary_cross_entropy_with_logits": 2**14,  # elements
+    "binary_cross_entropy_with_logits": 2**14,
     "binary_cross_entropy": 2**11,
     "mse_loss": 2**17,
     "l1_loss": 2**14,
+    # others
+    "cross_entropy_targets": 2**12,  # an alternative to "cross_entropy", for short rows
     "embedding": 2**12,  # ids
-    "embedding_bag": 2**11,
-    "linear": 2**21,  # multiply-adds, also of an RNNCell
+    "embedding_bag": 2**11,  # ids
+    "embedding_gradient": 2**14,  # elements of the table
+    "optimizer": 0,  # parameter tensors in a group
 }
-"""The least size at which each kernel repays the cost of an `autograd.Function`."""
+"""The least size from which each kind of call runs on the kernels."""
+
+DECLINED = (ValueError, TypeError, IndexError, AttributeError, OverflowError, MemoryError)
+"""What a route raises, before it has written anything, for a call that it cannot take."""
 
 # A subclass may hold no memory, or give operations another meaning.
-_PLAIN = (Tensor, torch.nn.Parameter)
-_FLOATS = (torch.float32, torch.float64)
-_is_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
-_unpack_dual: Callable[[Tensor], Any] = forward_ad.unpack_dual
+PLAIN = frozenset((Tensor, torch.nn.Parameter))
+FLOATS = (torch.float32, torch.float64)
 
-# The `forward` of each class of `torch.nn`, unless it was replaced before this import. A wrapper
-# can copy the name and the module of a function, but not its globals.
-_FORWARDS = {
-    kind: kind.forward
-    for kind in vars(torch.nn).values()
-    if isinstance(kind, type)
-    and issubclass(kind, torch.nn.Module)
-    and getattr(kind.forward, "__globals__", {}).get("__name__") == kind.__module__
-}
+Function = TypeVar("Function", bound=Callable[..., Any])
+_is_compiling, _is_tracing = torch.compiler.is_compiling, torch._C._is_tracing
 
 
-def size(tensor: object) -> int:
-    """Return the number of elements, or -1 while tracing and for anything but a plain tensor."""
-    return tensor.numel() if type(tensor) in _PLAIN and not _is_tracing() else -1  # type: ignore[attr-defined]
+class Level(Enum):
+    """Where a route takes over from PyTorch."""
+
+    KERNEL = auto()
+    """An operator below autograd, which goes on to do everything else. `run` takes arrays."""
+    AUTOGRAD = auto()
+    """An operator together with its gradient. `run` takes tensors."""
+    MODULE = auto()
+    """The same, but only for `accelerate` and the functions: `enable` has finer routes."""
+    OPTIMIZER = auto()
+    """The Python function that updates a group of parameters. `run` takes tensors."""
 
 
-def readable(tensor: Tensor | None, *dtypes: torch.dtype) -> bool:
-    """Whether `tensor` is None, or ordinary memory that holds one of `dtypes`."""
-    return tensor is None or (
-        type(tensor) in _PLAIN
-        and tensor.dtype in dtypes
-        and tensor.is_cpu
-        and tensor.layout is torch.strided
-        and not (tensor.is_nested or tensor.is_neg())
-        and _unpack_dual(tensor).tangent is None
-    )
+@dataclass(frozen=True)
+class Route:
+    """A way to run one of PyTorch's operations on the kernels.
+
+    Attributes:
+        name: The operator in `torch.ops.aten` with its overload, or the module in `torch.optim`.
+        level: Where it takes over.
+        large: Whether a call with these positional arguments reaches its threshold.
+        run: Takes the operation's arguments. Returns its result, or None to decline the call.
+        takes_indices: Whether a `KERNEL` route has tensors of integers among its arguments.
+    """
+
+    name: str
+    level: Level
+    large: Callable[..., bool]
+    run: Callable[..., Any]
+    takes_indices: bool = False
+
+    def attempt(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        """Return the result of a call, or None if PyTorch should make it.
+
+        Bad arguments are left to PyTorch too, so that its own error is raised.
+        """
+        first = arguments[0]
+        try:
+            if self.level is Level.KERNEL:
+                if self.large(*arguments) and first.dtype in FLOATS:
+                    alike = "floats" if self.takes_indices else "all"
+                    return HOST.call(self.run, arguments, options, alike, True)
+            elif self.level is Level.OPTIMIZER:
+                if not _is_compiling() and self.large(*arguments) and eager():
+                    return self.run(*arguments, **options)
+            elif (
+                type(first) in PLAIN
+                and not (_is_compiling() or _is_tracing())  # these would record the comparison
+                and self.large(*arguments)
+                and first.is_cpu
+                and eager()
+            ):
+                return self.run(*arguments, **options)
+        except DECLINED as error:
+            if type(error) not in DECLINED:  # the program's own, from a handler of signals
+                raise
+        return None
+
+
+ROUTES: dict[str, Route] = {}
+"""The table of routes by name, which the modules of the package `routes` fill."""
+
+
+def route(
+    *names: str, large: Callable[..., bool], level: Level = Level.KERNEL, takes_indices: bool = False
+) -> Callable[[Function], Function]:
+    """Return a decorator that enters a function in `ROUTES` as the `run` of each name."""
+
+    def enter(run: Function) -> Function:
+        ROUTES.update({name: Route(name, level, large, run, takes_indices) for name in names})
+        return run
+
+    return enter
+
+
+def elements(threshold: str) -> Callable[..., bool]:
+    """Return a `large` that counts the elements of the first argument."""
+    return lambda first, *rest: first.numel() >= THRESHOLDS[threshold]
+
+
+class _Thread(threading.local):
+    bypassing = False
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def bypass() -> Iterator[None]:
+    """Within the block, PyTorch's own autograd records all that this thread computes."""
+    before, _thread.bypassing = _thread.bypassing, True
+    try:
+        yield
+    finally:
+        _thread.bypassing = before
 
 
 def eager() -> bool:
-    """Whether PyTorch is in plain eager mode: no compiler, tracer, autocast or transform."""
+    """Whether PyTorch is in plain eager mode, where nothing watches or changes its operations."""
     return not (
-        torch.compiler.is_compiling()
+        _thread.bypassing
         or _is_tracing()
         or torch.is_autocast_enabled("cpu")
-        # These two have no public form.
+        # These have no public form.
+        or forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
         or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_torch_function_mode_enabled()
     )
 
 
-def suitable(first: Tensor, *others: Tensor | None) -> bool:
-    """Whether a kernel can run now on these tensors, all float32 or all float64."""
-    if not (eager() and type(first) in _PLAIN and (dtype := first.dtype) in _FLOATS):
-        return False
-    return all(readable(tensor, dtype) for tensor in (first, *others))
-
-
-def unpatched(kind: type[torch.nn.Module]) -> bool:
-    """Whether `kind.forward` is still PyTorch's own. A kernel would skip any replacement."""
-    return kind.forward is _FORWARDS.get(kind)
+def readable(tensor: Tensor | None) -> bool:
+    """Whether `tensor` is None, or ordinary memory that holds its values as they are."""
+    return tensor is None or (
+        type(tensor) in PLAIN
+        and tensor.is_cpu
+        and tensor.layout is torch.strided
+        and not (tensor.is_nested or tensor.is_neg())
+        and torch._C._has_storage(tensor)  # a batched gradient has none
+    )
 
 
 def constant(*tensors: Tensor | None) -> bool:

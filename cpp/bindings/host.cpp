@@ -1,0 +1,242 @@
+// Calls a function of NumPy arrays on the tensors of another library, with no copy either way.
+//
+// Arguments are read through DLPack, and the host allocates every new array. So its tensors keep
+// all their properties, such as that they can be resized, and nothing here depends on its binary
+// interface. An array whose base is a tensor covers exactly that tensor.
+#include "bindings/host.h"
+
+#include "bindings/call.h"
+#include "core/allocator.h"
+#include "core/guest.h"
+
+namespace fastcls {
+namespace {
+
+constexpr Check check("the host's tensor");
+
+// The start of what a capsule named "dltensor" points to, as the DLPack standard lays it out.
+struct DLTensor {
+  static constexpr std::int32_t kCpu = 1;
+  enum Code : std::uint8_t { integer = 0, floating = 2, boolean = 6 };
+
+  std::byte* data;
+  std::int32_t device_type, device_id, ndim;
+  std::uint8_t code, bits;
+  std::uint16_t lanes;
+  const std::int64_t *shape, *strides;  // strides count elements
+  std::uint64_t byte_offset;
+
+  int numpy_type() const {
+    if (code == floating && bits == 32) return NPY_FLOAT32;
+    if (code == floating && bits == 64) return NPY_FLOAT64;
+    if (code == integer && bits == 32) return NPY_INT32;
+    if (code == integer && bits == 64) return NPY_INT64;
+    return code == boolean ? NPY_BOOL : NPY_NOTYPE;
+  }
+};
+
+enum class Alike : std::uint8_t { none, floats, all };
+constexpr std::array<std::string_view, 3> kAlike{"none", "floats", "all"};
+
+// Refuses arguments that the kernels would cast, but the host would not.
+struct Demand {
+  Alike alike;
+  int type = NPY_NOTYPE;
+
+  void verify(const Array& array) {
+    if (alike == Alike::none) return;
+    if (array.size() == 0) check.fail("it is empty");
+    if (alike == Alike::floats && !PyTypeNum_ISFLOAT(array.type())) return;
+    if (type != NPY_NOTYPE && type != array.type())
+      check.fail<py::type_error>("its dtype is not that of the others");
+    type = array.type();
+  }
+};
+
+template <class... Arguments>
+py::object invoke(py::handle function, const Arguments&... arguments) {
+  const std::array<PyObject*, sizeof...(arguments)> all{arguments.ptr()...};
+  return owned(park_at_exit(
+      [&] { return PyObject_Vectorcall(function.ptr(), all.data(), all.size(), nullptr); }));
+}
+
+py::tuple numbers(const npy_intp* values, int count, Index unit = 1) {
+  py::tuple result(count);
+  for (int i = 0; i < count; ++i)
+    PyTuple_SET_ITEM(result.ptr(), i, owned(PyLong_FromSsize_t(values[i] / unit)).release().ptr());
+  return result;
+}
+
+// A tuple or list like `sequence`, of change(item) for each item.
+template <class Change>
+py::object map_items(py::handle sequence, const Change& change) {
+  const bool list = PyList_CheckExact(sequence.ptr());
+  const py::object items = owned(PySequence_Tuple(sequence.ptr()));
+  const Py_ssize_t size = PyTuple_GET_SIZE(items.ptr());
+  py::object result = owned(list ? PyList_New(size) : PyTuple_New(size));
+  for (Py_ssize_t i = 0; i < size; ++i)
+    PySequence_Fast_ITEMS(result.ptr())[i] =
+        change(PyTuple_GET_ITEM(items.ptr(), i)).release().ptr();
+  return result;
+}
+
+bool is_sequence(py::handle object) {
+  return PyTuple_CheckExact(object.ptr()) || PyList_CheckExact(object.ptr());
+}
+
+}  // namespace
+
+class Host {
+ public:
+  Host(py::type tensor_type, py::object to_dlpack, py::object empty_strided, py::object dtypes,
+       py::object thread_count)
+      : tensor_type_(std::move(tensor_type)),
+        to_dlpack_(std::move(to_dlpack)),
+        empty_strided_(std::move(empty_strided)),
+        dtypes_(std::move(dtypes)),
+        thread_count_(std::move(thread_count)) {}
+
+  // Returns function(*arguments, **options), with arrays in place of tensors on the way in, and the
+  // reverse on the way out, also within tuples and lists. `alike` says which tensors must have one
+  // dtype: "all", "floats" or "none". Unless it is "none", no tensor may be empty.
+  py::object call(py::handle function, py::handle arguments, py::handle options, Name alike,
+                  bool keep_subnormals) const {
+    if (!PyTuple_CheckExact(arguments.ptr()) || !PyDict_CheckExact(options.ptr()))
+      throw py::type_error("the arguments must be a tuple, and the options a dict");
+    Demand demand{check.choice<Alike>("alike", alike, kAlike)};
+    const py::object arrays = to_arrays(arguments, demand);
+    py::object named;
+    if (PyDict_GET_SIZE(options.ptr()) > 0) {
+      named = py::dict();
+      for (const auto [name, value] : py::reinterpret_borrow<py::dict>(options))
+        named[name] = to_arrays(value, demand);
+    }
+    const Guest guest(invoke(thread_count_).cast<int>(), keep_subnormals);
+    const Scope scope(this);
+    return to_tensors(owned(
+        park_at_exit([&] { return PyObject_Call(function.ptr(), arrays.ptr(), named.ptr()); })));
+  }
+
+  // The strides are in bytes, or null for C order.
+  Array empty(const Shape& shape, int type, const npy_intp* strides) const {
+    const py::object descr = owned(reinterpret_cast<PyObject*>(PyArray_DescrFromType(type)));
+    const Index item = PyDataType_ELSIZE(reinterpret_cast<PyArray_Descr*>(descr.ptr()));
+    std::array<npy_intp, NPY_MAXDIMS> row_major;
+    auto bytes = static_cast<double>(item);
+    for (int axis = shape.ndim() - 1; axis >= 0; --axis) {
+      row_major.at(axis) = static_cast<Index>(bytes);
+      bytes *= static_cast<double>(std::max<Index>(1, shape.data()[axis]));
+      check_size(bytes);
+    }
+    if (!strides) strides = row_major.data();
+    const py::object tensor =
+        invoke(empty_strided_, numbers(shape.data(), shape.ndim()),
+               numbers(strides, shape.ndim(), item), py::object(dtypes_[descr]));
+    const py::object capsule = invoke(to_dlpack_, tensor);
+    return wrap(tensor, described(capsule), type, strides);
+  }
+
+  Array array(py::handle tensor) const {
+    const py::object capsule = invoke(to_dlpack_, tensor);
+    const DLTensor& view = described(capsule);
+    const int type = view.numpy_type();
+    if (view.device_type != DLTensor::kCpu || type == NPY_NOTYPE || view.ndim > NPY_MAXDIMS)
+      check.fail<py::type_error>("no kernel takes its device, dtype or number of dimensions");
+    std::array<npy_intp, NPY_MAXDIMS> strides;
+    for (int axis = 0; axis < view.ndim && view.strides; ++axis)
+      strides.at(axis) = view.strides[axis] * (view.bits / 8);
+    Array result = wrap(tensor, view, type, view.strides ? strides.data() : nullptr);
+    if (!view.data && result.size() > 0) check.fail("it has no memory");
+    return result;
+  }
+
+ private:
+  struct Scope {
+    explicit Scope(const Host* host) : outer(std::exchange(current_host, host)) {}
+    ~Scope() { current_host = outer; }
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+
+    const Host* outer;
+  };
+
+  static const DLTensor& described(const py::object& capsule) {
+    const void* view = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
+    if (!view) throw py::error_already_set();
+    return *static_cast<const DLTensor*>(view);
+  }
+
+  static Array wrap(py::handle tensor, const DLTensor& view, int type, const npy_intp* strides) {
+    std::array<npy_intp, NPY_MAXDIMS> dims;
+    std::copy_n(view.shape, view.ndim, dims.begin());
+    // Given no address, NumPy would allocate.
+    alignas(double) static std::byte nothing;
+    Array array = steal(PyArray_NewFromDescr(
+        &PyArray_Type, PyArray_DescrFromType(type), view.ndim, dims.data(), strides,
+        view.data ? view.data + view.byte_offset : &nothing, NPY_ARRAY_WRITEABLE, nullptr));
+    if (PyArray_SetBaseObject(array.get(), tensor.inc_ref().ptr()) < 0)
+      throw py::error_already_set();
+    return array;
+  }
+
+  bool is_tensor(PyObject* object) const {
+    return object &&
+           PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject*>(tensor_type_.ptr()));
+  }
+
+  py::object to_arrays(py::handle item, Demand& demand) const {
+    if (is_sequence(item))
+      return map_items(item, [&](py::handle own) { return to_arrays(own, demand); });
+    if (!is_tensor(item.ptr())) return py::reinterpret_borrow<py::object>(item);
+    const Array result = array(item);
+    demand.verify(result);
+    return result.object();
+  }
+
+  // A view of a tensor's array becomes a view of the tensor. Other memory is copied, except for
+  // read-only arrays, which may repeat one element many times and stay arrays.
+  py::object to_tensors(py::handle item) const {
+    if (is_sequence(item)) return map_items(item, [&](py::handle own) { return to_tensors(own); });
+    if (!PyArray_Check(item.ptr())) return py::reinterpret_borrow<py::object>(item);
+    const Array array(py::reinterpret_borrow<py::object>(item));
+    PyObject* const base = PyArray_BASE(array.get());
+    if (is_tensor(base)) return py::reinterpret_borrow<py::object>(base);
+    const bool ascending = array.extent().begin == reinterpret_cast<Index>(array.data<void>());
+    if (base && PyArray_Check(base) && ascending) {
+      const Array whole(py::reinterpret_borrow<py::object>(base));
+      if (is_tensor(PyArray_BASE(whole.get())) && whole.type() == array.type())
+        return view_of(whole, array);
+    }
+    if (!PyArray_ISWRITEABLE(array.get())) return array.object();
+    return to_tensors(array.copy(array.type()).object());
+  }
+
+  static py::object view_of(const Array& whole, const Array& part) {
+    const py::handle tensor = PyArray_BASE(whole.get());
+    const Index item = part.item_bytes();
+    const Index offset = invoke(tensor.attr("storage_offset")).cast<Index>() +
+                         (part.data<std::byte>() - whole.data<std::byte>()) / item;
+    return invoke(tensor.attr("as_strided"), numbers(PyArray_DIMS(part.get()), part.ndim()),
+                  numbers(PyArray_STRIDES(part.get()), part.ndim(), item), py::int_(offset));
+  }
+
+  py::object tensor_type_, to_dlpack_, empty_strided_, dtypes_, thread_count_;
+};
+
+Array empty_in_host(const Shape& shape, int type, const npy_intp* strides) {
+  return current_host->empty(shape, type, strides);
+}
+
+namespace {
+
+const Bindings bindings([](py::module_& m) {
+  py::class_<Host>(m, "_Host")
+      .def(py::init<py::type, py::object, py::object, py::object, py::object>(), "tensor_type"_a,
+           "to_dlpack"_a, "empty_strided"_a, "dtypes"_a, "thread_count"_a)
+      .def("call", &Host::call, "function"_a, "arguments"_a, "options"_a, "uniform"_a,
+           "keep_subnormals"_a)
+      .def("array", &Host::array, "tensor"_a);
+});
+
+}  // namespace
+}  // namespace fastcls

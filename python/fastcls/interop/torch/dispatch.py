@@ -1,0 +1,103 @@
+"""Puts the table of routes in front of PyTorch's own operations, and takes it away again."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from functools import wraps
+from typing import Any
+
+import torch
+from torch._C import DispatchKey
+
+from fastcls.interop.torch.host import hide_from_compiler, keep_freed_memory
+from fastcls.interop.torch.routes import ROUTES
+from fastcls.interop.torch.routing import Level, Route
+
+_undo = ExitStack()
+
+
+def enable() -> None:
+    """Run PyTorch's operations on the kernels from now on, in every thread of this process.
+
+    Call it, and `disable`, while no other thread is using PyTorch. A second call changes nothing.
+    """
+    install(ROUTES.values())
+
+
+def disable() -> None:
+    """Undo `enable`."""
+    _undo.close()
+
+
+def install(routes: Iterable[Route]) -> None:
+    """Make `routes` the ones that are in use."""
+    if not hasattr(torch.library, "get_kernel"):
+        raise RuntimeError(f"enable needs PyTorch 2.9 or later, but this is {torch.__version__}")
+    disable()
+    keep_freed_memory()
+    library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+    _undo.callback(library._destroy)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        for route in routes:
+            if route.level is Level.OPTIMIZER:
+                _replace_update(route)
+            elif route.level is not Level.MODULE:
+                _register(library, route)
+
+
+def _register(library: torch.library.Library, route: Route) -> None:
+    name, _, overload = route.name.partition(".")
+    operator = getattr(getattr(torch.ops.aten, name), overload or "default")
+    keys = [DispatchKey.CPU if route.level is Level.KERNEL else DispatchKey.AutogradCPU]
+    if operator.has_kernel_for_dispatch_key(DispatchKey.CompositeImplicitAutograd):
+        keys.append(DispatchKey.CPU)  # where inference mode, which skips autograd, finds it
+    # Registering for one key can change what another resolves to, so all are looked up first.
+    originals = [torch.library.get_kernel(operator, key) for key in keys]
+    for key in keys:
+        _keep_decomposition(operator, key)
+    for key, original in zip(keys, originals, strict=True):
+        library.impl(route.name, _kernel(route, original.call_boxed), key.name, with_keyset=True)
+
+
+def _keep_decomposition(operator: Any, key: DispatchKey) -> None:
+    """Keep the Python form of an operator that torch.compile traces, which a kernel would hide."""
+    resolved = torch._ops.resolve_key(operator, key)
+    if resolved != key and resolved in operator.py_kernels:
+        operator.py_kernels[key] = operator.py_kernels[resolved]
+        _undo.callback(operator._dispatch_cache.clear)
+        _undo.callback(operator.py_kernels.pop, key, None)
+
+
+def _kernel(route: Route, original: Callable[..., Any]) -> Callable[..., Any]:
+    attempt = route.attempt
+
+    def kernel(keys: Any, /, *arguments: Any, **options: Any) -> Any:
+        result = attempt(arguments, options)
+        if result is not None:
+            return result
+        try:
+            return original(keys, *arguments, **options)
+        except Exception as error:
+            # PyTorch's own error has no line for this function in its traceback.
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
+
+    hide_from_compiler(kernel)
+    return kernel
+
+
+def _replace_update(route: Route) -> None:
+    """Replace the loop over parameters that an optimizer runs on a CPU by default."""
+    module, name = sys.modules[f"torch.optim.{route.name}"], f"_single_tensor_{route.name}"
+    original = getattr(module, name)
+
+    @wraps(original)
+    def update(*arguments: Any, **options: Any) -> None:
+        if torch.compiler.is_compiling() or route.attempt(arguments, options) is None:
+            original(*arguments, **options)
+
+    update.__prepare_scriptable__ = lambda: original  # type: ignore[attr-defined]
+    setattr(module, name, update)
+    _undo.callback(setattr, module, name, original)

@@ -1,0 +1,44 @@
+"""Softmax and GELU. PyTorch's simpler activations already run at the speed of memory."""
+
+from typing import Any
+
+from fastcls import _core
+from fastcls.interop.torch.host import in_format
+from fastcls.interop.torch.routing import elements, route
+from fastcls.ops.op import Array
+
+_GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
+
+
+def _enter_softmax(name: str, log: bool) -> None:
+    @route(name, large=elements("softmax"))
+    def forward(x: Array, dim: int, half_to_float: bool) -> Array | None:
+        return None if half_to_float else in_format(_core.softmax(x, dim, log), False)
+
+    @route(f"{name}_backward_data", large=elements("softmax"))
+    def backward(grad: Array, y: Array, dim: int, input_dtype: Any) -> Array:
+        return in_format(_core.softmax_backward(grad, y, dim, log), False)
+
+
+_enter_softmax("_softmax", log=False)
+_enter_softmax("_log_softmax", log=True)
+
+
+def _row_major(x: Array) -> bool:
+    """Whether the strides are those of a new tensor, which the result would otherwise copy."""
+    return x.flags.c_contiguous and (1 not in x.shape or in_format(x, False) is x)
+
+
+@route("gelu", large=elements("gelu"))
+def _gelu(x: Array, approximate: str = "none") -> Array | None:
+    if not (_row_major(x) and approximate in _GELUS):
+        return None
+    return _core.activate(x, _GELUS[approximate], 0, 0, (False,))[0]
+
+
+@route("gelu_backward", large=elements("gelu"))
+def _gelu_backward(grad: Array, x: Array, approximate: str = "none") -> Array | None:
+    if not (_row_major(grad) and _row_major(x) and approximate in _GELUS and grad.shape == x.shape):
+        return None
+    _, slope = _core.activate(x, _GELUS[approximate], 0, 0, (True,))
+    return _core.combine("multiply", slope, grad, slope)
