@@ -1,4 +1,4 @@
-"""Train an accelerated model on two gloo ranks, beside plain PyTorch on the joined batches."""
+"""Train on two gloo ranks under `accelerate` and `enable`, beside PyTorch on the joined batches."""
 
 import copy
 import sys
@@ -7,7 +7,7 @@ from datetime import timedelta
 import torch
 from torch import distributed, nn
 
-from fastcls.interop.torch import accelerate, cross_entropy
+from fastcls.interop.torch import accelerate, cross_entropy, disable, enable
 
 RANKS = 2
 
@@ -37,11 +37,15 @@ def run(rank, store):
     torch.manual_seed(0)
     batches = [(torch.randint(100, (256, 32)), torch.randint(10_000, (256,))) for _ in range(4)]
     plain = Network()
-    model = accelerate(copy.deepcopy(plain))
+    model, unchanged = accelerate(copy.deepcopy(plain)), copy.deepcopy(plain)
     shards = [(ids[rank::RANKS], labels[rank::RANKS]) for ids, labels in batches]
     train(nn.parallel.DistributedDataParallel(model), cross_entropy, shards)
+    enable()
+    train(nn.parallel.DistributedDataParallel(unchanged), nn.functional.cross_entropy, shards)
+    disable()
     train(plain, nn.functional.cross_entropy, batches)
     torch.testing.assert_close(model.state_dict(), plain.state_dict())
+    torch.testing.assert_close(unchanged.state_dict(), plain.state_dict())
     print(f"rank {rank} matches", flush=True)
     distributed.destroy_process_group()
 

@@ -68,5 +68,8 @@ def assert_same(actual, expected, gradient_strides=True):
             finite = theirs.detach()[theirs.isfinite()]
             scale = max(1, finite.abs().max().item()) if finite.numel() else 1
             torch.testing.assert_close(ours, theirs, rtol=0, atol=unit * scale, equal_nan=True)
-            if order == 0 or (order == 1 and gradient_strides):
-                assert ours.stride() == theirs.stride(), (order, ours.shape)
+            if order == 0:
+                assert ours.stride() == theirs.stride()
+            elif order == 1 and gradient_strides:
+                axes = [axis for axis, size in enumerate(ours.shape) if size > 1]
+                assert [*map(ours.stride, axes)] == [*map(theirs.stride, axes)]

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 torch = pytest.importorskip("torch")
 
+from routed import assert_same, outcome  # noqa: E402
 from torch import nn  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
 from torch.nn.utils import rnn  # noqa: E402
@@ -195,7 +196,7 @@ def test_cells(kind, options):
     cell = getattr(nn, f"{kind}Cell")
     check_module(cell(3, 2, **options), leaf(4, 3), state(kind, 4, 2))
     check_module(cell(3, 2, bias=False, **options), leaf(4, 3))
-    check_module(cell(3, 2, **options), leaf(3), state(kind, 2), kernels=False)
+    check_module(cell(3, 2, **options), leaf(3), state(kind, 2))
 
 
 def packed(x):
@@ -249,20 +250,25 @@ def test_what_the_kernels_lack_goes_to_pytorch():
     assert layer(torch.empty(4, 5, 3, device="meta"))[0].shape == (4, 5, 2)
 
 
-def test_bad_input_is_refused():
-    x, gru = leaf(2, 3), adapter.accelerate(nn.GRU(3, 2, 2).double())
-    with pytest.raises(IndexError, match=r"target\[1\] is 3"):
-        adapter.cross_entropy(x, torch.tensor([0, 3]))
-    with pytest.raises(ValueError, match="batch_size"):
-        adapter.cross_entropy(x, torch.tensor([0]))
-    with pytest.raises(RuntimeError, match="dtype"):  # as PyTorch does, so at every size
-        adapter.accelerate(nn.Linear(3, 2))(x)
-    with pytest.raises(RuntimeError, match="Expected hidden size"):
-        gru(leaf(4, 2, 3), leaf(4, 2, 2))
-    with pytest.raises(ValueError, match="5 features"):
-        gru(leaf(4, 2, 5))
-    with pytest.raises(TypeError, match="pair"):
-        adapter.accelerate(nn.LSTM(3, 2).double())(leaf(4, 2, 3), (leaf(1, 2, 2),))
+def test_bad_input_raises_pytorchs_own_error():
+    x, gru, lstm = leaf(2, 3), nn.GRU(3, 2, 2).double(), nn.LSTM(3, 2).double()
+    for module, *inputs in [
+        (nn.CrossEntropyLoss(), x, torch.tensor([0, 3])),
+        (nn.CrossEntropyLoss(), x, torch.tensor([0])),
+        (nn.CrossEntropyLoss(), x, [0, 1]),
+        (nn.CrossEntropyLoss(reduction="all"), x, torch.tensor([0, 1])),
+        (nn.Linear(3, 2), x),
+        (nn.Linear(3, 2), x.long()),
+        (nn.Embedding(3, 2), torch.tensor([3])),
+        (gru, leaf(4, 2, 3), leaf(4, 2, 2)),
+        (gru, leaf(4, 2, 5)),
+        (lstm, leaf(4, 2, 3), (leaf(1, 2, 2),)),
+    ]:
+        with pytest.raises((RuntimeError, ValueError, IndexError, TypeError)) as expected:
+            module(*inputs)
+        with pytest.raises(expected.type) as actual:
+            adapter.accelerate(copy.copy(module))(*inputs)
+        assert str(actual.value) == str(expected.value)
     with pytest.raises(ValueError, match="linear_weight"):
         adapter.linear_cross_entropy(x, leaf(3), torch.tensor([0, 1]))
 
@@ -315,7 +321,7 @@ def test_nothing_is_copied_and_backward_frees_what_was_saved():
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         y = adapter.accelerate(nn.GRUCell(3, 2).double())(x)
     assert saved[0][0] == x.data_ptr()
-    trace = saved[-1][1]
+    trace = saved[5][1]  # after the input and the four parameters
     assert trace() is not None
     y.sum().backward()
     assert trace() is None
@@ -329,16 +335,29 @@ def test_checkpointing(reentrant):
     torch.testing.assert_close(x.grad, expected)
 
 
-def test_a_second_derivative_is_refused_and_not_taken_as_zero():
-    x = leaf(2, 3)
-    with pytest.raises(RuntimeError, match="no second derivative of cross_entropy"):
-        torch.autograd.grad(adapter.cross_entropy(x, torch.tensor([0, 1])), x, create_graph=True)
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["Linear(3, 3), x", "Embedding(3, 3), ids", "GRU(3, 3), x", "LSTMCell(3, 3), x"],
+        *["CrossEntropyLoss(), x, ids", "BCEWithLogitsLoss(), x, x.detach().sigmoid()"],
+    ],
+)
+def test_second_derivatives_are_pytorchs(text):
+    x = leaf(3, 3)
+    module, *inputs = eval(f"nn.{text}", {"nn": nn, "x": x, "ids": torch.arange(3)})
+    fast = adapter.accelerate(copy.copy(module.double()))
+    leaves = [x, *module.parameters()]
+    ours, theirs = (
+        outcome(lambda m=m: floats(m(*inputs))[0].sin(), leaves, order=2) for m in (fast, module)
+    )
+    assert_same(ours, theirs, gradient_strides=False)
 
 
-def test_batched_gradients_name_the_way_out():
-    model, x = adapter.accelerate(nn.Sequential(nn.Linear(4, 3))), torch.randn(2, 4)
-    with pytest.raises(RuntimeError, match=r"no batched gradient .*restore"):
-        torch.autograd.functional.jacobian(model, x, vectorize=True)
+def test_batched_gradients_are_pytorchs():
+    model, x = nn.Sequential(nn.Linear(4, 3), nn.GRUCell(3, 2)), torch.randn(2, 4)
+    expected = torch.autograd.functional.jacobian(model, x)
+    actual = torch.autograd.functional.jacobian(adapter.accelerate(model), x, vectorize=True)
+    torch.testing.assert_close(actual, expected)
 
 
 def test_a_last_offset_short_of_the_end_is_as_in_pytorch():

@@ -58,7 +58,7 @@ OPERATIONS = {
 }
 MODULES = {
     "RNN": "rnn_tanh.input",
-    "GRU": "gru.data",
+    "GRU": "gru.input",
     "LSTM": "lstm.input",
     "RNNCell": "rnn_relu_cell",
     "GRUCell": "gru_cell",
@@ -81,7 +81,7 @@ def database():
     }
 
 
-def some(samples, count=400 if ALL else 40):
+def some(samples, count=40):
     samples = list(samples)
     return samples if ALL else samples[:: 1 + len(samples) // count | 1]
 
@@ -118,6 +118,12 @@ def describe(x):
     return f"{tuple(x.shape)} by {x.stride()}"
 
 
+def comparable(name, sample):
+    if name == "native_layer_norm" and sample.args[0] == (1,):
+        return False  # the gradient is 0, and PyTorch's is rounding error times 1 / sqrt(eps)
+    return "max_norm" not in sample.kwargs  # which changes the table at each call
+
+
 def run(op, sample):
     # Some operations change an argument that has no gradient, such as running statistics.
     def fresh(x):
@@ -143,7 +149,7 @@ def test_operations(database, name, dtype):
             name.endswith("dropout") or sample.kwargs.get("dropout_p", 0) > 0,
         )
         for sample in samples
-        if "max_norm" not in sample.kwargs  # which changes the table at each call
+        if comparable(name, sample)
     ]
     compare(calls, OPERATIONS[name], not any(part in name for part in OWN_GRADIENT_STRIDES))
 

@@ -93,7 +93,8 @@ class Route:
         first = arguments[0]
         try:
             if self.level is Level.KERNEL:
-                if self.large(*arguments) and first.dtype in FLOATS:
+                # The tracer records some operators only by the ones that they call in turn.
+                if not _is_tracing() and self.large(*arguments) and first.dtype in FLOATS:
                     alike = "floats" if self.takes_indices else "all"
                     return HOST.call(self.run, arguments, options, alike, True)
             elif self.level is Level.OPTIMIZER:
@@ -118,7 +119,10 @@ ROUTES: dict[str, Route] = {}
 
 
 def route(
-    *names: str, large: Callable[..., bool], level: Level = Level.KERNEL, takes_indices: bool = False
+    *names: str,
+    large: Callable[..., bool],
+    level: Level = Level.KERNEL,
+    takes_indices: bool = False,
 ) -> Callable[[Function], Function]:
     """Return a decorator that enters a function in `ROUTES` as the `run` of each name."""
 
