@@ -13,6 +13,7 @@ from bench.records import Row, Settings
 from bench.workloads.base import Workload
 
 GLANCE = Pace(warm_up=0.12, turn=0.012, rounds=5, fewest_rounds=3)
+MODEL_GLANCE = Pace(warm_up=0.1, turn=0.04, rounds=5, fewest_rounds=4)
 
 # A case that seems to be below this speed-up is timed again, over several runs in new processes:
 # where a process's buffers happen to fall can cost it 10% in every round.
@@ -83,7 +84,7 @@ def main() -> int:
         results.libraries = arena.describe()
         for number, (row, workload) in enumerate(cases, start=1):
             cli.progress(f"{number} of {len(cases)}: {row.name}")
-            arena.measure(row, workload, GLANCE, peers)
+            arena.measure(row, workload, MODEL_GLANCE if arguments.models else GLANCE, peers)
             results.rows.append(row)
     retime_suspects(cases, results.settings, peers)
     worst = tables.worst(results.rows, arguments.subject, arguments.worst)

@@ -1,5 +1,6 @@
 """Results as Markdown tables, aligned so that they read as well in a terminal."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -27,7 +28,8 @@ class Column:
 def figure(value: float) -> str:
     """Three significant digits, and never an exponent."""
     rounded = float(f"{value:.3g}")
-    return f"{rounded:,.{0 if rounded >= 100 else 1 if rounded >= 10 else 2}f}"
+    magnitude = math.floor(math.log10(abs(rounded))) if 0 < abs(rounded) < math.inf else 0
+    return f"{rounded:,.{max(0, 2 - magnitude)}f}"
 
 
 def _error(error: float) -> str:
