@@ -1,6 +1,7 @@
 """Convolution: every algorithm against PyTorch in float64, and the layers around them."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -60,7 +61,7 @@ def random_problem(rng, algorithm):
     """Mostly one that the algorithm takes."""
     pick = rng.choice
     axes = {"winograd_8": 1, "winograd_4x4": 2, "winograd_6x6": 2}.get(algorithm, pick([1, 2, 2]))
-    steps = [1] * 8 + [2] if "winograd" in algorithm else [1, 1, 1, 2, 2, 3]
+    steps = [1] * 8 + [2] if algorithm.startswith(("winograd", "planar")) else [1, 1, 1, 2, 2, 3]
     stride, dilation = (tuple(pick(steps) for _ in range(axes)) for _ in range(2))
     most_taps = 3 if algorithm == "winograd_4x4" else 5 if axes == 2 else 7
     taps = [rng.randint(1, most_taps) for _ in range(axes)]
@@ -100,3 +101,153 @@ def test_random_settings_and_layouts_match_pytorch(algorithm):
             for images in results[:2]:
                 assert (images if row_major else np.moveaxis(images, 1, -1)).flags.c_contiguous
             assert results[2].flags.c_contiguous
+
+
+# For each algorithm, a problem that has several blocks, and that it is the fastest for.
+TYPICAL = {
+    "direct": lambda: Problem((6, 24, 21, 19), (70, 24, 3, 3), (2, 2), (1, 1, 1, 1)),
+    "depthwise": lambda: Problem((4, 112, 20, 21), (112, 1, 3, 3), groups=112),
+    "planar": lambda: Problem((9, 2, 40, 61), (2, 2, 7, 7)),
+    "sparse": lambda: Problem((16, 64, 70), (100, 64, 4), density=0.01),
+    "winograd_8": lambda: Problem((16, 64, 70), (100, 64, 4)),
+    "winograd_4x4": lambda: Problem((150, 64, 2, 2), (80, 64, 3, 3), padding=(1, 1, 1, 1)),
+    "winograd_6x6": lambda: Problem((5, 40, 26, 22), (70, 40, 3, 3)),
+}
+
+
+def bits(arrays):
+    return [array.tobytes() for array in arrays]
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_each_algorithm_is_chosen_where_it_pays(algorithm):
+    problem = TYPICAL[algorithm]()
+    results = problem.results("fastest")
+    assert_all_close(results, problem.expected(), np.float32, problem)
+    # Algorithms round differently, so the bits of the weight's gradient tell which one ran.
+    chosen = results[2].tobytes()
+    assert chosen == problem.results(algorithm)[2].tobytes()
+    assert (chosen == problem.results("direct")[2].tobytes()) == (algorithm == "direct")
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("row_major", [False, True])
+def test_same_bits_at_any_thread_count(algorithm, row_major):
+    problem, layout = TYPICAL[algorithm](), guarded if row_major else channels_last
+    runs = []
+    for count in (1, 2, 3, 7):
+        with threads(count):
+            runs.append(bits(problem.results(algorithm, np.float32, layout, row_major)))
+    assert all(run == runs[0] for run in runs)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_large_images_are_cut_into_blocks(algorithm, isa):
+    groups = 16 if algorithm == "depthwise" else 1
+    size = (9001,) if algorithm == "winograd_8" else (101, 90)
+    weight = (16, 16 // groups, *[3] * len(size))
+    problem = Problem((1, 16, *size), weight, (1,), (1, 2) * len(size), (1,), groups, 0.3)
+    assert_all_close(problem.results(algorithm), problem.expected(), np.float32, problem)
+
+
+@pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "sparse"])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_value_that_is_not_finite_spoils_only_what_it_is_a_term_of(algorithm, value):
+    size = (30,) if algorithm == "winograd_8" else (11, 12)
+    groups = 4 if algorithm == "depthwise" else 1
+    problem = Problem((2, 4, *size), (4, 4 // groups, *[3] * len(size)), groups=groups)
+    problem.x[(1, 2, *[5] * (len(size) - 1), 0)] = value
+    problem.grad[(0, 1, *[4] * len(size))] = value
+    assert_all_close(problem.results(algorithm), problem.expected(), np.float32, problem)
+
+
+@pytest.mark.parametrize("needs", [(1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1)])
+def test_only_the_wanted_gradients_are_computed(needs):
+    problem = Problem((3, 6, 9, 8), (10, 3, 3, 2), groups=2)
+    arrays = problem.x, problem.weight, problem.bias
+    tensors = [
+        fastcls.from_numpy(a).requires_grad_(bool(n)) for a, n in zip(arrays, needs, strict=True)
+    ]
+    F.conv2d(*tensors, groups=2).backward(fastcls.from_numpy(problem.grad))
+    for tensor, expected in zip(tensors, problem.expected()[1:], strict=True):
+        if tensor.requires_grad:
+            assert_close(tensor.grad.numpy(), expected, TOLERANCE[np.float32])
+        else:
+            assert tensor.grad is None
+
+
+def test_taps_that_meet_only_padding_take_no_memory():
+    far = 10**6
+    x = fastcls.randn(2, 3, 5, 5, requires_grad=True)
+    weight = fastcls.randn(4, 3, 3, 3, requires_grad=True)
+    y, expected = F.conv2d(x, weight, None, 1, far, far), F.conv2d(x, weight[:, :, 1:2, 1:2])
+    grads = [fastcls.autograd.grad(output.sum(), (x, weight)) for output in (y, expected)]
+    for ours, theirs in zip((y, *grads[0]), (expected, *grads[1]), strict=True):
+        assert_close(ours.detach().numpy(), theirs.detach().numpy(), TOLERANCE[np.float32])
+
+
+def test_an_empty_batch_gives_gradients_of_zero():
+    layer, x = nn.Conv2d(3, 4, 3, stride=2), fastcls.zeros(0, 3, 9, 7, requires_grad=True)
+    y = layer(x)
+    y.sum().backward()
+    assert (y.shape, x.grad.shape) == ((0, 4, 4, 3), x.shape)
+    assert not layer.weight.grad.any()
+    assert not layer.bias.grad.any()
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "options"),
+    [
+        ("Conv1d", (4, 6, 3), {}),
+        ("Conv1d", (4, 6, 4), {"padding": "same", "dilation": 3, "padding_mode": "reflect"}),
+        ("Conv1d", (4, 6, (2,), 2, 1), {"padding_mode": "circular", "bias": False}),
+        ("Conv2d", (4, 6, (2, 3)), {"padding": "same", "groups": 2}),
+        ("Conv2d", (4, 6, 3, (2, 1), (1, 2)), {"padding_mode": "replicate"}),
+        ("Conv2d", (4, 8, 3), {"padding": "valid", "dilation": (2, 1), "groups": 4}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_layers_match_pytorch(name, arguments, options):
+    x = np.random.default_rng(0).standard_normal((2, 4, 11, 9), np.float32)
+    x = x if name == "Conv2d" else x[..., 0].copy()
+    seen = []
+    for library in (fastcls, torch):
+        library.manual_seed(3)
+        layer = getattr(library.nn, name)(*arguments, **options)
+        outputs = [layer(library.from_numpy(sample)) for sample in (x, x[0])]
+        sum(y.view(-1)[::2].sum() for y in outputs).backward()
+        tensors = *layer.parameters(), *outputs, layer.weight.grad
+        seen.append((repr(layer), list(layer.state_dict()), [t.detach().numpy() for t in tensors]))
+    assert seen[0][:2] == seen[1][:2]
+    for ours, theirs in zip(seen[0][2], seen[1][2], strict=True):
+        assert_close(ours, theirs, TOLERANCE[np.float32])
+
+
+def convolve(x=(1, 4, 5, 5), weight=(6, 4, 3, 3), bias=6, **options):
+    return F.conv2d(fastcls.zeros(x), fastcls.zeros(weight), fastcls.zeros(bias), **options)
+
+
+@pytest.mark.parametrize(
+    ("message", "call"),
+    [
+        ("(1, 3, 5, 5) has 3 channels, but a weight", lambda: convolve(x=(1, 3, 5, 5))),
+        ("takes 4 in each of 2 groups", lambda: convolve(groups=2)),
+        ("groups is 4, but must be positive and divide the 6", lambda: convolve(groups=4)),
+        ("input has shape (5, 5), but must be (N, C, H, W)", lambda: convolve(x=(5, 5))),
+        ("weight has shape (6, 4, 3), but must have 4", lambda: convolve(weight=(6, 4, 3))),
+        ("a kernel cannot be empty", lambda: convolve(weight=(6, 4, 0, 3))),
+        ("bias has shape (5,)", lambda: convolve(bias=5)),
+        ("too small for a kernel of size 3 and dilation 3", lambda: convolve(dilation=3)),
+        ("stride is 0, but must be from 1", lambda: convolve(stride=(1, 0))),
+        ("padding is -1, but must be from 0", lambda: convolve(padding=-1)),
+        ("padding is (1, 1, 1, 1), but must be", lambda: convolve(padding=(1, 1, 1, 1))),
+        ("stride is 1.5, but must hold integers", lambda: convolve(stride=1.5)),
+        ("'same' needs a stride of 1", lambda: nn.Conv1d(1, 1, 3, 2, "same")),
+        ("padding is 'full', but must be", lambda: nn.Conv2d(1, 1, 3, padding="full")),
+        ("padding_mode is 'wrap'", lambda: nn.Conv2d(1, 1, 3, padding_mode="wrap")),
+        ("groups is 2, but must be positive and divide", lambda: nn.Conv2d(3, 4, 3, groups=2)),
+    ],
+)
+def test_bad_settings_are_refused(message, call):
+    with pytest.raises((ValueError, TypeError), match=re.escape(message)):
+        call()

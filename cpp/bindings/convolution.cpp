@@ -9,8 +9,9 @@ using conv::Algorithm;
 using conv::Images;
 using Numbers = std::vector<Index>;
 
-constexpr std::array<std::string_view, 7> kAlgorithms{
-    "fastest", "direct", "depthwise", "sparse", "winograd_8", "winograd_4x4", "winograd_6x6"};
+constexpr std::array<std::string_view, 8> kAlgorithms{"fastest",      "direct",      "depthwise",
+                                                      "planar",       "sparse",      "winograd_8",
+                                                      "winograd_4x4", "winograd_6x6"};
 
 // The array, which holds T, with a height of 1 if it has three axes.
 template <class T>

@@ -23,6 +23,27 @@ void settle_strides(Images<T>& images) {
   if (size[kImage] == 1) stride[kImage] = size[kRow] * stride[kRow];
 }
 
+// Leaves out the taps that only ever meet padding, as most do on a tiny image.
+template <class Job>
+void trim_taps(Job& job) {
+  for (const int axis : {kRow, kCol}) {
+    Sliding& own = job.sliding[axis - kRow];
+    const Index before = own.padding - (job.y.size[axis] - 1) * own.stride;
+    const Index taps = job.weight.size[axis];
+    const Index first = std::clamp<Index>(ceil_div(before, own.dilation), 0, taps - 1);
+    const Index end =
+        std::clamp(ceil_div(job.x.size[axis] + own.padding, own.dilation), first + 1, taps);
+    job.weight = job.weight.slice(axis, {first, end});
+    own.padding -= first * own.dilation;
+  }
+}
+
+template <class T>
+Images<T> contiguous(T* data, const Sizes& size) {
+  const Index plane = size[kRow] * size[kCol];
+  return {data, size, {size[kChannel] * plane, plane, size[kCol], 1}};
+}
+
 // Views the same arrays in the form that the algorithms are best at.
 template <class X, class W, class Y>
 void simplify(Operands<X, W, Y>& job) {
@@ -60,7 +81,11 @@ void run_dense(const Job& job, Choice choice) {
   if (choice.algorithm == Algorithm::direct) return run(Direct<Job>{job, choice.cost});
   if (choice.algorithm == Algorithm::depthwise) return run(Depthwise<Job>{job, choice.cost});
   std::atomic<bool> finite = true;
-  run(Winograd<Job>{job, choice.cost, points_of(choice.algorithm), finite});
+  if (choice.algorithm == Algorithm::planar) {
+    run(Planar<Job>{job, choice.cost, finite});
+  } else {
+    run(Winograd<Job>{job, choice.cost, points_of(choice.algorithm), finite});
+  }
   // The direct sums leave a NaN or an infinity in just those results that it is a term of.
   if (!finite) run(Direct<Job>{job, Costs<T>(job).direct()});
 }
@@ -81,6 +106,7 @@ bool try_sparse(const Job& job, Nanoseconds dense_cost, Algorithm wanted) {
 template <class T>
 void compute(Convolution<T> job) {
   if (job.y.empty()) return;
+  trim_taps(job);
   simplify(job);
   run_dense<T>(job, Costs<T>(job).dense(job.algorithm));
 }
@@ -110,6 +136,8 @@ void for_phases(const InputGradient<T>& job, const Body& body) {
       Convolution<T> phase = mirrored;
       select_phase(phase, kRow, job.sliding[0], i);
       select_phase(phase, kCol, job.sliding[1], j);
+      if (!phase.weight.empty()) trim_taps(phase);
+      if (i + j > 0) check_interrupt();
       body(phase);
     }
   }
@@ -118,7 +146,7 @@ void for_phases(const InputGradient<T>& job, const Body& body) {
 template <class T>
 void clear(const Images<T>& images) {
   const Index each = images.size[kChannel] * images.size[kRow] * images.size[kCol];
-  parallel_for(images.size[kImage], vectors_in<T>(each),
+  parallel_for(images.size[kImage], 2 * vectors_in<T>(each),
                [&](Range own) { set_to_zero(images.slice(kImage, own)); });
 }
 
@@ -140,30 +168,44 @@ void input_gradient(InputGradient<T> job, Algorithm wanted) {
 
 template <class T>
 void weight_gradient(WeightGradient<T> job, Algorithm wanted) {
-  if (job.filters() == 0) return;
-  if (job.y.empty()) {
-    fill(job.weight.data, job.groups * job.group_stride, T(0));
-    if (job.bias) fill(job.bias, job.y.size[kChannel], T(0));
-    return;
-  }
   simplify(job);
   const Choice dense = Costs<T>(job).dense(wanted);
   if (!try_sparse<T>(job, dense.cost, wanted)) run_dense<T>(job, dense);
 }
 
 template <class T>
-void compute(const ConvolutionBackward<T>& job) {
-  if (job.grad_weight || job.grad_bias) {
-    // The bias's gradient alone is that of filters without channels.
-    const Index channels = job.grad_weight ? job.channels() : 0, depth = channels * job.taps();
-    Images<T> weight{
-        job.grad_weight, job.weight.size, {depth, job.taps(), job.weight.size[kCol], 1}};
-    weight.size[kChannel] = channels;
-    weight_gradient<T>({{job.x.slice(kChannel, {0, job.groups * channels}), weight, job.y,
-                         job.sliding, job.groups, job.filters() * depth},
-                        job.grad_bias},
-                       job.algorithm);
+void parameter_gradients(const ConvolutionBackward<T>& job) {
+  // The bias's gradient alone is that of filters without channels.
+  const Index outputs = job.y.size[kChannel], channels = job.grad_weight ? job.channels() : 0;
+  const Images<T> all = contiguous(
+      job.grad_weight, {outputs, channels, job.weight.size[kRow], job.weight.size[kCol]});
+  if (job.y.empty()) {
+    if (!all.empty()) clear(all);
+    if (job.grad_bias) fill(job.grad_bias, outputs, T(0));
+    return;
   }
+  WeightGradient<T> task{
+      {job.x.slice(kChannel, {0, job.groups * channels}), all, job.y, job.sliding, job.groups, 0},
+      job.grad_bias};
+  trim_taps(task);
+  // If taps were left out, the others are summed in an array of their own.
+  const Images<T> used = task.weight;
+  const bool trimmed = used.size != all.size;
+  const Scratch<T> own(trimmed ? outputs : 0, channels * task.taps());
+  const Images<T> sums = contiguous(trimmed ? own.data() : all.data, used.size);
+  task.weight = sums.slice(kFilter, {0, job.filters()});
+  task.group_stride = job.filters() * sums.stride[kFilter];
+  weight_gradient(task, job.algorithm);
+  if (!trimmed) return;
+  parallel_each(outputs, static_cast<double>(all.stride[kFilter]) / 4, [&](Index f) {
+    fill(all.data + f * all.stride[kFilter], all.stride[kFilter], T(0));
+    run(CopyImages<T>{sums.slice(kFilter, {f, f + 1}), used.slice(kFilter, {f, f + 1})});
+  });
+}
+
+template <class T>
+void compute(const ConvolutionBackward<T>& job) {
+  if (job.grad_weight || job.grad_bias) parameter_gradients(job);
   if (job.grad_x.data) {
     input_gradient<T>({job.grad_x, job.weight, job.y, job.sliding, job.groups, job.group_stride},
                       job.algorithm);

@@ -79,6 +79,7 @@ enum class Algorithm : std::uint8_t {
   fastest,
   direct,
   depthwise,
+  planar,
   sparse,
   winograd_8,
   winograd_4x4,

@@ -32,6 +32,15 @@ struct Depthwise {
   Nanoseconds cost;
 };
 
+// Puts neighbouring pixels in the lanes, where the others put filters. For a stride of 1. An
+// infinity in x can spoil more of the weight's gradient than it should, which clears `finite`.
+template <class Job>
+struct Planar {
+  const Job& job;
+  Nanoseconds cost;
+  std::atomic<bool>& finite;
+};
+
 // Visits only those elements of the output's gradient that are not zero. For one group.
 template <class Job>
 struct Sparse {

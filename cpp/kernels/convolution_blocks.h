@@ -2,31 +2,34 @@
 // threads. An algorithm supplies only the arithmetic for one block.
 #pragma once
 
-#include "kernels/convolution_staging.h"
+#include "kernels/convolution_product.h"
 
 namespace fastcls::conv::inline FASTCLS_ISA {
 
 // What an algorithm asks of its blocks.
 struct Blocking {
   Index most_filters;
-  Index most_tiles, least_tiles;       // blocks shrink towards the least to give threads work
+  Index usual_tiles, least_tiles;      // blocks shrink towards the least to give threads work
   std::array<Index, 2> tile = {1, 1};  // the pixels that it computes together
-  bool gathers = false;                // it reads x one element at a time, so in any layout
-  bool depthwise = false;              // filter i reads channel i alone
-  Nanoseconds store_cost = 0;          // of clearing and storing one weight's gradient
+  // Of x and y. `pixels` means that x is read one element at a time, so planes serve too.
+  Layout layout = Layout::padded_pixels;
+  bool depthwise = false;      // filter i reads channel i alone
+  Nanoseconds store_cost = 0;  // of clearing and storing one weight's gradient
 };
 
-// Blocks of whole tiles, which may overhang the output. A block is some images, some rows of one
-// image, or part of one row. So the tiles of a short block are the first ones of a full block.
+// Blocks of `about` so many tiles, which may overhang the output. A block is some images, some rows
+// of one image, or part of one row. So the tiles of a short block are the first ones of a full
+// block.
 class PixelBlocks {
  public:
-  PixelBlocks(const Sizes& output, std::array<Index, 2> tile, Index most_tiles)
+  PixelBlocks(const Sizes& output, std::array<Index, 2> tile, Index about)
       : tile_{1, 1, tile[0], tile[1]} {
     for (const int axis : {kCol, kRow, kImage}) {
       total_[axis] = ceil_div(output[axis], tile_[axis]);
-      count_[axis] = ceil_div(total_[axis], std::max<Index>(1, most_tiles));
+      count_[axis] = std::max<Index>(1, (total_[axis] + about / 2) / about);
       tiles_[axis] = ceil_div(total_[axis], count_[axis]);
-      most_tiles /= total_[axis];
+      count_[axis] = ceil_div(total_[axis], tiles_[axis]);
+      about = count_[axis] > 1 ? 1 : std::max<Index>(1, (about + total_[axis] / 2) / total_[axis]);
     }
   }
 
@@ -92,7 +95,7 @@ class BlockAccess {
         blocking_(blocking),
         filters_(filters),
         x_(job.x, sizes(input_box(0, pixels(0, {0, filters.most()}))), input_layout()),
-        y_(job.y, sizes(pixels(0, {0, filters.most()})), output_layout()),
+        y_(job.y, output_room(pixels(0, {0, filters.most()})), output_layout()),
         shape_{pixels.tiles(), filters.most(), x_.stride(), y_.stride()} {}
 
   const BlockShape& shape() const { return shape_; }
@@ -101,6 +104,10 @@ class BlockAccess {
   // What a box of the output reads.
   Images<const T> read_input(Index filter_block, const Box& output) {
     return x_.read(input_box(filter_block, output));
+  }
+
+  Images<const T> input_source(Index filter_block, const Box& output) const {
+    return x_.source(input_box(filter_block, output));
   }
 
   auto weight(Index filter_block) const {
@@ -125,11 +132,18 @@ class BlockAccess {
     return box;
   }
 
+  // The rows of planes are as long in y as in x.
+  Sizes output_room(Box box) const {
+    if (blocking_.layout == Layout::padded_planes) box[kCol] = input_box(0, box)[kCol];
+    return sizes(box);
+  }
+
   Index overhang(int axis) const {
     return round_up(job_.y.size[axis], blocking_.tile[axis - kRow]) - job_.y.size[axis];
   }
 
   Layout input_layout() const {
+    if (blocking_.layout == Layout::padded_planes) return Layout::padded_planes;
     const auto inside = [&](int axis) {
       const Sliding& sliding = job_.along(axis);
       const Index span = sliding.span(job_.y.size[axis] + overhang(axis), job_.weight.size[axis]);
@@ -137,20 +151,21 @@ class BlockAccess {
     };
     const bool channels_last = job_.x.stride[kChannel] == 1;
     const bool in_place = channels_last && inside(kRow) && inside(kCol);
-    if (blocking_.gathers) {
+    if (blocking_.layout == Layout::pixels) {
       if (in_place && !crowds_cache<T>(job_.x.stride[kCol])) return Layout::in_place;
       return channels_last ? Layout::pixels : Layout::planes;
     }
     const Index channels = blocking_.depthwise ? job_.filters() : job_.channels();
-    return in_place && channels % kLanes<T> == 0 ? Layout::in_place : Layout::vectors;
+    return in_place && channels % kLanes<T> == 0 ? Layout::in_place : Layout::padded_pixels;
   }
 
   Layout output_layout() const {
-    const bool reread = std::is_const_v<Y> && blocking_.gathers;
+    if (blocking_.layout == Layout::padded_planes) return Layout::padded_planes;
+    const bool reread = std::is_const_v<Y> && blocking_.layout == Layout::pixels;
     const bool in_place = is_matrix(job_.y) && job_.filters() % kLanes<T> == 0 &&
                           overhang(kRow) == 0 && overhang(kCol) == 0 &&
                           !(reread && crowds_cache<T>(job_.y.stride[kCol]));
-    return in_place ? Layout::in_place : Layout::vectors;
+    return in_place ? Layout::in_place : Layout::padded_pixels;
   }
 
   const Job& job_;
@@ -164,13 +179,23 @@ class BlockAccess {
 // Blocks that are small enough for there to be this many, if the algorithm allows it.
 inline PixelBlocks pixel_blocks(const Sizes& output, const Blocking& blocking, Index wanted) {
   const Index tiles = PixelBlocks(output, blocking.tile, 1).count();
-  const Index least = std::min(blocking.least_tiles, blocking.most_tiles);
-  return {output, blocking.tile, std::clamp(tiles / wanted, least, blocking.most_tiles)};
+  const Index least = std::min(blocking.least_tiles, blocking.usual_tiles);
+  return {output, blocking.tile, std::clamp(tiles / wanted, least, blocking.usual_tiles)};
+}
+
+template <class T>
+void activate_block(Activation activation, const Images<T>& y, Layout layout) {
+  if (activation.kind == Activation::identity) return;
+  if (layout != Layout::padded_planes)
+    return run(Activate<T>{activation, as_matrix(y), as_matrix(y)});
+  for (Index n = 0; n < y.size[kImage]; ++n)
+    run(Activate<T>{activation, planes_of(y, n), planes_of(y, n)});
 }
 
 // Computes y. Each thread has a Kernel(job, shape, options...), which takes a block of filters with
-// load(weight), and then blocks of pixels with multiply(x, bias, y). The pixels of y and the bias
-// are padded to whole vectors. No sum spans two blocks, so their size may follow the threads.
+// load(weight), and then blocks of pixels with multiply(x, bias, y, prefetcher). The pixels of y
+// and the bias are padded to whole vectors. No sum spans two blocks, so their size may follow the
+// threads.
 template <class Kernel, class T>
 void convolve_blocks(const Convolution<T>& job, Nanoseconds cost, const Blocking& blocking,
                      auto&... options) {
@@ -199,10 +224,11 @@ void convolve_blocks(const Convolution<T>& job, Nanoseconds cost, const Blocking
       }
       const Box box = pixels(p, filters[f]);
       const Images<T> y = access.y().view(box);
-      kernel.multiply(access.read_input(f, box), bias.data(), y);
-      if (job.activation.kind != Activation::identity) {
-        run(Activate<T>{job.activation, as_matrix(y), as_matrix(y)});
-      }
+      const bool more = i + 1 < own.end && p + 1 < pixels.count();
+      Prefetcher next(access.y().source(box),
+                      more ? access.input_source(f, pixels(p + 1, filters[f])) : Images<const T>{});
+      kernel.multiply(access.read_input(f, box), bias.data(), y, next);
+      activate_block(job.activation, y, blocking.layout);
       access.y().write(box);
     }
   });
@@ -224,9 +250,23 @@ FASTCLS_FLATTEN void add_rows(Matrix<const T> rows, T* sums) {
   }
 }
 
+// sums[c] += the sum of channel c.
+template <class T>
+void add_pixels(const Images<const T>& block, Layout layout, T* sums) {
+  if (layout != Layout::padded_planes) return add_rows(as_matrix(block), sums);
+  for (Index n = 0; n < block.size[kImage]; ++n) {
+    const Matrix<const T> planes = planes_of(block, n);
+    for (Index c = 0; c < planes.rows; ++c) {
+      sums[c] +=
+          reduce_add(sum_vectors<T>({0, planes.cols}, [=](auto at) { return at.load(planes[c]); }));
+    }
+  }
+}
+
 // Computes the gradients of the weight and the bias. The pixels are cut into slices that depend on
 // the shapes and the cost alone. For a slice and a block of filters, a Kernel gets clear(), then
-// add(x, grad) for each block of pixels, then store(grad_weight). The slices are added up last.
+// add(x, grad, prefetcher) for each block of pixels, then store(grad_weight). The slices are added
+// up last.
 template <class Kernel, class T>
 void sum_blocks(const WeightGradient<T>& job, Nanoseconds cost, const Blocking& blocking,
                 auto&... options) {
@@ -258,8 +298,10 @@ void sum_blocks(const WeightGradient<T>& job, Nanoseconds cost, const Blocking& 
         if (i > own.begin || p > blocks.begin) check_interrupt();
         const Box box = pixels(p, filters[f]);
         const Images<const T> grad = access.y().read(box);
-        kernel.add(access.read_input(f, box), grad);
-        if (job.bias) add_rows(as_matrix(grad), bias.data());
+        const Box later = p + 1 < blocks.end ? pixels(p + 1, filters[f]) : Box{};
+        Prefetcher next(access.input_source(f, later), access.y().source(later));
+        kernel.add(access.read_input(f, box), grad, next);
+        if (job.bias) add_pixels(grad, blocking.layout, bias.data());
       }
       Images<T> weight = access.weight(f);
       if (slices > 1) weight.data = weight_sums.matrix()[slice] + (weight.data - job.weight.data);

@@ -29,11 +29,12 @@ class Costs {
         taps_(static_cast<double>(job.taps())),
         pixels_(static_cast<double>(job.y.pixels())),
         channel_vectors_(vectors_in<T>(job.channels())),
-        filter_vectors_(vectors_in<T>(job.filters())) {
-    for (const Sliding& sliding : job.sliding) {
-      unit_steps_ = unit_steps_ && sliding.stride == 1 && sliding.dilation == 1;
-    }
-  }
+        filter_vectors_(vectors_in<T>(job.filters())),
+        // With many filters, threads take different ones. Otherwise each prepares them all.
+        preparations_(job.filters() >= 256 || job.groups > 1 ? 1 : 2),
+        sliding_(job.sliding),
+        x_in_planes_(job.x.stride[kChannel] != 1 || job.x.size[kChannel] == 1),
+        y_in_planes_(job.y.stride[kChannel] != 1 || job.y.size[kChannel] == 1) {}
 
   // The cheapest algorithm that reads every element, or the wanted one if it applies.
   Choice dense(Algorithm wanted) const {
@@ -44,6 +45,7 @@ class Costs {
       }
     };
     consider(Algorithm::depthwise, depthwise());
+    consider(Algorithm::planar, planar());
     for (const auto kind :
          {Algorithm::winograd_8, Algorithm::winograd_4x4, Algorithm::winograd_6x6}) {
       consider(kind, winograd(points_of(kind)));
@@ -53,20 +55,27 @@ class Costs {
 
   Nanoseconds direct() const {
     const double depth = channels_ * taps_;
-    return groups_ * (product(pixels_, depth) + kMove * depth * filter_vectors_ * kThreads);
+    return groups_ *
+           (product(pixels_, depth) + staging() + kMove * depth * filter_vectors_ * preparations_);
   }
 
   // Of either gradient, if this share of the output's gradient is not zero.
   Nanoseconds sparse(double density) const {
-    constexpr Nanoseconds kPerEntry = 4, kPerVector = 0.3, kScan = 0.5;
+    constexpr Nanoseconds kPerEntry = 4, kPerVector = 0.32, kScan = 0.5;
     constexpr Index kMostFilters = 1 << 20;
     if (groups_ > 1 || channels_ == 0 || weight_[kFilter] > kMostFilters) return kNever;
     const double patch = taps_ * channel_vectors_;
+    double window = static_cast<double>(y_[kImage]);  // the pixels of x with their margins
+    for (const int axis : {kRow, kCol}) {
+      const Sliding& own = sliding_[axis - kRow];
+      window *=
+          static_cast<double>(own.span(y_[axis], weight_[axis]) + own.span(1, weight_[axis]) - 1);
+    }
     const double far = patch * filters_ * sizeof(Vec<T>) > 1e6 ? 2 : 1;  // beyond the level-2 cache
     return kSetup +
            pixels_ * (density * filters_ * (kPerEntry + kPerVector * far * patch) +
-                      kScan * (filter_vectors_ + channel_vectors_ + 4)) +
-           2 * kMove * patch * filters_ * kThreads;
+                      kScan * (filter_vectors_ + 4)) +
+           kScan * window * channel_vectors_ + 2 * kMove * patch * filters_ * preparations_;
   }
 
   static constexpr Nanoseconds kNever = kInfinity<double>;
@@ -74,7 +83,31 @@ class Costs {
  private:
   static constexpr Nanoseconds kFma = 0.17, kMove = 1.2;  // of a vector: arithmetic, transposition
   static constexpr Nanoseconds kSetup = 2000;             // beyond that of the direct algorithm
-  static constexpr double kThreads = 2;  // how often the filters are prepared, typically
+
+  bool strided() const { return sliding_[0].stride > 1 || sliding_[1].stride > 1; }
+  bool dilated() const { return sliding_[0].dilation > 1 || sliding_[1].dilation > 1; }
+
+  // Of moving y through a buffer with its channels last, if that takes more than a plain copy.
+  Nanoseconds staging() const {
+    return y_in_planes_ || weight_[kFilter] % kLanes<T> != 0 ? kMove * pixels_ * filter_vectors_
+                                                             : 0;
+  }
+
+  Nanoseconds planar() const {
+    constexpr double kMostWeights = 4096;  // their gradients take a vector each
+    if (strided() || channels_ * taps_ * filters_ > kMostWeights) return kNever;
+    const auto width = static_cast<double>(sliding_[1].span(y_[kCol], weight_[kCol]));
+    const double vectors =
+        static_cast<double>(y_[kImage]) * (static_cast<double>(y_[kRow]) * width / kLanes<T> + 2);
+    // Most loads cross a cache line, which sets the pace with few filters.
+    const double arithmetic =
+        kFma * vectors * (channels_ * taps_ + 3) * std::max(2.5, 1.1 * filters_);
+    const auto copy = [&](bool in_planes, double channels, double channel_vectors) {
+      return in_planes ? kMove * vectors * channels / 2 : kMove * pixels_ * channel_vectors;
+    };
+    return kSetup + groups_ * (arithmetic + copy(x_in_planes_, channels_, channel_vectors_) +
+                               copy(y_in_planes_, filters_, filter_vectors_));
+  }
 
   Nanoseconds product(double rows, double depth) const {
     // A tile that is one vector wide waits for its loads.
@@ -89,20 +122,24 @@ class Costs {
   Nanoseconds winograd(std::array<Index, 2> points) const {
     constexpr Nanoseconds kPerTile = 0.9, kPerFilter = 1.2;  // of a transform, per point and vector
     const Index height = points[0] + 1 - weight_[kRow], width = points[1] + 1 - weight_[kCol];
-    if (!unit_steps_ || channels_ == 0 || height < 1 || width < 2 || taps_ == 1) return kNever;
+    if (strided() || dilated() || channels_ == 0 || height < 1 || width < 2 || taps_ == 1)
+      return kNever;
     const auto tiles =
         static_cast<double>(y_[kImage] * ceil_div(y_[kRow], height) * ceil_div(y_[kCol], width));
     const double inputs = channel_vectors_ * std::ceil(filters_ / 128);
     const double per_point =
         product(tiles, channels_) * 1.1 + kPerTile * tiles * (inputs + filter_vectors_);
     const auto count = static_cast<double>(points[0] * points[1]);
-    const double per_filter = (kPerFilter * count + kMove * taps_) * kThreads;
-    return kSetup + groups_ * (count * per_point + per_filter * channels_ * filter_vectors_);
+    const double per_filter = (kPerFilter * count + kMove * taps_) * preparations_;
+    return kSetup +
+           groups_ * (count * per_point + staging() + per_filter * channels_ * filter_vectors_);
   }
 
   Sizes y_, weight_;
   double groups_, channels_, filters_, taps_, pixels_, channel_vectors_, filter_vectors_;
-  bool unit_steps_ = true;
+  double preparations_;
+  std::array<Sliding, 2> sliding_;
+  bool x_in_planes_, y_in_planes_;
 };
 
 // The share of elements that are not zero, from a fixed sample of them. It is never 0.

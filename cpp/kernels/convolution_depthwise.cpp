@@ -27,13 +27,16 @@ FASTCLS_FLATTEN void multiply_rows(const Gathered<T>& a, const Matrix<const T>& 
 }
 
 template <class T>
-void multiply_lanes(const Gathered<T>& a, Matrix<const T> b, Matrix<const T> start, Matrix<T> c) {
+void multiply_lanes(const Gathered<T>& a, Matrix<const T> b, Matrix<const T> start, Matrix<T> c,
+                    Prefetcher& next) {
   constexpr int kMostRows = 9;
+  constexpr Index kLinesPerCall = 48;
   static constexpr auto kByRows = []<int... i>(std::integer_sequence<int, i...>) {
     return std::array{&multiply_rows<T, i + 1>...};
   }(std::make_integer_sequence<int, kMostRows>{});
   for (Index first = 0; first < a.rows; first += kMostRows) {
     const Range own{first, std::min(a.rows, first + kMostRows)};
+    next.fetch(kLinesPerCall);
     kByRows[own.size() - 1](a.slice(own), b, start.slice(own), c.slice(own));
   }
 }
@@ -51,20 +54,23 @@ class DepthwiseKernel {
     run(CopyImages<T>{weight, columns_.view(filters_.matrix(), weight.size[kFilter]), true});
   }
 
-  void multiply(const Images<const T>& x, const T* bias, const Images<T>& y) const {
+  void multiply(const Images<const T>& x, const T* bias, const Images<T>& y,
+                Prefetcher& next) const {
     const Matrix<T> out = as_matrix(y);
-    multiply_lanes<T>(patches(x, out.rows), filters_.matrix(), {bias, out.rows, out.cols, 0}, out);
+    multiply_lanes<T>(patches(x, out.rows), filters_.matrix(), {bias, out.rows, out.cols, 0}, out,
+                      next);
   }
 
   void clear() { fill(filters_.data(), filters_.matrix().size(), T(0)); }
 
-  void add(const Images<const T>& x, const Images<const T>& grad) {
+  void add(const Images<const T>& x, const Images<const T>& grad, Prefetcher& next) {
     constexpr Index kPixels = 32;  // which stay in the level-1 cache from one vector to the next
     const Matrix<const T> rows = as_matrix(grad);
     const Matrix<T> sums = filters_.matrix().columns({0, rows.cols});
     for (Index i = 0; i < ceil_div(rows.rows, kPixels); ++i) {
       const Range own = block_of(rows.rows, kPixels, i);
-      multiply_lanes<T>(patches(x, rows.rows).slice(own).transposed(), rows.slice(own), sums, sums);
+      multiply_lanes<T>(patches(x, rows.rows).slice(own).transposed(), rows.slice(own), sums, sums,
+                        next);
     }
   }
 
@@ -95,7 +101,7 @@ Blocking blocking_for(Index channels) {
   constexpr Index kMostChannels = 96;
   const Index room = level2_bytes() / Index{sizeof(T)};
   return {.most_filters = kMostChannels,
-          .most_tiles = room / 4 / std::clamp<Index>(channels, 32, kMostChannels),
+          .usual_tiles = room / 4 / std::clamp<Index>(channels, 32, kMostChannels),
           .least_tiles = 64,
           .depthwise = true,
           .store_cost = 0.5};

@@ -114,7 +114,7 @@ class WeightKernel {
 
   void clear() { fill(sums_.matrix().data, sums_.matrix().size(), T(0)); }
 
-  void add(const Images<const T>& x, const Images<const T>& grad) {
+  void add(const Images<const T>& x, const Images<const T>& grad, Prefetcher& /*next*/) {
     const Matrix<const T> rows = as_matrix(grad);
     const Index filters = grad.size[kChannel];
     List<T>* const lists = lists_.data();
@@ -154,7 +154,7 @@ void compute(const Sparse<WeightGradient<T>>& sparse) {
   sum_blocks<WeightKernel<T>>(
       job, sparse.cost,
       {.most_filters = std::clamp<Index>(room / 2 / (job.channels() * job.taps()), 64, 256),
-       .most_tiles = static_cast<Index>(std::clamp(pixels, 32.0, 512.0)),
+       .usual_tiles = static_cast<Index>(std::clamp(pixels, 32.0, 512.0)),
        .least_tiles = 32,
        .store_cost = 0.4});
 }

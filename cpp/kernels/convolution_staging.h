@@ -3,7 +3,6 @@
 
 #include "core/kernel.h"
 #include "kernels/convolution_algorithms.h"
-#include "kernels/gemm_tile.h"
 
 namespace fastcls::conv::inline FASTCLS_ISA {
 
@@ -26,7 +25,7 @@ Index uncrowded(Index stride) {
 template <class T>
 Index elements_in(const Sizes& sizes) {
   double bytes = sizeof(T);
-  for (const Index size : sizes) bytes *= static_cast<double>(size);
+  for (const Index size : sizes) bytes *= static_cast<double>(std::max<Index>(1, size));
   check_size(bytes);
   return sizes[0] * sizes[1] * sizes[2] * sizes[3];
 }
@@ -52,11 +51,22 @@ Matrix<T> as_matrix(const Images<T>& images) {
           images.stride[kCol]};
 }
 
+// A row for each channel of an image whose pixels lie in planes. It includes the gaps between rows.
+template <class T>
+Matrix<T> planes_of(const Images<T>& images, Index image) {
+  return {images.data + image * images.stride[kImage], images.size[kChannel],
+          (images.size[kRow] - 1) * images.stride[kRow] + images.size[kCol],
+          images.stride[kChannel]};
+}
+
+inline constexpr Index kPlanePadding = 4;
+
 enum class Layout : std::uint8_t {
-  in_place,  // no copy: boxes must lie inside the images
-  planes,    // channels first
-  pixels,    // channels last
-  vectors,   // channels last, and padded to whole vectors
+  in_place,       // no copy: boxes must lie inside the images
+  planes,         // channels first
+  padded_planes,  // and kPlanePadding vectors after each plane
+  pixels,         // channels last
+  padded_pixels,  // and each pixel padded to whole vectors
 };
 
 // Shows boxes of some images, of at most a given size, with the same strides each time.
@@ -70,12 +80,16 @@ class Staging {
         layout_(layout),
         memory_(layout == Layout::in_place ? 0 : room(most)),
         buffer_{memory_.data(), most, strides_for(most)} {
-    if (layout == Layout::vectors && most[kChannel] % kLanes<T> != 0) {
+    if (layout == Layout::padded_planes ||
+        (layout == Layout::padded_pixels && most[kChannel] % kLanes<T> != 0)) {
       fill(buffer_.data, most[kImage] * buffer_.stride[kImage], T(0));
     }
   }
 
   const Sizes& stride() const { return buffer_.stride; }
+
+  // The part of the images that the box covers.
+  Images<Element> source(const Box& box) const { return images_.slice(clipped(box)); }
 
   // Where the box's elements go before `write`.
   Images<Element> view(const Box& box) const {
@@ -104,7 +118,8 @@ class Staging {
       }
       written = target[axis];
     }
-    run(CopyImages<T>{images_.slice(inside), buffer_.slice(target), layout_ == Layout::vectors});
+    run(CopyImages<T>{images_.slice(inside), buffer_.slice(target),
+                      layout_ == Layout::padded_pixels});
     return view(box);
   }
 
@@ -116,12 +131,15 @@ class Staging {
 
   Sizes strides_for(const Sizes& most) const {
     if (layout_ == Layout::in_place) return images_.stride;
-    if (layout_ == Layout::planes) {
-      const Index plane = uncrowded<T>(most[kRow] * most[kCol]);
+    if (layout_ == Layout::planes || layout_ == Layout::padded_planes) {
+      const Index pixels = most[kRow] * most[kCol];
+      const Index plane = uncrowded<T>(layout_ == Layout::planes
+                                           ? pixels
+                                           : whole_vectors<T>(pixels) + kPlanePadding * kLanes<T>);
       return {most[kChannel] * plane, plane, most[kCol], 1};
     }
-    const Index pixel = uncrowded<T>(layout_ == Layout::vectors ? whole_vectors<T>(most[kChannel])
-                                                                : most[kChannel]);
+    const Index pixel = uncrowded<T>(
+        layout_ == Layout::padded_pixels ? whole_vectors<T>(most[kChannel]) : most[kChannel]);
     return {most[kRow] * most[kCol] * pixel, 1, most[kCol] * pixel, pixel};
   }
 
@@ -174,14 +192,14 @@ class Offsets {
   Scratch<Index> offsets_;
 };
 
-// Filters as the columns of a matrix. Its rows follow the order of the weights in memory, so that
-// one transposition fills it.
+// Filters as the columns of a matrix. Unless asked otherwise, its rows follow the order of the
+// weights in memory, so that one transposition fills it.
 template <class T>
 class FilterColumns {
  public:
   template <class W>
-  explicit FilterColumns(const Images<W>& weight)
-      : size_(weight.size), channels_last_(weight.stride[kChannel] == 1) {}
+  explicit FilterColumns(const Images<W>& weight, bool channels_last = false)
+      : size_(weight.size), channels_last_(channels_last || weight.stride[kChannel] == 1) {}
 
   Index rows() const { return size_[kChannel] * size_[kRow] * size_[kCol]; }
 
@@ -206,30 +224,5 @@ class FilterColumns {
   Sizes size_;
   bool channels_last_;
 };
-
-// c = a b + bias [+ c], where b and c are whole vectors wide, and at most a tile.
-template <class T, class A>
-FASTCLS_INLINE void multiply_panel(const A& a, Matrix<const T> b, Matrix<T> c, const T* bias,
-                                   bool accumulate) {
-  const auto multiply = [&](Index first, Index rows, Index count) {
-    const Range tile{first, first + rows};
-    multiply_tiles<T, A>({a.slice(tile), b, c.slice(tile), bias, accumulate, count});
-  };
-  // A tile of one or two rows waits on its own sums, so it shares the rows of the tile before.
-  const Index over = a.rows % kTileRows;
-  const Index rest = over > 0 && over < 3 && a.rows > kTileRows ? over + kTileRows : over;
-  const Index whole = a.rows - rest, half = rest > kTileRows ? rest / 2 : 0;
-  if (whole > 0) multiply(0, kTileRows, whole / kTileRows);
-  if (half > 0) multiply(whole, half, 1);
-  if (rest > 0) multiply(whole + half, rest - half, 1);
-}
-
-// Calls body(columns) for each panel of this many columns.
-template <class T, class Body>
-FASTCLS_INLINE void for_panels(Index cols, const Body& body) {
-  for (Index first = 0; first < cols; first += kTileCols<T>) {
-    body(Range{first, std::min(cols, first + kTileCols<T>)});
-  }
-}
 
 }  // namespace fastcls::conv::inline FASTCLS_ISA

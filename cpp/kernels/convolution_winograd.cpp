@@ -121,14 +121,14 @@ class WinogradKernel {
     });
   }
 
-  void multiply(const Images<const T>& x, const T* bias, const Images<T>& y) {
+  void multiply(const Images<const T>& x, const T* bias, const Images<T>& y, Prefetcher& next) {
     const Range tiles{0, y.pixels() / (tile_[0] * tile_[1])};
     const Index width = whole_vectors<T>(y.size[kChannel]);
     transform_inputs(x, tiles.end);
     for (Index point = 0; point < kPoints; ++point) {
       const Strided<T> inputs = x_[point].slice(tiles).columns({0, channels_});
       for_panels<T>(width, [&](Range own) {
-        multiply_panel<T>(inputs, panel(point, own), y_[point].columns(own), nullptr, false);
+        multiply_panel<T>(inputs, panel(point, own), y_[point].columns(own), nullptr, false, next);
       });
     }
     restore_outputs(bias, y, tiles.end);
@@ -136,7 +136,7 @@ class WinogradKernel {
 
   void clear() { started_ = false; }
 
-  void add(const Images<const T>& x, const Images<const T>& grad) {
+  void add(const Images<const T>& x, const Images<const T>& grad, Prefetcher& next) {
     const Range tiles{0, grad.pixels() / (tile_[0] * tile_[1])};
     transform_inputs(x, tiles.end);
     transform_gradients(grad, tiles.end);
@@ -144,7 +144,7 @@ class WinogradKernel {
       const Strided<T> inputs = x_[point].slice(tiles).columns({0, channels_});
       for_panels<T>(whole_vectors<T>(grad.size[kChannel]), [&](Range own) {
         multiply_panel<T>(inputs.transposed(), y_[point].columns(own), panel(point, own), nullptr,
-                          started_);
+                          started_, next);
       });
     }
     started_ = true;
@@ -289,7 +289,7 @@ Blocking blocking_for(const auto& job, std::array<Index, 2> points, Index least_
   const Index filters = std::clamp<Index>(2 * room / (count * job.channels()), 64, 256);
   const Index tile = count * (job.channels() + std::min(filters, job.filters()));
   return {.most_filters = filters,
-          .most_tiles = round_up(std::clamp<Index>(room / 3 / tile, least_tiles, 96), kTileRows),
+          .usual_tiles = round_up(std::clamp<Index>(room / 3 / tile, least_tiles, 96), kTileRows),
           .least_tiles = 18,
           .tile = {points[0] + 1 - job.weight.size[kRow], points[1] + 1 - job.weight.size[kCol]},
           .store_cost = 1};
@@ -304,7 +304,7 @@ void with_kernel(std::array<Index, 2> points, const Body& body) {
 
 template <class T>
 void compute(const Winograd<Convolution<T>>& winograd) {
-  const Blocking blocking = blocking_for<T>(winograd.job, winograd.points, 24);
+  const Blocking blocking = blocking_for<T>(winograd.job, winograd.points, 48);
   with_kernel<T>(winograd.points, [&]<class Kernel>(std::type_identity<Kernel>) {
     convolve_blocks<Kernel>(winograd.job, winograd.cost, blocking, winograd.finite);
   });
@@ -312,7 +312,7 @@ void compute(const Winograd<Convolution<T>>& winograd) {
 
 template <class T>
 void compute(const Winograd<WeightGradient<T>>& winograd) {
-  const Blocking blocking = blocking_for<T>(winograd.job, winograd.points, 36);
+  const Blocking blocking = blocking_for<T>(winograd.job, winograd.points, 60);
   with_kernel<T>(winograd.points, [&]<class Kernel>(std::type_identity<Kernel>) {
     sum_blocks<Kernel>(winograd.job, winograd.cost, blocking, winograd.finite);
   });

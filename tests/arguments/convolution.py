@@ -2,7 +2,15 @@
 
 from fastcls import _core
 
-ALGORITHMS = ["direct", "depthwise", "sparse", "winograd_8", "winograd_4x4", "winograd_6x6"]
+ALGORITHMS = [
+    "direct",
+    "depthwise",
+    "planar",
+    "sparse",
+    "winograd_8",
+    "winograd_4x4",
+    "winograd_6x6",
+]
 
 
 class Arguments:
