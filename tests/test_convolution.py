@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 import torch
 from arguments.convolution import ALGORITHMS
-from harness import ISAS, TOLERANCE, assert_close, guarded, instruction_set
+from harness import ISAS, TOLERANCE, assert_close, guarded, instruction_set, threads
 
-from fastcls import _core
+import fastcls
+from fastcls import _core, nn
+from fastcls.nn import functional as F
 
 
 def channels_last(array):
@@ -152,6 +154,7 @@ def test_large_images_are_cut_into_blocks(algorithm, isa):
 
 @pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "sparse"])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
+@np.errstate(invalid="ignore")
 def test_a_value_that_is_not_finite_spoils_only_what_it_is_a_term_of(algorithm, value):
     size = (30,) if algorithm == "winograd_8" else (11, 12)
     groups = 4 if algorithm == "depthwise" else 1
