@@ -32,7 +32,7 @@ def run(t, module, call, arrays, grad):
 
 def assert_like_pytorch(make, call, arrays, seed, grad=True):
     theirs, ours = built(torch, make, seed), built(fastcls, make, seed)
-    assert repr(ours).replace(", inplace=False", "") == repr(theirs).replace(", inplace=False", "")
+    assert repr(ours) == repr(theirs)
     assert list(ours.state_dict()) == list(theirs.state_dict())
     g, state = Draw(seed), {}
     for name, value in theirs.state_dict().items():

@@ -1,8 +1,7 @@
 #include "kernels/attention.h"
 
-#include <numeric>
-
 #include "bindings/call.h"
+#include "bindings/channels_last.h"
 
 namespace fastcls {
 namespace {
@@ -52,7 +51,7 @@ Array empty_in_order_of(const Array& model, Shape shape) {
   std::array<int, 3> order{0, 1, 2};
   const bool repeats = std::ranges::any_of(
       order, [&](int axis) { return model.dim(axis) > 1 && model.byte_stride(axis) == 0; });
-  if (!repeats) {
+  if (!repeats && !is_private(model.object().ptr())) {  // users take a private one to be row-major
     std::ranges::stable_sort(order, std::greater(),
                              [&](int axis) { return std::abs(model.byte_stride(axis)); });
   }

@@ -80,7 +80,12 @@ class Forward {
   Forward(const Attention<T>& job, const AttentionTasks<T>& tasks)
       : job_(job), tasks_(tasks), space_(job, tasks), sums_(kBlockQueries, job.value.first.cols) {}
 
-  void operator()(Index number, Index part) const {
+  void operator()(Index number, Index part) {
+    if (number + 1 < tasks_.heads) {
+      const HeadOf<T> next(job_, number + 1);
+      multiply_.prefetch_later(
+          {next(job_.output), next(job_.query), next(job_.value), next(job_.key)});
+    }
     const Head<T> head(job_, number);
     const Matrix<T> key = space_.key.load(head.of(job_.key).slice({0, head.keys()}));
     const Matrix<T> value = space_.value.load(head.of(job_.value).slice({0, head.keys()}));
@@ -92,13 +97,13 @@ class Forward {
       if (head.keys() == 0) zero_rows(sums);
       tasks_.for_key_blocks(head.keys_seen_by(queries), [&](Range keys) {
         const Matrix<T> block =
-            head.scores(key, keys, query_columns, queries, space_.scores.data());
+            head.scores(key, keys, query_columns, queries, space_.scores.data(), multiply_);
         softmax.add(block);
         head.dropped(block, keys, queries, block.data);
         if (keys.begin > 0)
           scale_rows<T>(sums, sums, [&](Index q) { return softmax.correction[q]; });
         const Strided<T> weights = block.columns({0, queries.size()});
-        multiply_blocks<T>(weights.transposed(), value.slice(keys), sums, keys.begin > 0);
+        multiply_(weights.transposed(), value.slice(keys), sums, keys.begin > 0);
       });
       const PerQuery<T> inverse =
           softmax.finish(queries.size(), head.of(job_.log_sum)[queries.begin],
@@ -111,6 +116,7 @@ class Forward {
   const Attention<T>& job_;
   const AttentionTasks<T>& tasks_;
   Workspace<T> space_;
+  Multiplier<T> multiply_;
   Compact<T> sums_;  // the weighted values of a block of queries
 };
 
@@ -131,13 +137,13 @@ class PartialGradients {
 
   // Where a task writes the gradients of the keys, and of the values.
   std::array<Matrix<T>, 2> of(Index number, Index part) const {
-    const Head<T> head(job_.forward, number);
-    if (part == 0) return {head.of(job_.grad_key), head.of(job_.grad_value)};
+    const HeadOf<T> head(job_.forward, number);
+    if (part == 0) return {head(job_.grad_key), head(job_.grad_value)};
     const Attention<T>& job = job_.forward;
     const Index sequence = number / job.heads, rows = job.key.first.rows;
     const Index slot = (part - 1) * slots() + (job.starts ? number % job.heads : number);
     const Index first = slot * rows + (job.starts ? job.starts[sequence] : 0);
-    const Range own{first, first + head.of(job.key).rows};
+    const Range own{first, first + head(job.key).rows};
     return {keys_.matrix().slice(own), values_.matrix().slice(own)};
   }
 
@@ -186,7 +192,14 @@ class Backward {
         dropped_(kBlockKeys, kBlockQueries),
         grad_scores_(kBlockKeys, kBlockQueries) {}
 
-  void operator()(Index number, Index part) const {
+  void operator()(Index number, Index part) {
+    if (number + 1 < tasks_.heads) {
+      const Attention<T>& job = job_.forward;
+      const HeadOf<T> next(job, number + 1);
+      multiply_.prefetch_later({next(job_.grad_query), next(job_.grad_key), next(job_.grad_value),
+                                next(job.output), next(job_.grad_output), next(job.query),
+                                next(job.value), next(job.key)});
+    }
     const Head<T> head(job_.forward, number);
     const Range seen{0, head.keys()};
     space_.key.load(head.of(job_.forward.key).slice(seen));
@@ -214,7 +227,7 @@ class Backward {
  private:
   // Writes the gradients of a block of queries, and their share of the keys' and the values'.
   void add_queries(const Head<T>& head, Range queries, Matrix<T> grad_key, Matrix<T> grad_value,
-                   bool accumulate) const {
+                   bool accumulate) {
     const Attention<T>& job = job_.forward;
     const Index count = queries.size(), seen = head.keys_seen_by(queries);
     const Matrix<T> key = space_.key.rows(seen), value = space_.value.rows(seen);
@@ -235,24 +248,23 @@ class Backward {
     if (seen == 0) zero_rows(grad_query);
     tasks_.for_key_blocks(seen, [&](Range keys) {
       const Matrix<T> weights =
-          head.scores(key, keys, query_columns, queries, space_.scores.data());
+          head.scores(key, keys, query_columns, queries, space_.scores.data(), multiply_);
       for_cells(weights, [=, &log_sum, &error](Index k, Whole<T> at) {
         const Vec<T> shifted = at.load(weights[k]) - at.load(log_sum.data());
         at.store(weights[k], exp_nonpositive(shifted - at.load(error.data())));
       });
       const Matrix<T> dropped = head.dropped(weights, keys, queries, dropped_.data());
-      multiply_blocks<T>(dropped.columns({0, count}), grad, grad_value.slice(keys), accumulate);
+      multiply_(dropped.columns({0, count}), grad, grad_value.slice(keys), accumulate);
 
       const Matrix<T> grads{grad_scores_.data(), weights.rows, weights.cols, weights.stride};
-      multiply_blocks<T>(value.slice(keys), grad_columns, grads, false);
+      multiply_(value.slice(keys), grad_columns, grads, false);
       for_cells(grads, [=, &sums](Index k, Whole<T> at) {
         at.store(grads[k], fnma(at.load(weights[k]), at.load(sums.data()),
                                 at.load(dropped[k]) * at.load(grads[k])));
       });
       const Matrix<T> grad_scores = grads.columns({0, count});
-      multiply_blocks<T>(grad_scores, query, grad_key.slice(keys), accumulate);
-      multiply_blocks<T>(Strided<T>(grad_scores).transposed(), key.slice(keys), grad_query,
-                         keys.begin > 0);
+      multiply_(grad_scores, query, grad_key.slice(keys), accumulate);
+      multiply_(Strided<T>(grad_scores).transposed(), key.slice(keys), grad_query, keys.begin > 0);
       if (grad_mask) transpose<T>(grad_scores, grad_mask.columns(keys));
     });
     zero_rows(grad_mask.columns({seen, grad_mask.cols}));
@@ -271,6 +283,7 @@ class Backward {
   const AttentionTasks<T>& tasks_;
   const PartialGradients<T>& partials_;
   Workspace<T> space_;
+  Multiplier<T> multiply_;
   Compact<T> grad_, grad_query_, grad_key_, grad_value_;
   Scratch<T> grad_columns_, dropped_, grad_scores_;
 };

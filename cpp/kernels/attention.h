@@ -17,7 +17,8 @@ struct Heads {
 
   Matrix<T> at(Index sequence, Index head) const {
     Matrix<T> own = first;
-    own.data = advance(own.data, sequence * sequence_step + head / group * head_step);
+    if (group > 1) head /= group;
+    own.data = advance(own.data, sequence * sequence_step + head * head_step);
     return own;
   }
 };

@@ -18,14 +18,53 @@ namespace fastcls::inline FASTCLS_ISA {
 inline constexpr Index kBlockQueries = 64, kBlockKeys = 72;
 constexpr Index scores_stride(Index queries) { return round_up(queries, 16); }
 
-// c = a b [+ c], for blocks in the cache. The rows of b are padded to whole vectors.
+// Multiplies blocks that are in the cache, and meanwhile prefetches the arrays of the next head.
+// Those are short pieces of distant rows, which the processor does not foresee. Without this, a
+// short sequence waits for memory longer than it computes.
 template <class T>
-void multiply_blocks(Strided<T> a, Matrix<const T> b, Matrix<T> c, bool accumulate) {
-  for (Index col = 0; col < c.cols; col += kTileCols<T>) {
-    const Range cols{col, std::min(c.cols, col + kTileCols<T>)};
-    multiply_panel<T>(a, b.columns(cols), c.columns(cols), nullptr, accumulate);
+class Multiplier {
+ public:
+  void prefetch_later(std::initializer_list<Matrix<const T>> arrays) {
+    constexpr Index kMostElements = (32 << 10) / sizeof(T);  // or they would evict this head's
+    count_ = 0;
+    for (const Matrix<const T>& array : arrays) {
+      if (array.size() > 0 && array.size() <= kMostElements) pending_.at(count_++) = array;
+    }
   }
-}
+
+  // c = a b [+ c]. The rows of b are padded to whole vectors.
+  void operator()(Strided<T> a, Matrix<const T> b, Matrix<T> c, bool accumulate) {
+    for (Index col = 0; col < c.cols; col += kTileCols<T>) {
+      const Range cols{col, std::min(c.cols, col + kTileCols<T>)};
+      for (Range rows; rows.end < c.rows;) {
+        const bool split = count_ > 0 && c.rows - rows.end >= kRowsPerBurst + kTileRows;
+        rows = {rows.end, split ? rows.end + kRowsPerBurst : c.rows};
+        prefetch_lines(rows.size() * ceil_div(cols.size(), kLanes<T>) * a.cols / kFmasPerLine);
+        multiply_panel<T>(a.slice(rows), b.columns(cols), c.slice(rows).columns(cols), nullptr,
+                          accumulate);
+      }
+    }
+  }
+
+ private:
+  // A few lines are asked for at a time, and no faster than memory can bring them.
+  static constexpr Index kRowsPerBurst = 2 * kTileRows, kFmasPerLine = 28;
+
+  void prefetch_lines(Index lines) {
+    while (count_ > 0 && lines > 0) {
+      Matrix<const T> array = pending_[count_ - 1];
+      for (; array.rows > 0 && lines > 0; --array.rows, array.data += array.stride) {
+        for (Index i = 0; i < array.cols; i += kLine<T>, --lines)
+          __builtin_prefetch(array.data + i, 0, 2);
+      }
+      pending_[count_ - 1] = array;
+      if (array.rows == 0) --count_;
+    }
+  }
+
+  std::array<Matrix<const T>, 8> pending_;
+  Index count_ = 0;
+};
 
 // Scratch memory for a matrix whose rows are adjacent and padded to whole vectors. The rows of a
 // head lie far apart in the arrays, where they would compete for a few sets of the cache.
@@ -78,26 +117,41 @@ Matrix<const T> as_columns(Matrix<const T> rows, T* memory) {
   return columns;
 }
 
+// Picks one head of one sequence out of any of a job's arrays.
+template <class T>
+class HeadOf {
+ public:
+  HeadOf(const Attention<T>& job, Index number)
+      : starts_(job.starts), sequence_(number / job.heads), head_(number % job.heads) {}
+
+  template <class U>
+  Matrix<U> operator()(const Heads<U>& array) const {
+    if (!starts_) return array.at(sequence_, head_);
+    return array.at(0, head_).slice({starts_[sequence_], starts_[sequence_ + 1]});
+  }
+
+ private:
+  const Index* starts_;
+  Index sequence_, head_;
+};
+
 // One head of one sequence.
 template <class T>
 class Head {
  public:
+  const HeadOf<T> of;
+
   Head(const Attention<T>& job, Index number)
-      : job_(job), number_(number), sequence_(number / job.heads), head_(number % job.heads) {
-    queries_ = of(job.query).rows;
-    keys_ = of(job.key).rows;
-    mask_ = of(job.mask);
+      : of(job, number),
+        job_(job),
+        number_(number),
+        queries_(of(job.query).rows),
+        keys_(of(job.key).rows),
+        mask_(of(job.mask)) {
     if (!mask_ || mask_.stride != 0) return;
     // Padding hides the last keys from every query. They are left out, and often no mask remains.
     while (keys_ > 0 && mask_.data[keys_ - 1] == -kInfinity<T>) --keys_;
     if (std::all_of(mask_.data, mask_.data + keys_, [](T bias) { return bias == 0; })) mask_ = {};
-  }
-
-  // This head's part of an array.
-  template <class U>
-  Matrix<U> of(const Heads<U>& array) const {
-    if (!job_.starts) return array.at(sequence_, head_);
-    return array.at(0, head_).slice({job_.starts[sequence_], job_.starts[sequence_ + 1]});
   }
 
   Index queries() const { return queries_; }
@@ -109,14 +163,14 @@ class Head {
 
   // The masked scores of a block, in `memory`, from all of `key` and the block's scaled queries.
   Matrix<T> scores(Matrix<const T> key, Range keys, Matrix<const T> query_columns, Range queries,
-                   T* memory) const {
+                   T* memory, Multiplier<T>& multiply) const {
     const Matrix<T> block{memory, keys.size(), query_columns.cols, scores_stride(queries.size())};
     if (mask_ && mask_.stride == 0) {
       for (Index k = 0; k < block.rows; ++k) fill(block[k], block.cols, mask_.data[keys.begin + k]);
     } else if (mask_) {
       transpose<T>(mask_.slice(queries).columns(keys), block);
     }
-    multiply_blocks<T>(key.slice(keys), query_columns, block, static_cast<bool>(mask_));
+    multiply(key.slice(keys), query_columns, block, static_cast<bool>(mask_));
     for (Index k = std::max(keys.begin, queries.begin + 1); job_.causal && k < keys.end; ++k) {
       fill(block[k - keys.begin], k - queries.begin, -kInfinity<T>);
     }
@@ -138,7 +192,7 @@ class Head {
 
  private:
   const Attention<T>& job_;
-  Index number_, sequence_, head_, queries_, keys_;
+  Index number_, queries_, keys_;
   Matrix<const T> mask_;
 };
 

@@ -12,7 +12,11 @@ class Arguments:
 
     def matmul(self):
         stack = self.pick([(), (2,), (2, 3)])
-        return self.floats(*stack, self.n, self.i), self.floats(*stack, self.i, self.o)
+        left, right = (
+            self.pick([s, s, (self.i,)])
+            for s in [(*stack, self.n, self.i), (*stack, self.i, self.o)]
+        )
+        return self.floats(*left), self.floats(*right)
 
     def linear(self):
         bias, activation = self.maybe(self.floats(self.o)), self.pick(["identity", "relu", "tanh"])

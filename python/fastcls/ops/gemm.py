@@ -3,33 +3,36 @@
 import numpy as np
 
 from fastcls import _core
+from fastcls._core import evaluate
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
+from fastcls.ops.reductions import sum_to_shape
+from fastcls.ops.shapes import reshaped
 
 
 def _forward(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
     saved = (a if needs[1] else None, b if needs[0] else None, a.shape, b.shape)
     if a.dtype.kind != "f":
         return np.asarray(a @ b), saved  # integers never reach BLAS
-    if a.ndim > 1 and b.ndim > 1:
-        return _core.matmul(a, b), saved
-    return _core.matmul(_as_left(a), _as_right(b)).reshape(a.shape[:-1] + b.shape[1:]), saved
-
-
-def _as_left(a: Array) -> Array:
-    return a if a.ndim > 1 else a[None]
-
-
-def _as_right(b: Array) -> Array:
-    return b if b.ndim > 1 else b[None].T
+    return _core.matmul(a, b), saved
 
 
 def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     a, b, a_shape, b_shape = saved
-    if grad.ndim < 2:
-        grad = grad.reshape(a_shape[0] if a_shape[1:] else 1, b_shape[1] if b_shape[1:] else 1)
-    return (
-        _core.matmul(grad, _as_right(b).mT).reshape(a_shape) if needs[0] else None,
-        _core.matmul(_as_left(a).mT, grad).reshape(b_shape) if needs[1] else None,
+    if len(a_shape) > 1 and len(b_shape) > 1:
+        return (
+            _core.matmul(grad, b.mT) if needs[0] else None,
+            _core.matmul(a.mT, grad) if needs[1] else None,
+        )
+    if len(b_shape) == 1:  # (..., K) by (K)
+        return (
+            evaluate("multiply", grad[..., None], b) if needs[0] else None,
+            _core.matmul(grad.reshape(-1), reshaped(a, (grad.size, *b_shape)))
+            if needs[1]
+            else None,
+        )
+    return (  # (K) by (..., K, N)
+        sum_to_shape(_core.matmul(b, grad[..., None])[..., 0], a_shape) if needs[0] else None,
+        evaluate("multiply", a[:, None], grad[..., None, :]) if needs[1] else None,
     )
 
 

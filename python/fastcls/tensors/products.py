@@ -24,7 +24,7 @@ def matmul(input: Any, other: Any) -> Tensor:
     left, right = a._array.shape, b._array.shape
     if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise ValueError(f"matmul: shapes {left} and {right} cannot be multiplied")
-    if len(left) <= 4 and left[:-2] == right[:-2]:
+    if len(left) <= 4 and len(right) <= 4 and (left[:-2] == right[:-2] or len(left) == 1):
         parents = (a._node, b._node)
         y, saved = gemm.matmul.forward(parents, a._array, b._array)
         return record(gemm.matmul, parents, y, saved)
