@@ -39,6 +39,17 @@ for kind in (nn.Conv2d, nn.BatchNorm2d, nn.ReLU):
     with mock.patch.object(kind, "forward", lambda m, x, own=kind.forward: own(m, x) * 0.5 - 0.1):
         result.append(m(x))
 """,
+    pooling="""
+x = t.randn(4, 2, 40, 40, requires_grad=True)
+m = nn.Sequential(nn.Conv2d(2, 4, 3), nn.ReLU(), nn.MaxPool2d(3, 2, 1)); step()
+y = m(x); y += 1; y.square().sum().backward(); result.append(x.grad)
+m[2].return_indices = True; result.append(m(x))
+""",
+    old_hook_on_the_container="""
+x = t.randn(4, 2, 40, 40, requires_grad=True)
+m = nn.Sequential(nn.Conv2d(2, 4, 3), nn.ReLU(), nn.MaxPool2d(2)); m(x)
+m.register_backward_hook(lambda m, i, o: result.append([i, o])); step()
+""",
     grad_cam="""
 m.eval()
 m[3].register_forward_hook(lambda m, args, y: result.append(y))

@@ -246,7 +246,8 @@ class Sequential(_List):
         return Sequential(*self, *other)
 
     def _new_plan(self) -> Plan:
-        if type(self).__iter__ is not _List.__iter__:  # it may choose other modules each time
+        # Another `__iter__` may choose other modules each time, and a hook may watch the last one.
+        if type(self).__iter__ is not _List.__iter__ or self._hooks:
             return members.replacements, [], (([module], None, None, None) for module in self)
         plan = self._cached_plan = make_plan(self)
         return plan

@@ -1,7 +1,8 @@
 """Plans which modules of a `Sequential` run as one kernel call.
 
 Those are a `Linear` or a convolution with its activation, and a batch norm with its ReLU. At
-prediction a batch norm is also folded into the convolution before it.
+prediction a batch norm is also folded into the convolution before it, and in training a ReLU
+between a convolution and max pooling moves behind the pooling.
 
 A fused module's `forward` is not called, so a plan must notice every hook and every way of patching
 it. Looking up each module's method on every call would slow a small network by a sixth. Instead a
@@ -21,6 +22,7 @@ from fastcls.nn.functional.normalization import batch_norm
 from fastcls.nn.linear import Linear
 from fastcls.nn.module import Module, is_plain
 from fastcls.nn.normalization import BatchNorm1d, BatchNorm2d
+from fastcls.nn.pooling import MaxPool1d, MaxPool2d
 from fastcls.ops import memory
 from fastcls.tensors import Tensor
 from fastcls.tensors.grad_mode import mode
@@ -38,11 +40,14 @@ Plan: TypeAlias = tuple[int, list[tuple[type[Module], Any]], Iterable[Step]]
 
 _ACTIVATIONS: dict[Any, str] = {ReLU: "relu", Sigmoid: "sigmoid", Tanh: "tanh"}
 _NORM_AFTER: dict[Any, type[Module]] = {Conv1d: BatchNorm1d, Conv2d: BatchNorm2d}
-_FUSABLE = {Linear, *_ACTIVATIONS, *_NORM_AFTER, *_NORM_AFTER.values()}
+_MAX_POOLS = (MaxPool1d, MaxPool2d)
+_FUSABLE = {Linear, *_ACTIVATIONS, *_MAX_POOLS, *_NORM_AFTER, *_NORM_AFTER.values()}
 
 # Folding rescales the weights on every call, so that no copy of them can go stale. It pays once
 # there are this many outputs, plus so many for each weight.
 _OUTPUTS_TO_FOLD, _OUTPUTS_PER_WEIGHT = 400_000, 8
+
+_INPUTS_TO_POOL_FIRST = 10_000  # with fewer, two more calls cost more than the smaller ReLU saves
 
 
 class _Group:
@@ -90,6 +95,8 @@ def _first_step(
     if first in _NORM_AFTER and second is _NORM_AFTER[first]:
         count = 3 if third is ReLU else 2
         run = partial(_convolve_and_normalize, layers[0], layers[1], third is ReLU)
+    elif first in _NORM_AFTER and second is ReLU and third in _MAX_POOLS:
+        count, run = 3, partial(_convolve_and_pool, layers[0], layers[2])
     elif first in _NORM_AFTER and activation is not None:
         count, run = 2, partial(layers[0]._activated, activation=activation)
     elif first in _NORM_AFTER.values() and second is ReLU:
@@ -97,6 +104,16 @@ def _first_step(
     else:
         return 1, None
     return count, ([_Group(layers[:count], run)], None, None, None)
+
+
+def _convolve_and_pool(convolution: Any, pool: Any, input: Any) -> Any:
+    # ReLU commutes with a maximum, and its gradient costs less on the pooled values. It does not
+    # commute with the indices, nor with a dilated window that covers nothing but padding.
+    is_faster = mode.recording and to_array(input).size >= _INPUTS_TO_POOL_FIRST
+    if not is_faster or pool.return_indices or pool.dilation != 1:
+        return pool.forward(convolution._activated(input, "relu"))
+    # ReLU's gradient needs its output, but the caller may change a pooling's output in place.
+    return pool.forward(convolution.forward(input)).relu().clone()
 
 
 def _convolve_and_normalize(convolution: Any, norm: Any, relu: bool, input: Any) -> Tensor:
