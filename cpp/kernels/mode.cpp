@@ -18,8 +18,9 @@ void compute(const Mode<T>& job) {
       for (Index i = 1; i < n; ++i) {
         const Index position = sorted[i * inner];
         const T value = x[position * inner];
-        run = run * (value == previous) + 1;
-        found = run > longest ? position : found;
+        // Masks, since branches on random data would mostly be missed.
+        run = (run & -Index{value == previous}) + 1;
+        found += (position - found) & -Index{run > longest};
         longest = std::max(longest, run);
         previous = value;
       }

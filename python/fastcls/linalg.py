@@ -16,10 +16,11 @@ def vector_norm(x: Tensor, ord: float = 2, dim: Any = None, keepdim: bool = Fals
 
 def norm(input: Tensor, ord: Any = None, dim: Any = None, keepdim: bool = False) -> Tensor:
     """Return a norm of vectors, or the Frobenius norm of matrices."""
-    rank = to_tensor(input).ndim if dim is None else len(sizes((dim,)))
-    if ord not in (None, "fro") and rank != 1:
+    if ord is None or ord == "fro":
+        return reductions.norm(input, 2, dim, keepdim)
+    if (to_tensor(input).ndim if dim is None else len(sizes((dim,)))) != 1:
         raise ValueError(
             f"linalg.norm: the matrix norm of order {ord!r} is not supported by fastcls; "
             "vector_norm treats the elements as one vector"
         )
-    return reductions.norm(input, 2 if ord is None else ord, dim, keepdim)
+    return reductions.norm(input, ord, dim, keepdim)

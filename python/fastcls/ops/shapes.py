@@ -19,7 +19,7 @@ def _copy(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
 
 
 def _clone(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
-    return (memory.clone if _core.is_private(x) else memory.copy)(x, dtype), (x.dtype,)
+    return (_core.clone if _core.is_private(x) else _core.copy)(x, memory.ONE[dtype]), (x.dtype,)
 
 
 def _channels_last(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:

@@ -197,12 +197,12 @@ def setitem(target: Tensor, key: Any, value: Any) -> None:
 
 def copy_(target: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Overwrite the tensor with `src`, broadcast and cast."""
-    value = _value_for(target, src)
-    if (mode.recording and (target._node or value._node)) or value._array.ndim > target._array.ndim:
+    array, value = target._array, _value_for(target, src)
+    if ((target._node or value._node) and mode.recording) or value._array.ndim > array.ndim:
         return aliasing.write("copy_", indexing.assign_, target, (value,), (...,), None)
     aliasing.check_writable("copy_", target)
-    _core.assign(target._array, value._array)
-    tape.mark_written((target._array,))
+    _core.assign(array, value._array)
+    tape.mark_written((array,))
     return target
 
 

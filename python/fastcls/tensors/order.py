@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -74,20 +75,28 @@ def _extreme_of_channels(input: Tensor, axis: int, keepdim: bool, least: bool) -
     return ValuesAndIndices(*[apply_to(copy, x, x.dtype) for x in found])
 
 
-@reduction
-def max(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
-    """Return the greatest element; with `dim`, values and indices; with a tensor, `maximum`."""
-    if dim is None:
-        return extreme("maximum", input, None, False)
-    return _extreme(input, dim, keepdim, False)
+def _max_or_min(fold: str, word: str) -> Callable[..., Any]:
+    # Not a `reduction`, whose wrapper would be a fifth of the time of `x.max()`.
+    def function(
+        input: Tensor,
+        dim: Any = None,
+        keepdim: bool = False,
+        *,
+        axis: Any = None,
+        keepdims: bool = False,
+    ) -> Any:
+        if not isinstance(input, _class.Tensor):
+            input = to_tensor(input)
+        if dim is None and (dim := axis) is None:
+            return extreme(fold, input, None, False)
+        return _extreme(input, dim, keepdim or keepdims, fold == "minimum")
+
+    doc = f"Return the {word} element; with `dim`, values and indices; with a tensor, `{fold}`."
+    return elementwise.named(function, fold[:3], doc)  # type: ignore[no-any-return]
 
 
-@reduction
-def min(input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
-    """Return the least element; with `dim`, values and indices; with a tensor, `minimum`."""
-    if dim is None:
-        return extreme("minimum", input, None, False)
-    return _extreme(input, dim, keepdim, True)
+max: Callable[..., Any] = _max_or_min("maximum", "greatest")
+min: Callable[..., Any] = _max_or_min("minimum", "least")
 
 
 @reduction

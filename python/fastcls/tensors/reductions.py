@@ -12,6 +12,7 @@ import numpy as np
 from fastcls import _core
 from fastcls.ops import reductions
 from fastcls.ops import softmax as softmax_op
+from fastcls.ops.elementwise import absolute
 from fastcls.ops.op import Op
 from fastcls.ops.shapes import reshape
 from fastcls.tensors import dtypes, elementwise
@@ -158,7 +159,7 @@ def norm(input: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = Fa
     if power == 2:
         axes, shape, _ = _plan(floating("norm", input), dim, keepdim)
         return apply_to(reductions.squares, input, axes, shape, 1, True)
-    size = floating("norm", input).abs()
+    size = apply_to(absolute, floating("norm", input))
     if math.isinf(power):
         return (amax if power > 0 else amin)(size, dim, keepdim)
     if power == 0:

@@ -78,7 +78,8 @@ def cast(input: Tensor, dtype: dtypes.DType) -> Tensor:
 
 def clone(input: Tensor, *, memory_format: layout.memory_format | None = None) -> Tensor:
     """Return a copy, through which gradients flow."""
-    input = to_tensor(input)
+    if not isinstance(input, _classes.Tensor):
+        input = to_tensor(input)
     array = input._array
     if memory_format and layout.wants_channels_last("clone", memory_format, array.ndim):
         return apply_to(shape_ops.channels_last, input, array.dtype)
