@@ -81,7 +81,7 @@ def test_results_of_integers_look_row_major(text):
     assert fastcls.equal(found, expected)
 
 
-@pytest.mark.parametrize("shape", [SHAPE, (2, 19, 33, 9), (2, 40, 7)])
+@pytest.mark.parametrize("shape", [SHAPE, (2, 19, 33, 9), (2, 40, 7), (4, 3, 23, 17)])
 @pytest.mark.parametrize(
     "text",
     [

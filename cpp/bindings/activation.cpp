@@ -50,8 +50,7 @@ Array activate_in_place(const Array& x, Name name, double a, double b, Needs nee
                          (activation.kind == Activation::leaky_relu && a >= 0);
   const bool needs_input =
       needs[0] && !(activation.slope_from_output() || activation.keeps_slope() || piecewise);
-  const bool direct =
-      PyArray_ISBEHAVED(x.get()) && (PyArray_IS_C_CONTIGUOUS(x.get()) || x.is_channels_last());
+  const bool direct = PyArray_ISBEHAVED(x.get()) && is_dense(x);
   if (direct && !needs_input) return activate_into(check, activation, x, x, needs).value_or(x);
   const Array copy = empty_in_layout_of(x);
   if (direct) {

@@ -180,8 +180,7 @@ Array Array::view(const Shape& shape, const npy_intp* strides) const {
 void Array::assign(const Array& values) const {
   const bool apart = size() > 0 && is(type()) && !may_overlap(values);
   if (values.type() != type() && values.size() > 0 && kernel_can_cast(*this, values)) {
-    const bool dense = PyArray_IS_C_CONTIGUOUS(get()) || is_channels_last();
-    const bool direct = apart && dense && shape() == values.shape();
+    const bool direct = apart && is_dense(*this) && shape() == values.shape();
     direct ? cast_elements(*this, values) : assign(values.copy(type()));
   } else if (apart && values.is(type()) && item_bytes() <= 8 && broadcasts_to(values, *this)) {
     copy_elements(*this, values);

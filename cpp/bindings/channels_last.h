@@ -17,6 +17,11 @@ inline bool has_channels_innermost(const Array& x) {
   return false;
 }
 
+// Whether the elements are adjacent, in either layout.
+inline bool is_dense(const Array& x) {
+  return PyArray_IS_C_CONTIGUOUS(x.get()) || x.is_channels_last();
+}
+
 // Whether the array's memory came from `Array::empty_channels_last`.
 inline bool is_private(PyObject* array) {
   while (array && PyArray_Check(array))

@@ -43,6 +43,13 @@ bool safe_to_write(const Array& out, Operands operands) {
          });
 }
 
+// Whether an operand has all the elements of a dense result, in the same order.
+bool is_dense_like(const Array& result, const Array& operand) {
+  if (operand.size() != result.size()) return false;
+  if (!result.prefers_channels_last()) return PyArray_IS_C_CONTIGUOUS(operand.get());
+  return operand.ndim() == result.ndim() && operand.is_channels_last();
+}
+
 // Replaces an operand by a dense copy in the layout of the result.
 void lay_out_like(const Array& result, Array& operand) {
   if (!has_channels_innermost(result)) return operand.convert(operand.type(), true);
@@ -55,10 +62,15 @@ void lay_out_like(const Array& result, Array& operand) {
   operand = copy;
 }
 
+// Loops spend their time starting on rows that are shorter than these. NumPy's take 10 to 20 ns.
+constexpr Index kShortRow = 8, kShortForNumpy = 32;
+
 // Calls run(walk) to fill `out`, or else a new array of this type. Operands that are neither
-// contiguous nor broadcast along the innermost axis are copied first.
+// contiguous nor broadcast along the innermost axis are copied first. Many rows that are shorter
+// than `short_row` become one long one, through dense copies of the operands in the full shape.
 template <class Run>
-Array fill(const Check& check, Operands operands, const MaybeArray& out, int type, const Run& run) {
+Array fill(const Check& check, Operands operands, const MaybeArray& out, int type, Index short_row,
+           const Run& run) {
   if (out) check.writable("the tensor", *out);
   for (Array& operand : operands) {
     if (out && !broadcasts_to(operand, *out)) check.broadcast("an operand", operand, out->shape());
@@ -69,10 +81,17 @@ Array fill(const Check& check, Operands operands, const MaybeArray& out, int typ
                                     out ? out->shape() : common_shape(check, operands), type);
   if (result.size() > 0) {
     const Walk walk = walk_over(result, operands);
+    const Index row = walk.axes[0].size;
+    const bool joins = row < short_row && result.size() * short_row > 512 * row && is_dense(result);
     bool copied = false;
     for (Index i = 0; i < std::ssize(operands); ++i) {
       const Index step = walk.axes[0].steps.at(i + 1);
-      if (step == 0 || step == operands[i].item_bytes()) continue;
+      if (joins && operands[i].size() > 1) {
+        if (is_dense_like(result, operands[i])) continue;
+        check.broadcast("an operand", operands[i], result.shape());
+      } else if (step == 0 || step == operands[i].item_bytes()) {
+        continue;
+      }
       lay_out_like(result, operands[i]);
       copied = true;
     }
@@ -80,25 +99,6 @@ Array fill(const Check& check, Operands operands, const MaybeArray& out, int typ
   }
   if (out && !direct) out->assign(result);
   return out ? *out : result;
-}
-
-// NumPy's loops take 10 to 20 ns to start, and start on each row. Short rows become one long one
-// if the operands are dense copies of the full shape.
-void join_short_rows(const Check& check, Operands operands) {
-  constexpr Index kShort = 32;
-  const Array& largest = *std::ranges::max_element(operands, {}, &Array::size);
-  const auto flat = [&](const Array& x) {
-    return x.size() == 1 || (x.size() == largest.size() && x.shape() == largest.shape() &&
-                             PyArray_IS_C_CONTIGUOUS(x.get()));
-  };
-  if (std::ranges::all_of(operands, flat) || result_is_channels_last(operands)) return;
-  const Shape shape = common_shape(check, operands);
-  if (shape.data()[shape.ndim() - 1] >= kShort) return;
-  for (Array& operand : operands) {
-    if (operand.size() == 1) continue;
-    check.broadcast("an operand", operand, shape);
-    operand.convert(operand.type(), true);
-  }
 }
 
 // Runs the inner loop that the NumPy function of this name has for the operands' type.
@@ -120,8 +120,7 @@ Array evaluate_by_numpy(Name name, Operands operands, const MaybeArray& out) {
     const Nanoseconds cost = PyTypeNum_ISFLOAT(types.back())
                                  ? 0.4
                                  : 0.02 * static_cast<double>(operands[0].item_bytes());
-    if (!out) join_short_rows(check, operands);
-    return fill(check, operands, out, types.back(), [&](const Walk& walk) {
+    return fill(check, operands, out, types.back(), kShortForNumpy, [&](const Walk& walk) {
       launch(ForeignLoop{function->functions[loop], function->data[loop], count, cost, walk});
     });
   }
@@ -148,7 +147,7 @@ Array evaluate_into(Name name, Operands operands, const MaybeArray& out) {
   if (std::ssize(operands) != operands_of(formula))
     check.fail("takes ", operands_of(formula), " operands, not ", operands.size());
   return check.floating("input", operands[0], [&]<class T>(T) {
-    return fill(check, operands, out, type,
+    return fill(check, operands, out, type, kShortRow,
                 [&](const Walk& walk) { launch(Evaluate<T>{formula, walk}); });
   });
 }
@@ -180,7 +179,8 @@ Array where(Array mask, Array a, Array b, const MaybeArray& out) {
   const Index item = a.item_bytes();
   if (item > 8) check.wrong_type("input", a, "of at most 8 bytes");
   std::array operands{std::move(mask), std::move(a), std::move(b)};
-  return fill(check, operands, out, type, [&](const Walk& walk) { launch(Select{item, walk}); });
+  return fill(check, operands, out, type, kShortRow,
+              [&](const Walk& walk) { launch(Select{item, walk}); });
 }
 
 const Bindings bindings([](py::module_& m) {

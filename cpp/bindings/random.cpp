@@ -28,8 +28,8 @@ Array dropout(const Array& x, double p, std::uint64_t seed) {
 
 void dropout_in_place(const Array& x, double p, std::uint64_t seed) {
   Check("dropout").writable("the tensor", x);
-  const bool dense = PyArray_IS_C_CONTIGUOUS(x.get()) || x.is_channels_last();
-  dense&& PyArray_ISBEHAVED(x.get()) ? dropout_into(x, x, p, seed) : x.assign(dropout(x, p, seed));
+  is_dense(x) && PyArray_ISBEHAVED(x.get()) ? dropout_into(x, x, p, seed)
+                                            : x.assign(dropout(x, p, seed));
 }
 
 // The elements of an array that a kernel is to write in place.

@@ -27,6 +27,16 @@ void interleave_rows(const Tile tile) {
   }
 }
 
+// Fills dense rows with one short row, by copying what is filled already onto its end.
+template <class Bits>
+void repeat_row(const Tile& tile) {
+  Bits* to = tile.row<Bits>(0, 0);
+  const Index size = tile.rows.size * tile.cols.size;
+  std::copy_n(tile.row<Bits>(1, 0), tile.cols.size, to);
+  for (Index filled = tile.cols.size; filled < size; filled *= 2)
+    std::copy_n(to, std::min(filled, size - filled), to + filled);
+}
+
 template <class T>
 void transpose_tile(Matrix<const T> from, Matrix<T> to) {
   // Rows that lie a multiple of this apart compete for one set of the level-1 cache. A few rows of
@@ -43,6 +53,9 @@ template <class Bits>
 void copy_tile(const Tile& given) {
   constexpr Index kItem = sizeof(Bits);
   constexpr Index kFewest = 5;  // rows and columns for which a square of vectors pays
+  const bool dense = given.cols.steps[0] == kItem && given.rows.steps[0] == given.cols.size * kItem;
+  if (dense && given.cols.steps[1] == kItem && given.rows.steps[1] == 0 && given.rows.size > 16)
+    return repeat_row<Bits>(given);
   // Loops spend their time starting on very short rows, so they go down the columns instead.
   const bool down = given.cols.size < 8 && given.rows.size > given.cols.size;
   const Tile tile = down ? Tile{given.starts, given.rows, given.cols} : given;

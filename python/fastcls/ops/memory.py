@@ -18,6 +18,7 @@ ONE: dict[Any, Array] = {
 
 # By the id of an array whose tensors have moved to a copy of it: that copy.
 _successors: dict[int, Array] = {}
+_watchers: dict[int, weakref.ref[Array]] = {}  # each drops an entry when its array is freed
 
 
 def empty(shape: Sequence[int], dtype: np.dtype[Any], channels_last: bool = False) -> Array:
@@ -67,8 +68,9 @@ def owner(array: Array) -> Array:
 def pass_ownership(array: Array, successor: Array) -> None:
     """Make `owner` give `successor` for `array` and for whatever shares its memory."""
     if _core.is_private(old := owner(array)):  # and so has no successor yet
-        _successors[id(old)] = successor
-        weakref.finalize(old, _successors.pop, id(old))
+        key = id(old)
+        _successors[key] = successor
+        _watchers[key] = weakref.ref(old, lambda _: (_successors.pop(key), _watchers.pop(key)))
 
 
 def same_owner(a: Array, b: Array) -> bool:

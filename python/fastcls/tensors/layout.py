@@ -15,7 +15,7 @@ import enum
 import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
-from weakref import WeakValueDictionary
+from weakref import ref
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -58,10 +58,10 @@ class Sharers:
 
     def __init__(self, tensor: Tensor) -> None:
         self.root = tensor._array
-        self.tensors = WeakValueDictionary({id(tensor): tensor})
+        self.tensors = {id(tensor): ref(tensor)}  # ids are used again, which bounds the dead ones
 
     def holds(self, array: Array) -> bool:
-        return is_private(array) and memory.same_owner(array, self.root)
+        return array is self.root or (is_private(array) and memory.same_owner(array, self.root))
 
     def row_major_layout(self, view: Array) -> tuple[int, list[int]]:
         """Return the offset and strides that a view of `root` would have if that were row-major."""
@@ -99,7 +99,7 @@ def share(source: Tensor, view: Tensor) -> Tensor:
     """Note that `view` was made of the private memory of `source`, and return it."""
     with _lock:
         source._sharers = view._sharers = sharers = _sharers(source) or Sharers(source)
-        sharers.tensors[id(view)] = view
+        sharers.tensors[id(view)] = ref(view)
     return view
 
 
@@ -116,9 +116,10 @@ def _move(tensor: Tensor) -> None:
     sharers = _sharers(tensor)
     root = sharers.root if sharers else tensor._array
     copy = memory.copy(root)
-    moving = (
-        [x for x in sharers.tensors.values() if _sharers(x) is sharers] if sharers else [tensor]
-    )
+    moving = [tensor]
+    if sharers:
+        living = [reference() for reference in sharers.tensors.values()]
+        moving = [x for x in living if x is not None and _sharers(x) is sharers]
     # Nodes keep the old memory. A write to either must still count as a change to what they saved.
     tape._written[id(copy)] = tape.written_at(root)
     memory.pass_ownership(root, copy)
