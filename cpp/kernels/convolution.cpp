@@ -156,13 +156,16 @@ void input_gradient(InputGradient<T> job, Algorithm wanted) {
   if (job.y.empty()) return clear(job.x);
   simplify(job);
   Nanoseconds dense_cost = 0;
+  bool skips = false;  // whether the stride steps over some positions
   for_phases(job, [&](const Convolution<T>& phase) {
+    skips = skips || phase.weight.empty();
     if (!phase.weight.empty()) dense_cost += Costs<T>(phase).dense(wanted).cost;
   });
   if (try_sparse<T>(job, dense_cost, wanted)) return;
+  if (skips) clear(job.x);
   for_phases(job, [&](Convolution<T> phase) {
     phase.algorithm = wanted;
-    phase.weight.empty() ? clear(phase.y) : compute(phase);
+    if (!phase.weight.empty()) compute(phase);
   });
 }
 

@@ -202,8 +202,8 @@ void convolve_blocks(const Convolution<T>& job, Nanoseconds cost, const Blocking
   constexpr Index kBlocksPerThread = 4;
   const Index threads = plan_tasks(cost, kMaxThreads);
   const Index wanted = threads > 1 ? kBlocksPerThread * threads : 1;
-  // With few pixels, threads take different filters, so that each filter is packed only once.
-  const Index shares = job.y.pixels() < job.filters() ? ceil_div(threads, job.groups) : 1;
+
+  const Index shares = few_pixels(job) ? ceil_div(threads, job.groups) : 1;
   const FilterBlocks<T> filters(job.groups, job.filters(),
                                 std::min(blocking.most_filters, ceil_div(job.filters(), shares)));
   const PixelBlocks pixels = pixel_blocks(job.y.size, blocking, ceil_div(wanted, filters.count()));

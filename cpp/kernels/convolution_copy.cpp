@@ -109,6 +109,9 @@ void compute(const conv::CopyImages<T>& job) {
         fill(target + i * outer.to, inner.size, source[i * outer.from]);
       }
     } else if (inner.to == 1 && outer.from == 1) {
+      // Filters are read in short pieces far apart, which the processor does not foresee.
+      if (inner.from == outer.size)
+        prefetch(source + 4 * loops[2].from, inner.size * outer.size * sizeof(T));
       copy_transposed<T>({source, inner.size, outer.size, inner.from},
                          {target, outer.size, inner.size, outer.to}, job.padded, continued);
     } else {

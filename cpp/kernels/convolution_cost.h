@@ -30,8 +30,7 @@ class Costs {
         pixels_(static_cast<double>(job.y.pixels())),
         channel_vectors_(vectors_in<T>(job.channels())),
         filter_vectors_(vectors_in<T>(job.filters())),
-        // With many filters, threads take different ones. Otherwise each prepares them all.
-        preparations_(job.filters() >= 256 || job.groups > 1 ? 1 : 2),
+        preparations_((few_pixels(job) && job.filters() >= 64) || job.groups > 1 ? 1 : 2),
         sliding_(job.sliding),
         x_in_planes_(job.x.stride[kChannel] != 1 || job.x.size[kChannel] == 1),
         y_in_planes_(job.y.stride[kChannel] != 1 || job.y.size[kChannel] == 1) {}
@@ -100,8 +99,7 @@ class Costs {
     const double vectors =
         static_cast<double>(y_[kImage]) * (static_cast<double>(y_[kRow]) * width / kLanes<T> + 2);
     // Most loads cross a cache line, which sets the pace with few filters.
-    const double arithmetic =
-        kFma * vectors * (channels_ * taps_ + 3) * std::max(2.5, 1.1 * filters_);
+    const double arithmetic = kFma * vectors * (channels_ * taps_ + 3) * std::max(2.5, filters_);
     const auto copy = [&](bool in_planes, double channels, double channel_vectors) {
       return in_planes ? kMove * vectors * channels / 2 : kMove * pixels_ * channel_vectors;
     };
@@ -137,7 +135,7 @@ class Costs {
 
   Sizes y_, weight_;
   double groups_, channels_, filters_, taps_, pixels_, channel_vectors_, filter_vectors_;
-  double preparations_;
+  double preparations_;  // how many threads typically prepare each filter
   std::array<Sliding, 2> sliding_;
   bool x_in_planes_, y_in_planes_;
 };

@@ -43,11 +43,12 @@ template <class T, int Filters>
   }
 }
 
-// Vector f of row k of `totals` += the lane-wise sum of row f of grad times x + taps[k].
+// Vector f of row k of `totals` += the lane-wise sum of row f of `gradients` times x + taps[k].
 template <class T, int Filters>
 [[gnu::flatten, gnu::noinline]] void add_planes(const T* x, const Offsets& taps,
-                                                const Matrix<const T>& grad,
+                                                const Matrix<const T>& gradients,
                                                 const Matrix<T>& totals) {
+  const Matrix<const T> grad = gradients;  // a copy that can stay in registers
   constexpr int kTaps = vectors_for(Filters);
   for (Index first = 0; first < taps.size(); first += kTaps) {
     std::array<const T*, kTaps> planes;  // past the end, the last tap again
@@ -59,6 +60,7 @@ template <class T, int Filters>
       unroll<kTaps>([&](auto k) { pixels[k] = at.load(planes[k]); });
       unroll<Filters>([&](auto f) {
         const Vec<T> factor = at.load(grad[f]);
+        std::atomic_signal_fence(std::memory_order_acq_rel);  // or GCC loads it again for each tap
         unroll<kTaps>([&](auto k) { sums[f][k] = fma(factor, pixels[k], sums[f][k]); });
       });
     }

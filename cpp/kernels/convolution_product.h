@@ -38,21 +38,24 @@ class Prefetcher {
     Index count = 0, bytes = 0, step = 0;
   };
 
-  // One run, or one for each channel. There are none if most of their bytes would not be used.
+  // The box as one run, or as one for each row or channel, whichever first has little in it that
+  // is not used. Otherwise nothing is fetched.
   template <class T>
   static Runs runs_of(const Images<T>& box) {
-    if (box.empty()) return {};
+    if (box.empty() || std::ranges::min(box.stride) < 0) return {};
     constexpr Index kItem = sizeof(T);
-    Index reach = 1;  // within a channel
-    for (const int axis : {kImage, kRow, kCol}) {
-      if (box.stride[axis] < 0) return {};
-      reach += (box.size[axis] - 1) * box.stride[axis];
-    }
-    const Index channels = box.size[kChannel], step = box.stride[kChannel];
-    const Index whole = reach + (channels - 1) * step;
-    const auto* const first = reinterpret_cast<const char*>(box.data);
-    if (step >= 0 && whole <= 2 * box.pixels() * channels) return {first, 1, whole * kItem, 0};
-    return reach <= 2 * box.pixels() ? Runs{first, channels, reach * kItem, step * kItem} : Runs{};
+    const auto reach = [&](int axis) { return (box.size[axis] - 1) * box.stride[axis]; };
+    const Index used = box.pixels() * box.size[kChannel], rows = box.size[kImage] * box.size[kRow];
+    const Index row = reach(kChannel) + reach(kCol) + 1, all = row + reach(kRow) + reach(kImage);
+    const Index plane = all - reach(kChannel);
+    const auto runs = [&](Index count, Index length, Index step) {
+      return Runs{reinterpret_cast<const char*>(box.data), count, length * kItem, step * kItem};
+    };
+    if (all <= 2 * used) return runs(1, all, 0);
+    if (plane <= 2 * box.pixels()) return runs(box.size[kChannel], plane, box.stride[kChannel]);
+    const bool even_rows =
+        box.size[kImage] == 1 || box.stride[kImage] == box.size[kRow] * box.stride[kRow];
+    return even_rows && row <= 2 * used / rows ? runs(rows, row, box.stride[kRow]) : Runs{};
   }
 
   Runs runs_, later_;

@@ -114,7 +114,7 @@ class WeightKernel {
 
   void clear() { fill(sums_.matrix().data, sums_.matrix().size(), T(0)); }
 
-  void add(const Images<const T>& x, const Images<const T>& grad, Prefetcher& /*next*/) {
+  void add(const Images<const T>& x, const Images<const T>& grad, Prefetcher& next) {
     const Matrix<const T> rows = as_matrix(grad);
     const Index filters = grad.size[kChannel];
     List<T>* const lists = lists_.data();
@@ -126,8 +126,12 @@ class WeightKernel {
                    [=](Index f, T value) { *lists[f].end++ = {pixel, value}; });
     }
     sums_.for_runs([&](auto add_run, Index in_patch, Index in_filter) {
-      add_run({lists, lists + filters}, x.data + in_patch, pixels_.data(),
-              sums_.matrix().data + in_filter);
+      constexpr Index kLists = 4, kLines = 16;  // lines fetched for every so many lists
+      for (Index f = 0; f < filters; f += kLists) {
+        next.fetch(kLines);
+        add_run({lists + f, lists + std::min(filters, f + kLists)}, x.data + in_patch,
+                pixels_.data(), sums_.matrix().data + in_filter);
+      }
     });
   }
 

@@ -81,7 +81,7 @@ class Transforms {
     unroll<kPairs>([&](auto j) {
       std::array<Vec<T>, 2> sums{x[0], x[1]};  // the odd one lacks a factor of p
       unroll<Points - 2>([&](auto i) {
-        constexpr double kPower = power(j, i / 2 * 2 + 2);
+        constexpr double kPower = power(decltype(j)::value, i / 2 * 2 + 2);
         if (i + 2 < n) sums[i % 2] = fma(constant(kPower), x[i + 2], sums[i % 2]);
       });
       out(2 * j + 1, fma(constant(kPositive[j]), sums[1], sums[0]));
@@ -103,25 +103,13 @@ class Transforms {
       Vec<T> sum = i == 0 ? in(0) : Vec<T>(-0.0);
       if (i == n - 1) sum = i == 0 ? sum + in(kLast) : in(kLast);
       unroll<kPairs>([&](auto j) {
-        constexpr double kPower = power(j, i);
+        constexpr double kPower = power(j, decltype(i)::value);
         const Vec<T> part = parts[j][i % 2];
         sum = kPower == 1 ? sum + part : fma(constant(kPower), part, sum);
       });
       out(i, sum);
     });
   }
-};
-
-// An axis with one tap needs no transform.
-template <class T>
-class Transforms<T, 1> {
- public:
-  static constexpr double scale(int /*point*/) { return 1; }
-  FASTCLS_INLINE static void interpolate(const auto& in, const auto& out) { out(0, in(0)); }
-  FASTCLS_INLINE static void evaluate(auto /*n*/, const auto& in, const auto& out) {
-    out(0, in(0));
-  }
-  FASTCLS_INLINE static void moments(auto /*n*/, const auto& in, const auto& out) { out(0, in(0)); }
 };
 
 }  // namespace fastcls::conv::inline FASTCLS_ISA

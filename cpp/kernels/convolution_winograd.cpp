@@ -23,23 +23,29 @@ struct Grid {
   }
 };
 
-// The transforms in two dimensions: first down each column, then along each row.
+// The transforms in two dimensions: first down each column, then along each row. With one row of
+// points there is only the second step.
 template <class T, int Rows, int Cols>
 struct Transforms2d {
-  using Down = Transforms<T, Rows>;
+  using Down = Transforms<T, Rows == 1 ? Cols : Rows>;
   using Across = Transforms<T, Cols>;
 
-  FASTCLS_INLINE static void both(auto rows, auto cols, const auto& down, const auto& across,
+  FASTCLS_INLINE static void both(Index rows, Index cols, const auto& down, const auto& across,
                                   const auto& in, const auto& out) {
-    Vec<T> half[Rows][Cols];
-    unroll<Cols>([&](auto j) {
-      if (j < cols)
+    if constexpr (Rows == 1) {
+      across([&](Index j) { return in(0, j); }, [&](Index j, Vec<T> v) { out(0, j, v); });
+    } else {
+      // Unrolled, these loops would keep an address for each vector, and spill them all.
+      Vec<T> half[Rows][Cols];
+#pragma GCC unroll 1
+      for (Index j = 0; j < cols; ++j) {
         down([&](Index i) { return in(i, j); }, [&](Index i, Vec<T> v) { half[i][j] = v; });
-    });
-    unroll<Rows>([&](auto i) {
-      if (i < rows)
+      }
+#pragma GCC unroll 1
+      for (Index i = 0; i < rows; ++i) {
         across([&](Index j) { return half[i][j]; }, [&](Index j, Vec<T> v) { out(i, j, v); });
-    });
+      }
+    }
   }
 
   FASTCLS_INLINE static void interpolate(const auto& in, const auto& out) {
@@ -63,7 +69,7 @@ struct Transforms2d {
       std::array<std::array<T, Cols>, Rows> scales{};
       for (int r = 0; r < Rows; ++r) {
         for (int c = 0; c < Cols; ++c)
-          scales[r][c] = static_cast<T>(Down::scale(r) * Across::scale(c));
+          scales[r][c] = static_cast<T>((Rows == 1 ? 1 : Down::scale(r)) * Across::scale(c));
       }
       return scales;
     }();
