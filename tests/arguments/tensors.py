@@ -57,6 +57,12 @@ class Arguments:
     def mode(self):
         return self.order()[:2]
 
+    def search_sorted(self):
+        return np.sort(self.floats(self.n, self.i)), self.floats(self.n, self.o), *self.flags(1)
+
+    def check_weights(self):
+        return self.floats(self.n, self.i), 3, 1
+
     def scan(self):
         return *self.logsumexp(), *self.flags(2)
 

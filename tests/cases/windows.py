@@ -13,6 +13,9 @@ for text in [
     "t.diff(x > 0, dim=0)",
     "t.diff(x, 3, 1, prepend=x[:, :1] * 2, append=x)",
     "t.bucketize(x, t.linspace(-2, 2, 9))",
+    "t.bucketize(x.detach().log(), t.linspace(-2, 2, 65))",
+    "t.bucketize((x * 3).long(), t.tensor([-2, 0, 0, 0, 1, 4]))",
+    "t.bucketize(x, t.empty(0))",
     "t.bucketize(x.round(), t.arange(-1, 3), right=True, out_int32=True)",
 ]:
     expression(text)

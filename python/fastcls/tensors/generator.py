@@ -90,7 +90,8 @@ class Generator:
 
     def _words(self, count: int) -> Array:
         """Return `count` int64 of 32 random bits each."""
-        self._engine()
+        if self._twister is None:
+            self._engine()
         return self._source.random_raw(count).view(np.int64)
 
     def bits(self, count: int, wide: bool = False) -> Array:

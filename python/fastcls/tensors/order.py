@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastcls import _core
 from fastcls.ops import memory, one_hot, order, reductions
 from fastcls.ops.op import Array
-from fastcls.ops.shapes import copy, permute, reshape
+from fastcls.ops.shapes import copy, permute, reshape, reshaped
 from fastcls.tensors import elementwise
 from fastcls.tensors import tensor as _class
 from fastcls.tensors.promotion import promote
@@ -183,8 +184,11 @@ def bucketize(
     if edges.ndim != 1:
         raise ValueError(f"bucketize: boundaries has shape {edges._array.shape}, but must be 1-D")
     values, edges = promote(input, edges)
-    found = np.searchsorted(edges._array, values._array, "right" if right else "left")
-    return wrap(np.asarray(found, np.int32 if out_int32 else np.int64))
+    array = values._array
+    found = _core.search_sorted(edges._array, reshaped(array, (array.size,)), right)
+    return wrap(
+        memory.cast(found, np.dtype(np.int32 if out_int32 else np.int64)).reshape(array.shape)
+    )
 
 
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from fastcls import _core
 from fastcls.ops.op import Array
 from fastcls.tensors import dtypes
 from fastcls.tensors.creation import Options, like, make
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def _count(shape: Sequence[int]) -> int:
-    if min(shape, default=0) < 0:
+    if shape and min(shape) < 0:
         raise ValueError(f"the shape is {tuple(shape)}, but a size cannot be negative")
     return math.prod(shape)
 
@@ -31,7 +32,8 @@ def _floats(
     def build(dtype: dtypes.DType) -> Array:
         if dtype.kind != "f":
             raise TypeError(f"random fractions need float32 or float64, not {dtype}")
-        return draw(_count(shape), dtype).reshape(shape)
+        values = draw(_count(shape), dtype)
+        return values if len(shape) == 1 else values.reshape(shape)
 
     return make(build, dtypes.float32, **options)
 
@@ -124,27 +126,18 @@ def multinomial(
 ) -> Tensor:
     """Draw positions along the last dimension, in proportion to the weights there."""
     weights = to_array(input, dtypes.float64)
-    if (
-        weights.ndim not in (1, 2)
-        or not 0 <= weights.min(initial=0) <= weights.max(initial=0) < math.inf
-    ):
-        raise ValueError("multinomial: weights must be 1-D or 2-D, finite and not negative")
-    rows = np.atleast_2d(weights)
-    if num_samples < 1 or ((rows > 0).sum(1) < (1 if replacement else num_samples)).any():
-        raise ValueError(f"multinomial: cannot draw {num_samples} samples from these weights")
-    shape = (len(rows), num_samples) if replacement else rows.shape
-    draws = (
-        (generator or default_generator).uniform(math.prod(shape), dtypes.float64).reshape(shape)
-    )
+    _core.check_weights(weights, num_samples, 1 if replacement else num_samples)
+    shape = (*weights.shape[:-1], num_samples) if replacement else weights.shape
+    uniform = (generator or default_generator).uniform
+    draws = uniform(math.prod(shape), dtypes.float64).reshape(shape)
     if replacement:
-        picks = np.empty(shape, np.int64)
-        for row, totals, shares in zip(picks, rows.cumsum(1), draws, strict=True):
-            order = shares.argsort()  # a search for ascending values stays in the cache
-            row[order] = totals.searchsorted(shares[order] * totals[-1], "right")
-    else:  # give each position an exponential time with its weight as the rate; take the earliest
-        with np.errstate(all="ignore"):
-            picks = (-np.log1p(-draws) / rows).argsort(1)[:, :num_samples]
-    return wrap(picks.reshape(*weights.shape[:-1], num_samples))
+        totals = _core.scan(weights, -1, False, False)
+        draws = _core.update("multiply", draws, totals[..., -1:])
+        return wrap(_core.search_sorted(totals, draws, True))
+    # Give each position an exponential time with its weight as the rate, and take the earliest.
+    with np.errstate(all="ignore"):
+        times = -np.log1p(-draws) / weights
+    return wrap(_core.order(times, -1, 0, num_samples, False))
 
 
 def _refill(name: str, tensor: Tensor, draw: Callable[..., Array], a: float, b: float) -> Tensor:
