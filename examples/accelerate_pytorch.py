@@ -1,4 +1,9 @@
-"""Train one PyTorch model twice, as it is and on the fastcls kernels, and compare the runs."""
+"""Train one PyTorch model twice, as it is and on the fastcls kernels, and compare the runs.
+
+`train` knows nothing of fastcls. A script of your own needs not even the call of `enable`:
+
+    python -m fastcls.interop.torch your_script.py
+"""
 
 import argparse
 import statistics
@@ -7,7 +12,7 @@ import time
 import torch
 from torch import nn
 
-from fastcls.interop.torch import accelerate, cross_entropy
+from fastcls.interop.torch import enable
 
 WORDS, LENGTH, BATCH = 10_000, 50, 64
 
@@ -24,12 +29,10 @@ class NextWord(nn.Module):
         return self.head(state[-1])
 
 
-def train(steps: int, fast: bool) -> str:
+def train(steps: int) -> str:
     torch.manual_seed(0)
-    model, criterion = NextWord(), nn.functional.cross_entropy
-    optimizer = torch.optim.Adam(model.parameters(), lr=3e-3, fused=True)
-    if fast:
-        model, criterion = accelerate(model), cross_entropy
+    model = NextWord()
+    optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
 
     seconds = []
     for _ in range(steps):
@@ -37,7 +40,7 @@ def train(steps: int, fast: bool) -> str:
         following = (7 * ids[:, -1] + 1) % WORDS
         start = time.perf_counter()
         optimizer.zero_grad()
-        loss = criterion(model(ids), following)
+        loss = nn.functional.cross_entropy(model(ids), following)
         loss.backward()
         optimizer.step()
         seconds.append(time.perf_counter() - start)
@@ -48,5 +51,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=100)
     steps = parser.parse_args().steps
-    print("PyTorch:    ", train(steps, fast=False))
-    print("accelerated:", train(steps, fast=True))
+    print("PyTorch:", train(steps))
+    enable()
+    print("routed: ", train(steps))

@@ -51,14 +51,17 @@ def _register(library: torch.library.Library, route: Route) -> None:
     name, _, overload = route.name.partition(".")
     operator = getattr(getattr(torch.ops.aten, name), overload or "default")
     keys = [DispatchKey.CPU if route.level is Level.KERNEL else DispatchKey.AutogradCPU]
-    if operator.has_kernel_for_dispatch_key(DispatchKey.CompositeImplicitAutograd):
+    if route.level is Level.AUTOGRAD and torch._C._dispatch_has_kernel_for_dispatch_key(
+        operator.name(), "CompositeImplicitAutograd"
+    ):
         keys.append(DispatchKey.CPU)  # where inference mode, which skips autograd, finds it
     # Registering for one key can change what another resolves to, so all are looked up first.
     originals = [torch.library.get_kernel(operator, key) for key in keys]
     for key in keys:
         _keep_decomposition(operator, key)
     for key, original in zip(keys, originals, strict=True):
-        library.impl(route.name, _kernel(route, original.call_boxed), key.name, with_keyset=True)
+        kernel = _kernel(route, original.call_boxed)
+        library.impl(route.name, kernel, key.name, with_keyset=True, allow_override=True)
 
 
 def _keep_decomposition(operator: Any, key: DispatchKey) -> None:

@@ -17,17 +17,18 @@ THRESHOLDS = {
     # multiply-adds
     "matmul": 0,
     "linear": 2**21,
-    "convolution": 2**14,
-    "attention": 2**14,
+    "convolution": 0,
+    "attention": 2**21,
+    "attention_with_dropout": 2**16,
     "recurrent": 0,
     # elements of the input
-    "pooling": 2**12,
+    "pooling": 2**13,
     "batch_norm": 2**14,
-    "group_norm": 2**15,
-    "layer_norm": 2**15,
-    "softmax": 2**12,
-    "gelu": 2**13,
-    "dropout": 2**12,
+    "group_norm": 2**20,
+    "layer_norm": 2**16,
+    "softmax": 2**16,
+    "gelu": 0,
+    "dropout": 2**13,
     "cross_entropy": 2**16,
     "linear_cross_entropy": 2**11,  # logits
     "binary_cross_entropy_with_logits": 2**14,
@@ -38,7 +39,7 @@ THRESHOLDS = {
     "cross_entropy_targets": 2**12,  # an alternative to "cross_entropy", for short rows
     "embedding": 2**12,  # ids
     "embedding_bag": 2**11,  # ids
-    "embedding_gradient": 2**14,  # elements of the table
+    "embedding_gradient": 2**16,  # ids times the width
     "optimizer": 0,  # parameter tensors in a group
 }
 """The least size from which each kind of call runs on the kernels."""
@@ -67,7 +68,10 @@ class Level(Enum):
     """The Python function that updates a group of parameters. `run` takes tensors."""
 
 
-@dataclass(frozen=True)
+_KERNEL, _OPTIMIZER = Level.KERNEL, Level.OPTIMIZER  # an enum is slow to look a member up in
+
+
+@dataclass(frozen=True, slots=True)
 class Route:
     """A way to run one of PyTorch's operations on the kernels.
 
@@ -92,12 +96,12 @@ class Route:
         """
         first = arguments[0]
         try:
-            if self.level is Level.KERNEL:
+            if self.level is _KERNEL:
                 # The tracer records some operators only by the ones that they call in turn.
                 if not _is_tracing() and self.large(*arguments) and first.dtype in FLOATS:
                     alike = "floats" if self.takes_indices else "all"
                     return HOST.call(self.run, arguments, options, alike, True)
-            elif self.level is Level.OPTIMIZER:
+            elif self.level is _OPTIMIZER:
                 if not _is_compiling() and self.large(*arguments) and eager():
                     return self.run(*arguments, **options)
             elif (

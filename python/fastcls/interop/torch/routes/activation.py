@@ -8,6 +8,7 @@ from fastcls.interop.torch.routing import elements, route
 from fastcls.ops.op import Array
 
 _GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
+_CACHED_BYTES = 2**19
 
 
 def _enter_softmax(name: str, log: bool) -> None:
@@ -40,5 +41,7 @@ def _gelu(x: Array, approximate: str = "none") -> Array | None:
 def _gelu_backward(grad: Array, x: Array, approximate: str = "none") -> Array | None:
     if not (_row_major(grad) and _row_major(x) and approximate in _GELUS and grad.shape == x.shape):
         return None
+    if approximate == "none" and x.nbytes > _CACHED_BYTES:
+        return None  # PyTorch has a vector kernel for this one, which makes one pass and not two
     _, slope = _core.activate(x, _GELUS[approximate], 0, 0, (True,))
     return _core.combine("multiply", slope, grad, slope)

@@ -22,8 +22,12 @@ _FUSED = "_scaled_dot_product_flash_attention_for_cpu"
 _HEADS_INSIDE = (3, 1, 2, 0)  # (batch, length, heads, width) in memory
 
 
+def _multiply_adds(query: Tensor, key: Tensor) -> int:
+    return 2 * query.numel() * key.shape[-2]
+
+
 def _large(query: Tensor, key: Tensor, *rest: Any) -> bool:
-    return 2 * query.numel() * key.shape[-2] >= THRESHOLDS["attention"]
+    return _multiply_adds(query, key) >= THRESHOLDS["attention"]
 
 
 def _scale(query: Array | Tensor, scale: float | None) -> float:
@@ -82,7 +86,9 @@ def _fused_backward(
 
 @route(
     "scaled_dot_product_attention",
-    large=lambda query, key, value, mask=None, p=0, causal=False: p > 0 and _large(query, key),
+    large=lambda query, key, value, mask=None, p=0, causal=False: (
+        p > 0 and _multiply_adds(query, key) >= THRESHOLDS["attention_with_dropout"]
+    ),
     level=Level.AUTOGRAD,
 )
 def _with_dropout(

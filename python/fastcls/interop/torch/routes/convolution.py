@@ -13,12 +13,12 @@ Numbers = list[int]
 
 
 def _large(x: Tensor, weight: Tensor, *rest: Any) -> bool:
-    # The count is that of a stride of 1.
-    return x.numel() * weight.numel() >= THRESHOLDS["convolution"] * x.shape[1]
+    least = THRESHOLDS["convolution"]  # multiply-adds, counted as for a stride of 1
+    return not least or x.numel() * weight.numel() >= least * x.shape[1]
 
 
-def _supported(x: Array, weight: Array, transposed: bool, *settings: Numbers) -> bool:
-    if transposed or any(len(numbers) not in (1, x.ndim - 2) for numbers in settings):
+def _supported(x: Array, weight: Array, transposed: bool, padding: Numbers) -> bool:
+    if transposed or len(padding) > x.ndim - 2:  # the kernel would read a padding for each side
         return False
     # PyTorch adds an axis to the weight of a 1-D convolution, and may then find it channels last.
     return x.ndim == 4 or (x.ndim == 3 and not is_channels_last(weight[:, :, None]))
@@ -36,7 +36,7 @@ def _convolution(
     output_padding: Numbers,
     groups: int,
 ) -> Array | None:
-    if not _supported(x, weight, transposed, padding, output_padding) or any(output_padding):
+    if not _supported(x, weight, transposed, padding) or any(output_padding):
         return None
     last = is_channels_last(x) or is_channels_last(weight)
     y = _core.convolution(x, weight, bias, stride, padding, dilation, groups, "identity", not last)
@@ -57,7 +57,7 @@ def _convolution_backward(
     groups: int,
     needs: list[bool],
 ) -> Any:
-    if not _supported(x, weight, transposed, padding, output_padding):
+    if not _supported(x, weight, transposed, padding):
         return None
     last = is_channels_last(x) or is_channels_last(weight)
     by_x, by_weight, by_bias = _core.convolution_backward(

@@ -17,26 +17,18 @@ from fastcls.ops.rows import RowGradient
 _MODES = ("sum", "mean")  # in the order of PyTorch's numbers for them
 
 
-def _large_table(grad: Tensor, height: int) -> bool:
-    return height * grad.shape[-1] >= THRESHOLDS["embedding_gradient"]
+def _large(grad: Tensor, ids: Tensor, *rest: Any) -> bool:
+    return ids.numel() * grad.shape[-1] >= THRESHOLDS["embedding_gradient"]
 
 
-@route(
-    "embedding_dense_backward",
-    large=lambda grad, ids, rows, *rest: _large_table(grad, rows),
-    takes_indices=True,
-)
+@route("embedding_dense_backward", large=_large, takes_indices=True)
 def _embedding_backward(
     grad: Array, ids: Array, height: int, padding: int, by_frequency: bool
 ) -> Array | None:
     return None if by_frequency else RowGradient.merge(ids, grad, height, padding).dense()
 
 
-@route(
-    "_embedding_bag_backward",
-    large=lambda grad, *rest: _large_table(grad, rest[5]),
-    takes_indices=True,
-)
+@route("_embedding_bag_backward", large=_large, takes_indices=True)
 def _bag_backward(
     grad: Array,
     ids: Array,

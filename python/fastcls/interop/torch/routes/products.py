@@ -19,7 +19,7 @@ def _large(a: Tensor, b: Tensor) -> bool:
 
 
 def _large_sum(addend: Tensor, a: Tensor, b: Tensor) -> bool:
-    return _large(a, b)
+    return not THRESHOLDS["matmul"] or _large(a, b)
 
 
 @route("mm", large=_large)
@@ -37,7 +37,7 @@ def _scaled(x: Array, factor: float, out: Array | None) -> Array:
 
 
 def _weighted_sum(addend: Array, product: Array | None, beta: Any, alpha: Any) -> Array | None:
-    """Return `beta * addend + alpha * product`. A term whose factor is 0 is ignored, NaN and all."""
+    """Return `beta * addend + alpha * product`. With a `beta` of 0, a NaN addend is ignored."""
     if product is None or not 0 < abs(float(alpha)) < 1e30 or not abs(float(beta)) < 1e30:
         return None
     spread = _core.broadcast(_scaled(addend, beta, None), product.shape)
@@ -47,7 +47,7 @@ def _weighted_sum(addend: Array, product: Array | None, beta: Any, alpha: Any) -
 
 @route("addmm", large=_large_sum)
 def _addmm(addend: Array, a: Array, b: Array, beta: Any = 1, alpha: Any = 1) -> Array | None:
-    if beta == alpha == 1 and a.ndim == 2 and addend.shape == b.shape[1:]:
+    if beta == alpha == 1 and a.ndim == 2 and addend.ndim == 1 and len(addend) > 1:
         return _core.linear(a, b.T, addend, "identity")
     return _weighted_sum(addend, _mm(a, b), beta, alpha)
 

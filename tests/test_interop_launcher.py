@@ -1,0 +1,78 @@
+"""`python -m fastcls.interop.torch` behaves as `python` does, with the routes enabled."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+pytest.importorskip("torch")
+
+LAUNCHER = ["-m", "fastcls.interop.torch"]
+DESCRIBE = """
+import sys
+print(sys.argv, sys.path, __name__, __spec__ and __spec__.name, "torch" in sys.modules)
+print(getattr(sys.modules.get("sitecustomize"), "own", None), input(), sys.flags.optimize)
+"""
+TRAIN = """
+import multiprocessing, os, sys
+os.environ["OMP_NUM_THREADS"] = "1"
+import torch
+
+def is_routed():
+    return torch.nn.GRU(2, 2)(torch.ones(2, 1, 2))[0].grad_fn.name() == "KernelBackward"
+
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(torch.get_num_threads(), is_routed(), pool.apply(is_routed))
+    torch.nn.Linear(64, 64)(torch.ones(64, 64)).sin().sum().backward()
+    sys.exit(3)
+"""
+
+
+def python(folder, *arguments):
+    paths = [str(folder / "site"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    result = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "2"},
+        input="typed\n",
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    return result.returncode, result.stdout, result.stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["program.py", "--report", "-m", "a b"],
+        ["-m", "program", "--help"],
+        ["-O", "-c", DESCRIBE + "sys.exit('message')", "x"],
+        ["-c", "def fail(): 1 / 0\nfail()"],
+        ["-c", "import os; os.kill(os.getpid(), 15)"],
+        ["missing.py"],
+    ],
+)
+def test_it_runs_a_program_as_python_does(tmp_path, arguments):
+    (tmp_path / "program.py").write_text(DESCRIBE)
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "sitecustomize.py").write_text("own = True")
+    assert python(tmp_path, *LAUNCHER, *arguments) == python(tmp_path, *arguments)
+
+
+def test_it_routes_the_program_and_its_children_and_reports(tmp_path):
+    (tmp_path / "train.py").write_text(TRAIN)
+    status, output, report = python(tmp_path, *LAUNCHER, "--report", "train.py")
+    assert (status, output) == (3, "1 True True\n"), report
+    rows = {tuple(line.split()[:3]) for line in report.splitlines()}
+    assert ("gru.input", "fastcls", "1") in rows
+    assert report.count("everything else") == 1
+
+
+def test_it_explains_itself(tmp_path):
+    status, _, message = python(tmp_path, *LAUNCHER)
+    assert status == 2 and "usage: python -m fastcls.interop.torch" in message
+    status, _, message = python(tmp_path, *LAUNCHER, "-I", "program.py")
+    assert status == 1 and "-I" in message
