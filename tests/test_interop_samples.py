@@ -119,7 +119,7 @@ def describe(x):
 
 
 def comparable(name, sample):
-    if name == "native_layer_norm" and sample.args[0] == (1,):
+    if name.endswith("layer_norm") and sample.args[0] == (1,):
         return False  # the gradient is 0, and PyTorch's is rounding error times 1 / sqrt(eps)
     return "max_norm" not in sample.kwargs  # which changes the table at each call
 

@@ -143,8 +143,14 @@ class Host {
     if (view.device_type != DLTensor::kCpu || type == NPY_NOTYPE || view.ndim > NPY_MAXDIMS)
       check.fail<py::type_error>("no kernel takes its device, dtype or number of dimensions");
     std::array<npy_intp, NPY_MAXDIMS> strides;
-    for (int axis = 0; axis < view.ndim && view.strides; ++axis)
-      strides.at(axis) = view.strides[axis] * (view.bits / 8);
+    for (int axis = 0; axis < view.ndim && view.strides; ++axis) {
+      Index stride = view.strides[axis];
+      // PyTorch 2.9 exports 1 for every axis of length 1, whose stride can decide a result's
+      // layout.
+      if (view.shape[axis] == 1 && stride == 1 && view.ndim > 2)
+        stride = invoke(tensor.attr("stride"), py::int_(axis)).cast<Index>();
+      strides.at(axis) = stride * (view.bits / 8);
+    }
     Array result = wrap(tensor, view, type, view.strides ? strides.data() : nullptr);
     if (!view.data && result.size() > 0) check.fail("it has no memory");
     return result;
