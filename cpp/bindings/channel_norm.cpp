@@ -127,8 +127,7 @@ Outputs batch_norm(Array x, MaybeArray weight, MaybeArray bias, const MaybeArray
       if (updates && array->may_overlap(x)) array = array->copy(kTypeNumber<T>);
       if (array) array->convert(kTypeNumber<T>, true);
     }
-    const Outputs outputs =
-        arguments.forward<T>(eps, data<T>(running[0]), data<T>(running[1]), momentum);
+    Outputs outputs = arguments.forward<T>(eps, data<T>(running[0]), data<T>(running[1]), momentum);
     if (updates && running[0]->get() != running_mean->get()) running_mean->assign(*running[0]);
     if (updates && running[1]->get() != running_var->get()) running_var->assign(*running[1]);
     return outputs;

@@ -104,7 +104,7 @@ Array pad_backward(Array grad, const Amounts& amounts, Name mode, bool channels_
   const Layout layout{channels_last && grad.ndim() > 2};
   Plan plan(grad.shape(), true, amounts, mode, layout);
   return check.floating("the gradient", grad, [&]<class T>(T zero) {
-    const Array grad_x = layout.empty(plan.input, kTypeNumber<T>);
+    Array grad_x = layout.empty(plan.input, kTypeNumber<T>);
     if (grad.size() == 0 || grad_x.size() == 0) {
       std::fill_n(grad_x.data<T>(), grad_x.size(), zero);
       return grad_x;

@@ -52,7 +52,7 @@ struct Pooling {
   Array backward(Array& grad, const Shape& input, const Fill& fill) const {
     check.shape("the gradient", grad, output);
     return check.floating("the gradient", grad, [&]<class T>(T) {
-      const Array grad_x = layout.empty(input, kTypeNumber<T>);
+      Array grad_x = layout.empty(input, kTypeNumber<T>);
       if (grad.size() > 0) {
         fill(layout.read<T>(grad), grad_x.data<T>());
       } else {

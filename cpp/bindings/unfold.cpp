@@ -24,7 +24,7 @@ std::pair<Windows, Shape> describe(const py::tuple& settings, const Shape& input
 Array unfold(Array x, const py::tuple& settings) {
   const std::pair<Windows, Shape> call = describe(settings, x.shape());
   return check.floating("input", x, [&]<class T>(T) {
-    const Array y = Array::empty<T>(call.second);
+    Array y = Array::empty<T>(call.second);
     if (y.size() > 0) launch(Unfold<T>{call.first, x.dense<T>(), y.data<T>()});
     return y;
   });
@@ -35,7 +35,7 @@ Array unfold_backward(Array grad, const std::vector<npy_intp>& shape, const py::
   const std::pair<Windows, Shape> call = describe(settings, input);
   check.shape("the gradient", grad, call.second);
   return check.floating("the gradient", grad, [&]<class T>(T) {
-    const Array grad_x = Array::empty<T>(input);
+    Array grad_x = Array::empty<T>(input);
     if (grad_x.size() > 0) launch(UnfoldBackward<T>{call.first, grad.dense<T>(), grad_x.data<T>()});
     return grad_x;
   });

@@ -227,11 +227,18 @@ class ColumnWalk {
   template <class Body>
   FASTCLS_INLINE void for_rows(Range rows, Range cols, const Body& body) const {
     const Index stride = stride_;
-    Index start = first_ + rows.begin * stride, row = rows.begin;
-    for (; row + 4 <= rows.end; row += 4, start += 4 * stride) {
+    // The four rows come from the four quarters of the block, so that memory is read in four long
+    // streams, which the processor can prefetch. An odd distance puts them in different cache sets.
+    Index quarter = rows.size() / 4;
+    if (quarter >= 16 && quarter % 2 == 0) --quarter;
+    const Index apart = quarter * stride;
+    Index start = first_ + rows.begin * stride;
+    for (Index i = 0; i < quarter; ++i, start += stride) {
       for_vectors<T>(cols,
-                     [=](auto at) { body(start, stride, std::integral_constant<int, 4>{}, at); });
+                     [=](auto at) { body(start, apart, std::integral_constant<int, 4>{}, at); });
     }
+    start += 3 * apart;
+    Index row = rows.begin + 4 * quarter;
     for (; row < rows.end + (rows.end == rows_); ++row, start += stride) {
       if (row == rows_) cols.end = std::min(cols.end, last_cols_);
       for_vectors<T>(cols,
