@@ -16,6 +16,8 @@ Index block_cols(Index depth) {
   constexpr Index kShallowest = 64;  // or a group's rows of c would crowd out the block
   return bytes / std::max(depth, kShallowest) / sizeof(T) / kTileCols<T> * kTileCols<T>;
 }
+// A block this small stays in the level-1 cache, and tiles this shallow are mostly overhead.
+constexpr Index kSmallBlockBytes = 32 << 10, kShallow = 32;
 // Rows up to this far apart are read where they lie; further ones would share cache sets.
 template <class T>
 constexpr Index kNearStride = 1024 / sizeof(T);
@@ -80,9 +82,9 @@ Panels<T> panels_of(const Gemm<T>& job, Index rows, Range depth, Range cols, T* 
   const Strided<T> b = job.b.slice(depth);
   const bool whole_lines =
       (reinterpret_cast<std::uintptr_t>(b.data) | b.row_stride * sizeof(T)) % 64 == 0;
-  const Index near = !whole_lines            ? kLanes<T>
-                     : rows > 2 * kGroupRows ? kTileCols<T>
-                                             : kNearStride<T>;
+  const Index near = !whole_lines                                  ? kLanes<T>
+                     : rows > 2 * kGroupRows && b.rows >= kShallow ? kTileCols<T>
+                                                                   : kNearStride<T>;
   if ((b.col_stride != 1 && b.cols != 1) || (b.row_stride > near && rows > 2 * kTileRows))
     return pack_block(b.columns(cols), room);
   const auto panel = [&](Range own) -> Matrix<const T> {
@@ -100,22 +102,41 @@ void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, T* 
   const Strided<T> a = job.a.columns(depth);
   const Panels<T> panels = panels_of(job, rows.size(), depth, cols, room_for_b);
   const bool first = depth.begin == 0;
-  // A smaller a is probably in the cache already.
-  const bool prefetch =
-      static_cast<double>(job.a.rows) * static_cast<double>(job.a.cols) * sizeof(T) >
-      kMostBlockBytes / 2.0;
-  // With one narrow panel there is little work in a row, so more rows are taken at once.
-  const Index height = room_for_a || panels.whole > 0 ? kGroupRows : 4 * kGroupRows;
+  const T* const bias = first ? advance(job.bias, cols.begin) : nullptr;
+  const bool accumulate = job.accumulate || !first;
+  const bool finishes =
+      depth.end == job.a.cols && (job.activation.kind != Activation::identity || job.epilogue);
+  const Index b_bytes = depth.size() * cols.size() * static_cast<Index>(sizeof(T));
+  const bool small_b =
+      !room_for_a && (b_bytes <= kSmallBlockBytes || depth.size() < kShallow || panels.whole == 0);
+  // With a small b there is little work in a row, so more rows are taken at once.
+  const Index height = !small_b ? kGroupRows : (cols.size() > kTileCols<T> ? 2 : 4) * kGroupRows;
   const auto group_from = [&](Index row) {
     const Index left = rows.end - row;
     return Range{row, left > height ? row + std::min(height, rows_in_whole_tiles(left)) : rows.end};
   };
   for (Range group = group_from(rows.begin); group.size() > 0; group = group_from(group.end)) {
-    multiply_group<T>(a.slice(group), panels, job.c.slice(group).columns(cols),
-                      first ? advance(job.bias, cols.begin) : nullptr, job.accumulate || !first,
-                      room_for_a, prefetch ? a.slice(group_from(group.end)) : Strided<T>{});
-    if (depth.end == job.a.cols) finish(job, group, cols);
+    const Matrix<T> c = job.c.slice(group).columns(cols);
+    if (small_b) {
+      multiply_down<T>(a.slice(group), panels, c, bias, accumulate);
+    } else {
+      // An a that is smaller than a block is probably in the cache already.
+      const bool prefetch =
+          job.a.rows > kMostBlockBytes / 2 / static_cast<Index>(sizeof(T)) / job.a.cols;
+      multiply_group<T>(a.slice(group), panels, c, bias, accumulate, room_for_a,
+                        prefetch ? a.slice(group_from(group.end)) : Strided<T>{});
+    }
+    if (finishes) finish(job, group, cols);
   }
+}
+
+// A tile of a column-major a takes a cache line for each column. If those lie far apart they share
+// cache sets, and each panel would fetch them again.
+template <class T>
+bool packs_a(Strided<T> a, Index cols) {
+  constexpr Index kManyUses = 128;
+  const Index near = cols >= kManyUses && a.cols >= kManyUses ? kNearStride<T> / 4 : kNearStride<T>;
+  return a.row_stride == 1 && a.cols >= kShallow && a.col_stride > near;
 }
 
 // One thread's rectangle of c.
@@ -126,10 +147,11 @@ void multiply_part(const Gemm<T>& job, Range rows, Range cols) {
   const Index depth_blocks = std::max<Index>(1, ceil_div(k, kDepth));
   const Index deepest = depth_blocks == 1 ? k : round_up(ceil_div(k, depth_blocks), 16);
   const Index row_blocks = ceil_div(rows.size(), kBlockRows);
-  const Index widest = std::min(cols.size(), block_cols<T>(deepest));
+  const Index widest =
+      cols.size() <= 2 * kTileCols<T> ? cols.size() : std::min(cols.size(), block_cols<T>(deepest));
   const Index col_blocks = widest == cols.size() ? 1 : ceil_div(cols.size(), widest);
   const bool long_work = cost_of(job) > kLongProduct;
-  const bool pack_a = job.a.row_stride == 1 && job.a.col_stride > kNearStride<T>;
+  const bool pack_a = packs_a(job.a, cols.size());
   const Index for_b = job.packed_b ? 0 : packed_block_size<T>(deepest, widest);
   const Scratch<T> room(for_b + (pack_a ? PackedRows<T>::size(deepest) : 0));
   const auto within = [](Range whole, Index shares, Index i, Index unit) {
@@ -228,7 +250,8 @@ bool suits_transposing(const Gemm<T>& job) {
   const auto m = static_cast<double>(job.c.rows), n = static_cast<double>(job.c.cols);
   const auto k = static_cast<double>(job.a.cols);
   const double empty_lanes = vectors_in<T>(job.c.rows) * kLanes<T> - m;
-  return kPackingInRows * 2 * m * (k + n) < (kPackingInRows - empty_lanes) * k * n;
+  constexpr double kOverhead = 4000;
+  return kOverhead + kPackingInRows * 2 * m * (k + n) < (kPackingInRows - empty_lanes) * k * n;
 }
 
 template <class T>

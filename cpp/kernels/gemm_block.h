@@ -167,8 +167,19 @@ template <class T>
   });
 }
 
+// c = a b + bias [+ c], one panel at a time. That costs least for each tile, so it suits a small b.
+template <class T>
+FASTCLS_INLINE void multiply_down(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias,
+                                  bool accumulate) {
+  for (Index p = 0; p * kTileCols<T> < c.cols; ++p) {
+    const Range cols = block_of(c.cols, kTileCols<T>, p);
+    multiply_panel<T>(a, p < b.whole ? b[p] : b.rest, c.columns(cols), advance(bias, cols.begin),
+                      accumulate);
+  }
+}
+
 // c = a b + bias [+ c] for a group of rows, while prefetching `following`. If `room` is not null,
-// a is column-major and is packed there.
+// a is column-major and is packed there. Otherwise b must have a whole panel.
 template <class T>
 void multiply_group(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias, bool accumulate,
                     T* room, Strided<T> following) {
@@ -193,15 +204,13 @@ void multiply_group(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias
       multiply_rest(tile, c.slice(rows));
     });
   }
-  if (b.whole > 0) {
-    for_tiles([&](Index /*i*/, Range rows) {
-      Prefetcher<T> next;
-      const Index left = a.rows + following.rows - rows.end;
-      if (following.data && a.col_stride == 1)
-        next = {a.slice({rows.end, rows.end + std::min(left, kTileRows)}), b.whole};
-      multiply_across(a.slice(rows), b, c.slice(rows), bias, accumulate, next);
-    });
-  }
+  for_tiles([&](Index /*i*/, Range rows) {
+    Prefetcher<T> next;
+    const Index left = a.rows + following.rows - rows.end;
+    if (following.data && a.col_stride == 1)
+      next = {a.slice({rows.end, rows.end + std::min(left, kTileRows)}), b.whole};
+    multiply_across(a.slice(rows), b, c.slice(rows), bias, accumulate, next);
+  });
   multiply_rest(a, c);
 }
 
