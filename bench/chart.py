@@ -31,14 +31,14 @@ def draw(rows: Sequence[Row], subtitle: str, path: Path) -> None:
     lows, highs = zip(*(row.spread(row.fastest_peer()) for row in rows), strict=True)
     positions = range(len(rows))
     with mpl.rc_context(STYLE):
-        figure = Figure(figsize=(8, 1.2 + 0.23 * len(rows)), layout="constrained")
+        figure = Figure(figsize=(8, 1.5 + 0.23 * len(rows)), layout="constrained")
         axes = figure.subplots()
         colours = [SLOWER if speedup < 1 else FASTER for speedup in speedups]
         axes.barh(positions, [value - 1 for value in speedups], height=0.7, left=1, color=colours)
         axes.hlines(positions, lows, highs, color=INK, linewidth=1)
         axes.axvline(1, color=INK, linewidth=0.8)
         axes.plot(over_stock, positions, "o", color=MARK, markersize=4, label="Over stock PyTorch")
-        axes.legend(loc="lower right", frameon=False)
+        figure.legend(loc="outside lower right", frameon=False)
 
         axes.set_xscale("log")
         axes.set_xticks(

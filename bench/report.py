@@ -17,7 +17,7 @@ CHART = "images/speedup.svg"
 COMMANDS = {
     "models": "python -m bench training prediction --memory --peers compile,jax",
     "sizes": "python -m bench.sweep --models --count 5",
-    "core": "python -m bench core --peers tuned,huge_pages,compile,jax,numpy",
+    "core": "python -m bench core --quick --peers tuned,huge_pages,compile,jax,numpy",
     "parts": "python -m bench matmul memory overhead rest",
     "sweep": "python -m bench.sweep",
     "functions": "python -m bench.functions",

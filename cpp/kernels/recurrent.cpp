@@ -110,7 +110,7 @@ class ForwardPass {
         prefetch_for_writing(written.slice(rows));
       }
     }
-    if (distinct_) {
+    if (distinct_ && products_) {
       for (Index row = within.begin; row < within.end; ++row) {
         copy<T>(products_->matrix()[distinct_->group(row)], gates.cols, gates_[row]);
       }

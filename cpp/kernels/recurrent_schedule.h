@@ -114,12 +114,12 @@ class Schedule {
         run_tasks(together * tasks_, [&](int task) {
           const int d = first + task / tasks_;
           const Pass& pass = *passes[d];
-          std::optional<Weights> own;
-          if (local_) {
-            own.emplace(Pass::input_weight(jobs[d]), pass.steps_use_input_weight(),
-                        Pass::hidden_weight(jobs[d]), true);
-          }
-          walk(pass, own ? *own : *shared[d], segment_of(d), task % tasks_, last_first(d));
+          const auto walk_with = [&](const Weights& weights) {
+            walk(pass, weights, segment_of(d), task % tasks_, last_first(d));
+          };
+          if (const std::optional<Weights>& weights = shared[d]) return walk_with(*weights);
+          walk_with(Weights(Pass::input_weight(jobs[d]), pass.steps_use_input_weight(),
+                            Pass::hidden_weight(jobs[d]), true));
         });
         for (int d = first; d < first + together; ++d) passes[d]->finish(shared_input(d));
       }
