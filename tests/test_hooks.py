@@ -113,6 +113,11 @@ p = Pair(); p.register_full_backward_hook(note)
 p(x, 2, x.detach(), x * 2)[0].sum().backward(); result.append(x.grad)
 """,
     full_under_no_grad="m.register_full_backward_hook(note)\nwith t.no_grad(): result = m(x)",
+    inside_an_encoder="""
+m = nn.TransformerEncoder(nn.TransformerEncoderLayer(3, 1, 4, 0.0), 1, enable_nested_tensor=False)
+for layer in m.modules():
+    with layer.register_forward_hook(lambda m, args, y: result.append(type(m).__name__)): m(x)
+""",
     old="m[1].register_backward_hook(note); m.register_backward_hook(lambda m, i, o: note(m, o))\n"
     "step()",
     old_guided="""
