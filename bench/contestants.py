@@ -44,7 +44,7 @@ SUBJECTS = {"fastcls": Contestant("fastcls", "fastcls"), "torch": PYTORCH}
 
 # "PyTorch at its best" is the quickest of stock PyTorch and these peers, as far as they are timed.
 TUNED = ("tuned", "channels_last", "huge_pages")
-# Whole models are always timed beside these. Huge pages help single operations with large outputs.
+# Whole models are always timed beside these.
 MODEL_PEERS = ("tuned", "channels_last")
 
 PEERS = {
@@ -52,6 +52,7 @@ PEERS = {
     "channels_last": Contestant(
         "PyTorch, channels last", "torch", channels_last=True, unlocks_mkl=True
     ),
+    # PyTorch maps each large buffer afresh, and huge pages make that cheaper.
     "huge_pages": Contestant(
         "PyTorch, huge pages", "torch", unlocks_mkl=True, variables={"THP_MEM_ALLOC_ENABLE": "1"}
     ),

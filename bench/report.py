@@ -15,7 +15,7 @@ CHART = "images/speedup.svg"
 
 # The command that makes each file. The page needs the first, and shows each other one that exists.
 COMMANDS = {
-    "models": "python -m bench training prediction --memory --peers compile,jax",
+    "models": "python -m bench training prediction --memory --peers huge_pages,compile,jax",
     "sizes": "python -m bench.sweep --models --count 5",
     "core": "python -m bench core --quick --peers tuned,huge_pages,compile,jax,numpy",
     "parts": "python -m bench matmul memory overhead rest",
