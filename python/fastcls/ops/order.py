@@ -35,9 +35,8 @@ def position_of_median(x: Array, axis: int) -> Array:
     nans = _core.evaluate("isnan", x)
     if not np.count_nonzero(nans):
         return middle
-    return _core.where(
-        nans.any(axis, keepdims=True), nans.argmax(axis, keepdims=True), middle, None
-    )
+    has_nan = np.asarray(nans.any(axis, keepdims=True))
+    return _core.where(has_nan, nans.argmax(axis, keepdims=True), middle, None)
 
 
 def position_of_mode(x: Array, axis: int) -> Array:

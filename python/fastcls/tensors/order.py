@@ -93,7 +93,7 @@ def _max_or_min(fold: str, word: str) -> Callable[..., Any]:
         return _extreme(input, dim, keepdim or keepdims, fold == "minimum")
 
     doc = f"Return the {word} element; with `dim`, values and indices; with a tensor, `{fold}`."
-    return elementwise.named(function, fold[:3], doc)  # type: ignore[no-any-return]
+    return elementwise.named(function, fold[:3], doc)
 
 
 max: Callable[..., Any] = _max_or_min("maximum", "greatest")
