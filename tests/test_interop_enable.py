@@ -241,6 +241,14 @@ def test_attention_with_masked_rows(transposed):
     check(run, inputs, "_scaled_dot_product_flash_attention_for_cpu_backward")
 
 
+@pytest.mark.parametrize("settings", [(2,), (5,), (3, 2, 1, 2, True)])
+def test_max_pooling_over_time_at_prediction(settings):
+    x = torch.randn(2, 3, 5)
+    x[0, 1, 2] = float("nan")
+    inputs = (x, x[0], x.mT.contiguous().mT)
+    check(lambda: [F.max_pool1d(each, *settings) for each in inputs], (), "max_pool1d")
+
+
 def test_a_transformer_layer_at_prediction():
     for activation in ("relu", "gelu"):
         layer = nn.TransformerEncoderLayer(8, 2, 16, activation=activation, batch_first=True)

@@ -35,6 +35,21 @@ struct DLTensor {
   }
 };
 
+// DLPack's table of C functions, which a class of tensors may offer. Only one is used here.
+struct DLPackExchangeApi {
+  std::uint32_t major_version, minor_version;
+  void *earlier_version, *allocate, *export_managed, *import_managed;
+  int (*describe)(void* tensor, DLTensor* view);  // may be null
+
+  static const DLPackExchangeApi* of(py::handle type) {
+    constexpr const char* kName = "dlpack_exchange_api";
+    const py::object capsule = py::getattr(type, "__dlpack_c_exchange_api__", py::none());
+    if (!PyCapsule_IsValid(capsule.ptr(), kName)) return nullptr;
+    const auto* api = static_cast<DLPackExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+    return api->major_version == 1 && api->describe ? api : nullptr;
+  }
+};
+
 enum class Alike : std::uint8_t { none, floats, all };
 constexpr std::array<std::string_view, 3> kAlike{"none", "floats", "all"};
 
@@ -94,7 +109,8 @@ class Host {
         to_dlpack_(std::move(to_dlpack)),
         empty_strided_(std::move(empty_strided)),
         dtypes_(std::move(dtypes)),
-        thread_count_(std::move(thread_count)) {}
+        thread_count_(std::move(thread_count)),
+        exchange_(DLPackExchangeApi::of(tensor_type_)) {}
 
   // Returns function(*arguments, **options), with arrays in place of tensors on the way in, and the
   // reverse on the way out, also within tuples and lists. `alike` says which tensors must have one
@@ -132,13 +148,13 @@ class Host {
     const py::object tensor =
         invoke(empty_strided_, numbers(shape.data(), shape.ndim()),
                numbers(strides, shape.ndim(), item), py::object(dtypes_[descr]));
-    const py::object capsule = invoke(to_dlpack_, tensor);
-    return wrap(tensor, described(capsule), type, strides);
+    py::object capsule;
+    return wrap(tensor, describe(tensor, capsule), type, strides);
   }
 
   Array array(py::handle tensor) const {
-    const py::object capsule = invoke(to_dlpack_, tensor);
-    const DLTensor& view = described(capsule);
+    py::object capsule;
+    const DLTensor view = describe(tensor, capsule);
     const int type = view.numpy_type();
     if (view.device_type != DLTensor::kCpu || type == NPY_NOTYPE || view.ndim > NPY_MAXDIMS)
       check.fail<py::type_error>("no kernel takes its device, dtype or number of dimensions");
@@ -147,7 +163,7 @@ class Host {
       Index stride = view.strides[axis];
       // PyTorch 2.9 exports 1 for every axis of length 1, whose stride can decide a result's
       // layout.
-      if (view.shape[axis] == 1 && stride == 1 && view.ndim > 2)
+      if (capsule && view.shape[axis] == 1 && stride == 1 && view.ndim > 2)
         stride = invoke(tensor.attr("stride"), py::int_(axis)).cast<Index>();
       strides.at(axis) = stride * (view.bits / 8);
     }
@@ -166,7 +182,15 @@ class Host {
     const Host* outer;
   };
 
-  static const DLTensor& described(const py::object& capsule) {
+  // The result is valid while the tensor and `capsule` live.
+  DLTensor describe(py::handle tensor, py::object& capsule) const {
+    if (!is_tensor(tensor.ptr())) check.fail<py::type_error>("it is not a tensor");
+    if (exchange_) {
+      DLTensor view{};
+      if (exchange_->describe(tensor.ptr(), &view) != 0) throw py::error_already_set();
+      return view;
+    }
+    capsule = invoke(to_dlpack_, tensor);
     const void* view = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
     if (!view) throw py::error_already_set();
     return *static_cast<const DLTensor*>(view);
@@ -227,6 +251,7 @@ class Host {
   }
 
   py::object tensor_type_, to_dlpack_, empty_strided_, dtypes_, thread_count_;
+  const DLPackExchangeApi* exchange_;  // several times quicker than `to_dlpack_`
 };
 
 Array empty_in_host(const Shape& shape, int type, const npy_intp* strides) {

@@ -20,17 +20,7 @@ DTYPES: dict[np.dtype[Any], torch.dtype] = {own: getattr(torch, own.name) for ow
 # `torch.empty_strided` without the dispatcher, as the code that torch.compile generates calls it.
 _empty_strided = guards._empty_strided_cpu  # type: ignore[attr-defined]
 
-
-def _unnamed_to_dlpack(tensor: Any) -> Any:
-    if tensor.has_names():
-        raise TypeError("the kernels would drop the names of a tensor's dimensions")
-    return torch._C._to_dlpack(tensor)
-
-
-# Recent versions of PyTorch have no named dimensions.
-_to_dlpack = _unnamed_to_dlpack if hasattr(torch.Tensor, "has_names") else torch._C._to_dlpack
-
-HOST = _core._Host(torch.Tensor, _to_dlpack, _empty_strided, DTYPES, torch.get_num_threads)
+HOST = _core._Host(torch.Tensor, torch._C._to_dlpack, _empty_strided, DTYPES, torch.get_num_threads)
 """`HOST.call(function, arguments, options, alike, keep_subnormals)`; see bindings/host.cpp."""
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +21,7 @@ Tensors = list[Tensor]
 
 # The kernels take subnormal moments for zero. Beside an `eps` of this size that changes nothing.
 _LEAST_EPS = 1e-12
+_NUMBERS = frozenset((bool, int, float, np.float64))  # a setting may also be a tensor
 
 
 def _optimizer(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -41,19 +43,16 @@ def _update(
     settings = (options["lr"], options["weight_decay"], options["maximize"], *settings)
     if (
         torch.is_grad_enabled()  # as under differentiable=True
+        or not (parameters and parameters[0].is_cpu and parameters[0].dtype in FLOATS)
         or options.get("capturable")
-        or options.get("has_sparse_grad")
         or options.get("eps", 1) < _LEAST_EPS
-        or any(isinstance(setting, Tensor) for setting in settings)
+        or not _NUMBERS.issuperset(map(type, settings))
         or not PLAIN.issuperset(map(type, chain(*columns, steps)))
-        or not all(x.is_cpu and x.dtype in FLOATS for x in parameters)
+        or not all(map(torch._C._has_storage, grads))  # a sparse one has none
         or any(map(Tensor.is_neg, grads))
     ):
         return None
-    try:
-        HOST.call(_run, (kernel, columns, steps, settings), {}, "none", False)
-    except BufferError:  # a sparse tensor, or one on another device
-        return None
+    HOST.call(_run, (kernel, columns, steps, settings), {}, "none", False)
     torch.autograd.graph.increment_version([*chain(parameters, *states, steps)])
     return True
 
@@ -63,15 +62,16 @@ def _run(
 ) -> None:
     # SGD counts no steps. Its kernel only needs to know that this is not the first.
     counts = [step.item() + 1 for step in steps] or [2] * len(columns[0])
-    entries = []
-    for count, *arrays in zip(counts, *columns, strict=True):
-        first = arrays[0]
-        if any(array.dtype is not first.dtype for array in arrays):
-            raise TypeError("a gradient or a state does not have the dtype of its parameter")
-        if not first.flags.c_contiguous:  # the kernel is fastest along the order of memory
-            order = sorted(range(first.ndim), key=first.strides.__getitem__, reverse=True)
-            arrays = [array.transpose(order) for array in arrays]
-        entries.append((arrays[0], arrays[1], None, count, *arrays[2:]))
+    parameters, *others = columns
+    dtypes = [array.dtype for array in parameters]
+    if any([array.dtype for array in column] != dtypes for column in others):
+        raise TypeError("a gradient or a state does not have the dtype of its parameter")
+    for i, parameter in enumerate(parameters):
+        if not parameter.flags.c_contiguous:  # the kernel is fastest along the order of memory
+            order = sorted(range(parameter.ndim), key=parameter.strides.__getitem__, reverse=True)
+            for column in columns:
+                column[i] = column[i].transpose(order)
+    entries = list(zip(*columns[:2], [None] * len(counts), counts, *columns[2:], strict=True))
     kernel(entries, *settings)
     for step, count in zip(steps, counts, strict=False):
         step.fill(count)

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from fastcls import _core
-from fastcls.interop.torch.host import in_format, is_channels_last
-from fastcls.interop.torch.routing import THRESHOLDS, elements, route
+from fastcls.interop.torch.host import HOST, in_format, is_channels_last
+from fastcls.interop.torch.routing import THRESHOLDS, Level, elements, readable, route
 from fastcls.ops.op import Array
 
 Numbers = Sequence[int]
@@ -54,6 +55,26 @@ def _max_pool(
 def _max_pool_backward(grad: Array, x: Array, *rest: Any) -> Array:
     *settings, indices = rest
     return _maximum_backward(grad, x, indices, (2, *settings))
+
+
+@route("max_pool1d", large=_large, level=Level.AUTOGRAD)
+def _max_pool1d(x: Tensor, *settings: Any) -> Any:
+    """For prediction. Where a gradient is wanted, PyTorch calls the operator for two dimensions."""
+    if (x.requires_grad and torch.is_grad_enabled()) or not readable(x):
+        return None
+    return HOST.call(_maximum_1d, (x, *settings), {}, "all", True)
+
+
+def _maximum_1d(
+    x: Array,
+    kernel: Numbers,
+    stride: Numbers = (),
+    padding: Numbers = (0,),
+    dilation: Numbers = (1,),
+    ceil_mode: bool = False,
+) -> Array:
+    windows = (1, kernel, stride, padding, dilation, ceil_mode)
+    return in_format(_core.max_pool(x, windows, "nothing")[0], False)
 
 
 @route("adaptive_max_pool2d", large=_large)
