@@ -27,7 +27,6 @@ OPERATIONS = {
     "matmul": "mm",
     "einsum": "bmm",
     "softmax": "_softmax_backward_data",
-    "log_softmax": "_log_softmax_backward_data",
     "native_batch_norm": "native_batch_norm",
     "native_layer_norm": "native_layer_norm",
     "nn.functional.linear": "addmm",

@@ -8,7 +8,7 @@ from functools import wraps
 from typing import Any
 
 import torch
-from torch._C import DispatchKey
+from torch._C import DispatchKey, DispatchKeySet
 
 from fastcls.interop.torch.host import hide_from_compiler, keep_freed_memory
 from fastcls.interop.torch.routes import ROUTES
@@ -60,8 +60,10 @@ def _register(library: torch.library.Library, route: Route) -> None:
     for key in keys:
         _keep_decomposition(operator, key)
     for key, original in zip(keys, originals, strict=True):
-        kernel = _kernel(route, original.call_boxed)
-        library.impl(route.name, kernel, key.name, with_keyset=True, allow_override=True)
+        # Autograd's kernels need the call's dispatch keys to go on. Passing them takes time.
+        with_keys = route.level is Level.AUTOGRAD
+        kernel = _kernel(route, original.call_boxed, with_keys)
+        library.impl(route.name, kernel, key.name, with_keyset=with_keys, allow_override=True)
 
 
 def _keep_decomposition(operator: Any, key: DispatchKey) -> None:
@@ -73,15 +75,15 @@ def _keep_decomposition(operator: Any, key: DispatchKey) -> None:
         _undo.callback(operator.py_kernels.pop, key, None)
 
 
-def _kernel(route: Route, original: Callable[..., Any]) -> Callable[..., Any]:
-    attempt = route.attempt
+def _kernel(route: Route, original: Callable[..., Any], with_keys: bool) -> Callable[..., Any]:
+    attempt, own_keys = route.attempt, () if with_keys else (DispatchKeySet(DispatchKey.CPU),)
 
-    def kernel(keys: Any, /, *arguments: Any, **options: Any) -> Any:
-        result = attempt(arguments, options)
+    def kernel(*arguments: Any, **options: Any) -> Any:
+        result = attempt(arguments[1:] if with_keys else arguments, options)
         if result is not None:
             return result
         try:
-            return original(keys, *arguments, **options)
+            return original(*own_keys, *arguments, **options)
         except Exception as error:
             # PyTorch's own error has no line for this function in its traceback.
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next

@@ -1,4 +1,7 @@
-"""Softmax and GELU. PyTorch's simpler activations already run at the speed of memory."""
+"""Softmax and GELU. PyTorch's simpler activations already run at the speed of memory.
+
+`log_softmax` has no route. Large cross-entropies have their own, and small ones would pay for it.
+"""
 
 from typing import Any
 
@@ -11,18 +14,14 @@ _GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
 _CACHED_BYTES = 2**19
 
 
-def _enter_softmax(name: str, log: bool) -> None:
-    @route(name, large=elements("softmax"))
-    def forward(x: Array, dim: int, half_to_float: bool) -> Array | None:
-        return None if half_to_float else in_format(_core.softmax(x, dim, log), False)
-
-    @route(f"{name}_backward_data", large=elements("softmax"))
-    def backward(grad: Array, y: Array, dim: int, input_dtype: Any) -> Array:
-        return in_format(_core.softmax_backward(grad, y, dim, log), False)
+@route("_softmax", large=elements("softmax"))
+def _softmax(x: Array, dim: int, half_to_float: bool) -> Array | None:
+    return None if half_to_float else in_format(_core.softmax(x, dim, False), False)
 
 
-_enter_softmax("_softmax", log=False)
-_enter_softmax("_log_softmax", log=True)
+@route("_softmax_backward_data", large=elements("softmax"))
+def _softmax_backward(grad: Array, y: Array, dim: int, input_dtype: Any) -> Array:
+    return in_format(_core.softmax_backward(grad, y, dim, False), False)
 
 
 def _row_major(x: Array) -> bool:
