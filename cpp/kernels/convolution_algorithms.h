@@ -18,7 +18,8 @@ struct WeightGradient : Operands<const T, T, const T> {
 template <class T>
 using InputGradient = Operands<T, const T, const T>;
 
-// Whether preparing the filters is much of the work. Threads then take different filters.
+// Whether packing or transforming the filters is much of the work. Threads then take different
+// ones.
 bool few_pixels(const auto& job) { return job.y.pixels() / 4 < job.filters(); }
 
 // Multiplies the patches of x by the filters. It takes every convolution.

@@ -263,6 +263,22 @@ void add_pixels(const Images<const T>& block, Layout layout, T* sums) {
   }
 }
 
+// Into how many slices to cut the pixels of a weight's gradient, as a power of two. Each sums into
+// a copy of its own, which must be small beside the work that it shares and the images' memory.
+template <class T>
+Index slices_for(const WeightGradient<T>& job, Nanoseconds cost, Nanoseconds store_cost,
+                 Index filter_blocks) {
+  constexpr double kMostTasks = 32, kWorkPerStore = 12, kLeastWork = 10'000;
+  const auto weights = static_cast<double>(job.y.size[kChannel] * job.channels() * job.taps());
+  const double store = store_cost * weights, shares = static_cast<double>(filter_blocks);
+  const double images = static_cast<double>(job.y.pixels()) *
+                        static_cast<double>(job.x.size[kChannel] + job.y.size[kChannel]);
+  const double most = std::min({cost / (kWorkPerStore * store + kLeastWork), images / (weights + 1),
+                                std::ceil(kMostTasks / shares)});
+  const double least = shares < 4 && cost > 2 * store + kLeastWork ? 2 : 1;
+  return static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(std::max(most, least))));
+}
+
 // Computes the gradients of the weight and the bias. The pixels are cut into slices that depend on
 // the shapes and the cost alone. For a slice and a block of filters, a Kernel gets clear(), then
 // add(x, grad, prefetcher) for each block of pixels, then store(grad_weight). The slices are added
@@ -270,16 +286,9 @@ void add_pixels(const Images<const T>& block, Layout layout, T* sums) {
 template <class Kernel, class T>
 void sum_blocks(const WeightGradient<T>& job, Nanoseconds cost, const Blocking& blocking,
                 auto&... options) {
-  // A slice does enough work to hide the cost of its own copy of the gradient.
-  constexpr double kMostTasks = 32, kWorkPerStore = 12, kLeastWork = 10'000;
   const FilterBlocks<T> filters(job.groups, job.filters(), blocking.most_filters);
   const Index outputs = job.groups * job.filters(), weights = outputs * job.channels() * job.taps();
-  const double store = blocking.store_cost * static_cast<double>(weights);
-  const auto shares = static_cast<double>(filters.count());
-  const double affordable = std::max(cost / (kWorkPerStore * store + kLeastWork),
-                                     shares < 4 && cost > 2 * store + kLeastWork ? 2.0 : 1.0);
-  const auto wanted = static_cast<Index>(std::bit_floor(
-      static_cast<std::uint64_t>(std::min(affordable, std::ceil(kMostTasks / shares)))));
+  const Index wanted = slices_for(job, cost, blocking.store_cost, filters.count());
   const PixelBlocks pixels = pixel_blocks(job.y.size, blocking, wanted);
   const Index slices = std::min(wanted, pixels.count()), count = slices * filters.count();
   const Scratch<T> weight_sums(slices > 1 ? slices : 0, weights);

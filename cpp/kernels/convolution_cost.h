@@ -1,5 +1,6 @@
 // What each algorithm would take for a convolution, on one core. The estimates depend on the
-// shapes and on how much of a gradient is zero, never on the threads.
+// shapes and on how much of a gradient is zero, never on the threads. The constants were measured
+// on an AMD Zen 3 with AVX2.
 #pragma once
 
 #include "kernels/convolution_staging.h"
@@ -60,7 +61,7 @@ class Costs {
 
   // Of either gradient, if this share of the output's gradient is not zero.
   Nanoseconds sparse(double density) const {
-    constexpr Nanoseconds kPerEntry = 4, kPerVector = 0.32, kScan = 0.5;
+    constexpr Nanoseconds kPerEntry = 4, kPerVector = 0.26, kScan = 0.5;
     constexpr Index kMostFilters = 1 << 20;
     if (groups_ > 1 || channels_ == 0 || weight_[kFilter] > kMostFilters) return kNever;
     const double patch = taps_ * channel_vectors_;
@@ -80,16 +81,17 @@ class Costs {
   static constexpr Nanoseconds kNever = kInfinity<double>;
 
  private:
-  static constexpr Nanoseconds kFma = 0.17, kMove = 1.2;  // of a vector: arithmetic, transposition
-  static constexpr Nanoseconds kSetup = 2000;             // beyond that of the direct algorithm
+  static constexpr Nanoseconds kFma = 0.17;    // one vector's multiplication and addition
+  static constexpr Nanoseconds kMove = 1.2;    // moving one vector to another layout
+  static constexpr Nanoseconds kSetup = 2000;  // what others take to start, beyond the direct one
 
   bool strided() const { return sliding_[0].stride > 1 || sliding_[1].stride > 1; }
   bool dilated() const { return sliding_[0].dilation > 1 || sliding_[1].dilation > 1; }
 
   // Of moving y through a buffer with its channels last, if that takes more than a plain copy.
   Nanoseconds staging() const {
-    return y_in_planes_ || weight_[kFilter] % kLanes<T> != 0 ? kMove * pixels_ * filter_vectors_
-                                                             : 0;
+    const double moves = y_in_planes_ ? 2 : weight_[kFilter] % kLanes<T> != 0 ? 1 : 0;
+    return moves * kMove * pixels_ * filter_vectors_;
   }
 
   Nanoseconds planar() const {

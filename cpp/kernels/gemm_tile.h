@@ -50,7 +50,8 @@ struct Cursor<Gathered<T>, Rows> {
   FASTCLS_INLINE Cursor(const Gathered<T>& a, Index first) : col_offset(a.col_offsets) {
     unroll<Rows>([&](auto r) {
       rows[r] = a.data + a.row_offsets[first + r];
-      asm("" : "+r"(rows[r]));  // or GCC adds the two offsets again for every element
+      // An empty statement, without which GCC adds the two offsets again for every element.
+      asm("" : "+r"(rows[r]));  // NOLINT(portability-no-assembler)
     });
   }
   FASTCLS_INLINE T operator[](Index row) const { return rows[row][*col_offset]; }
