@@ -52,7 +52,7 @@ Array activate_in_place(const Array& x, Name name, double a, double b, Needs nee
       needs[0] && !(activation.slope_from_output() || activation.keeps_slope() || piecewise);
   const bool direct = PyArray_ISBEHAVED(x.get()) && is_dense(x);
   if (direct && !needs_input) return activate_into(check, activation, x, x, needs).value_or(x);
-  const Array copy = empty_in_layout_of(x);
+  Array copy = empty_in_layout_of(x);
   if (direct) {
     copy.assign(x);
     activate_into(check, activation, x, x, needs);

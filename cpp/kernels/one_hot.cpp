@@ -97,19 +97,20 @@ void add_pairs(const Scatter& job) {
 void add_long_lines(const Scatter& job) {
   const Scatter::Axis along = job.along;
   const Index places = job.places;
-  parallel_for(count_lines(job), static_cast<double>(along.size + places / 4), [&](Range range) {
-    const Scratch<double> scratch(places);
-    double* sums = scratch.data();
-    for (Index number = range.begin; number < range.end; ++number) {
-      const Line line = find_line(job, number);
-      auto* table = reinterpret_cast<float*>(line.table);
-      std::copy_n(table, places, sums);
-      for (Index j = 0; j < along.size; ++j)
-        sums[line.index[j * along.index]] +=
-            *reinterpret_cast<float*>(line.values + j * along.values);
-      for (Index j = 0; j < places; ++j) table[j] = static_cast<float>(sums[j]);
-    }
-  });
+  parallel_for(count_lines(job), 0.25 * static_cast<double>(4 * along.size + places),
+               [&](Range range) {
+                 const Scratch<double> scratch(places);
+                 double* sums = scratch.data();
+                 for (Index number = range.begin; number < range.end; ++number) {
+                   const Line line = find_line(job, number);
+                   auto* table = reinterpret_cast<float*>(line.table);
+                   std::copy_n(table, places, sums);
+                   for (Index j = 0; j < along.size; ++j)
+                     sums[line.index[j * along.index]] +=
+                         *reinterpret_cast<float*>(line.values + j * along.values);
+                   for (Index j = 0; j < places; ++j) table[j] = static_cast<float>(sums[j]);
+                 }
+               });
 }
 
 void compute(const Scatter& job) {
