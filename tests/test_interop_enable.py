@@ -232,6 +232,13 @@ def test_strides_of_image_layers(shape, dtype):
             raise
 
 
+def test_a_window_of_zeros_leaves_the_next_relu_closed():
+    layer, x = nn.Conv1d(128, 128, 3), torch.randn(8, 128, 64)
+    nn.init.zeros_(layer.bias)
+    x[..., 15:] = 0
+    check(lambda: layer(x).relu(), layer.bias, "convolution")
+
+
 @pytest.mark.parametrize("transposed", [False, True])
 def test_attention_with_masked_rows(transposed):
     inputs = [leaf(2, 5, 3, 4).transpose(1, 2) if transposed else leaf(2, 3, 5, 4) for _ in "qkv"]

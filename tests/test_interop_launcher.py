@@ -68,6 +68,8 @@ def test_it_routes_the_program_and_its_children_and_reports(tmp_path):
     assert (status, output) == (3, "1 True True\n"), report
     rows = {tuple(line.split()[:3]) for line in report.splitlines()}
     assert ("gru.input", "fastcls", "1") in rows
+    assert ("addmm", "fastcls", "1") in rows and ("sin", "PyTorch", "1") in rows
+    assert ("addmm", "PyTorch", "1") not in rows and report.startswith("fastcls: ")
     assert report.count("everything else") == 1
 
 

@@ -15,6 +15,7 @@ from fastcls.interop.torch.routes import ROUTES
 from fastcls.interop.torch.routing import Level, Route
 
 _undo = ExitStack()
+_libraries: list[Any] = []  # the one that holds the registrations, while the routes are in use
 
 
 def enable() -> None:
@@ -22,7 +23,8 @@ def enable() -> None:
 
     Call it, and `disable`, while no other thread is using PyTorch. A second call changes nothing.
     """
-    install(ROUTES.values())
+    if not _libraries:
+        install(ROUTES.values())
 
 
 def disable() -> None:
@@ -37,7 +39,8 @@ def install(routes: Iterable[Route]) -> None:
     disable()
     keep_freed_memory()
     library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
-    _undo.callback(library._destroy)
+    _libraries.append(library)
+    _undo.callback(lambda: _libraries.pop()._destroy())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for route in routes:
@@ -47,7 +50,7 @@ def install(routes: Iterable[Route]) -> None:
                 _register(library, route)
 
 
-def _register(library: torch.library.Library, route: Route) -> None:
+def _register(library: Any, route: Route) -> None:
     name, _, overload = route.name.partition(".")
     operator = getattr(getattr(torch.ops.aten, name), overload or "default")
     keys = [DispatchKey.CPU if route.level is Level.KERNEL else DispatchKey.AutogradCPU]

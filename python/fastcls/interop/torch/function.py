@@ -113,7 +113,7 @@ class Kernel(torch.autograd.Function):
             grads = HOST.call(_gradients, arguments, _NO_OPTIONS, "none", False)
             if retained:  # a loss returns the gradient that it saved, which will be needed again
                 saved = set(map(id, kept)) - {id(None)}
-                grads = [own.clone() if id(own) in saved else own for own in grads]  # type: ignore[union-attr]
+                grads = [own.clone() if id(own) in saved else own for own in grads]
         if not retained:
             ctx.held = None
         return *grads, *[None] * (len(needs) - len(grads))

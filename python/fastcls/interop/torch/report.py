@@ -6,7 +6,9 @@ import sys
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import torch
@@ -17,6 +19,7 @@ from fastcls.interop.torch.routes import ROUTES
 from fastcls.interop.torch.routing import Level, Route
 
 _OURS = "fastcls::"
+_GRADIENTS = "gradients of recurrent layers, dropout and losses"
 _ROWS = 20
 # PyTorch's profiler keeps every event, so it watches only a part of a long program.
 _MOST_CALLS, _MOST_SECONDS = 5000, 20
@@ -55,7 +58,7 @@ class Report:
             return
         self._calls += 1
         if not self._started:
-            if not torch.autograd._profiler_enabled():
+            if not torch._C._autograd._profiler_enabled():
                 self._profile.__enter__()  # type: ignore[no-untyped-call]
                 self._started = time.perf_counter()
         elif self._calls > _MOST_CALLS or time.perf_counter() > self._started + _MOST_SECONDS:
@@ -77,22 +80,30 @@ class Report:
         print(_table(self._profile.function_events, self._seconds), file=sys.stderr)
 
 
-def _row(name: str) -> tuple[str, str] | None:
-    """Return the operation that a profiler's event stands for and who ran it, or None."""
-    if name.startswith(_OURS):
-        return name.removeprefix(_OURS), "fastcls"
-    if name == "KernelBackward":
-        return "gradients of whole layers and losses", "fastcls"
-    return (name.removeprefix("aten::"), "PyTorch") if name.startswith("aten::") else None
+def _is_ours(event: Any) -> bool:
+    return event.name.startswith(_OURS) or event.name == "KernelBackward"
+
+
+def _rows(event: Any) -> Iterator[tuple[str, str, float]]:
+    """Yield the name, the runner and the microseconds of each operation within an event."""
+    children = event.cpu_children
+    if _is_ours(event):
+        name = event.name.removeprefix(_OURS)
+        yield name.replace("KernelBackward", _GRADIENTS), "fastcls", event.cpu_time_total
+        return
+    if event.name.startswith("aten::") and not any(map(_is_ours, children)):
+        yield event.name.removeprefix("aten::"), "PyTorch", event.self_cpu_time_total
+    for child in children:
+        yield from _rows(child)
 
 
 def _table(events: Any, total: float) -> str:
     seconds: Counter[tuple[str, str]] = Counter()
     calls: Counter[tuple[str, str]] = Counter()
-    for event in events:
-        if (row := _row(event.name)) is not None and event.self_cpu_time_total > 0:
-            seconds[row] += event.self_cpu_time_total / 1e6  # type: ignore[assignment]
-            calls[row] += 1
+    outermost = (event for event in events if event.cpu_parent is None)
+    for name, runner, microseconds in chain.from_iterable(map(_rows, outermost)):
+        seconds[name, runner] += microseconds / 1e6  # type: ignore[assignment]
+        calls[name, runner] += 1
     lines = [
         f"fastcls: {total:.2f} s of the program, from its first operation that has a route",
         f"{'operation':<54} {'run by':<8} {'calls':>8} {'seconds':>8} {'share':>6}",
@@ -112,6 +123,7 @@ def _table(events: Any, total: float) -> str:
 
 def enable_with_report() -> None:
     """Enable the routes, and print a report when the program ends."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs its start and its end
     report = Report()
     install(report.watch(route) for route in ROUTES.values() if route.level is not Level.MODULE)
     atexit.register(report.print)

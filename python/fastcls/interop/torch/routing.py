@@ -51,7 +51,7 @@ DECLINED = (ValueError, TypeError, IndexError, AttributeError, OverflowError, Me
 PLAIN = frozenset((Tensor, torch.nn.Parameter))
 FLOATS = (torch.float32, torch.float64)
 
-_NAMES = hasattr(Tensor, "has_names")  # older versions let dimensions have names
+_has_names: Any = getattr(Tensor, "has_names", None)  # in older versions of PyTorch
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _is_compiling, _is_tracing = torch.compiler.is_compiling, torch._C._is_tracing
@@ -101,7 +101,7 @@ class Route:
             if self.level is _KERNEL:
                 # The tracer records some operators only by the ones that they call in turn.
                 if not _is_tracing() and self.large(*arguments) and first.dtype in FLOATS:
-                    if _NAMES and any(type(x) is Tensor and x.has_names() for x in arguments):
+                    if _has_names and any(type(x) is Tensor and _has_names(x) for x in arguments):
                         return None
                     alike = "floats" if self.takes_indices else "all"
                     return HOST.call(self.run, arguments, options, alike, True)
@@ -184,7 +184,7 @@ def readable(tensor: Tensor | None) -> bool:
         and tensor.is_cpu
         and tensor.layout is torch.strided
         and not (tensor.is_nested or tensor.is_neg())
-        and not (_NAMES and tensor.has_names())
+        and not (_has_names and _has_names(tensor))
         and torch._C._has_storage(tensor)  # a batched gradient has none
     )
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from fastcls import _core
@@ -39,7 +40,11 @@ def _convolution(
     if not _supported(x, weight, transposed, padding) or any(output_padding):
         return None
     last = is_channels_last(x) or is_channels_last(weight)
-    y = _core.convolution(x, weight, bias, stride, padding, dilation, groups, "identity", not last)
+    # Winograd's form leaves rounding noise where a window holds only zeros. With a bias of 0, as
+    # many programs start with, that would open the next ReLU and change the bias's gradient.
+    exact = bias is not None and weight.shape[1] > 1 and np.count_nonzero(bias) < bias.size
+    settings = (stride, padding, dilation, groups, "identity", not last)
+    y = _core.convolution(x, weight, bias, *settings, "direct" if exact else "fastest")
     return in_format(y, last)
 
 

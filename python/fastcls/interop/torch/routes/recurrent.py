@@ -33,7 +33,7 @@ def _reference_step(cell: str, x: Tensor, h: Tensor, c: Tensor | None, *weights:
 def _step(cell: str, x: Tensor, hx: Any, *weights: Tensor | None) -> Any:
     h, c = (*_states(cell, hx), None)[:2]
     inputs = (x, h, c, *(*weights, None, None)[:4])
-    if x.dim() != 2 or not _suitable(*inputs):
+    if x.dim() != 2 or not _suitable(x, *inputs[1:]):
         return None
     return apply(recurrent, inputs, (cell.upper(), None), partial(_reference_step, cell))
 

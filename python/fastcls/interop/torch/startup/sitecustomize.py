@@ -8,16 +8,18 @@ OMP_NUM_THREADS first.
 import os
 import sys
 from importlib import import_module
+from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
+from typing import Any
 
 
 class _TorchFinder:
     """Finds torch as Python would, and has `_start` run once it has loaded."""
 
-    def __init__(self):
+    def __init__(self) -> None:
         self.searching = False
 
-    def find_spec(self, name, path=None, target=None):
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name != "torch" or self.searching:
             return None
         self.searching = True
@@ -26,19 +28,20 @@ class _TorchFinder:
         finally:
             self.searching = False
         if spec is not None and spec.loader is not None:
-            load = spec.loader.exec_module
+            loader: Any = spec.loader
+            load = loader.exec_module
 
-            def load_and_start(module):
-                del spec.loader.exec_module
+            def load_and_start(module: object) -> None:
+                del loader.exec_module
                 load(module)
                 sys.meta_path.remove(self)
                 _start()
 
-            spec.loader.exec_module = load_and_start
+            loader.exec_module = load_and_start
         return spec
 
 
-def _start():
+def _start() -> None:
     if find_spec("fastcls") is None:  # the program started the Python of another environment
         return
     if os.environ.get("FASTCLS_TORCH_REPORT") == str(os.getpid()):
@@ -47,7 +50,7 @@ def _start():
         import_module("fastcls.interop.torch.dispatch").enable()
 
 
-def _step_aside():
+def _step_aside() -> None:
     """Leave `sys.path` as it would be, and run the `sitecustomize` that this one hides, if any."""
     sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
     own = sys.modules.pop(__name__)
