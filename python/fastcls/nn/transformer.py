@@ -90,8 +90,8 @@ class TransformerEncoderLayer(Module):
         x = self.norm1(self._add_attention(x, x, masks))
         return self.norm2(self._add_feed_forward(x, x))
 
-    # Each block adds its dropout and its residual inside its last product. It calls its parts one by
-    # one instead if any of them is replaced, patched or hooked.
+    # Each block adds its dropout and its residual inside its last product. It calls its parts one
+    # by one instead if any of them is replaced, patched or hooked.
 
     def _add_attention(self, residual: Tensor, x: Tensor, masks: Masks) -> Tensor:
         if not self._fuses_attention():

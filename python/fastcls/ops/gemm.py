@@ -1,4 +1,4 @@
-"""The product of two matrices, of two stacks of them with the same one or two axes, or with vectors."""
+"""The product of two matrices, of two stacks of them on one or two axes, or with vectors."""
 
 import numpy as np
 
