@@ -52,8 +52,8 @@ Array empty_in_order_of(const Array& model, Shape shape) {
   const bool repeats = std::ranges::any_of(
       order, [&](int axis) { return model.dim(axis) > 1 && model.byte_stride(axis) == 0; });
   if (!repeats && !is_private(model.object().ptr())) {  // users take a private one to be row-major
-    std::ranges::stable_sort(order, std::greater(),
-                             [&](int axis) { return std::abs(model.byte_stride(axis)); });
+    std::ranges::sort(
+        order, {}, [&](int axis) { return std::pair(-std::abs(model.byte_stride(axis)), axis); });
   }
   if (std::ranges::is_sorted(order)) return Array::empty<T>(shape);
   const Array memory =
@@ -79,7 +79,7 @@ class Inputs {
       check.fail("query has ", query_.dim(1),
                  " heads, but must have a multiple of 3 to hold the keys and values too");
     }
-    if (!joint()) {
+    if (key_ && value_) {
       check_heads("key", *key_);
       check_heads("value", *value_);
       check.shape("key", key_, {query_.dim(0), key_->dim(1), key_->dim(2), query_.cols()});
