@@ -17,6 +17,7 @@ print(getattr(sys.modules.get("sitecustomize"), "own", None), input(), sys.flags
 TRAIN = """
 import multiprocessing, os, sys
 os.environ["OMP_NUM_THREADS"] = "1"
+from fastcls.interop.torch import THRESHOLDS  # which is the first to import torch
 import torch
 
 def is_routed():

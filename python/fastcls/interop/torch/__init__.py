@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fastcls.extras import on_first_use
+from fastcls.extras import needs_extra, on_first_use
 
 if TYPE_CHECKING:
     from fastcls.interop.torch.dispatch import disable, enable
@@ -43,6 +43,10 @@ _find = on_first_use(__name__, "torch", _MODULES)
 
 
 def __getattr__(name: str) -> object:
+    if name in _MODULES:
+        # Under the launcher this loads the routes, which must not find one of them half loaded.
+        with needs_extra("torch"):
+            import torch  # noqa: F401
     value = globals()[name] = _find(name)
     return value
 
