@@ -5,6 +5,8 @@
 // interface. An array whose base is a tensor covers exactly that tensor.
 #include "bindings/host.h"
 
+#include <sys/mman.h>
+
 #include "bindings/call.h"
 #include "core/allocator.h"
 #include "core/guest.h"
@@ -67,6 +69,16 @@ struct Demand {
     type = array.type();
   }
 };
+
+// malloc maps a block of 32 MB or more afresh each time, and huge pages take far fewer faults.
+void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] double bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  auto space = static_cast<std::size_t>(bytes);
+  if (space >= 16 * kHugePage && std::align(kHugePage, kHugePage, start, space))
+    madvise(start, space / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+}
 
 template <class... Arguments>
 py::object invoke(py::handle function, const Arguments&... arguments) {
@@ -149,7 +161,9 @@ class Host {
         invoke(empty_strided_, numbers(shape.data(), shape.ndim()),
                numbers(strides, shape.ndim(), item), py::object(dtypes_[descr]));
     py::object capsule;
-    return wrap(tensor, describe(tensor, capsule), type, strides);
+    Array array = wrap(tensor, describe(tensor, capsule), type, strides);
+    prefer_huge_pages(array.data<void>(), bytes);
+    return array;
   }
 
   Array array(py::handle tensor) const {

@@ -80,8 +80,8 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] != "glibc":
         return
     trim_threshold, mmap_threshold = -1, -3  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD of malloc.h
-    kept = int(min(2**30, memory_limit() / 8))
     mallopt = ctypes.CDLL(None).mallopt
-    # glibc before 2.35 refuses more than 32 MB.
-    if mallopt(mmap_threshold, kept // 4) or mallopt(mmap_threshold, 2**25):
-        mallopt(trim_threshold, kept)
+    # Setting either stops malloc from raising the second by itself, as far as 32 MB. It gets no
+    # more than that here, because larger blocks on the heap leave holes that grow without bound.
+    if mallopt(mmap_threshold, 2**25):
+        mallopt(trim_threshold, int(min(2**29, memory_limit() / 8)))

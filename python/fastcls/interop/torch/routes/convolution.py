@@ -42,7 +42,8 @@ def _convolution(
     last = is_channels_last(x) or is_channels_last(weight)
     # Winograd's form leaves rounding noise where a window holds only zeros. With a bias of 0, as
     # many programs start with, that would open the next ReLU and change the bias's gradient.
-    exact = bias is not None and weight.shape[1] > 1 and np.count_nonzero(bias) < bias.size
+    depthwise = groups > 1 and weight.shape[1] == 1  # which has an exact kernel of its own
+    exact = bias is not None and not depthwise and np.count_nonzero(bias) < bias.size
     settings = (stride, padding, dilation, groups, "identity", not last)
     y = _core.convolution(x, weight, bias, *settings, "direct" if exact else "fastest")
     return in_format(y, last)
