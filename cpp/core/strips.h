@@ -1,4 +1,4 @@
-// Row-wise reductions (softmax, layer norm) written once for long and short rows.
+// Row-wise reductions (softmax, sums, maxima) written once for long and short rows.
 //
 // A kernel is written for a "strip", the rows that it handles at once. That is either one long row,
 // with vectors along it, or kLanes rows with one in each lane. Either way, a per-row value such as

@@ -19,47 +19,72 @@ __all__: list[str] = [
     "add_slices",
     "addresses",
     "allocate",
+    "allocate_channels_last",
     "argmax",
     "assign",
+    "attention",
+    "attention_backward",
     "available_isas",
+    "avg_pool",
+    "avg_pool_backward",
+    "batch_norm",
+    "batch_norm_backward",
     "bin_columns",
     "boost_trees",
     "box_muller",
     "broadcast",
     "cell_statistics",
     "check_indices",
+    "check_weights",
+    "clone",
     "combine",
     "compiler",
     "concatenate",
+    "convolution",
+    "convolution_backward",
     "copy",
     "cross_cells",
     "cross_codes",
     "cross_entropy",
     "cross_scores",
     "dropout",
+    "dropout_in_place",
+    "dropout_linear",
+    "dropout_linear_backward",
     "element_types",
     "empty_cache",
     "evaluate",
     "expand_table",
     "from_the_front",
+    "full",
     "gather",
     "get_num_threads",
+    "group_norm",
+    "group_norm_backward",
     "grouped_linear",
     "grouped_linear_backward",
+    "has_channels_innermost",
+    "is_private",
     "isa",
+    "layer_norm",
+    "layer_norm_backward",
     "linear",
     "linear_backward",
     "linear_cross_entropy",
     "logsumexp",
+    "longest_float32_sum",
     "matmul",
+    "max_pool",
+    "max_pool_backward",
     "merge_rows",
+    "mode",
     "most_argmax_columns",
     "muon",
     "nonzero",
-    "normalize",
-    "normalize_backward",
     "one_hot",
     "order",
+    "pad",
+    "pad_backward",
     "permutation",
     "pointwise_loss",
     "pool",
@@ -71,9 +96,11 @@ __all__: list[str] = [
     "recurrent",
     "recurrent_backward",
     "reduce",
+    "restride",
     "rmsprop",
     "scan",
     "scatter",
+    "search_sorted",
     "select_isa",
     "set_num_threads",
     "sgd",
@@ -81,9 +108,12 @@ __all__: list[str] = [
     "softmax_backward",
     "sparse_descent",
     "sparse_product",
+    "stack",
     "sum_of_squares",
     "take_rows",
     "take_slices",
+    "unfold",
+    "unfold_backward",
     "uniform",
     "update",
     "version",
@@ -124,6 +154,25 @@ class NgramIndex:
         numpy.typing.NDArray[typing.Any],
     ]: ...
 
+class _Host:
+    def __init__(
+        self,
+        tensor_type: type,
+        to_dlpack: typing.Any,
+        empty_strided: typing.Any,
+        dtypes: typing.Any,
+        thread_count: typing.Any,
+    ) -> None: ...
+    def array(self, tensor: typing.Any) -> numpy.typing.NDArray[typing.Any]: ...
+    def call(
+        self,
+        function: typing.Any,
+        arguments: typing.Any,
+        options: typing.Any,
+        uniform: str,
+        keep_subnormals: bool,
+    ) -> typing.Any: ...
+
 def _bound_cpus() -> list[int]: ...
 def _set_memory_limit(bytes: typing.SupportsFloat | typing.SupportsIndex) -> None: ...
 def activate(
@@ -145,7 +194,8 @@ def activate_in_place(
     name: str,
     a: typing.SupportsFloat | typing.SupportsIndex,
     b: typing.SupportsFloat | typing.SupportsIndex,
-) -> None: ...
+    needs: collections.abc.Sequence[typing.Any],
+) -> numpy.typing.NDArray[typing.Any]: ...
 def adadelta(
     entries: list[typing.Any],
     lr: typing.SupportsFloat | typing.SupportsIndex,
@@ -194,13 +244,98 @@ def allocate(
     like: numpy.typing.NDArray[typing.Any],
     zeroed: bool,
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def allocate_channels_last(
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    like: numpy.typing.NDArray[typing.Any],
+    zeroed: bool,
+) -> numpy.typing.NDArray[typing.Any]: ...
 def argmax(
     x: numpy.typing.NDArray[typing.Any], dim: typing.SupportsInt | typing.SupportsIndex, least: bool
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def assign(
     to: numpy.typing.NDArray[typing.Any], values: numpy.typing.NDArray[typing.Any]
 ) -> None: ...
+def attention(
+    query: numpy.typing.NDArray[typing.Any],
+    key: numpy.typing.NDArray[typing.Any] | None,
+    value: numpy.typing.NDArray[typing.Any] | None,
+    mask: numpy.typing.NDArray[typing.Any] | None,
+    lengths: numpy.typing.NDArray[typing.Any] | None,
+    causal: bool,
+    scale: typing.SupportsFloat | typing.SupportsIndex,
+    dropout: typing.SupportsFloat | typing.SupportsIndex,
+    seed: typing.SupportsInt | typing.SupportsIndex,
+) -> tuple[
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+]: ...
+def attention_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    output: numpy.typing.NDArray[typing.Any],
+    log_sum: numpy.typing.NDArray[typing.Any],
+    log_sum_error: numpy.typing.NDArray[typing.Any] | None,
+    query: numpy.typing.NDArray[typing.Any],
+    key: numpy.typing.NDArray[typing.Any] | None,
+    value: numpy.typing.NDArray[typing.Any] | None,
+    mask: numpy.typing.NDArray[typing.Any] | None,
+    lengths: numpy.typing.NDArray[typing.Any] | None,
+    causal: bool,
+    scale: typing.SupportsFloat | typing.SupportsIndex,
+    dropout: typing.SupportsFloat | typing.SupportsIndex,
+    seed: typing.SupportsInt | typing.SupportsIndex,
+    mask_needs_grad: bool,
+) -> tuple[
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+]: ...
 def available_isas() -> list[str]: ...
+def avg_pool(
+    x: numpy.typing.NDArray[typing.Any],
+    windows: tuple,
+    count_include_pad: bool,
+    divisor_override: typing.SupportsInt | typing.SupportsIndex | None,
+) -> tuple[numpy.typing.NDArray[typing.Any], bool]: ...
+def avg_pool_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    channels_last: bool,
+    windows: tuple,
+    count_include_pad: bool,
+    divisor_override: typing.SupportsInt | typing.SupportsIndex | None,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def batch_norm(
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any] | None,
+    bias: numpy.typing.NDArray[typing.Any] | None,
+    running_mean: numpy.typing.NDArray[typing.Any] | None,
+    running_var: numpy.typing.NDArray[typing.Any] | None,
+    training: bool,
+    momentum: typing.SupportsFloat | typing.SupportsIndex,
+    eps: typing.SupportsFloat | typing.SupportsIndex,
+    relu: bool,
+) -> tuple[
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+]: ...
+def batch_norm_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any] | None,
+    bias: numpy.typing.NDArray[typing.Any] | None,
+    mean: numpy.typing.NDArray[typing.Any],
+    inverse_deviation: numpy.typing.NDArray[typing.Any],
+    training: bool,
+    relu: bool,
+    needs: collections.abc.Sequence[typing.Any],
+) -> tuple[
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+]: ...
 def bin_columns(
     x: numpy.typing.NDArray[typing.Any], edges: numpy.typing.NDArray[typing.Any]
 ) -> numpy.typing.NDArray[typing.Any]: ...
@@ -246,6 +381,14 @@ def check_indices(
     index: numpy.typing.NDArray[typing.Any],
     size: typing.SupportsInt | typing.SupportsIndex,
 ) -> None: ...
+def check_weights(
+    weights: numpy.typing.NDArray[typing.Any],
+    samples: typing.SupportsInt | typing.SupportsIndex,
+    least: typing.SupportsInt | typing.SupportsIndex,
+) -> None: ...
+def clone(
+    x: numpy.typing.NDArray[typing.Any], like: numpy.typing.NDArray[typing.Any]
+) -> numpy.typing.NDArray[typing.Any]: ...
 def combine(
     function: str,
     a: numpy.typing.NDArray[typing.Any],
@@ -256,6 +399,34 @@ def concatenate(
     parts: collections.abc.Sequence[numpy.typing.NDArray[typing.Any]],
     dim: typing.SupportsInt | typing.SupportsIndex,
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def convolution(
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any],
+    bias: numpy.typing.NDArray[typing.Any] | None,
+    stride: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    padding: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    dilation: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    groups: typing.SupportsInt | typing.SupportsIndex,
+    activation: str,
+    row_major: bool,
+    algorithm: str = "fastest",
+) -> numpy.typing.NDArray[typing.Any]: ...
+def convolution_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any],
+    stride: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    padding: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    dilation: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    groups: typing.SupportsInt | typing.SupportsIndex,
+    needs: collections.abc.Sequence[typing.Any],
+    row_major: bool,
+    algorithm: str = "fastest",
+) -> tuple[
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+]: ...
 def copy(
     x: numpy.typing.NDArray[typing.Any], like: numpy.typing.NDArray[typing.Any]
 ) -> numpy.typing.NDArray[typing.Any]: ...
@@ -294,6 +465,35 @@ def dropout(
     p: typing.SupportsFloat | typing.SupportsIndex,
     seed: typing.SupportsInt | typing.SupportsIndex,
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def dropout_in_place(
+    x: numpy.typing.NDArray[typing.Any],
+    p: typing.SupportsFloat | typing.SupportsIndex,
+    seed: typing.SupportsInt | typing.SupportsIndex,
+) -> None: ...
+def dropout_linear(
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any],
+    bias: numpy.typing.NDArray[typing.Any] | None,
+    residual: numpy.typing.NDArray[typing.Any] | None,
+    activation: str,
+    p: typing.SupportsFloat | typing.SupportsIndex,
+    seed: typing.SupportsInt | typing.SupportsIndex,
+    needs: collections.abc.Sequence[typing.Any],
+) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any] | None]: ...
+def dropout_linear_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any],
+    kept: numpy.typing.NDArray[typing.Any] | None,
+    activation: str,
+    p: typing.SupportsFloat | typing.SupportsIndex,
+    seed: typing.SupportsInt | typing.SupportsIndex,
+    needs: collections.abc.Sequence[typing.Any],
+) -> tuple[
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+]: ...
 def element_types(data: typing.Any) -> tuple[typing.Any, ...]: ...
 def empty_cache() -> None: ...
 def evaluate(
@@ -318,12 +518,40 @@ def expand_table(
 def from_the_front(
     index: numpy.typing.NDArray[typing.Any], size: typing.SupportsInt | typing.SupportsIndex
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def full(
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    value: numpy.typing.NDArray[typing.Any],
+) -> numpy.typing.NDArray[typing.Any]: ...
 def gather(
     x: numpy.typing.NDArray[typing.Any],
     dim: typing.SupportsInt | typing.SupportsIndex,
     index: numpy.typing.NDArray[typing.Any],
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def get_num_threads() -> int: ...
+def group_norm(
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any] | None,
+    bias: numpy.typing.NDArray[typing.Any] | None,
+    groups: typing.SupportsInt | typing.SupportsIndex,
+    eps: typing.SupportsFloat | typing.SupportsIndex,
+) -> tuple[
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+]: ...
+def group_norm_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any] | None,
+    mean: numpy.typing.NDArray[typing.Any],
+    inverse_deviation: numpy.typing.NDArray[typing.Any],
+    groups: typing.SupportsInt | typing.SupportsIndex,
+    needs: collections.abc.Sequence[typing.Any],
+) -> tuple[
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+]: ...
 def grouped_linear(
     x: numpy.typing.NDArray[typing.Any],
     weight: numpy.typing.NDArray[typing.Any],
@@ -345,7 +573,31 @@ def grouped_linear_backward(
     numpy.typing.NDArray[typing.Any],
     numpy.typing.NDArray[typing.Any],
 ]: ...
+def has_channels_innermost(x: numpy.typing.NDArray[typing.Any]) -> bool: ...
+def is_private(x: typing.Any) -> bool: ...
 def isa() -> str: ...
+def layer_norm(
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any] | None,
+    bias: numpy.typing.NDArray[typing.Any] | None,
+    eps: typing.SupportsFloat | typing.SupportsIndex,
+) -> tuple[
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+]: ...
+def layer_norm_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any] | None,
+    mean: numpy.typing.NDArray[typing.Any],
+    inverse_deviation: numpy.typing.NDArray[typing.Any],
+    needs: collections.abc.Sequence[typing.Any],
+) -> tuple[
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+    numpy.typing.NDArray[typing.Any] | None,
+]: ...
 def linear(
     x: numpy.typing.NDArray[typing.Any],
     weight: numpy.typing.NDArray[typing.Any],
@@ -388,12 +640,25 @@ def logsumexp(
 def matmul(
     a: numpy.typing.NDArray[typing.Any], b: numpy.typing.NDArray[typing.Any]
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def max_pool(
+    x: numpy.typing.NDArray[typing.Any], windows: tuple, keep: str
+) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any] | None, bool]: ...
+def max_pool_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    positions: numpy.typing.NDArray[typing.Any],
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    channels_last: bool,
+    windows: tuple,
+) -> numpy.typing.NDArray[typing.Any]: ...
 def merge_rows(
     ids: numpy.typing.NDArray[typing.Any],
     grad: numpy.typing.NDArray[typing.Any],
     rows: typing.SupportsInt | typing.SupportsIndex,
     padding: typing.SupportsInt | typing.SupportsIndex,
 ) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]]: ...
+def mode(
+    x: numpy.typing.NDArray[typing.Any], dim: typing.SupportsInt | typing.SupportsIndex
+) -> numpy.typing.NDArray[typing.Any]: ...
 def muon(
     parameter: numpy.typing.NDArray[typing.Any],
     grad: numpy.typing.NDArray[typing.Any],
@@ -409,28 +674,6 @@ def muon(
     eps: typing.SupportsFloat | typing.SupportsIndex,
 ) -> None: ...
 def nonzero(mask: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
-def normalize(
-    x: numpy.typing.NDArray[typing.Any],
-    weight: numpy.typing.NDArray[typing.Any] | None,
-    bias: numpy.typing.NDArray[typing.Any] | None,
-    given: numpy.typing.NDArray[typing.Any] | None,
-    eps: typing.SupportsFloat | typing.SupportsIndex,
-    by_column: bool,
-) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]]: ...
-def normalize_backward(
-    grad: numpy.typing.NDArray[typing.Any],
-    x: numpy.typing.NDArray[typing.Any],
-    weight: numpy.typing.NDArray[typing.Any] | None,
-    statistics: numpy.typing.NDArray[typing.Any],
-    eps: typing.SupportsFloat | typing.SupportsIndex,
-    by_column: bool,
-    given: bool,
-    needs: collections.abc.Sequence[typing.Any],
-) -> tuple[
-    numpy.typing.NDArray[typing.Any] | None,
-    numpy.typing.NDArray[typing.Any] | None,
-    numpy.typing.NDArray[typing.Any] | None,
-]: ...
 def one_hot(
     labels: numpy.typing.NDArray[typing.Any],
     classes: typing.SupportsInt | typing.SupportsIndex,
@@ -442,6 +685,18 @@ def order(
     first: typing.SupportsInt | typing.SupportsIndex,
     count: typing.SupportsInt | typing.SupportsIndex,
     descending: bool,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def pad(
+    x: numpy.typing.NDArray[typing.Any],
+    amounts: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    mode: str,
+    value: numpy.typing.NDArray[typing.Any],
+) -> tuple[numpy.typing.NDArray[typing.Any], bool]: ...
+def pad_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    amounts: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    mode: str,
+    channels_last: bool,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def permutation(draws: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
 def pointwise_loss(
@@ -518,7 +773,7 @@ def recurrent(
     numpy.typing.NDArray[typing.Any],
     numpy.typing.NDArray[typing.Any],
     numpy.typing.NDArray[typing.Any] | None,
-    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any] | None,
 ]: ...
 def recurrent_backward(
     cell: str,
@@ -538,6 +793,11 @@ def reduce(
     last: typing.SupportsInt | typing.SupportsIndex,
     shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
     divisor: typing.SupportsFloat | typing.SupportsIndex,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def restride(
+    x: numpy.typing.NDArray[typing.Any],
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    strides: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def rmsprop(
     entries: list[typing.Any],
@@ -562,6 +822,9 @@ def scatter(
     source: numpy.typing.NDArray[typing.Any],
     add: bool,
 ) -> None: ...
+def search_sorted(
+    edges: numpy.typing.NDArray[typing.Any], values: numpy.typing.NDArray[typing.Any], right: bool
+) -> numpy.typing.NDArray[typing.Any]: ...
 def select_isa(name: str) -> None: ...
 def set_num_threads(count: typing.SupportsInt | typing.SupportsIndex) -> None: ...
 def sgd(
@@ -597,12 +860,24 @@ def sparse_product(
     values: numpy.typing.NDArray[typing.Any],
     spans: numpy.typing.NDArray[typing.Any],
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def stack(
+    parts: collections.abc.Sequence[numpy.typing.NDArray[typing.Any]],
+    dim: typing.SupportsInt | typing.SupportsIndex,
+) -> numpy.typing.NDArray[typing.Any]: ...
 def sum_of_squares(arrays: collections.abc.Sequence[numpy.typing.NDArray[typing.Any]]) -> float: ...
 def take_rows(
     operation: str, table: numpy.typing.NDArray[typing.Any], ids: numpy.typing.NDArray[typing.Any]
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def take_slices(
     x: numpy.typing.NDArray[typing.Any], ids: numpy.typing.NDArray[typing.Any]
+) -> numpy.typing.NDArray[typing.Any]: ...
+def unfold(
+    x: numpy.typing.NDArray[typing.Any], windows: tuple
+) -> numpy.typing.NDArray[typing.Any]: ...
+def unfold_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    windows: tuple,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def uniform(
     words: numpy.typing.NDArray[typing.Any],
@@ -625,5 +900,6 @@ def where(
 ) -> numpy.typing.NDArray[typing.Any]: ...
 
 compiler: str
+longest_float32_sum: int = 256
 most_argmax_columns: int = 16777216
 version: str
