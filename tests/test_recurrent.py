@@ -11,6 +11,7 @@ import fastcls
 SIZES = {
     "segments of small weights": ("LSTM", 90, 50, 8, 48, None, False),
     "segments of large weights": ("GRU", 300, 14, 40, 150, None, False),
+    "weights larger than a core's cache": ("LSTM", 3, 11, 8, 387, None, True),
     "segments of packed rows": ("GRU", 160, 60, 26, 64, 9, True),
     "one sequence": ("LSTM", 200, 1, 32, 32, 5, False),
     "repeated rows": ("RNN", 12, 30, 33, 67, 40, False),
@@ -76,3 +77,11 @@ def test_rows_that_differ_in_their_last_bit_stay_apart(isa):
     with fastcls.no_grad():
         cell.weight_ih.zero_()[:, 39] = 1
         np.testing.assert_array_equal(cell(fastcls.from_numpy(x))[:, 0].numpy(), x[:, 39])
+
+
+def test_the_gradient_of_a_row_that_repeats_often_does_not_drift():
+    cell = fastcls.nn.RNNCell(32, 64)
+    for parameter in cell.parameters():
+        fastcls.nn.init.zeros_(parameter)
+    (cell(fastcls.ones(50_000, 32)) * 0.1).sum().backward()
+    np.testing.assert_allclose(cell.weight_ih.grad.numpy(), 5000, rtol=1e-5)

@@ -8,7 +8,7 @@
 
 namespace fastcls::inline FASTCLS_ISA {
 
-// Rows are equal if their bytes are. A few equal rows may be counted as distinct, which only costs
+// Rows are equal if their bytes are. Equal rows may form more than one group, which only costs
 // time, and does not depend on the threads.
 template <class T>
 class DistinctRows {
@@ -50,6 +50,8 @@ class DistinctRows {
   }
 
  private:
+  static constexpr Index kLargestGroup = 256;  // a longer sum in sum_groups would drift
+
   // The bits of a sum in which each column has its own weight, mixed by Fibonacci hashing.
   static std::uint64_t hash(const T* row, Index cols) {
     Vec<T> sums(0);
@@ -67,11 +69,15 @@ class DistinctRows {
     for (Index row = 0; row < x.rows; ++row) {  // until the next loop, a group holds its slot
       groups[row] = static_cast<Index>(hash(x[row], x.cols) >> (64 - bits));
     }
+    const Scratch<Index> sizes(x.rows);
     Index count = 0;
     for (Index row = 0; row < x.rows; ++row) {
       const Index earlier = std::exchange(slots.data()[groups[row]], row);
-      const bool equal = earlier >= 0 && std::memcmp(x[earlier], x[row], x.cols * sizeof(T)) == 0;
-      groups[row] = equal ? groups[earlier] : count++;
+      const bool joins = earlier >= 0 && sizes.data()[groups[earlier]] < kLargestGroup &&
+                         std::memcmp(x[earlier], x[row], x.cols * sizeof(T)) == 0;
+      if (!joins) sizes.data()[count++] = 0;
+      groups[row] = joins ? groups[earlier] : count - 1;
+      ++sizes.data()[groups[row]];
     }
     return count;
   }

@@ -61,7 +61,7 @@ class Schedule {
     const bool small = weights <= kSmallWeights;
     const Index segment_rows = std::max(kFewestSegmentRows, kSegmentGates / gates);
     segments_ = std::max<Index>(1, std::min(steps_ / kFewestSegmentSteps, rows / segment_rows));
-    // Packing changes how some products are added up, so that may depend on the shapes alone.
+    // Packing changes the order of some sums, so the choice to pack must not depend on the threads.
     packs_ = steps_ > 1 || (small && batch_ >= kFewSequences);
     packs_inputs_ = packs_ && (small || segments_ > 1);
 
@@ -70,7 +70,8 @@ class Schedule {
     const auto plenty_for = [&](int tasks) { return batch_ >= kFewSequences * tasks; };
     const auto by_sequences = [&](int tasks) { return steps_ > 1 && (small || plenty_for(tasks)); };
     local_ = small && packs_ && plenty_for(threads);
-    // Halving an odd team leaves a thread out, which is no loss only if it would have no sequence.
+    // Each direction can take half of the threads. An odd number would leave one idle, which is
+    // acceptable only if there are too few sequences for it anyway.
     const bool halves = threads > 1 && (threads % 2 == 0 || 2 * batch_ < threads);
     side_by_side_ = directions == 2 && !local_ && halves && by_sequences(threads / 2);
     const int each = side_by_side_ ? threads / 2 : threads;
