@@ -3,6 +3,7 @@
 #include "core/kernel.h"
 #include "kernels/dropout_mask.h"
 #include "kernels/gemm_block.h"
+#include "kernels/gemm_stream.h"
 
 namespace fastcls {
 namespace {
@@ -11,8 +12,11 @@ namespace {
 // stream by.
 constexpr Index kDepth = 256, kMostBlockBytes = 512 << 10;
 template <class T>
-Index block_cols(Index depth) {
-  const Index bytes = std::clamp<Index>(level2_bytes() / 2, kMostBlockBytes / 4, kMostBlockBytes);
+Index block_cols(const Gemm<T>& job, Index rows, Index depth) {
+  Index bytes = std::clamp<Index>(level2_bytes() / 2, kMostBlockBytes / 4, kMostBlockBytes);
+  // With few rows, transposing b is a good part of the work. It is faster if the block's source
+  // fits beside the copy.
+  if (!job.packed_b && job.b.col_stride != 1 && rows <= 2 * kGroupRows) bytes /= 2;
   constexpr Index kShallowest = 64;  // or a group's rows of c would crowd out the block
   return bytes / std::max(depth, kShallowest) / sizeof(T) / kTileCols<T> * kTileCols<T>;
 }
@@ -66,7 +70,7 @@ void finish(const Gemm<T>& job) {
   finish(job, {0, job.c.rows}, {0, job.c.cols});
 }
 
-// The panels of a block of b, for so many rows of a. Any that must be packed go to `room`.
+// The panels of a block of b that will meet `rows` rows of a. Any that must be packed go to `room`.
 template <class T>
 Panels<T> panels_of(const Gemm<T>& job, Index rows, Range depth, Range cols, T* room) {
   const Index whole = cols.size() / kTileCols<T>;
@@ -82,6 +86,7 @@ Panels<T> panels_of(const Gemm<T>& job, Index rows, Range depth, Range cols, T* 
   const Strided<T> b = job.b.slice(depth);
   const bool whole_lines =
       (reinterpret_cast<std::uintptr_t>(b.data) | b.row_stride * sizeof(T)) % 64 == 0;
+  // The greatest stride at which b is read where it lies.
   const Index near = !whole_lines                                  ? kLanes<T>
                      : rows > 2 * kGroupRows && b.rows >= kShallow ? kTileCols<T>
                                                                    : kNearStride<T>;
@@ -97,8 +102,8 @@ Panels<T> panels_of(const Gemm<T>& job, Index rows, Range depth, Range cols, T* 
 
 // One block of b times the given rows of a. `room_for_a` is null unless a is to be packed.
 template <class T>
-void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, T* room_for_a,
-                    T* room_for_b) {
+void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, bool streams,
+                    T* room_for_a, T* room_for_b) {
   const Strided<T> a = job.a.columns(depth);
   const Panels<T> panels = panels_of(job, rows.size(), depth, cols, room_for_b);
   const bool first = depth.begin == 0;
@@ -117,7 +122,9 @@ void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, T* 
   };
   for (Range group = group_from(rows.begin); group.size() > 0; group = group_from(group.end)) {
     const Matrix<T> c = job.c.slice(group).columns(cols);
-    if (small_b) {
+    if (streams) {
+      multiply_streaming<T>(a.slice(group), panels, c, bias, accumulate);
+    } else if (small_b) {
       multiply_down<T>(a.slice(group), panels, c, bias, accumulate);
     } else {
       // An a that is smaller than a block is probably in the cache already.
@@ -139,6 +146,13 @@ bool packs_a(Strided<T> a, Index cols) {
   return a.row_stride == 1 && a.cols >= kShallow && a.col_stride > near;
 }
 
+// Whether a thread's rectangle of c has few rows, and a part of a packed b too large for its cache.
+template <class T>
+bool suits_streaming(const Gemm<T>& job, Index rows, Index cols) {
+  return job.packed_b && rows <= kGroupRows && job.a.cols >= kShallow &&
+         cols * job.a.cols > level2_bytes() / static_cast<Index>(sizeof(T));
+}
+
 // One thread's rectangle of c.
 template <class T>
 void multiply_part(const Gemm<T>& job, Range rows, Range cols) {
@@ -147,11 +161,13 @@ void multiply_part(const Gemm<T>& job, Range rows, Range cols) {
   const Index depth_blocks = std::max<Index>(1, ceil_div(k, kDepth));
   const Index deepest = depth_blocks == 1 ? k : round_up(ceil_div(k, depth_blocks), 16);
   const Index row_blocks = ceil_div(rows.size(), kBlockRows);
-  const Index widest =
-      cols.size() <= 2 * kTileCols<T> ? cols.size() : std::min(cols.size(), block_cols<T>(deepest));
+  const Index widest = cols.size() <= 2 * kTileCols<T>
+                           ? cols.size()
+                           : std::min(cols.size(), block_cols(job, rows.size(), deepest));
   const Index col_blocks = widest == cols.size() ? 1 : ceil_div(cols.size(), widest);
   const bool long_work = cost_of(job) > kLongProduct;
   const bool pack_a = packs_a(job.a, cols.size());
+  const bool streams = !pack_a && suits_streaming(job, rows.size(), cols.size());
   const Index for_b = job.packed_b ? 0 : packed_block_size<T>(deepest, widest);
   const Scratch<T> room(for_b + (pack_a ? PackedRows<T>::size(deepest) : 0));
   const auto within = [](Range whole, Index shares, Index i, Index unit) {
@@ -164,7 +180,7 @@ void multiply_part(const Gemm<T>& job, Range rows, Range cols) {
         if (long_work) check_interrupt();
         multiply_block(job, within(rows, row_blocks, i, kGroupRows),
                        share_of(k, depth_blocks, d, 16), within(cols, col_blocks, j, kTileCols<T>),
-                       pack_a ? room.data() + for_b : nullptr, room.data());
+                       streams, pack_a ? room.data() + for_b : nullptr, room.data());
       }
     }
   }

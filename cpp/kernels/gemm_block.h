@@ -82,6 +82,24 @@ constexpr Index packed_block_size(Index depth, Index cols) {
   return ceil_div(cols, kTileCols<T>) * (depth * kTileCols<T> + kLine<T>);
 }
 
+// `pack_panel` for a whole panel of a column-major b. The panel's constant width makes it faster.
+template <class T>
+[[gnu::noinline, gnu::flatten]] void pack_columns(Strided<T> b, Matrix<T> panel) {
+  const Index whole = b.rows / kLanes<T> * kLanes<T>, stride = b.col_stride;
+  for (Index col = 0; col < kTileCols<T>; col += kLanes<T>) {
+    const T* from = b.at(0, col);
+    T* to = panel.data + col;
+    for (Index k = 0; k < whole;
+         k += kLanes<T>, from += kLanes<T>, to += kLanes<T> * kTileCols<T>) {
+      Square<T> square;
+      unroll<kLanes<T>>([&](auto i) { square[i] = Whole<T>{0}.load(from + i * stride); });
+      transpose<T>(square);
+      unroll<kLanes<T>>([&](auto i) { Whole<T>{0}.store(to + i * kTileCols<T>, square[i]); });
+    }
+  }
+  if (whole < b.rows) pack_panel(b.slice({whole, b.rows}), panel.slice({whole, b.rows}));
+}
+
 template <class T>
 FASTCLS_FLATTEN Panels<T> pack_block(Strided<T> b, T* memory) {
   constexpr Index kCols = kTileCols<T>;
@@ -106,6 +124,8 @@ FASTCLS_FLATTEN Panels<T> pack_block(Strided<T> b, T* memory) {
     }
     p = whole;
   }
+  for (; b.row_stride == 1 && p < whole; ++p)
+    pack_columns(b.columns(block_of(b.cols, kCols, p)), panel(p));
   for (; p * kCols < b.cols; ++p) pack_panel(b.columns(block_of(b.cols, kCols, p)), panel(p));
   return {panel(0), step, whole, whole * kCols < b.cols ? panel(whole) : Matrix<T>{}};
 }
@@ -167,6 +187,15 @@ template <class T>
   });
 }
 
+// c = a b + bias [+ c] in the columns that follow the whole panels.
+template <class T>
+FASTCLS_INLINE void multiply_rest(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias,
+                                  bool accumulate) {
+  const Range rest{b.whole * kTileCols<T>, c.cols};
+  if (rest.size() > 0)
+    multiply_panel<T>(a, b.rest, c.columns(rest), advance(bias, rest.begin), accumulate);
+}
+
 // c = a b + bias [+ c], one panel at a time. That costs least for each tile, so it suits a small b.
 template <class T>
 FASTCLS_INLINE void multiply_down(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias,
@@ -183,11 +212,6 @@ FASTCLS_INLINE void multiply_down(Strided<T> a, const Panels<T>& b, Matrix<T> c,
 template <class T>
 void multiply_group(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias, bool accumulate,
                     T* room, Strided<T> following) {
-  const Range rest{b.whole * kTileCols<T>, c.cols};
-  const auto multiply_rest = [&](Strided<T> rows, Matrix<T> into) {
-    if (rest.size() > 0)
-      multiply_panel<T>(rows, b.rest, into.columns(rest), advance(bias, rest.begin), accumulate);
-  };
   const auto for_tiles = [&](auto body) {
     for (Index i = 0, row = 0; row < a.rows; ++i) {
       const Range rows{row, row + tile_height(a.rows - row)};
@@ -201,7 +225,7 @@ void multiply_group(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias
     return for_tiles([&](Index i, Range rows) {
       const Strided<T> tile = packed.tile(i, rows.size());
       b.whole > 0 ? multiply_across(tile, b, c.slice(rows), bias, accumulate, next) : next.step();
-      multiply_rest(tile, c.slice(rows));
+      multiply_rest(tile, b, c.slice(rows), bias, accumulate);
     });
   }
   for_tiles([&](Index /*i*/, Range rows) {
@@ -211,7 +235,7 @@ void multiply_group(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias
       next = {a.slice({rows.end, rows.end + std::min(left, kTileRows)}), b.whole};
     multiply_across(a.slice(rows), b, c.slice(rows), bias, accumulate, next);
   });
-  multiply_rest(a, c);
+  multiply_rest(a, b, c, bias, accumulate);
 }
 
 }  // namespace fastcls::inline FASTCLS_ISA
