@@ -112,7 +112,7 @@ def test_packed_sequences_give_what_each_gives_alone(causal):
     def both_passes(joint, grad, lengths):
         arguments = joint, None, None, None, lengths, *options
         results = _core.attention(*arguments)
-        return results[0], _core.attention_backward(grad, *results, *arguments, False)[0]
+        return results[0], _core.attention_backward(grad, *results, False, *arguments)[0]
 
     parts = (np.split(x, lengths.cumsum()[:-1], 2) for x in (joint, grad))
     alone = [both_passes(*part, None) for part in zip(*parts, strict=True)]
@@ -182,17 +182,20 @@ MEMORY = """
 import resource, sys, fastcls
 layer = fastcls.nn.TransformerEncoderLayer(8, 1, 8, batch_first=True)
 def peak(length):
-    x, padding = fastcls.randn(1, length, 8), fastcls.arange(length)[None] % 7 == 3
-    layer(x, src_key_padding_mask=padding).sum().backward()
+    x, padding = fastcls.randn({batch}, length, 8), fastcls.rand({batch}, length) < 0.2
+    layer(x, {mask}, padding).sum().backward()
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 ** (sys.platform != "darwin")
 before = peak(64)
-print(peak(6000) - before)
+print(peak({length}) - before)
 """
 
 
-def test_memory_is_linear_in_the_length():
-    growth = int(subprocess.check_output([sys.executable, "-c", MEMORY]))
-    assert growth < 6000 * 6000  # a byte for each score
+@pytest.mark.parametrize(
+    ("batch", "length", "mask"), [(1, 6000, "None"), (36, 1000, "fastcls.randn(length, length)")]
+)
+def test_memory_is_less_than_a_byte_for_each_score(batch, length, mask):
+    program = MEMORY.format(batch=batch, length=length, mask=mask)
+    assert int(subprocess.check_output([sys.executable, "-c", program])) < batch * length * length
 
 
 @pytest.mark.parametrize(

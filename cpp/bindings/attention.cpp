@@ -51,7 +51,8 @@ Array empty_in_order_of(const Array& model, Shape shape) {
   std::array<int, 3> order{0, 1, 2};
   const bool repeats = std::ranges::any_of(
       order, [&](int axis) { return model.dim(axis) > 1 && model.byte_stride(axis) == 0; });
-  if (!repeats && !is_private(model.object().ptr())) {  // users take a private one to be row-major
+  // An array with a private layout looks row-major to users, so its result must be row-major.
+  if (!repeats && !is_private(model.object().ptr())) {
     std::ranges::sort(
         order, {}, [&](int axis) { return std::pair(-std::abs(model.byte_stride(axis)), axis); });
   }
@@ -68,11 +69,13 @@ Array empty_in_order_of(const Array& model, Shape shape) {
 // a value, the heads of `query` are the queries, then the keys, then the values.
 class Inputs {
  public:
-  Inputs(Array query, MaybeArray key, MaybeArray value, MaybeArray mask, MaybeArray lengths)
+  Inputs(Array query, MaybeArray key, MaybeArray value, MaybeArray mask, MaybeArray key_mask,
+         MaybeArray lengths)
       : query_(std::move(query)),
         key_(std::move(key)),
         value_(std::move(value)),
-        mask_(std::move(mask)) {
+        mask_(std::move(mask)),
+        key_mask_(std::move(key_mask)) {
     check.ndim("query", query_, 4);
     if (key_.has_value() != value_.has_value()) check.fail("give both key and value, or neither");
     if (joint() && query_.dim(1) % 3 != 0) {
@@ -85,9 +88,8 @@ class Inputs {
       check.shape("key", key_, {query_.dim(0), key_->dim(1), key_->dim(2), query_.cols()});
       check.shape("value", value_, {query_.dim(0), value_->dim(1), key_->dim(2), value_->cols()});
     }
-    if (mask_ && !PyTypeNum_ISFLOAT(mask_->type()))
-      check.wrong_type("mask", *mask_, "a float type");
-    if (mask_) check.broadcast("mask", *mask_, scores_shape());
+    if (mask_) broadcast_mask("mask", *mask_, scores_shape());
+    if (key_mask_) broadcast_mask("key_mask", *key_mask_, shape(1, this->key().dim(2)));
     if (lengths) find_starts(*lengths);
   }
 
@@ -117,6 +119,7 @@ class Inputs {
             read(key_, 1),
             read(value_, 2),
             mask_ ? read(mask_, 0) : Heads<const T>{},
+            key_mask_ ? read(key_mask_, 0) : Heads<const T>{},
             starts_.empty() ? nullptr : starts_.data(),
             causal,
             static_cast<T>(scale),
@@ -128,6 +131,11 @@ class Inputs {
   }
 
  private:
+  static void broadcast_mask(const char* name, Array& mask, const Shape& shape) {
+    if (!PyTypeNum_ISFLOAT(mask.type())) check.wrong_type(name, mask, "a float type");
+    check.broadcast(name, mask, shape);
+  }
+
   void check_heads(const char* name, const Array& array) const {
     check.ndim(name, array, 4);
     const Index own = array.dim(1);
@@ -138,7 +146,7 @@ class Inputs {
   void find_starts(Array& lengths) {
     const Index rows = query_.dim(2);
     check.ndim("lengths", lengths, 1);
-    if (query_.dim(0) != 1 || key().dim(2) != rows || mask_) {
+    if (query_.dim(0) != 1 || key().dim(2) != rows || mask_ || key_mask_) {
       check.fail(
           "with lengths, the queries and keys must be the same rows of one packed sequence, ",
           "without a mask; query has shape ", query_.shape(), " and key ", key().shape());
@@ -156,7 +164,7 @@ class Inputs {
   }
 
   Array query_;
-  MaybeArray key_, value_, mask_;
+  MaybeArray key_, value_, mask_, key_mask_;
   std::vector<Index> starts_;
 };
 
@@ -164,8 +172,9 @@ class Inputs {
 std::tuple<Array, Array, Array> attention(const Array& query, const MaybeArray& key,
                                           const MaybeArray& value, const MaybeArray& mask,
                                           const MaybeArray& lengths, bool causal, double scale,
-                                          double dropout, std::uint64_t seed) {
-  Inputs inputs(query, key, value, mask, lengths);
+                                          double dropout, std::uint64_t seed,
+                                          const MaybeArray& key_mask) {
+  Inputs inputs(query, key, value, mask, key_mask, lengths);
   return check.floating("query", query, [&]<class T>(T) {
     const Array output = empty_in_order_of<T>(query, inputs.output_shape());
     MaybeArray log_sum = Array::empty<T>(output.shape().leading());
@@ -182,11 +191,11 @@ std::tuple<Array, Array, Array> attention(const Array& query, const MaybeArray& 
 // Returns the gradients of the query, the key, the value and, if it is wanted, the mask. Each has
 // as many heads and sequences as the output, except that a joint query's has the query's shape.
 std::tuple<Array, MaybeArray, MaybeArray, MaybeArray> attention_backward(
-    Array grad, Array output, const Array& log_sum, MaybeArray error, const Array& query,
-    const MaybeArray& key, const MaybeArray& value, const MaybeArray& mask,
+    Array grad, Array output, const Array& log_sum, MaybeArray error, bool mask_needs_grad,
+    const Array& query, const MaybeArray& key, const MaybeArray& value, const MaybeArray& mask,
     const MaybeArray& lengths, bool causal, double scale, double dropout, std::uint64_t seed,
-    bool mask_needs_grad) {
-  Inputs inputs(query, key, value, mask, lengths);
+    const MaybeArray& key_mask) {
+  Inputs inputs(query, key, value, mask, key_mask, lengths);
   check.shape("the gradient", grad, inputs.output_shape());
   check.shape("the output", output, inputs.output_shape());
   check.shape("log_sum", log_sum, output.shape().leading());
@@ -225,10 +234,10 @@ std::tuple<Array, MaybeArray, MaybeArray, MaybeArray> attention_backward(
 
 const Bindings bindings([](py::module_& m) {
   m.def("attention", &attention, "query"_a, "key"_a, "value"_a, "mask"_a, "lengths"_a, "causal"_a,
-        "scale"_a, "dropout"_a, "seed"_a);
+        "scale"_a, "dropout"_a, "seed"_a, "key_mask"_a = py::none());
   m.def("attention_backward", &attention_backward, "grad"_a, "output"_a, "log_sum"_a,
-        "log_sum_error"_a, "query"_a, "key"_a, "value"_a, "mask"_a, "lengths"_a, "causal"_a,
-        "scale"_a, "dropout"_a, "seed"_a, "mask_needs_grad"_a);
+        "log_sum_error"_a, "mask_needs_grad"_a, "query"_a, "key"_a, "value"_a, "mask"_a,
+        "lengths"_a, "causal"_a, "scale"_a, "dropout"_a, "seed"_a, "key_mask"_a = py::none());
 });
 
 }  // namespace

@@ -13,7 +13,7 @@ template <class T>
 struct Heads {
   Matrix<T> first;
   Index sequence_step = 0, head_step = 0;
-  Index group = 1;  // so many adjacent heads of the queries share each of these heads
+  Index group = 1;  // how many adjacent heads of the queries share each of these heads
 
   Matrix<T> at(Index sequence, Index head) const {
     Matrix<T> own = first;
@@ -29,7 +29,8 @@ struct Attention {
   Index sequences, heads;
   Heads<const T> query, key, value;  // (L, D), (S, D) and (S, V)
   Heads<const T> mask;               // (L, S), added to the scores; may be absent
-  // If not null, the sequences are packed end to end, and have no mask: the queries and keys of
+  Heads<const T> key_mask;           // (1, S), added to every query's scores too; may be absent
+  // If not null, the sequences are packed end to end, and have no masks: the queries and keys of
   // sequence i are the rows from starts[i] to starts[i + 1].
   const Index* starts;
   bool causal;  // query i sees only the keys up to i

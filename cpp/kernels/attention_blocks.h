@@ -147,11 +147,14 @@ class Head {
         number_(number),
         queries_(of(job.query).rows),
         keys_(of(job.key).rows),
-        mask_(of(job.mask)) {
-    if (!mask_ || mask_.stride != 0) return;
+        mask_(of(job.mask)),
+        key_mask_(of(job.key_mask).data) {
+    if (!key_mask_ && mask_.stride == 0) key_mask_ = std::exchange(mask_, {}).data;
+    if (!key_mask_) return;
     // Padding hides the last keys from every query. They are left out, and often no mask remains.
-    while (keys_ > 0 && mask_.data[keys_ - 1] == -kInfinity<T>) --keys_;
-    if (std::all_of(mask_.data, mask_.data + keys_, [](T bias) { return bias == 0; })) mask_ = {};
+    while (keys_ > 0 && key_mask_[keys_ - 1] == -kInfinity<T>) --keys_;
+    if (std::all_of(key_mask_, key_mask_ + keys_, [](T bias) { return bias == 0; }))
+      key_mask_ = nullptr;
   }
 
   Index queries() const { return queries_; }
@@ -165,19 +168,22 @@ class Head {
   Matrix<T> scores(Matrix<const T> key, Range keys, Matrix<const T> query_columns, Range queries,
                    T* memory, Multiplier<T>& multiply) const {
     const Matrix<T> block{memory, keys.size(), query_columns.cols, scores_stride(queries.size())};
-    if (mask_ && mask_.stride == 0) {
-      for (Index k = 0; k < block.rows; ++k) fill(block[k], block.cols, mask_.data[keys.begin + k]);
-    } else if (mask_) {
-      transpose<T>(mask_.slice(queries).columns(keys), block);
+    if (mask_) transpose<T>(mask_.slice(queries).columns(keys), block);
+    for (Index k = 0; key_mask_ && k < block.rows; ++k) {
+      const Vec<T> bias(key_mask_[keys.begin + k]);
+      for_vectors<T>(block.cols, [bias, row = block[k], add = static_cast<bool>(mask_)](auto at) {
+        at.store(row, add ? at.load(row) + bias : bias);
+      });
     }
-    multiply(key.slice(keys), query_columns, block, static_cast<bool>(mask_));
+    multiply(key.slice(keys), query_columns, block, mask_ || key_mask_);
     for (Index k = std::max(keys.begin, queries.begin + 1); job_.causal && k < keys.end; ++k) {
       fill(block[k - keys.begin], k - queries.begin, -kInfinity<T>);
     }
     return block;
   }
 
-  // A block's weights after dropout: in `memory`, which may be theirs, or as they are without it.
+  // Writes a block's weights after dropout to `memory`, which may be their own, and returns them.
+  // Without dropout it returns `weights`.
   Matrix<T> dropped(Matrix<T> weights, Range keys, Range queries, T* memory) const {
     if (job_.dropout == 0) return weights;
     std::uint64_t seed = job_.seed;  // each block gets its own
@@ -194,6 +200,7 @@ class Head {
   const Attention<T>& job_;
   Index number_, queries_, keys_;
   Matrix<const T> mask_;
+  const T* key_mask_;
 };
 
 // The division of a job into tasks. A task is a head or, where there are few heads, one of `parts`

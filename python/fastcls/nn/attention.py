@@ -156,7 +156,12 @@ class MultiheadAttention(Module):
         else:
             q, k, v = self._project(query, key, value, joint)
         keys = (q if k is None else k)._array.shape[2] - extra_keys
-        mask, causal = self._merge_masks(masks, q, keys, query.ndim == 3, extra_keys, need_weights)
+        mask, padding, causal = self._float_masks(
+            masks, q, keys, query.ndim == 3, extra_keys, need_weights
+        )
+        # The kernel takes the two apart, because their sum would have L * S elements a sequence.
+        if padding is not None and (need_weights or padding.requires_grad):
+            mask, padding = padding if mask is None else mask + padding, None
         dropout, weights = self.dropout if self.training else 0.0, None
         if need_weights and k is not None:
             scores = (q * (1 / math.sqrt(self.head_dim))) @ k.transpose(2, 3)
@@ -164,7 +169,8 @@ class MultiheadAttention(Module):
             heads = weights @ v
             weights = weights if query.ndim == 3 else weights.squeeze(0)
         else:
-            heads = attend(q, k, v, mask, masks.lengths, causal, None, dropout)
+            key_mask = None if padding is None else padding._array
+            heads = attend(q, k, v, mask, masks.lengths, causal, None, dropout, key_mask)
         rows = heads.transpose(1, 2) if self.batch_first else heads.permute(2, 0, 1, 3)
         return rows.reshape(query._array.shape), weights
 
@@ -213,15 +219,16 @@ class MultiheadAttention(Module):
                 heads[i] = cat([heads[i], *extra], 2)
         return heads
 
-    def _merge_masks(
+    def _float_masks(
         self, masks: Masks, q: Tensor, keys: int, batched: bool, extra_keys: int, need_weights: bool
-    ) -> tuple[Tensor | None, bool]:
-        """Return one float mask that broadcasts to the scores, and whether they are also causal."""
+    ) -> tuple[Tensor | None, Tensor | None, bool]:
+        """Return both masks as floats to add to the scores, and whether those are also causal."""
         batch, _, queries, _ = q._array.shape
         attn_mask, padding, causal, _ = masks
         if causal and attn_mask is None:
             raise ValueError(f"{_NAME}: is_causal is a promise about attn_mask, which is None")
-        # The flag replaces the mask, unless that would hide extra keys which PyTorch shows.
+        # The flag replaces the mask, but it also hides the extra keys. PyTorch shows those when
+        # there is a padding mask, so the mask is used then.
         causal = causal and not need_weights and (padding is None or not extra_keys)
         mask = None
         if attn_mask is not None:
@@ -234,8 +241,9 @@ class MultiheadAttention(Module):
             shapes = [(batch, keys) if batched else (keys,)]
             padding = _additive(_checked_mask("key_padding_mask", padding, shapes, q), q)
             padding = padding.reshape(batch, 1, 1, keys)
-            mask = padding if mask is None else mask + padding
-        return F.pad(mask, (0, extra_keys)) if extra_keys and mask is not None else mask, causal
+        if extra_keys:
+            mask, padding = (m if m is None else F.pad(m, (0, extra_keys)) for m in (mask, padding))
+        return mask, padding, causal
 
 
 def _checked_mask(name: str, mask: Tensor, shapes: list[Any], query: Tensor) -> Tensor:

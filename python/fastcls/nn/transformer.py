@@ -16,6 +16,7 @@ from fastcls.nn.linear import Linear
 from fastcls.nn.module import Module, is_plain
 from fastcls.nn.normalization import LayerNorm
 from fastcls.ops import packing
+from fastcls.ops.attention import additive_mask
 from fastcls.ops.op import Array
 from fastcls.tensors import Tensor
 from fastcls.tensors.grad_mode import is_grad_enabled
@@ -275,5 +276,6 @@ def _is_causal(mask: Tensor) -> bool:
     array = mask._array
     if array.ndim != 2 or len(array) != array.shape[1] or mask.requires_grad:
         return False
-    later = ~np.tri(len(array), dtype=bool)
-    return np.array_equal(array, later if array.dtype.kind == "b" else np.where(later, -np.inf, 0))
+    seen = np.tri(len(array), dtype=bool)
+    causal = additive_mask(seen, array.dtype) if array.dtype.kind == "f" else ~seen
+    return np.array_equal(array, causal)

@@ -8,6 +8,9 @@ keys and the values, as one projection gives them.
 The mask, if any, broadcasts to (sequences, heads, queries, keys). A float one is added to the
 scores, and a boolean one is true where a query may see a key. With `lengths` there is no mask,
 and one "sequence" holds several of these lengths, end to end.
+
+One more argument may follow `seed`: a float key mask, which broadcasts to (sequences, heads, 1,
+keys), is added to the scores too, and gets no gradient.
 """
 
 from typing import Any
@@ -50,7 +53,7 @@ def _forward(
 
 def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     results, query, key, value, mask, options = saved
-    arguments = (grad, *results, query, key, value, mask, *options, bool(needs[3]))
+    arguments = (grad, *results, bool(needs[3]), query, key, value, mask, *options)
     grad_query, grad_key, grad_value, grad_mask = _core.attention_backward(*arguments)
     return (
         grad_query,

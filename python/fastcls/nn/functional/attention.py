@@ -72,12 +72,13 @@ def attend(
     causal: bool,
     scale: float | None,
     dropout: float,
+    key_mask: Array | None = None,
 ) -> Tensor:
     """Apply `ops.attention`, which describes the arguments, with a new dropout mask."""
     if scale is None:
         scale = 1 / math.sqrt(query._array.shape[-1] or 1)
     seed = default_generator.mask_seed() if check_dropout(dropout) else 0
-    options = lengths, bool(causal), scale, dropout, seed
+    options = lengths, bool(causal), scale, dropout, seed, key_mask
     return apply(attention_op, (query, key, value, mask), *options)
 
 
