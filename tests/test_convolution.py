@@ -164,6 +164,22 @@ def test_a_value_that_is_not_finite_spoils_only_what_it_is_a_term_of(algorithm, 
     assert_all_close(problem.results(algorithm), problem.expected(), np.float32, problem)
 
 
+@pytest.mark.parametrize("algorithm", ["winograd_8", "winograd_4x4", "winograd_6x6"])
+@pytest.mark.parametrize("channels", [5, 32])
+def test_a_window_of_zeros_gives_exactly_the_bias(algorithm, channels, isa):
+    size = (41,) if algorithm == "winograd_8" else (13, 15)
+    weight = (19, channels, *[3] * len(size))
+    problem = Problem((3, channels, *size), weight, padding=(1, 1) * len(size))
+    problem.bias[::2] = problem.x[..., 7:] = problem.grad[..., 6:] = 0
+    problem.x[(1, -1, *[11] * len(size))] = 1  # one value, in the last channel
+    results, expected = problem.results(algorithm), problem.expected()
+    assert_all_close(results, expected, np.float32, problem)
+    bias = problem.bias.reshape(-1, *[1] * len(size))
+    assert (expected[0] == bias).any()
+    np.testing.assert_array_equal(results[0] == bias, expected[0] == bias)
+    np.testing.assert_array_equal(results[1] == 0, expected[1] == 0)
+
+
 @pytest.mark.parametrize("needs", [(1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1)])
 def test_only_the_wanted_gradients_are_computed(needs):
     problem = Problem((3, 6, 9, 8), (10, 3, 3, 2), groups=2)

@@ -138,6 +138,7 @@ class WinogradKernel {
       });
     }
     restore_outputs(bias, y, tiles.end);
+    settle_zero_windows(x, bias, y);
   }
 
   void clear() { started_ = false; }
@@ -174,7 +175,8 @@ class WinogradKernel {
   FASTCLS_INLINE static void with_sizes(std::array<Index, 2> sizes, const auto& body) {
     constexpr std::integral_constant<Index, Rows == 1 ? 1 : UsualRows> kRows;
     constexpr std::integral_constant<Index, UsualCols> kCols;
-    sizes[0] == kRows&& sizes[1] == kCols ? body(kRows, kCols) : body(sizes[0], sizes[1]);
+    const bool usual = sizes == std::array<Index, 2>{kRows, kCols};
+    usual ? body(kRows, kCols) : body(sizes[0], sizes[1]);
   }
 
   [[gnu::flatten, gnu::noinline]] void transform_inputs(const Images<const T>& x, Index tiles) {
@@ -234,6 +236,41 @@ class WinogradKernel {
     });
   }
 
+  // Makes an output exactly the bias if its window holds only zeros, as in a padded text. The rest
+  // of its tile leaves a rounding error there, which would make a ReLU pass its gradient.
+  [[gnu::flatten, gnu::noinline]] void settle_zero_windows(const Images<const T>& x, const T* bias,
+                                                           const Images<T>& y) const {
+    const Index height = taps_[0], width = taps_[1];
+    const Index down = x.stride[kRow], across = x.stride[kCol], channels = channels_;
+    const auto has_value = [](const T* vector) { return any(Whole<T>{0}.load(vector) != T(0)); };
+    const auto is_zero = [=](const T* window) {
+      for (Index c = 0; c < channels; c += kLanes<T>) {
+        for (Index u = 0; u < height; ++u) {
+          for (Index v = 0; v < width; ++v) {
+            if (has_value(window + u * down + v * across + c)) return false;
+          }
+        }
+      }
+      return true;
+    };
+    // A value in the last column of a window is in the next `width - 1` windows too.
+    const Index probe = height / 2 * down + (width - 1) * across;
+    for (Index n = 0; n < y.size[kImage]; ++n) {
+      for (Index i = 0; i < y.size[kRow]; ++i) {
+        const T* windows = x.data + n * x.stride[kImage] + i * down;
+        T* row = y.data + n * y.stride[kImage] + i * y.stride[kRow];
+        for (Index j = 0; j < y.size[kCol]; ++j) {
+          const T* window = windows + j * across;
+          if (has_value(window + probe)) {
+            j += width - 1;
+          } else if (is_zero(window)) {
+            copy(bias, whole_vectors<T>(y.size[kChannel]), row + j * y.stride[kCol]);
+          }
+        }
+      }
+    }
+  }
+
   [[gnu::flatten, gnu::noinline]] void transform_filters(const Images<T>& packed, Matrix<T> first) {
     with_sizes<3, 3>(taps_, [&](auto rows, auto cols) {
       for_filters(packed, first, [&](Grid<T> taps, Grid<T> points) {
@@ -272,7 +309,7 @@ class WinogradKernel {
     }
   }
 
-  // `zeros` is a sum of results times zero.
+  // `zeros` is a sum of results times zero, which is NaN if any result was not finite.
   void check_finite(Vec<T> zeros) {
     if (any(isnan(zeros))) finite_ = false;
   }
