@@ -101,14 +101,6 @@ def _on_diagonal(values: Array, offset: int, shape: tuple[int, ...]) -> Array:
     return matrix
 
 
-def _pad(
-    needs: Needs, x: Array, shape: tuple[int, ...], inside: tuple[Any, ...], value: Array
-) -> tuple[Array, Saved]:
-    y = memory.full(shape, value)
-    _core.assign(y[inside], x)
-    return y, (inside,)
-
-
 reshape = Op(
     "reshape",
     lambda needs, x, shape: (reshaped(x, shape), (x.shape,)),
@@ -187,5 +179,4 @@ on_diagonal = Op(
     saves_no_values=True,
 )
 """`forward(needs, vector, offset)`: the square matrix that is zero off that diagonal."""
-pad = Op("pad", _pad, lambda grad, saved, needs: (grad[saved[0]],), saves_no_values=True)
 """`forward(needs, x, shape, inside, value)`: `value` throughout `shape`, but `x` at `inside`."""

@@ -16,7 +16,7 @@ from fastcls.ops import shapes as shape_ops
 from fastcls.ops.op import Array
 from fastcls.tensors import dtypes, layout
 from fastcls.tensors.aliasing import apply_view, view_of
-from fastcls.tensors.record import apply_to, exact_array, record, to_array, to_tensor, wrap
+from fastcls.tensors.record import apply_to, record, to_array, to_tensor, wrap
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
@@ -275,39 +275,6 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     if input._array.ndim != 1:
         raise ValueError(f"diag: the tensor has shape {input._array.shape}, but must be 1-D or 2-D")
     return apply_to(shape_ops.on_diagonal, input, offset)
-
-
-@planned
-def _padding(old: Sizes, pad: Sizes) -> tuple[indexing.Key | None, Sizes, indexing.Key]:
-    """Return what negative amounts leave of the input, the new shape, and where that part goes."""
-    pairs = [(0, 0)] * (len(old) - len(pad) // 2) + [*zip(pad[-2::-2], pad[::-2], strict=True)]
-    if any(min(0, a) + min(0, b) < -size for (a, b), size in zip(pairs, old, strict=True)):
-        raise ValueError(f"pad: {pad} cuts off more than a tensor of shape {old} has")
-    kept = [
-        range(size)[max(0, -a) : min(0, b) or None] for (a, b), size in zip(pairs, old, strict=True)
-    ]
-    added = [(max(0, a), len(own), max(0, b)) for (a, b), own in zip(pairs, kept, strict=True)]
-    return (
-        (*[slice(own.start, own.stop) for own in kept], ...) if min(pad, default=0) < 0 else None,
-        tuple(map(sum, added)),
-        (*[slice(before, before + size) for before, size, _ in added], ...),
-    )
-
-
-def pad(
-    input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None
-) -> Tensor:
-    """Add `value` (0) before and after the last dimensions, by pairs in `pad`, last first."""
-    input = to_tensor(input)
-    array = input._array
-    if mode != "constant" or len(pad) % 2 or len(pad) > 2 * array.ndim:
-        raise ValueError(
-            f"pad: takes mode 'constant' and at most {array.ndim} pairs, not {mode!r} and {pad}"
-        )
-    kept, shape, inside = _padding(array.shape, sizes(pad))
-    if kept:
-        input = apply_to(indexing.index, input, kept, None)
-    return apply_to(shape_ops.pad, input, shape, inside, exact_array(value or 0, array.dtype))
 
 
 def common_dtype(name: str, parts: Sequence[Tensor]) -> dtypes.DType:
