@@ -45,7 +45,7 @@ Array activate_in_place(const Array& x, Name name, double a, double b, Needs nee
   const Check check(name);
   check.writable("the tensor", x);
   const Activation activation = parse_activation(check, name, a, b);
-  // These two have a slope that depends only on which piece the input is in, as the output shows.
+  // These two are piecewise linear, and the output tells which piece the input was in.
   const bool piecewise = activation.kind == Activation::hardtanh ||
                          (activation.kind == Activation::leaky_relu && a >= 0);
   const bool needs_input =
@@ -72,8 +72,8 @@ Array activate_backward(Array grad, const Array& saved, Name name, double a, dou
   return check.floating("input", saved, [&]<class T>(T) {
     const bool channels_last = has_channels_innermost(saved);
     Array grad_x = Layout{channels_last}.empty(saved.shape(), kTypeNumber<T>);
-    if (channels_last !=
-        has_channels_innermost(grad)) {  // transposed where no more memory is needed
+    // A gradient in the other layout is transposed into the result, which takes no more memory.
+    if (channels_last != has_channels_innermost(grad)) {
       grad_x.assign(grad);
       grad = grad_x;
     }

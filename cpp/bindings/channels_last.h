@@ -31,8 +31,8 @@ inline bool is_private(PyObject* array) {
   return name && std::strcmp(name, Array::kChannelsLast) == 0;
 }
 
-// Whether a result of these arrays should be channels last. Among both layouts it is only if a
-// layer chose that one, since the next layer will then want it too.
+// Whether a result of these arrays should be channels last. If they have both layouts, channels
+// last wins only when a layer produced it, since the next layer will then want it too.
 inline bool result_is_channels_last(std::span<const Array> arrays) {
   if (std::ranges::none_of(arrays, has_channels_innermost)) return false;
   return std::ranges::none_of(arrays,
@@ -50,8 +50,7 @@ inline Array empty_in_layout_of(const Array& x) {
   return Layout{has_channels_innermost(x)}.empty(x.shape(), x.type());
 }
 
-// The view (N, H, W, C) of (N, C, H, W). Its rows are pixels, so code for row-major arrays can use
-// it.
+// The view (N, H, W, C) of (N, C, H, W). It is row-major if `x` is channels last.
 inline Array pixel_rows(const Array& x) {
   Shape shape = x.shape();
   std::array<npy_intp, NPY_MAXDIMS> strides{};

@@ -8,7 +8,8 @@ namespace {
 
 using namespace conv;
 
-// An axis of size 1 may have any stride. Gives it the one that it would have channels last.
+// An axis of size 1 may have any stride. Gives it the one that it would have in a channels-last
+// array, so that tests of the layout need no special case.
 template <class T>
 void settle_strides(Images<T>& images) {
   const Sizes& size = images.size;
@@ -54,7 +55,7 @@ void simplify(Operands<X, W, Y>& job) {
     x = x.swapped(kChannel, kCol);
     weight = weight.swapped(kChannel, kCol);
   }
-  // One column is one row.
+  // An image of one column is treated as a sequence, which is an image of one row.
   if (x.size[kCol] == 1 && y.size[kCol] == 1 && weight.size[kCol] == 1) {
     x = x.swapped(kRow, kCol);
     weight = weight.swapped(kRow, kCol);
@@ -86,7 +87,7 @@ void run_dense(const Job& job, Choice choice) {
   } else {
     run(Winograd<Job>{job, choice.cost, points_of(choice.algorithm), finite});
   }
-  // The direct sums leave a NaN or an infinity in just those results that it is a term of.
+  // These two can spread a NaN or an infinity to other results. The direct algorithm does not.
   if (!finite) run(Direct<Job>{job, Costs<T>(job).direct()});
 }
 

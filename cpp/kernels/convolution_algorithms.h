@@ -18,8 +18,8 @@ struct WeightGradient : Operands<const T, T, const T> {
 template <class T>
 using InputGradient = Operands<T, const T, const T>;
 
-// Whether packing or transforming the filters is much of the work. Threads then take different
-// ones.
+// Whether there are so few pixels that packing or transforming the filters is much of the work.
+// Threads then divide the filters among them, so that none is prepared twice.
 bool few_pixels(const auto& job) { return job.y.pixels() / 4 < job.filters(); }
 
 // Multiplies the patches of x by the filters. It takes every convolution.
@@ -36,8 +36,9 @@ struct Depthwise {
   Nanoseconds cost;
 };
 
-// Puts neighbouring pixels in the lanes, where the others put filters. For a stride of 1. An
-// infinity in x can spoil more of the weight's gradient than it should, which clears `finite`.
+// For a stride of 1. A vector holds neighbouring pixels, whereas in the other algorithms it holds
+// filters. It sets `finite` to false if the weight's gradient has a NaN, since an infinity in x can
+// put one where it does not belong.
 template <class Job>
 struct Planar {
   const Job& job;

@@ -11,15 +11,15 @@ struct Blocking {
   Index most_filters;
   Index usual_tiles, least_tiles;      // blocks shrink towards the least to give threads work
   std::array<Index, 2> tile = {1, 1};  // the pixels that it computes together
-  // Of x and y. `pixels` means that x is read one element at a time, so planes serve too.
+  // How x and y are staged. With `pixels`, x is read one element at a time, so it may be in planes.
   Layout layout = Layout::padded_pixels;
   bool depthwise = false;      // filter i reads channel i alone
   Nanoseconds store_cost = 0;  // of clearing and storing one weight's gradient
 };
 
-// Blocks of `about` so many tiles, which may overhang the output. A block is some images, some rows
-// of one image, or part of one row. So the tiles of a short block are the first ones of a full
-// block.
+// Cuts the output into blocks of roughly `about` tiles. The last tiles may overhang the output. A
+// block is some images, some rows of one image, or part of one row. So the tiles of a short block
+// are the first ones of a full block, and one table of offsets serves both.
 class PixelBlocks {
  public:
   PixelBlocks(const Sizes& output, std::array<Index, 2> tile, Index about)
@@ -176,7 +176,7 @@ class BlockAccess {
   BlockShape shape_;
 };
 
-// Blocks that are small enough for there to be this many, if the algorithm allows it.
+// Cuts the output into at least `wanted` blocks, unless they would be too small for the algorithm.
 inline PixelBlocks pixel_blocks(const Sizes& output, const Blocking& blocking, Index wanted) {
   const Index tiles = PixelBlocks(output, blocking.tile, 1).count();
   const Index least = std::min(blocking.least_tiles, blocking.usual_tiles);
@@ -263,8 +263,9 @@ void add_pixels(const Images<const T>& block, Layout layout, T* sums) {
   }
 }
 
-// Into how many slices to cut the pixels of a weight's gradient, as a power of two. Each sums into
-// a copy of its own, which must be small beside the work that it shares and the images' memory.
+// Into how many slices to cut the pixels for the weight's gradient: a power of two. Each slice sums
+// into its own copy of the gradient, so the copies must take little time beside the arithmetic, and
+// no more memory than the images.
 template <class T>
 Index slices_for(const WeightGradient<T>& job, Nanoseconds cost, Nanoseconds store_cost,
                  Index filter_blocks) {

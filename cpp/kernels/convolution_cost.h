@@ -59,7 +59,7 @@ class Costs {
            (product(pixels_, depth) + staging() + kMove * depth * filter_vectors_ * preparations_);
   }
 
-  // Of either gradient, if this share of the output's gradient is not zero.
+  // The cost of either gradient, if this share of the output's gradient is not zero.
   Nanoseconds sparse(double density) const {
     constexpr Nanoseconds kPerEntry = 4, kPerVector = 0.26, kScan = 0.5;
     constexpr Index kMostFilters = 1 << 20;
@@ -88,7 +88,7 @@ class Costs {
   bool strided() const { return sliding_[0].stride > 1 || sliding_[1].stride > 1; }
   bool dilated() const { return sliding_[0].dilation > 1 || sliding_[1].dilation > 1; }
 
-  // Of moving y through a buffer with its channels last, if that takes more than a plain copy.
+  // The cost of moving y through a channels-last buffer, where it cannot be written in place.
   Nanoseconds staging() const {
     const double moves = y_in_planes_ ? 2 : weight_[kFilter] % kLanes<T> != 0 ? 1 : 0;
     return moves * kMove * pixels_ * filter_vectors_;

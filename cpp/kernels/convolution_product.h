@@ -6,8 +6,8 @@
 
 namespace fastcls::conv::inline FASTCLS_ISA {
 
-// Fetches two boxes of images into the cache, a few lines at a time. Products wait for no memory,
-// and copies and transforms do little but wait for it, so this lets the two overlap.
+// Fetches two boxes of images into the cache, a few lines at a time. A block's products call it, so
+// that the copies and transforms that follow them do not have to wait for memory.
 class Prefetcher {
  public:
   template <class First, class Second>
@@ -38,8 +38,8 @@ class Prefetcher {
     Index count = 0, bytes = 0, step = 0;
   };
 
-  // The box as one run, or as one for each row or channel, whichever first has little in it that
-  // is not used. Otherwise nothing is fetched.
+  // Covers the box with one run of memory, or one for each channel, or one for each row. The first
+  // of these that is at least half used is chosen. If there is none, nothing is fetched.
   template <class T>
   static Runs runs_of(const Images<T>& box) {
     if (box.empty() || std::ranges::min(box.stride) < 0) return {};
@@ -66,7 +66,7 @@ class Prefetcher {
 template <class T, class A>
 FASTCLS_INLINE void multiply_panel(const A& a, Matrix<const T> b, Matrix<T> c, const T* bias,
                                    bool accumulate, Prefetcher& next) {
-  // A core can wait for only so many lines at once, and each takes about so many multiplications.
+  // How many cache lines a core can fetch at once, and how many multiplications hide one fetch.
   constexpr Index kMostLines = 16, kWorkPerLine = 24;
   const Index row_work = std::max<Index>(1, a.cols * b.cols / kLanes<T>);
   // A tile of one or two rows waits on its own sums, so it shares the rows of the tile before.

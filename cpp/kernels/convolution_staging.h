@@ -69,7 +69,8 @@ enum class Layout : std::uint8_t {
   padded_pixels,  // and each pixel padded to whole vectors
 };
 
-// Shows boxes of some images, of at most a given size, with the same strides each time.
+// Gives access to one box of the images at a time, through a buffer unless the layout is
+// `in_place`. Every box has the same strides, and is no larger than `most`.
 template <class Element>
 class Staging {
   using T = std::remove_const_t<Element>;
@@ -179,7 +180,7 @@ class Offsets {
       }
     }
   }
-  // Of the pixels of a block, if they are taken `down` rows and `across` columns apart.
+  // The offsets of a block's pixels, taken `down` rows and `across` columns apart.
   Offsets(const Sizes& block, const Sizes& stride, Index down, Index across)
       : Offsets({block[kImage], block[kRow], block[kCol]},
                 {stride[kImage], stride[kRow] * down, stride[kCol] * across}) {}

@@ -90,8 +90,7 @@ class Transforms {
     out(kLast, in(n - 1));
   }
 
-  // The transpose of `evaluate`: result i is the sum of the inputs times their points to the power
-  // i.
+  // The transpose of `evaluate`: result i is the sum over the points p of p's input times p^i.
   FASTCLS_INLINE static void moments(auto n, const auto& in, const auto& out) {
     std::array<std::array<Vec<T>, 2>, kPairs> parts;  // for even and for odd powers
     unroll<kPairs>([&](auto j) {

@@ -66,7 +66,7 @@ class FullHooks:
         self._grad_output: Gradients | None = None
         self._argument_count = 0
         self._has_watched_inputs = False
-        self._copies: list[tuple[Tensor, Tensor, Any]] = []  # an input, its copy and that's node
+        self._copies: list[tuple[Tensor, Tensor, Any]] = []  # (input, its copy, the copy's node)
 
     def watch_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """Return the arguments to give to `forward`."""

@@ -112,7 +112,7 @@ def _convolve_and_pool(convolution: Any, pool: Any, input: Any) -> Any:
     is_faster = mode.recording and to_array(input).size >= _INPUTS_TO_POOL_FIRST
     if not is_faster or pool.return_indices or pool.dilation != 1:
         return pool.forward(convolution._activated(input, "relu"))
-    # ReLU's gradient needs its output, but the caller may change a pooling's output in place.
+    # The ReLU saves its output, so return a copy: callers may change a pooling's output in place.
     return pool.forward(convolution.forward(input)).relu().clone()
 
 

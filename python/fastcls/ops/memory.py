@@ -16,7 +16,7 @@ ONE: dict[Any, Array] = {
 """A read-only scalar 1 of each supported dtype."""
 
 
-# By the id of an array whose tensors have moved to a copy of it: that copy.
+# Maps the id of a channels-last array to the row-major copy that its tensors have moved to.
 _successors: dict[int, Array] = {}
 _watchers: dict[int, weakref.ref[Array]] = {}  # each drops an entry when its array is freed
 

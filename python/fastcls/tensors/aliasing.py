@@ -179,7 +179,8 @@ def write(name: str, op: Op, target: Tensor, inputs: tuple[Any, ...], *options: 
     result = apply(op, (target, *inputs), *options)
     tape.mark_written((target._array,))
     if isinstance(node := result._node, tape.Node):
-        node.time = next(tape.clock)  # it may have saved its output, which its own write made
+        # Date the node after its own write, or an output that it saved would look out of date.
+        node.time = next(tape.clock)
     return _adopt(target, result)
 
 

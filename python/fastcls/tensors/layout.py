@@ -58,7 +58,8 @@ class Sharers:
 
     def __init__(self, tensor: Tensor) -> None:
         self.root = tensor._array
-        self.tensors = {id(tensor): ref(tensor)}  # ids are used again, which bounds the dead ones
+        # Python reuses the ids of freed tensors, so entries for those do not pile up.
+        self.tensors = {id(tensor): ref(tensor)}
 
     def holds(self, array: Array) -> bool:
         return array is self.root or (is_private(array) and memory.same_owner(array, self.root))
@@ -120,9 +121,7 @@ def _move(tensor: Tensor) -> None:
     if sharers:
         living = [reference() for reference in sharers.tensors.values()]
         moving = [x for x in living if x is not None and _sharers(x) is sharers]
-    # Nodes keep the old memory. A write to either must still count as a change to what they saved.
-    tape._written[id(copy)] = tape.written_at(root)
-    memory.pass_ownership(root, copy)
+    tape.pass_history(root, copy)  # nodes that saved the old memory must notice later writes
     for each in moving:
         old = each._array
         if sharers and old is not root:

@@ -80,6 +80,12 @@ def written_at(array: Array) -> int:
     return _written.get(id(memory.owner(array)), 0)
 
 
+def pass_history(array: Array, copy: Array) -> None:
+    """Let `copy` take the place of `array`: a write to either counts as a write to both."""
+    _written[id(copy)] = written_at(array)
+    memory.pass_ownership(array, copy)
+
+
 def saved_arrays(saved: Sequence[Any]) -> Iterator[Array]:
     for item in saved:
         if isinstance(item, np.ndarray):
