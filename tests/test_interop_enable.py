@@ -297,6 +297,31 @@ def test_dropout_drops_its_share_and_other_draws_are_pytorchs():
     check(lambda: torch.empty(10_000).bernoulli_(0.3))
 
 
+def test_second_derivatives_allow_an_edit_of_dropouts_input():
+    def run(add):
+        torch.manual_seed(0)
+        hidden = x.sin()
+        return add(hidden, F.dropout(hidden)).square()
+
+    x = leaf(4, 3)
+    with routed():
+        assert_same(*[outcome(partial(run, add), x, 2) for add in (torch.Tensor.add_, torch.add)])
+
+
+def test_a_dropout_mask_does_not_depend_on_the_gradients_layout():
+    x = torch.ones(2, 4, 3, 5, requires_grad=True)
+    with routed():
+        y = F.dropout(x)
+        for ones in layouts(*x.shape):
+            assert torch.equal(torch.autograd.grad(y, x, ones.fill_(1), retain_graph=True)[0], y)
+
+
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+def test_a_nan_in_a_loss(reduction):
+    x = torch.tensor([1, torch.nan, -1], requires_grad=True)
+    check(lambda: F.l1_loss(x, torch.zeros(3), reduction=reduction), x)
+
+
 def test_special_values_in_products():
     values = torch.tensor([1e-40, float("inf"), float("nan"), 0.0, -2.0])
     a, b = values[:, None], torch.tensor([[1e10, 0.0, 1.0]])
@@ -341,6 +366,7 @@ def test_logits_may_be_edited_after_the_loss():
         *["F.max_pool2d(x[None], 4)", "F.layer_norm(x, [3], x)", "torch.dropout(x, 2, True)"],
         *["F.cross_entropy(x, torch.arange(1, 4))", "F.cross_entropy(x, torch.arange(3).int())"],
         *["F.binary_cross_entropy(x + 2, x)", "F.mse_loss(x.long(), x.long())"],
+        *["F.binary_cross_entropy(x * torch.nan, x)", "torch.mm(x, x[0])", "torch.mm(x, x[None])"],
     ],
 )
 def test_errors_are_pytorchs(text):
@@ -392,17 +418,62 @@ def test_optimizers(text):
 def test_what_the_optimizers_kernels_lack_goes_to_pytorch():
     assert not check(partial(three_steps, "Adam(lr=torch.tensor(0.1))"))
     assert not check(partial(three_steps, "Adam(eps=0.0)"))
+    assert not check(partial(three_steps, "Adam(foreach=True)"))
     assert not check(partial(three_steps, "Adam()", torch._neg_view))
     assert not check(partial(three_steps, "SGD()", lambda x: x.to_sparse() if x.dim() else x))
 
 
+@pytest.mark.parametrize("name", ["Adam", "RMSprop", "Adagrad"])
+@pytest.mark.parametrize("tie", [lambda x: x, lambda x: x.detach().T], ids=["twice", "transposed"])
+def test_optimizers_with_shared_weights(name, tie):
+    def run():
+        parameters = [x := leaf(3, 2), tie(x)]
+        optimizer = getattr(torch.optim, name)(parameters, lr=0.1)
+        for _ in range(2):
+            for parameter in parameters:
+                parameter.grad = torch.randn_like(parameter)
+            optimizer.step()
+        return x.detach(), optimizer.state_dict()["state"]
+
+    check(run)
+
+
+@pytest.mark.parametrize("data", [torch.ones(1).expand(3), torch.ones(4), torch.ones(3).double()])
+def test_a_parameter_that_an_optimizer_cannot_update(data):
+    x = leaf(3, dtype=torch.float32)
+    x.grad = torch.ones(3)
+    optimizer = torch.optim.Adam([x])
+    with routed():
+        optimizer.step()
+        x.data = data
+        x.grad = torch.ones_like(x)
+        with pytest.raises(RuntimeError):
+            optimizer.step()
+    assert x.eq(1).all()
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_an_optimizer_can_be_scripted_and_compiled():
-    from torch.distributed.optim import _FunctionalAdam
+    module = sys.modules["torch.optim.sgd"]
+
+    def descend(x: torch.Tensor, grad: torch.Tensor):
+        buffers: list[torch.Tensor | None] = [None]
+        module.sgd(
+            [x],
+            [grad],
+            buffers,
+            weight_decay=0.0,
+            momentum=0.0,
+            lr=0.1,
+            dampening=0.0,
+            nesterov=False,
+            maximize=False,
+        )
 
     def run():
         x = leaf(3)
         x.grad = torch.ones_like(x)
-        torch.jit.script(_FunctionalAdam)([x]).step([x.grad])
+        torch.jit.script(descend)(x.detach(), x.grad)
         torch.compiler.reset()
         torch.compile(torch.optim.Adam([x]).step, backend="eager")()
         return x.detach()
@@ -443,7 +514,7 @@ def test_the_thread_count_is_pytorchs():
 def test_disable_leaves_no_trace():
     def state():
         tables = [torch._C._dispatch_dump_table(f"aten::{name}") for name in ("mm", "dropout")]
-        update = sys.modules["torch.optim.adam"]._single_tensor_adam
+        update = sys.modules["torch.optim.adam"].adam
         return tables, dict(torch.ops.aten.dropout.default.py_kernels), update
 
     before = state()

@@ -1,8 +1,10 @@
 """`python -m fastcls.interop.torch` behaves as `python` does, with the routes enabled."""
 
 import os
+import platform
 import subprocess
 import sys
+import venv
 
 import pytest
 
@@ -28,6 +30,32 @@ if __name__ == "__main__":
         print(torch.get_num_threads(), is_routed(), pool.apply(is_routed))
     torch.nn.Linear(64, 64)(torch.ones(64, 64)).sin().sum().backward()
     sys.exit(3)
+"""
+FREE = """
+import ctypes, os, torch
+from fastcls.interop.torch import disable, enable
+
+libc = ctypes.CDLL(None)
+libc.malloc.restype = libc.sbrk.restype = ctypes.c_void_p
+start = libc.sbrk(0)
+
+def has_grown():
+    return libc.sbrk(0) - start > 2**26
+
+def keeps_memory():
+    for block in [libc.malloc(2**24) for _ in range(8)]:
+        libc.free(ctypes.c_void_p(block))
+    return has_grown()
+
+seen = [keeps_memory()]
+disable()
+seen += [has_grown(), keeps_memory()]
+enable()
+seen += [keeps_memory()]
+disable()
+os.environ["MALLOC_TRIM_THRESHOLD_"] = "1000000"
+enable()
+print(*seen, keeps_memory())
 """
 
 
@@ -77,5 +105,30 @@ def test_it_routes_the_program_and_its_children_and_reports(tmp_path):
 def test_it_explains_itself(tmp_path):
     status, _, message = python(tmp_path, *LAUNCHER)
     assert status == 2 and "usage: python -m fastcls.interop.torch" in message
-    status, _, message = python(tmp_path, *LAUNCHER, "-I", "program.py")
-    assert status == 1 and "-I" in message
+    for options in (["-I"], ["-X", "utf8", "-uE"]):
+        status, _, message = python(tmp_path, *LAUNCHER, *options, "program.py")
+        assert status == 1 and "-I" in message
+
+
+@pytest.mark.parametrize(
+    "launch", [["-Wignore", "-Om", LAUNCHER[1]], ["-O", "-W", "ignore", "".join(LAUNCHER)]]
+)
+def test_pythons_own_options_carry_over(tmp_path, launch):
+    code = "import sys; print(sys.flags.optimize, sys.warnoptions[-1], sys.argv)"
+    assert python(tmp_path, *launch, "-c", code, "-I") == (0, "1 ignore ['-c', '-I']\n", "")
+
+
+def test_another_installations_python_is_left_alone(tmp_path):
+    venv.create(tmp_path / "other", symlinks=True)
+    (tmp_path / "torch.py").write_text("")
+    (tmp_path / "fastcls.py").write_text("raise ImportError('built for another Python')")
+    child = ["other/bin/python", "-c", "import torch; print('ran')"]
+    code = f"import subprocess; subprocess.run({child}, cwd={str(tmp_path)!r})"
+    (tmp_path / "start").mkdir()
+    assert python(tmp_path / "start", *LAUNCHER, "-c", code) == (0, "ran\n", "")
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's malloc is changed")
+@pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="a sanitizer has its own malloc")
+def test_freed_memory_is_kept_until_disable(tmp_path):
+    assert python(tmp_path, *LAUNCHER, "-c", FREE) == (0, "True False False True False\n", "")

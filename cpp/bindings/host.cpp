@@ -111,6 +111,52 @@ bool is_sequence(py::handle object) {
   return PyTuple_CheckExact(object.ptr()) || PyList_CheckExact(object.ptr());
 }
 
+// A parameter that is listed twice has one counter for both, but the kernel needs two counts.
+void verify_counters(const std::vector<Array>& counters) {
+  std::vector<const void*> addresses;
+  addresses.reserve(counters.size());
+  for (const Array& counter : counters) {
+    if (counter.size() != 1) check.fail("a step must be one number");
+    addresses.push_back(counter.data<void>());
+  }
+  std::ranges::sort(addresses);
+  if (std::ranges::adjacent_find(addresses) != addresses.end())
+    check.fail("two parameters share a step");
+}
+
+double count_of(const Array& counter) {
+  return check.floating("a step", counter,
+                        [&]<class T>(T) -> double { return *counter.data<T>(); });
+}
+
+// What an optimizer's kernel takes for one parameter: (parameter, grad, None, step, *state). All
+// get their axes in the order of the parameter's memory, along which the kernel is fastest.
+py::tuple entry(const std::vector<Array>& arrays, double step) {
+  const Array& parameter = arrays.front();
+  const bool row_major = PyArray_IS_C_CONTIGUOUS(parameter.get());
+  std::array<npy_intp, NPY_MAXDIMS> axes;
+  PyArray_Dims order{axes.data(), parameter.ndim()};
+  if (!row_major) {
+    const npy_intp* strides = PyArray_STRIDES(parameter.get());
+    for (int axis = 0; axis < order.len; ++axis) {
+      if (strides[axis] == 0) check.fail("it repeats an element");
+      axes.at(axis) = axis;
+    }
+    std::ranges::stable_sort(axes.begin(), axes.begin() + order.len, std::greater(),
+                             [&](npy_intp axis) { return strides[axis]; });
+  }
+  py::tuple result(arrays.size() + 2);
+  result[2] = py::none();
+  result[3] = py::float_(step);
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    if (arrays[i].type() != parameter.type())
+      check.fail<py::type_error>("its dtype is not that of its parameter");
+    result[i < 2 ? i : i + 2] =
+        row_major ? arrays[i].object() : owned(PyArray_Transpose(arrays[i].get(), &order));
+  }
+  return result;
+}
+
 }  // namespace
 
 class Host {
@@ -143,6 +189,40 @@ class Host {
     const Scope scope(this);
     return to_tensors(owned(
         park_at_exit([&] { return PyObject_Call(function.ptr(), arrays.ptr(), named.ptr()); })));
+  }
+
+  // Calls kernel(entries, *settings), which is one of bindings/optim.cpp, and adds 1 to each step.
+  // `columns` has a list of tensors for the parameters, their gradients and each kind of state.
+  // `steps` has a tensor of one number for each parameter, or is empty if the kernel counts none.
+  void step(py::handle kernel, const py::list& columns, const py::list& steps,
+            const py::tuple& settings) const {
+    std::vector<std::vector<Array>> rows;
+    for (const py::handle item : columns) {
+      const py::list column = py::reinterpret_borrow<py::object>(item);
+      if (rows.empty()) rows.resize(column.size());
+      if (rows.empty() || column.size() != rows.size()) check.fail("a column has a wrong length");
+      for (std::size_t i = 0; i < rows.size(); ++i) {
+        rows[i].reserve(columns.size());
+        rows[i].push_back(array(column[i]));
+      }
+    }
+    if (columns.size() < 2 || (!steps.empty() && steps.size() != rows.size()))
+      check.fail("a parameter lacks its gradient or its step");
+    std::vector<Array> counters;
+    counters.reserve(steps.size());
+    for (const py::handle tensor : steps) counters.push_back(array(tensor));
+    verify_counters(counters);
+
+    py::list entries(rows.size());
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      // A kernel that counts no steps only needs to know that this one is not the first.
+      entries[i] = entry(rows[i], counters.empty() ? 2 : count_of(counters[i]) + 1);
+    }
+    const Guest guest(invoke(thread_count_).cast<int>(), false);
+    const py::object arguments = py::make_tuple(entries) + settings;
+    owned(park_at_exit([&] { return PyObject_Call(kernel.ptr(), arguments.ptr(), nullptr); }));
+    for (const Array& counter : counters)
+      check.floating("a step", counter, [&]<class T>(T) { ++*counter.data<T>(); });
   }
 
   // The strides are in bytes, or null for C order.
@@ -278,8 +358,9 @@ const Bindings bindings([](py::module_& m) {
   py::class_<Host>(m, "_Host")
       .def(py::init<py::type, py::object, py::object, py::object, py::object>(), "tensor_type"_a,
            "to_dlpack"_a, "empty_strided"_a, "dtypes"_a, "thread_count"_a)
-      .def("call", &Host::call, "function"_a, "arguments"_a, "options"_a, "uniform"_a,
+      .def("call", &Host::call, "function"_a, "arguments"_a, "options"_a, "alike"_a,
            "keep_subnormals"_a)
+      .def("step", &Host::step, "kernel"_a, "columns"_a, "steps"_a, "settings"_a)
       .def("array", &Host::array, "tensor"_a);
 });
 

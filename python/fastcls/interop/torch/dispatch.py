@@ -10,7 +10,8 @@ from typing import Any
 import torch
 from torch._C import DispatchKey, DispatchKeySet
 
-from fastcls.interop.torch.host import hide_from_compiler, keep_freed_memory
+from fastcls.interop.torch.host import hide_from_compiler
+from fastcls.interop.torch.malloc import keep_freed_memory, release_freed_memory
 from fastcls.interop.torch.routes import ROUTES
 from fastcls.interop.torch.routing import Level, Route
 
@@ -38,6 +39,7 @@ def install(routes: Iterable[Route]) -> None:
         raise RuntimeError(f"enable needs PyTorch 2.9 or later, but this is {torch.__version__}")
     disable()
     keep_freed_memory()
+    _undo.callback(release_freed_memory)
     library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     _libraries.append(library)
     _undo.callback(lambda: _libraries.pop()._destroy())
@@ -97,8 +99,8 @@ def _kernel(route: Route, original: Callable[..., Any], with_keys: bool) -> Call
 
 
 def _replace_update(route: Route) -> None:
-    """Replace the loop over parameters that an optimizer runs on a CPU by default."""
-    module, name = sys.modules[f"torch.optim.{route.name}"], f"_single_tensor_{route.name}"
+    """Replace the function with which an optimizer's `step` updates a group of parameters."""
+    module, name = sys.modules[f"torch.optim.{route.name}"], route.name
     original = getattr(module, name)
 
     @wraps(original)

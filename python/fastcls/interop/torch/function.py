@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastcls.interop.torch.host import HOST, hide_from_compiler, keep_freed_memory
+from fastcls.interop.torch.host import HOST, hide_from_compiler
+from fastcls.interop.torch.malloc import keep_freed_memory
 from fastcls.interop.torch.routing import bypass, eager, readable
 from fastcls.ops.op import Grads, Needs, Op, Saved
 from fastcls.ops.rows import RowGradient
@@ -129,7 +130,7 @@ def _reference_gradients(
     op, _, reference = ctx.call
     needs = ctx.needs_input_grad[:-1]
     inputs, versions = ctx.held or (kept[-len(needs) :], None)
-    if versions is not None and versions != _versions(inputs):
+    if versions is not None and not op.saves_no_values and versions != _versions(inputs):
         raise RuntimeError(
             f"an input of {op.name} has been modified by an inplace operation, but is needed for a "
             "second derivative or a batch of gradients; edit a clone of it"

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, int64
 from torch.nn import functional as F
 
-from fastcls.interop.torch.host import DTYPES, HOST, keep_freed_memory
+from fastcls.interop.torch.host import DTYPES, HOST
+from fastcls.interop.torch.malloc import keep_freed_memory
 from fastcls.interop.torch.routes import ROUTES
 from fastcls.interop.torch.routes.loss import REDUCTIONS
 from fastcls.interop.torch.routing import PLAIN, eager, readable

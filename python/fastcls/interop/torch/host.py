@@ -1,8 +1,5 @@
 """PyTorch as the host of the kernels: they read its tensors, and it allocates their results."""
 
-import ctypes
-import platform
-from functools import cache
 from types import FunctionType
 from typing import Any
 
@@ -11,7 +8,6 @@ import torch
 from torch._C._dynamo import eval_frame, guards
 
 from fastcls import _core
-from fastcls.machine import memory_limit
 from fastcls.ops import memory
 from fastcls.ops.op import Array
 
@@ -68,20 +64,3 @@ def hide_from_compiler(function: Any) -> None:
     assert isinstance(function, FunctionType)
     skip = eval_frame._FrameAction.SKIP
     eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
-
-
-@cache
-def keep_freed_memory() -> None:
-    """Make glibc's malloc, which PyTorch allocates from, keep freed memory for the next step.
-
-    By default it hands large blocks back to the system, and touching their pages again costs more
-    than most operations do.
-    """
-    if platform.libc_ver()[0] != "glibc":
-        return
-    trim_threshold, mmap_threshold = -1, -3  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD of malloc.h
-    mallopt = ctypes.CDLL(None).mallopt
-    # Setting either stops malloc from raising the second by itself, as far as 32 MB. It gets no
-    # more than that here, because larger blocks on the heap leave holes that grow without bound.
-    if mallopt(mmap_threshold, 2**25):
-        mallopt(trim_threshold, int(min(2**29, memory_limit() / 8)))

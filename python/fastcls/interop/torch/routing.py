@@ -96,8 +96,8 @@ class Route:
 
         Bad arguments are left to PyTorch too, so that its own error is raised.
         """
-        first = arguments[0]
         try:
+            first = arguments[0]
             if self.level is _KERNEL:
                 # The tracer records some operators only by the ones that they call in turn.
                 if not _is_tracing() and self.large(*arguments) and first.dtype in FLOATS:
@@ -106,7 +106,7 @@ class Route:
                     alike = "floats" if self.takes_indices else "all"
                     return HOST.call(self.run, arguments, options, alike, True)
             elif self.level is _OPTIMIZER:
-                if not _is_compiling() and self.large(*arguments) and eager():
+                if self.large(*arguments) and eager():
                     return self.run(*arguments, **options)
             elif (
                 type(first) in PLAIN

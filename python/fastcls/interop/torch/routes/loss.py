@@ -1,5 +1,6 @@
 """Losses. A kernel finds the loss and its gradient in one pass."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -93,6 +94,10 @@ def _linear_cross_entropy(
     return apply(op, inputs, (ignored, name, smoothing), reference) if constant(target) else None
 
 
+def _has_nan(loss: Tensor) -> bool:
+    return math.isnan((loss.detach().sum() if loss.dim() else loss).item())
+
+
 def _enter_pointwise(name: str, weights: int) -> None:
     """Enter the loss `name(input, target, *weights, reduction)`."""
     operator: Callable[..., Tensor] = getattr(torch.ops.aten, name).default
@@ -106,12 +111,14 @@ def _enter_pointwise(name: str, weights: int) -> None:
         # PyTorch's unreduced losses follow the layout of their inputs.
         if REDUCTIONS[reduction] == "none" and not (x.is_contiguous() and target.is_contiguous()):
             return None
-        return apply(
+        loss = apply(
             pointwise_loss,
             (x, target, weight, pos_weight),
             (name, REDUCTIONS[reduction]),
             lambda *inputs: operator(*inputs[: 2 + weights], reduction),
         )
+        # On a NaN, PyTorch's BCE raises an error and its L1 loss has a gradient of 0.
+        return None if loss is None or _has_nan(loss) else loss
 
 
 _enter_pointwise("binary_cross_entropy_with_logits", weights=2)

@@ -24,12 +24,12 @@ def _large_sum(addend: Tensor, a: Tensor, b: Tensor) -> bool:
 
 @route("mm", large=_large)
 def _mm(a: Array, b: Array) -> Array | None:
-    return _core.matmul(a, b) if a.ndim == 2 else None
+    return _core.matmul(a, b) if a.ndim == b.ndim == 2 else None
 
 
 @route("bmm", large=_large)
 def _bmm(a: Array, b: Array) -> Array | None:
-    return _core.matmul(a, b) if a.ndim == 3 else None
+    return _core.matmul(a, b) if a.ndim == b.ndim == 3 else None
 
 
 def _scaled(x: Array, factor: float, out: Array | None) -> Array:

@@ -3,6 +3,9 @@
 The launcher puts this folder on PYTHONPATH, and Python imports a module of this name at its start.
 Nothing is loaded before the program asks for torch, so it can still set variables such as
 OMP_NUM_THREADS first.
+
+The program may also start another installation's Python, which may be older. There this module only
+steps aside.
 """
 
 import os
@@ -19,7 +22,7 @@ class _TorchFinder:
     def __init__(self) -> None:
         self.searching = False
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> "ModuleSpec | None":
         if name != "torch" or self.searching:
             return None
         self.searching = True
@@ -42,7 +45,7 @@ class _TorchFinder:
 
 
 def _start() -> None:
-    if find_spec("fastcls") is None:  # the program started the Python of another environment
+    if find_spec("fastcls") is None:  # the program took it off the path
         return
     if os.environ.get("FASTCLS_TORCH_REPORT") == str(os.getpid()):
         import_module("fastcls.interop.torch.report").enable_with_report()
@@ -61,5 +64,6 @@ def _step_aside() -> None:
         sys.modules.setdefault(__name__, own)
 
 
-sys.meta_path.insert(0, _TorchFinder())
+if os.environ.get("FASTCLS_TORCH_PREFIX") == sys.prefix:
+    sys.meta_path.insert(0, _TorchFinder())
 _step_aside()
