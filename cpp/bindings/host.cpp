@@ -87,6 +87,12 @@ py::object invoke(py::handle function, const Arguments&... arguments) {
       [&] { return PyObject_Vectorcall(function.ptr(), all.data(), all.size(), nullptr); }));
 }
 
+// function(*arguments, **options), for a tuple and a dict. `options` may be null.
+py::object apply(py::handle function, py::handle arguments, py::handle options) {
+  return owned(
+      park_at_exit([&] { return PyObject_Call(function.ptr(), arguments.ptr(), options.ptr()); }));
+}
+
 py::tuple numbers(const npy_intp* values, int count, Index unit = 1) {
   py::tuple result(count);
   for (int i = 0; i < count; ++i)
@@ -173,11 +179,9 @@ class Host {
   // Returns function(*arguments, **options), with arrays in place of tensors on the way in, and the
   // reverse on the way out, also within tuples and lists. `alike` says which tensors must have one
   // dtype: "all", "floats" or "none". Unless it is "none", no tensor may be empty.
-  py::object call(py::handle function, py::handle arguments, py::handle options, Name alike,
+  py::object call(py::handle function, py::handle arguments, py::handle options, Alike alike,
                   bool keep_subnormals) const {
-    if (!PyTuple_CheckExact(arguments.ptr()) || !PyDict_CheckExact(options.ptr()))
-      throw py::type_error("the arguments must be a tuple, and the options a dict");
-    Demand demand{check.choice<Alike>("alike", alike, kAlike)};
+    Demand demand{alike};
     const py::object arrays = to_arrays(arguments, demand);
     py::object named;
     if (PyDict_GET_SIZE(options.ptr()) > 0) {
@@ -187,8 +191,7 @@ class Host {
     }
     const Guest guest(invoke(thread_count_).cast<int>(), keep_subnormals);
     const Scope scope(this);
-    return to_tensors(owned(
-        park_at_exit([&] { return PyObject_Call(function.ptr(), arrays.ptr(), named.ptr()); })));
+    return to_tensors(apply(function, arrays, named));
   }
 
   // Calls kernel(entries, *settings), which is one of bindings/optim.cpp, and adds 1 to each step.
@@ -219,8 +222,7 @@ class Host {
       entries[i] = entry(rows[i], counters.empty() ? 2 : count_of(counters[i]) + 1);
     }
     const Guest guest(invoke(thread_count_).cast<int>(), false);
-    const py::object arguments = py::make_tuple(entries) + settings;
-    owned(park_at_exit([&] { return PyObject_Call(kernel.ptr(), arguments.ptr(), nullptr); }));
+    apply(kernel, py::make_tuple(entries) + settings, {});
     for (const Array& counter : counters)
       check.floating("a step", counter, [&]<class T>(T) { ++*counter.data<T>(); });
   }
@@ -354,12 +356,66 @@ Array empty_in_host(const Shape& shape, int type, const npy_intp* strides) {
 
 namespace {
 
+// What the host's dispatcher calls for an operator. It is written in C++, because in a small model
+// each Python frame on the way costs about as much as the operation.
+struct Operator {
+  py::object owner;  // of `host`
+  const Host* host;
+  py::object floats;    // the dtypes that the first argument may have
+  py::object large;     // takes the positional arguments, and says whether to try `run`
+  py::object run;       // is called as by Host::call, and declines by returning None
+  py::object declined;  // the classes of errors by which `run` also declines
+  py::object original;  // makes the calls that `run` does not
+  Alike alike;
+  py::object dtype = owned(PyUnicode_InternFromString("dtype"));
+
+  py::object operator()(const py::args& arguments, const py::kwargs& options) const {
+    py::object result = attempt(arguments, options);
+    return result.is_none() ? apply(original, arguments, options) : result;
+  }
+
+  py::object attempt(const py::args& arguments, const py::kwargs& options) const {
+    try {
+      if (contains(floats, arguments[0].attr(dtype)) && py::bool_(apply(large, arguments, {})))
+        return host->call(run, arguments, options, alike, true);
+    } catch (const py::error_already_set& error) {
+      if (!contains(declined, error.type())) throw;
+    } catch (const py::builtin_exception&) {  // NOLINT(bugprone-empty-catch): a tensor was refused
+    }
+    return py::none();
+  }
+
+  static bool contains(py::handle items, py::handle item) {
+    const int found = PySequence_Contains(items.ptr(), item.ptr());
+    if (found < 0) throw py::error_already_set();
+    return found > 0;
+  }
+};
+
+py::cpp_function make_operator(const Host& host, py::object floats, py::object large,
+                               py::object run, py::object declined, py::object original,
+                               Name alike) {
+  return Operator{py::cast(&host),     &host,
+                  std::move(floats),   std::move(large),
+                  std::move(run),      std::move(declined),
+                  std::move(original), check.choice<Alike>("alike", alike, kAlike)};
+}
+
+py::object call(const Host& host, py::handle function, py::handle arguments, py::handle options,
+                Name alike, bool keep_subnormals) {
+  if (!PyTuple_CheckExact(arguments.ptr()) || !PyDict_CheckExact(options.ptr()))
+    throw py::type_error("the arguments must be a tuple, and the options a dict");
+  return host.call(function, arguments, options, check.choice<Alike>("alike", alike, kAlike),
+                   keep_subnormals);
+}
+
 const Bindings bindings([](py::module_& m) {
   py::class_<Host>(m, "_Host")
       .def(py::init<py::type, py::object, py::object, py::object, py::object>(), "tensor_type"_a,
            "to_dlpack"_a, "empty_strided"_a, "dtypes"_a, "thread_count"_a)
-      .def("call", &Host::call, "function"_a, "arguments"_a, "options"_a, "alike"_a,
-           "keep_subnormals"_a)
+      .def("call", &call, "function"_a, "arguments"_a, "options"_a, "alike"_a, "keep_subnormals"_a)
+      .def("operator", &make_operator, "floats"_a, "large"_a, "run"_a, "declined"_a, "original"_a,
+           "alike"_a)
       .def("step", &Host::step, "kernel"_a, "columns"_a, "steps"_a, "settings"_a)
       .def("array", &Host::array, "tensor"_a);
 });

@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import torch
@@ -66,8 +66,10 @@ def _register(library: Any, route: Route) -> None:
         _keep_decomposition(operator, key)
     for key, original in zip(keys, originals, strict=True):
         # Autograd's kernels need the call's dispatch keys to go on. Passing them takes time.
-        with_keys = route.level is Level.AUTOGRAD
-        kernel = _kernel(route, original.call_boxed, with_keys)
+        if with_keys := route.level is Level.AUTOGRAD:
+            kernel = _autograd_kernel(route, original.call_boxed)
+        else:
+            kernel = route.in_front_of(partial(original.call_boxed, DispatchKeySet(key)))
         library.impl(route.name, kernel, key.name, with_keyset=with_keys, allow_override=True)
 
 
@@ -80,15 +82,15 @@ def _keep_decomposition(operator: Any, key: DispatchKey) -> None:
         _undo.callback(operator.py_kernels.pop, key, None)
 
 
-def _kernel(route: Route, original: Callable[..., Any], with_keys: bool) -> Callable[..., Any]:
-    attempt, own_keys = route.attempt, () if with_keys else (DispatchKeySet(DispatchKey.CPU),)
+def _autograd_kernel(route: Route, original: Callable[..., Any]) -> Callable[..., Any]:
+    attempt = route.attempt
 
-    def kernel(*arguments: Any, **options: Any) -> Any:
-        result = attempt(arguments[1:] if with_keys else arguments, options)
+    def kernel(keys: DispatchKeySet, *arguments: Any, **options: Any) -> Any:
+        result = attempt(arguments, options)
         if result is not None:
             return result
         try:
-            return original(*own_keys, *arguments, **options)
+            return original(keys, *arguments, **options)
         except Exception as error:
             # PyTorch's own error has no line for this function in its traceback.
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from fastcls.interop.torch.host import HOST
+from fastcls.interop.torch.host import HOST, hide_from_compiler
 
 THRESHOLDS = {
     # multiply-adds
@@ -45,7 +45,10 @@ THRESHOLDS = {
 """The least size from which each kind of call runs on the kernels."""
 
 DECLINED = (ValueError, TypeError, IndexError, AttributeError, OverflowError, MemoryError)
-"""What a route raises, before it has written anything, for a call that it cannot take."""
+"""What a route raises, before it has written anything, for a call that it cannot take.
+
+That includes calls with bad arguments, so that PyTorch raises its own error.
+"""
 
 # A subclass may hold no memory, or give operations another meaning.
 PLAIN = frozenset((Tensor, torch.nn.Parameter))
@@ -70,7 +73,7 @@ class Level(Enum):
     """The Python function that updates a group of parameters. `run` takes tensors."""
 
 
-_KERNEL, _OPTIMIZER = Level.KERNEL, Level.OPTIMIZER  # an enum is slow to look a member up in
+_OPTIMIZER = Level.OPTIMIZER  # an enum is slow to look a member up in
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,25 +94,27 @@ class Route:
     run: Callable[..., Any]
     takes_indices: bool = False
 
-    def attempt(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        """Return the result of a call, or None if PyTorch should make it.
+    def in_front_of(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        """Return a function that tries a `KERNEL` route, and leaves other calls to `original`."""
 
-        Bad arguments are left to PyTorch too, so that its own error is raised.
-        """
+        def large_and_unnamed(*arguments: Any) -> bool:
+            named = any(type(x) is Tensor and _has_names(x) for x in arguments)
+            return not named and self.large(*arguments)
+
+        large = large_and_unnamed if _has_names else self.large
+        hide_from_compiler(large)
+        hide_from_compiler(self.run)
+        alike = "floats" if self.takes_indices else "all"
+        return HOST.operator(FLOATS, large, self.run, DECLINED, original, alike)
+
+    def attempt(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        """Try a route of any other level. Returns None if PyTorch should make the call."""
         try:
-            first = arguments[0]
-            if self.level is _KERNEL:
-                # The tracer records some operators only by the ones that they call in turn.
-                if not _is_tracing() and self.large(*arguments) and first.dtype in FLOATS:
-                    if _has_names and any(type(x) is Tensor and _has_names(x) for x in arguments):
-                        return None
-                    alike = "floats" if self.takes_indices else "all"
-                    return HOST.call(self.run, arguments, options, alike, True)
-            elif self.level is _OPTIMIZER:
+            if self.level is _OPTIMIZER:
                 if self.large(*arguments) and eager():
                     return self.run(*arguments, **options)
             elif (
-                type(first) in PLAIN
+                type(first := arguments[0]) in PLAIN
                 and not (_is_compiling() or _is_tracing())  # these would record the comparison
                 and self.large(*arguments)
                 and first.is_cpu

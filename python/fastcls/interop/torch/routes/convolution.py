@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from fastcls import _core
@@ -14,6 +15,8 @@ Numbers = list[int]
 
 
 def _large(x: Tensor, weight: Tensor, *rest: Any) -> bool:
+    if torch._C._is_tracing():  # which records this operator only by the one that it calls in turn
+        return False
     least = THRESHOLDS["convolution"]  # multiply-adds, counted as for a stride of 1
     return not least or x.numel() * weight.numel() >= least * x.shape[1]
 
