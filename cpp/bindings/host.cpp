@@ -283,13 +283,15 @@ class Host {
     if (!is_tensor(tensor.ptr())) check.fail<py::type_error>("it is not a tensor");
     if (exchange_) {
       DLTensor view{};
-      if (exchange_->describe(tensor.ptr(), &view) != 0) throw py::error_already_set();
-      return view;
+      if (exchange_->describe(tensor.ptr(), &view) == 0) return view;
+    } else {
+      capsule = py::reinterpret_steal<py::object>(
+          park_at_exit([&] { return PyObject_CallOneArg(to_dlpack_.ptr(), tensor.ptr()); }));
+      if (const void* view = capsule ? PyCapsule_GetPointer(capsule.ptr(), "dltensor") : nullptr)
+        return *static_cast<const DLTensor*>(view);
     }
-    capsule = invoke(to_dlpack_, tensor);
-    const void* view = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
-    if (!view) throw py::error_already_set();
-    return *static_cast<const DLTensor*>(view);
+    PyErr_Clear();
+    check.fail<py::type_error>("DLPack cannot describe it, as when it is sparse");
   }
 
   static Array wrap(py::handle tensor, const DLTensor& view, int type, const npy_intp* strides) {

@@ -29,17 +29,17 @@ def enable() -> None:
 
 
 def disable() -> None:
-    """Undo `enable`."""
+    """Undo `enable`, and give back the freed memory that malloc has kept for the kernels."""
     _undo.close()
+    release_freed_memory()
 
 
 def install(routes: Iterable[Route]) -> None:
     """Make `routes` the ones that are in use."""
     if not hasattr(torch.library, "get_kernel"):
         raise RuntimeError(f"enable needs PyTorch 2.9 or later, but this is {torch.__version__}")
-    disable()
+    _undo.close()
     keep_freed_memory()
-    _undo.callback(release_freed_memory)
     library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     _libraries.append(library)
     _undo.callback(lambda: _libraries.pop()._destroy())
@@ -56,20 +56,22 @@ def _register(library: Any, route: Route) -> None:
     name, _, overload = route.name.partition(".")
     operator = getattr(getattr(torch.ops.aten, name), overload or "default")
     keys = [DispatchKey.CPU if route.level is Level.KERNEL else DispatchKey.AutogradCPU]
-    if route.level is Level.AUTOGRAD and torch._C._dispatch_has_kernel_for_dispatch_key(
-        operator.name(), "CompositeImplicitAutograd"
-    ):
+    has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, operator.name())
+    if route.level is Level.AUTOGRAD and has_kernel("CompositeImplicitAutograd"):
         keys.append(DispatchKey.CPU)  # where inference mode, which skips autograd, finds it
+    # An operator's own autograd kernel needs the call's dispatch keys. Passing them takes time.
+    with_keys = route.level is Level.AUTOGRAD and has_kernel("Autograd")
     # Registering for one key can change what another resolves to, so all are looked up first.
     originals = [torch.library.get_kernel(operator, key) for key in keys]
     for key in keys:
         _keep_decomposition(operator, key)
     for key, original in zip(keys, originals, strict=True):
-        # Autograd's kernels need the call's dispatch keys to go on. Passing them takes time.
-        if with_keys := route.level is Level.AUTOGRAD:
-            kernel = _autograd_kernel(route, original.call_boxed)
+        boxed = original.call_boxed
+        fallback = boxed if with_keys else partial(boxed, DispatchKeySet(key))
+        if route.level is Level.KERNEL:
+            kernel = route.in_front_of(fallback)
         else:
-            kernel = route.in_front_of(partial(original.call_boxed, DispatchKeySet(key)))
+            kernel = _autograd_kernel(route, fallback, with_keys)
         library.impl(route.name, kernel, key.name, with_keyset=with_keys, allow_override=True)
 
 
@@ -82,15 +84,17 @@ def _keep_decomposition(operator: Any, key: DispatchKey) -> None:
         _undo.callback(operator.py_kernels.pop, key, None)
 
 
-def _autograd_kernel(route: Route, original: Callable[..., Any]) -> Callable[..., Any]:
+def _autograd_kernel(
+    route: Route, original: Callable[..., Any], with_keys: bool
+) -> Callable[..., Any]:
     attempt = route.attempt
 
-    def kernel(keys: DispatchKeySet, *arguments: Any, **options: Any) -> Any:
-        result = attempt(arguments, options)
+    def kernel(*arguments: Any, **options: Any) -> Any:
+        result = attempt(arguments[1:] if with_keys else arguments, options)
         if result is not None:
             return result
         try:
-            return original(keys, *arguments, **options)
+            return original(*arguments, **options)
         except Exception as error:
             # PyTorch's own error has no line for this function in its traceback.
             error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next

@@ -130,6 +130,7 @@ def _reference_gradients(
     op, _, reference = ctx.call
     needs = ctx.needs_input_grad[:-1]
     inputs, versions = ctx.held or (kept[-len(needs) :], None)
+    # If the gradient needs no values, as dropout's does not, then an edit does no harm.
     if versions is not None and not op.saves_no_values and versions != _versions(inputs):
         raise RuntimeError(
             f"an input of {op.name} has been modified by an inplace operation, but is needed for a "

@@ -26,7 +26,7 @@ def _tuned_by_user() -> bool:
 
 @cache
 def keep_freed_memory() -> ctypes.CDLL | None:
-    """Make malloc keep freed memory for reuse. Returns the C library, if it has changed."""
+    """Make malloc keep freed memory for reuse. Returns the C library if its settings changed."""
     if platform.libc_ver()[0] != "glibc" or _tuned_by_user():
         return None
     libc = ctypes.CDLL(None)
@@ -42,7 +42,7 @@ def release_freed_memory() -> None:
 
     glibc cannot go back to adjusting its thresholds, so they stay where that adjustment ends.
     """
-    if libc := keep_freed_memory():
+    if keep_freed_memory.cache_info().currsize and (libc := keep_freed_memory()):
         libc.mallopt(_M_TRIM_THRESHOLD, int(min(2 * _MAPPED_BYTES, memory_limit() / 8)))
         libc.malloc_trim(ctypes.c_size_t(0))
     keep_freed_memory.cache_clear()

@@ -1,4 +1,4 @@
-"""Optimizers. On a CPU PyTorch makes a pass over memory for each term of a formula, and these one.
+"""Optimizers. A kernel makes one pass over memory, where PyTorch makes one for each term.
 
 Each route has the parameters of the function NAME in `torch.optim.NAME`, which `step` calls for
 each group of parameters. The optimizer's class, hooks and state stay PyTorch's.
@@ -54,7 +54,6 @@ def _update(
         or not _NUMBERS.issuperset(map(type, settings))
         or options.get("eps", 1) < _LEAST_EPS
         or not PLAIN.issuperset(map(type, changed + grads))
-        or not all(map(torch._C._has_storage, grads))  # a sparse one has none
         or any(map(Tensor.is_neg, grads))
     ):
         return None
