@@ -169,9 +169,19 @@ class _Host:
         function: typing.Any,
         arguments: typing.Any,
         options: typing.Any,
-        uniform: str,
+        alike: str,
         keep_subnormals: bool,
     ) -> typing.Any: ...
+    def operator(
+        self,
+        floats: typing.Any,
+        large: typing.Any,
+        run: typing.Any,
+        declined: typing.Any,
+        original: typing.Any,
+        alike: str,
+    ) -> collections.abc.Callable: ...
+    def step(self, kernel: typing.Any, columns: list, steps: list, settings: tuple) -> None: ...
 
 def _bound_cpus() -> list[int]: ...
 def _set_memory_limit(bytes: typing.SupportsFloat | typing.SupportsIndex) -> None: ...
@@ -265,6 +275,7 @@ def attention(
     scale: typing.SupportsFloat | typing.SupportsIndex,
     dropout: typing.SupportsFloat | typing.SupportsIndex,
     seed: typing.SupportsInt | typing.SupportsIndex,
+    key_mask: numpy.typing.NDArray[typing.Any] | None = None,
 ) -> tuple[
     numpy.typing.NDArray[typing.Any],
     numpy.typing.NDArray[typing.Any],
@@ -275,6 +286,7 @@ def attention_backward(
     output: numpy.typing.NDArray[typing.Any],
     log_sum: numpy.typing.NDArray[typing.Any],
     log_sum_error: numpy.typing.NDArray[typing.Any] | None,
+    mask_needs_grad: bool,
     query: numpy.typing.NDArray[typing.Any],
     key: numpy.typing.NDArray[typing.Any] | None,
     value: numpy.typing.NDArray[typing.Any] | None,
@@ -284,7 +296,7 @@ def attention_backward(
     scale: typing.SupportsFloat | typing.SupportsIndex,
     dropout: typing.SupportsFloat | typing.SupportsIndex,
     seed: typing.SupportsInt | typing.SupportsIndex,
-    mask_needs_grad: bool,
+    key_mask: numpy.typing.NDArray[typing.Any] | None = None,
 ) -> tuple[
     numpy.typing.NDArray[typing.Any],
     numpy.typing.NDArray[typing.Any] | None,
