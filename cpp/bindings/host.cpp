@@ -148,8 +148,8 @@ py::tuple entry(const std::vector<Array>& arrays, double step) {
       if (strides[axis] == 0) check.fail("it repeats an element");
       axes.at(axis) = axis;
     }
-    std::ranges::stable_sort(axes.begin(), axes.begin() + order.len, std::greater(),
-                             [&](npy_intp axis) { return strides[axis]; });
+    std::ranges::sort(axes.begin(), axes.begin() + order.len, std::greater(),
+                      [&](npy_intp axis) { return strides[axis]; });
   }
   py::tuple result(arrays.size() + 2);
   result[2] = py::none();
