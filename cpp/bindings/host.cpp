@@ -5,6 +5,7 @@
 // interface. An array whose base is a tensor covers exactly that tensor.
 #include "bindings/host.h"
 
+#include <pybind11/typing.h>
 #include <sys/mman.h>
 
 #include "bindings/call.h"
@@ -15,6 +16,9 @@ namespace fastcls {
 namespace {
 
 constexpr Check check("the host's tensor");
+
+using List = py::typing::List<py::object>;
+using Tuple = py::typing::Tuple<py::object, py::ellipsis>;
 
 // The start of what a capsule named "dltensor" points to, as the DLPack standard lays it out.
 struct DLTensor {
@@ -197,8 +201,8 @@ class Host {
   // Calls kernel(entries, *settings), which is one of bindings/optim.cpp, and adds 1 to each step.
   // `columns` has a list of tensors for the parameters, their gradients and each kind of state.
   // `steps` has a tensor of one number for each parameter, or is empty if the kernel counts none.
-  void step(py::handle kernel, const py::list& columns, const py::list& steps,
-            const py::tuple& settings) const {
+  void step(py::handle kernel, const List& columns, const List& steps,
+            const Tuple& settings) const {
     std::vector<std::vector<Array>> rows;
     for (const py::handle item : columns) {
       const py::list column = py::reinterpret_borrow<py::object>(item);
@@ -394,13 +398,13 @@ struct Operator {
   }
 };
 
-py::cpp_function make_operator(const Host& host, py::object floats, py::object large,
-                               py::object run, py::object declined, py::object original,
-                               Name alike) {
-  return Operator{py::cast(&host),     &host,
-                  std::move(floats),   std::move(large),
-                  std::move(run),      std::move(declined),
-                  std::move(original), check.choice<Alike>("alike", alike, kAlike)};
+py::typing::Callable<py::object(py::ellipsis)> make_operator(const Host& host, py::object floats,
+                                                             py::object large, py::object run,
+                                                             py::object declined,
+                                                             py::object original, Name alike) {
+  return py::cpp_function(Operator{py::cast(&host), &host, std::move(floats), std::move(large),
+                                   std::move(run), std::move(declined), std::move(original),
+                                   check.choice<Alike>("alike", alike, kAlike)});
 }
 
 py::object call(const Host& host, py::handle function, py::handle arguments, py::handle options,

@@ -17,7 +17,7 @@ struct Pooling {
   Layout layout;
   Shape output;
 
-  Pooling(bool mean, const py::tuple& settings, const Shape& input, bool channels_last)
+  Pooling(bool mean, const WindowSettings& settings, const Shape& input, bool channels_last)
       : check(name(mean, settings)),
         windows(read_windows(check, settings, input)),
         layout{channels_last && input.ndim() == window_dims(settings) + 2},
@@ -63,7 +63,7 @@ struct Pooling {
   }
 
  private:
-  static std::string_view name(bool mean, const py::tuple& settings) {
+  static std::string_view name(bool mean, const WindowSettings& settings) {
     static constexpr std::array<std::string_view, 8> kNames{
         "max_pool1d",          "max_pool2d",          "avg_pool1d",          "avg_pool2d",
         "adaptive_max_pool1d", "adaptive_max_pool2d", "adaptive_avg_pool1d", "adaptive_avg_pool2d"};
@@ -73,7 +73,7 @@ struct Pooling {
 
 // Returns the maxima, where they are, and whether both are channels last. "indices" are PyTorch's.
 // "positions" serve only the backward pass, and take one byte each unless windows are large.
-std::tuple<Array, MaybeArray, bool> max_pool(Array x, const py::tuple& windows, Name keep) {
+std::tuple<Array, MaybeArray, bool> max_pool(Array x, const WindowSettings& windows, Name keep) {
   const Pooling pooling(false, windows, x.shape(), x.prefers_channels_last());
   const Keep kept = pooling.check.choice<Keep>("keep", keep, kKeep);
   if (kept != Keep::nothing && pooling.windows.pixels() > std::numeric_limits<std::int32_t>::max())
@@ -95,7 +95,7 @@ std::tuple<Array, MaybeArray, bool> max_pool(Array x, const py::tuple& windows, 
 }
 
 Array max_pool_backward(Array grad, Array positions, const std::vector<npy_intp>& shape,
-                        bool channels_last, const py::tuple& windows) {
+                        bool channels_last, const WindowSettings& windows) {
   const Shape input = Check("max_pool_backward").sizes(shape);
   const Pooling pooling(false, windows, input, channels_last);
   const Check& check = pooling.check;
@@ -114,7 +114,7 @@ Array max_pool_backward(Array grad, Array positions, const std::vector<npy_intp>
 }
 
 // Returns the means, and whether they are channels last.
-std::pair<Array, bool> avg_pool(Array x, const py::tuple& windows, bool count_include_pad,
+std::pair<Array, bool> avg_pool(Array x, const WindowSettings& windows, bool count_include_pad,
                                 std::optional<Index> divisor_override) {
   const Pooling pooling(true, windows, x.shape(), x.prefers_channels_last());
   const Divisor divisor = pooling.divisor(count_include_pad, divisor_override);
@@ -127,7 +127,7 @@ std::pair<Array, bool> avg_pool(Array x, const py::tuple& windows, bool count_in
 }
 
 Array avg_pool_backward(Array grad, const std::vector<npy_intp>& shape, bool channels_last,
-                        const py::tuple& windows, bool count_include_pad,
+                        const WindowSettings& windows, bool count_include_pad,
                         std::optional<Index> divisor_override) {
   const Shape input = Check("avg_pool_backward").sizes(shape);
   const Pooling pooling(true, windows, input, channels_last);

@@ -9,7 +9,7 @@ namespace {
 constexpr Check check("unfold");
 
 // The checked windows, and the output's shape: (N, C taps, windows), or that without N.
-std::pair<Windows, Shape> describe(const py::tuple& settings, const Shape& input) {
+std::pair<Windows, Shape> describe(const WindowSettings& settings, const Shape& input) {
   const Windows windows = read_windows(check, settings, input);
   if (settings.size() == 2 || window_dims(settings) != 2)
     check.fail("the windows must have a height and a width");
@@ -21,7 +21,7 @@ std::pair<Windows, Shape> describe(const py::tuple& settings, const Shape& input
           Shape(input.data(), input.ndim() - 3).plus(channels * taps).plus(windows.count())};
 }
 
-Array unfold(Array x, const py::tuple& settings) {
+Array unfold(Array x, const WindowSettings& settings) {
   const std::pair<Windows, Shape> call = describe(settings, x.shape());
   return check.floating("input", x, [&]<class T>(T) {
     Array y = Array::empty<T>(call.second);
@@ -30,7 +30,8 @@ Array unfold(Array x, const py::tuple& settings) {
   });
 }
 
-Array unfold_backward(Array grad, const std::vector<npy_intp>& shape, const py::tuple& settings) {
+Array unfold_backward(Array grad, const std::vector<npy_intp>& shape,
+                      const WindowSettings& settings) {
   const Shape input = check.sizes(shape);
   const std::pair<Windows, Shape> call = describe(settings, input);
   check.shape("the gradient", grad, call.second);

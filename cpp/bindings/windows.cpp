@@ -34,8 +34,8 @@ Index size_for(const Check& check, const char* name, py::handle value, int dims,
   return size;
 }
 
-WindowAxis read_axis(const Check& check, const py::tuple& settings, const Shape& input, int dims,
-                     int axis) {
+WindowAxis read_axis(const Check& check, const WindowSettings& settings, const Shape& input,
+                     int dims, int axis) {
   const auto setting = [&](Index i) { return py::handle(PyTuple_GET_ITEM(settings.ptr(), i)); };
   const auto read = [&](const char* name, Index i, Index least) {
     return size_for(check, name, setting(i), dims, axis, least);
@@ -75,7 +75,7 @@ WindowAxis read_axis(const Check& check, const py::tuple& settings, const Shape&
 
 }  // namespace
 
-int window_dims(const py::tuple& settings) {
+int window_dims(const WindowSettings& settings) {
   if (settings.size() == 2 || settings.size() == 6) {
     PyObject* dims = PyTuple_GET_ITEM(settings.ptr(), 0);
     const Index count = PyLong_Check(dims) ? PyNumber_AsSsize_t(dims, nullptr) : 0;
@@ -84,7 +84,7 @@ int window_dims(const py::tuple& settings) {
   throw py::value_error("windows must be a tuple of 2 or 6 settings that starts with 1 or 2");
 }
 
-Windows read_windows(const Check& check, const py::tuple& settings, const Shape& input) {
+Windows read_windows(const Check& check, const WindowSettings& settings, const Shape& input) {
   const int dims = window_dims(settings), leading = input.ndim() - dims;
   if (leading != 1 && leading != 2) {
     check.fail("input has shape ", input, ", but must be ",

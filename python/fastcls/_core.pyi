@@ -180,8 +180,14 @@ class _Host:
         declined: typing.Any,
         original: typing.Any,
         alike: str,
-    ) -> collections.abc.Callable: ...
-    def step(self, kernel: typing.Any, columns: list, steps: list, settings: tuple) -> None: ...
+    ) -> collections.abc.Callable[..., typing.Any]: ...
+    def step(
+        self,
+        kernel: typing.Any,
+        columns: list[typing.Any],
+        steps: list[typing.Any],
+        settings: tuple[typing.Any, ...],
+    ) -> None: ...
 
 def _bound_cpus() -> list[int]: ...
 def _set_memory_limit(bytes: typing.SupportsFloat | typing.SupportsIndex) -> None: ...
@@ -306,7 +312,7 @@ def attention_backward(
 def available_isas() -> list[str]: ...
 def avg_pool(
     x: numpy.typing.NDArray[typing.Any],
-    windows: tuple,
+    windows: tuple[typing.Any, ...],
     count_include_pad: bool,
     divisor_override: typing.SupportsInt | typing.SupportsIndex | None,
 ) -> tuple[numpy.typing.NDArray[typing.Any], bool]: ...
@@ -314,7 +320,7 @@ def avg_pool_backward(
     grad: numpy.typing.NDArray[typing.Any],
     shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
     channels_last: bool,
-    windows: tuple,
+    windows: tuple[typing.Any, ...],
     count_include_pad: bool,
     divisor_override: typing.SupportsInt | typing.SupportsIndex | None,
 ) -> numpy.typing.NDArray[typing.Any]: ...
@@ -653,14 +659,14 @@ def matmul(
     a: numpy.typing.NDArray[typing.Any], b: numpy.typing.NDArray[typing.Any]
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def max_pool(
-    x: numpy.typing.NDArray[typing.Any], windows: tuple, keep: str
+    x: numpy.typing.NDArray[typing.Any], windows: tuple[typing.Any, ...], keep: str
 ) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any] | None, bool]: ...
 def max_pool_backward(
     grad: numpy.typing.NDArray[typing.Any],
     positions: numpy.typing.NDArray[typing.Any],
     shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
     channels_last: bool,
-    windows: tuple,
+    windows: tuple[typing.Any, ...],
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def merge_rows(
     ids: numpy.typing.NDArray[typing.Any],
@@ -884,12 +890,12 @@ def take_slices(
     x: numpy.typing.NDArray[typing.Any], ids: numpy.typing.NDArray[typing.Any]
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def unfold(
-    x: numpy.typing.NDArray[typing.Any], windows: tuple
+    x: numpy.typing.NDArray[typing.Any], windows: tuple[typing.Any, ...]
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def unfold_backward(
     grad: numpy.typing.NDArray[typing.Any],
     shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
-    windows: tuple,
+    windows: tuple[typing.Any, ...],
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def uniform(
     words: numpy.typing.NDArray[typing.Any],

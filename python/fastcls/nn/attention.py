@@ -146,12 +146,12 @@ class MultiheadAttention(Module):
         self, query: Tensor, key: Tensor, value: Tensor, masks: Masks, need_weights: bool = False
     ) -> tuple[Tensor, Tensor | None]:
         """Return the heads' outputs side by side, not yet projected, and each head's weights."""
-        joint = query is key is value and self.in_proj_weight is not None
+        joint = self.in_proj_weight if query is key is value else None
         query, key, value = map(to_tensor, (query, key, value))
         self._check_shapes(query._array.shape, key._array.shape, value._array.shape)
         extra_keys = (self.bias_k is not None) + bool(self.add_zero_attn)
-        if joint and not (extra_keys or need_weights):
-            q = self._split_heads(F.linear(query, self.in_proj_weight, self.in_proj_bias))
+        if joint is not None and not (extra_keys or need_weights):
+            q = self._split_heads(F.linear(query, joint, self.in_proj_bias))
             k = v = None
         else:
             q, k, v = self._project(query, key, value, joint)
@@ -199,11 +199,13 @@ class MultiheadAttention(Module):
         x = x.reshape(*leading, width // self.head_dim, self.head_dim)
         return x.transpose(1, 2) if self.batch_first else x.permute(1, 2, 0, 3)
 
-    def _project(self, query: Tensor, key: Tensor, value: Tensor, joint: bool) -> list[Tensor]:
+    def _project(
+        self, query: Tensor, key: Tensor, value: Tensor, joint: Tensor | None
+    ) -> list[Tensor]:
         """Return the heads of the queries, keys and values, with the extra keys and values."""
         weight, bias = self.in_proj_weight, self.in_proj_bias
-        if joint:
-            projected = F.linear(query, weight, bias).chunk(3, -1)
+        if joint is not None:  # the one weight that projects all three from the same input
+            projected = F.linear(query, joint, bias).chunk(3, -1)
         else:
             apart = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
             weights = apart if weight is None else weight.chunk(3)

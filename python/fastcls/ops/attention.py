@@ -53,8 +53,10 @@ def _forward(
 
 def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     results, query, key, value, mask, options = saved
-    arguments = (grad, *results, bool(needs[3]), query, key, value, mask, *options)
-    grad_query, grad_key, grad_value, grad_mask = _core.attention_backward(*arguments)
+    output, log_sum, log_sum_error = results
+    grad_query, grad_key, grad_value, grad_mask = _core.attention_backward(
+        grad, output, log_sum, log_sum_error, bool(needs[3]), query, key, value, mask, *options
+    )
     return (
         grad_query,
         None if grad_key is None else sum_over_groups(grad_key, key.shape),

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -43,12 +42,7 @@ def _convolution(
     if not _supported(x, weight, transposed, padding) or any(output_padding):
         return None
     last = is_channels_last(x) or is_channels_last(weight)
-    # Winograd's form leaves rounding noise where a window holds only zeros. With a bias of 0, as
-    # many programs start with, that would open the next ReLU and change the bias's gradient.
-    depthwise = groups > 1 and weight.shape[1] == 1  # which has an exact kernel of its own
-    exact = bias is not None and not depthwise and np.count_nonzero(bias) < bias.size
-    settings = (stride, padding, dilation, groups, "identity", not last)
-    y = _core.convolution(x, weight, bias, *settings, "direct" if exact else "fastest")
+    y = _core.convolution(x, weight, bias, stride, padding, dilation, groups, "identity", not last)
     return in_format(y, last)
 
 
