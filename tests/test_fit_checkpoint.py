@@ -113,7 +113,10 @@ def test_a_checkpoint_of_the_second_format_still_resumes(tmp_path):
     earlier = fastcls.load(checkpoint)["history"]
     history = train(checkpoint, epochs=4)
     assert history["seconds"][:2] == earlier["seconds"]
-    assert history["val_loss"] == pytest.approx(train(None, epochs=4)["val_loss"], abs=1e-4)
+    assert history["val_loss"][:2] == earlier["val_loss"]
+    # The bias before the batch norm has a gradient of rounding errors, which Adam makes into steps.
+    # Those reach the validation loss, through the running mean, but not the training loss.
+    assert history["loss"] == pytest.approx(train(None, epochs=4)["loss"], abs=1e-5)
 
 
 def with_weights_outside(kind, seed):
