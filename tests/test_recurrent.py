@@ -59,6 +59,7 @@ def test_matches_pytorch(name):
             assert_close(ours, theirs, tolerance)
 
 
+@pytest.mark.whole_model
 @pytest.mark.parametrize("name", SIZES)
 def test_same_bits_at_any_thread_count(name):
     results = []

@@ -122,6 +122,7 @@ class Schedule {
           walk_with(Weights(Pass::input_weight(jobs[d]), pass.steps_use_input_weight(),
                             Pass::hidden_weight(jobs[d]), true));
         });
+        // NOLINTNEXTLINE(bugprone-unchecked-optional-access): each was made above
         for (int d = first; d < first + together; ++d) passes[d]->finish(shared_input(d));
       }
     }
