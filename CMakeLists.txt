@@ -71,7 +71,12 @@ set(avx2_flags -mavx2 -mfma -mprfchw)
 set(avx512_flags -mavx512f -mavx512cd -mavx512dq -mavx512bw -mavx512vl ${avx2_flags})
 if(FASTCLS_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_compile_options(settings INTERFACE ${sanitizers} -O1 -g1)
+  # These checks keep every vector of a kernel in memory, which triples the time to compile it.
+  # Without them, ASan still reports each access through a null pointer or outside an array.
+  set(not_in_kernels -fno-sanitize=null,pointer-overflow,object-size,vptr
+      -fno-sanitize-address-use-after-scope)
+  target_compile_options(settings INTERFACE ${sanitizers} -O1 -g1
+    "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,baseline>:${not_in_kernels}>")
   target_link_options(settings INTERFACE ${sanitizers})
   # Flattened functions take GCC many minutes to instrument, so that attribute becomes a mild one.
   target_compile_definitions(settings INTERFACE FASTCLS_SANITIZE flatten=hot)
@@ -85,6 +90,7 @@ file(GLOB kernels CONFIGURE_DEPENDS cpp/kernels/*.cpp)
 
 pybind11_add_module(_core NO_EXTRAS ${sources})
 target_link_libraries(_core PRIVATE settings Python::NumPy)
+target_precompile_headers(_core PRIVATE <pybind11/pybind11.h> <pybind11/stl.h>)
 target_compile_definitions(_core PRIVATE
   FASTCLS_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
   FASTCLS_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
