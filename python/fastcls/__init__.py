@@ -502,7 +502,7 @@ _LAZY = {
 }
 _LAZY_MODULES = (
     *("nn", "optim", "utils"),  # A process that only predicts needs none of these.
-    *("distributed", "estimators", "interop", "preprocessing", "training"),
+    *("distributed", "estimators", "interop", "preprocessing", "pretrained", "training"),
 )
 
 

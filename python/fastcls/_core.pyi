@@ -83,6 +83,8 @@ __all__: list[str] = [
     "nonzero",
     "one_hot",
     "order",
+    "pack_weight",
+    "packed_linear",
     "pad",
     "pad_backward",
     "permutation",
@@ -703,6 +705,15 @@ def order(
     first: typing.SupportsInt | typing.SupportsIndex,
     count: typing.SupportsInt | typing.SupportsIndex,
     descending: bool,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def pack_weight(weight: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
+def packed_linear(
+    x: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any],
+    packed: numpy.typing.NDArray[typing.Any] | None,
+    bias: numpy.typing.NDArray[typing.Any] | None,
+    residual: numpy.typing.NDArray[typing.Any] | None,
+    activation: str,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def pad(
     x: numpy.typing.NDArray[typing.Any],

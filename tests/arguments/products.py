@@ -22,6 +22,14 @@ class Arguments:
         bias, activation = self.maybe(self.floats(self.o)), self.pick(["identity", "relu", "tanh"])
         return self.batch(), self.floats(self.o, self.i), bias, activation
 
+    def pack_weight(self):
+        return (self.floats(self.o, self.i),)
+
+    def packed_linear(self):
+        x, weight, bias, activation = self.linear()
+        packed = _core.pack_weight(weight)
+        return x, weight, packed, bias, self.maybe(self.floats(*x.shape[:-1], self.o)), activation
+
     def linear_backward(self):
         x, weight, _, activation = self.linear()
         y = self.floats(*x.shape[:-1], self.o)

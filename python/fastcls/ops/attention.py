@@ -66,3 +66,35 @@ def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 
 attention = Op("attention", _forward, _backward, owns_grads=True)
+
+
+def _split_heads(x: Array, heads: int) -> Array:
+    """View (tokens, heads * width) as (1, heads, tokens, width)."""
+    return x.reshape(1, len(x), heads, x.shape[1] // heads).swapaxes(1, 2)
+
+
+def _join_heads(x: Array) -> Array:
+    _, heads, tokens, width = x.shape
+    return x.swapaxes(1, 2).reshape(tokens, heads * width)
+
+
+def _self_forward(
+    needs: Needs, x: Array, lengths: Array, heads: int, dropout: float, seed: int
+) -> tuple[Array, Saved]:
+    joint = _split_heads(x, 3 * heads)
+    options = lengths, False, joint.shape[3] ** -0.5, dropout, seed
+    output, saved = _forward(needs, joint, None, None, None, *options)
+    return _join_heads(output), saved
+
+
+def _self_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    heads = saved[1].shape[1] // 3
+    grads = _backward(_split_heads(grad, heads), saved, (True, None, None, None))
+    return (_join_heads(grads[0]),)
+
+
+self_attention = Op("attention", _self_forward, _self_backward, owns_grads=True)
+"""`forward(needs, x, lengths, heads, dropout, seed)`, for sequences that lie end to end.
+
+A row of `x` (tokens, 3 * D) has a token's query, key and value. The output is (tokens, D).
+"""

@@ -4,6 +4,8 @@ Layer norm works along the last dimension. The other two take (N, C, ...), and k
 layout. Each saves x, the means and the inverse deviations, but not its output.
 """
 
+import numpy as np
+
 from fastcls import _core
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
 
@@ -55,6 +57,19 @@ def _group_norm_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return _core.group_norm_backward(grad, x, weight, mean, inverse, groups, needs)
 
 
+def _unit_rows(needs: Needs, x: Array) -> tuple[Array, Saved]:
+    lengths = np.maximum(np.sqrt(np.add.reduce(x * x, 1, keepdims=True)), 1e-12)
+    return x / lengths, (x, lengths)
+
+
+def _unit_rows_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    x, lengths = saved
+    y = x / lengths
+    return ((grad - y * np.add.reduce(grad * y, 1, keepdims=True)) / lengths,)
+
+
+unit_rows = Op("normalize", _unit_rows, _unit_rows_backward, owns_grads=True)
+"""Scales each row of a matrix to length 1. A row of zeros stays as it is."""
 layer_norm = Op("layer_norm", _layer_norm, _layer_norm_backward, owns_grads=True)
 batch_norm = Op("batch_norm", _batch_norm, _batch_norm_backward, owns_grads=True)
 """In training it updates the running statistics in place. With `relu` it ends in a ReLU."""

@@ -12,6 +12,7 @@ from fastcls.data.table import SparseColumn, Table
 from fastcls.ops.sparse import SparseRows
 from fastcls.predictor.features import code_sizes
 from fastcls.predictor.graph import Node, require
+from fastcls.predictor.network import Network
 
 if TYPE_CHECKING:
     from fastcls.predictor.model import Model
@@ -25,9 +26,7 @@ def check_model(model: "Model") -> None:
     network, sizes = model.network, code_sizes(model.encoding)
     for step in model.steps.nodes:
         sizes[step.name] = _checked_size(step, sizes)
-    require(set(network.weights) <= set(network.graph.inputs), "weights, of which some are unused")
-    for array in network.weights.values():
-        require(array.dtype == np.float32 and _is_finite(array), "weights")
+    check_weights(network)
     for layer in network.layers:
         options = layer.options
         require(0 <= options.get("p", 0) < 1, "dropout")
@@ -46,6 +45,12 @@ def check_model(model: "Model") -> None:
     logits = model.logits(_blank_row(model), Reading())
     require(logits.shape == (1, len(model.decision.classes)), "classes")
     require(_is_finite(logits), "predictions")
+
+
+def check_weights(network: Network) -> None:
+    require(set(network.weights) <= set(network.graph.inputs), "weights, of which some are unused")
+    for array in network.weights.values():
+        require(array.dtype == np.float32 and _is_finite(array), "weights")
 
 
 def _checked_size(step: Node, sizes: dict[str, int]) -> int:

@@ -47,12 +47,25 @@ class Graph:
             # Of a single name, itemgetter would return the value and not a tuple.
             getter = itemgetter(*inputs) if len(inputs) > 1 else partial(_only, inputs[0])
             self._calls.append((name, partial(functions[type_], **options), getter))
+        last_readers = {name: i for i, each in enumerate(self.nodes) for name in each.inputs}
+        self._spent: list[list[str]] = [[] for _ in self.nodes]  # what no later node reads
+        for name in last_readers.keys() - self.inputs:
+            self._spent[last_readers[name]].append(name)
 
     def run(self, values: dict[str, Any], *context: Any) -> Any:
         """Add each node's result to `values`, and return the last. Each call gets `context`."""
         result = None
         for name, function, arguments in self._calls:
             result = values[name] = function(*context, *arguments(values))
+        return result
+
+    def output(self, values: dict[str, Any], context: Any) -> Any:
+        """Like `run`, but free each result once it is used, so that its memory serves the next."""
+        result = None
+        for (name, function, arguments), spent in zip(self._calls, self._spent, strict=True):
+            result = values[name] = function(context, *arguments(values))
+            for each in spent:
+                del values[each]
         return result
 
 

@@ -12,8 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcls import _core
+from fastcls.ops import attention as attention_ops
+from fastcls.ops import dense as dense_ops
 from fastcls.ops import elementwise
 from fastcls.ops import embedding as embedding_ops
+from fastcls.ops import normalization as normalization_ops
 from fastcls.ops import random as random_ops
 from fastcls.ops import recurrent as recurrent_ops
 from fastcls.ops import sparse as sparse_ops
@@ -128,6 +131,47 @@ def trees(
     return run.apply(tree_ops.trees, (leaves,), x, numbers.shape[1], nodes, binary)
 
 
+def position_embedding(run: Pass, tokens: Any, table: Any) -> Any:
+    """Return the row of `table` for each token's place in its window."""
+    return run.apply(embedding_ops.embedding, (table, tokens.positions), -1)
+
+
+def dense(
+    run: Pass,
+    x: Any,
+    weight: Any,
+    bias: Any,
+    residual: Any = None,
+    *,
+    activation: str = "identity",
+    p: float = 0,
+) -> Any:
+    """Return `dropout(activation(x @ weight.T + bias)) + residual`, for a weight (O, I)."""
+    return run.apply(dense_ops.dense, (x, weight, bias, residual), activation, *_mask(run, p))
+
+
+def self_attention(run: Pass, x: Any, tokens: Any, *, heads: int, p: float = 0) -> Any:
+    """Attend within each window. A row of `x` has a token's query, key and value."""
+    return run.apply(attention_ops.self_attention, (x,), tokens.lengths, heads, *_mask(run, p))
+
+
+def layer_norm(run: Pass, x: Any, weight: Any, bias: Any, *, eps: float) -> Any:
+    return run.apply(normalization_ops.layer_norm, (x, weight, bias), eps)
+
+
+def pool_tokens(run: Pass, x: Any, tokens: Any, *, mode: str) -> Any:
+    """Return the "mean" or the "max" of each window's rows, or for "cls" the first of them."""
+    if mode == "cls":
+        return run.apply(embedding_ops.embedding, (x, tokens.starts), -1)
+    inputs = x, np.arange(len(tokens.ids)), tokens.starts, None
+    return run.apply(embedding_ops.embedding_bag, inputs, -1, mode, False)
+
+
+def _mask(run: Pass, p: float) -> tuple[float, int]:
+    """Return the probability and the seed of a dropout, which is off in a prediction."""
+    return (p, next(run.seeds)) if p and run.seeds else (0, 0)
+
+
 def add(run: Pass, a: Any, b: Any) -> Any:
     return run.apply(elementwise.add, (a, b))
 
@@ -151,6 +195,7 @@ LAYERS: dict[str, Callable[..., Any]] = {
     layer.__name__: layer
     for layer in (
         *(expand, linear, sparse_linear, embedding_bag, embedding, recurrent, max_over_time),
+        *(position_embedding, dense, self_attention, layer_norm, pool_tokens),
         *(concatenate, trees, add, relu, dropout, mean),
     )
 }

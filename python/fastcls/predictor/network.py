@@ -26,7 +26,7 @@ class Network:
 
     def __call__(self, batch: dict[str, Any]) -> Array:
         """Return the logits of a batch, without gradients or dropout."""
-        return self.graph.run(batch | self.weights, PREDICTION)
+        return self.graph.output(batch | self.weights, PREDICTION)
 
     @property
     def member_layers(self) -> list[Node]:
