@@ -45,7 +45,7 @@ class Machine:
     def measure(cls, isa: str, threads: int) -> Self:
         environment = {**os.environ, "OMP_NUM_THREADS": str(threads), "OMP_PROC_BIND": "spread"}
         return cls(
-            processor=_processor(),
+            processor=processor(),
             cores=usable_cores(),
             cache_bytes=_last_cache_bytes(),
             system=f"{platform.system()} {platform.machine()}",
@@ -85,7 +85,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _processor() -> str:
+def processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     text = cpuinfo.read_text() if cpuinfo.exists() else ""
     facts = dict(re.findall(r"^(.+?)\s*: (.*)$", text, re.MULTILINE))
@@ -104,4 +104,4 @@ def _last_cache_bytes() -> int:
 def _compiled_probe(isa: str) -> Path:
     native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
     target = ["-mavx2", "-mfma"] if isa == "avx2" else [native]
-    return compiled("probe.cpp", ["-fopenmp", "-ffp-contract=fast", *target], _processor())
+    return compiled("probe.cpp", ["-fopenmp", "-ffp-contract=fast", *target], processor())

@@ -2,6 +2,7 @@
 #define FASTCLS_IMPORTS_NUMPY
 #include "bindings/call.h"
 #include "core/allocator.h"
+#include "core/reckoning.h"
 
 // threadpoolctl recognises a library by a symbol that it exports. See fastcls/threadpools.py.
 extern "C" [[gnu::visibility("default")]] int fastcls_get_num_threads() {
@@ -33,6 +34,15 @@ PYBIND11_MODULE(_core, m) {
   // For fastcls.runtime, which fits the settings to the machine at import.
   m.def("_bound_cpus", &bound_cpus);
   m.def("_set_memory_limit", &set_memory_limit, "bytes"_a);
+  // For bench/scaling.py. The totals are in the order of Reckoning::Totals.
+  m.def(
+      "_reckon", [](bool on) { reckoning() = on ? std::optional(Reckoning()) : std::nullopt; },
+      "on"_a);
+  m.def("_reckoned", [] {
+    std::optional<Reckoning>& own = reckoning();
+    const Reckoning::Totals totals = own ? own->totals() : Reckoning::Totals{};
+    return std::tuple(totals.regions, totals.serial, totals.shared, totals.uneven, totals.overhead);
+  });
 
   for (const Bindings* family = Bindings::first; family; family = family->next) family->define(m);
 }

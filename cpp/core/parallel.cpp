@@ -9,13 +9,13 @@
 
 #include "core/float_flags.h"
 #include "core/guest.h"
+#include "core/queue.h"
+#include "core/reckoning.h"
+#include "core/team.h"
 
 namespace fastcls {
 namespace {
 
-// The least work that is worth a thread. Starting and ending a parallel region costs 0.5 us among
-// cores that share a cache, and 2.5 us among those that do not.
-constexpr Nanoseconds kLeastPerTask = 2'500;
 // Shorter work keeps the GIL, because taking it back from a busy thread can cost milliseconds.
 constexpr Nanoseconds kLongWork = 500'000;
 // While other threads call kernels too, they soon hand the GIL back, so less work is worth it.
@@ -37,53 +37,14 @@ Nanoseconds now() {
   return std::chrono::duration<double, std::nano>(time).count();
 }
 
-// Falls back to one thread while other programs hold the cores. OpenMP's threads wait for each
-// other, so if one of them has no core, every parallel region lasts a scheduler time slice.
-//
-// A region that runs well adds the time it saved to a credit, and a stalled one subtracts the time
-// it lost. When the credit turns negative the team rests, for twice as long if it fails again.
-class Backoff {
- public:
-  bool resting() {
-    if (rest_until_ == 0) return false;
-    if (now() >= rest_until_) rest_until_ = 0;
-    return rest_until_ != 0;
-  }
-
-  // A region took `wall`, where one thread would have taken about `serial`. That estimate comes
-  // from the calling thread's share, and is too large if that thread was the one held up. So the
-  // saving is taken from `wall` instead, and capped.
-  void record(Nanoseconds wall, Nanoseconds serial) {
-    const bool stalled = wall > 2 * serial + kStall;
-    credit_ =
-        std::min(kMostCredit, credit_ + (stalled ? serial - wall : std::min(wall / 2, kStall)));
-    if (credit_ == kMostCredit) rest_ = kShortestRest;
-    if (credit_ >= 0) return;
-    rest_until_ = now() + rest_;
-    rest_ = std::min(kLongestRest, 2 * rest_);
-    credit_ = 0;
-  }
-
- private:
-  static constexpr Nanoseconds kStall = 300e3;      // well above waking a sleeping thread
-  static constexpr Nanoseconds kMostCredit = 10e6;  // absorbs a stray time slice or two
-  static constexpr Nanoseconds kShortestRest = 40e6;
-  static constexpr Nanoseconds kLongestRest = 640e6;  // a failed retry then costs about 1%
-
-  Nanoseconds credit_ = kMostCredit;
-  Nanoseconds rest_ = kShortestRest;
-  Nanoseconds rest_until_ = 0;
-};
-thread_local Backoff backoff;
-
 // Counts the program's threads that are calling kernels. OpenMP gives each of them a team of its
 // own, so they divide `threads` among themselves. A race only makes the count a little off.
 class Census {
  public:
   // Counts the calling thread. Returns how many threads have called in this period or in the last,
   // or how many are in long calls, whichever is most.
-  int count() {
-    const auto period = static_cast<std::int64_t>(now() / kPeriod);
+  int count(Nanoseconds time) {
+    const auto period = static_cast<std::int64_t>(time / kPeriod);
     if (std::int64_t last = period_;
         last < period && period_.compare_exchange_strong(last, period)) {
       const int callers = current_.exchange(0);
@@ -120,8 +81,11 @@ Census census;
 
 // The calling thread's OpenMP team.
 struct Team {
-  int size = 1;  // this thread's share of `threads`
+  int size = 1;
   bool started = false;
+  TeamSize sizes;
+  Backoff backoff;
+  Nanoseconds last_active = 0;  // when it was last planned for, or ended a region
 
   // The next parallel region starts new threads.
   void end() {
@@ -130,11 +94,40 @@ struct Team {
   }
 };
 thread_local Team team;
+thread_local std::optional<Reckoning> own_reckoning;
 
 // The child of a fork would have none of OpenMP's threads, and libgomp would wait for them for
 // ever.
 [[maybe_unused]] const int fork_handler =
     pthread_atfork([] { team.end(); }, nullptr, [] { census.forget_others(); });
+
+// Calls the task, and keeps what it throws: an exception that leaves a region ends the process.
+void run_task(void (*call)(const void*, int), const void* body, int task,
+              std::exception_ptr& error) {
+  try {
+    call(body, task);
+  } catch (...) {
+#pragma omp critical(fastcls_error)
+    error = std::current_exception();
+  }
+}
+
+// run_team, with the calling thread standing in for each of the team in turn.
+void reckon_team(Reckoning& reckoning, int tasks, void (*call)(const void*, int),
+                 const void* body) {
+  std::exception_ptr error;
+  const ThreadState outside = state;
+  reckoning.begin_region(std::max(tasks, team.size));
+  for (int task = 0; task < tasks; ++task) {
+    state = {outside.caller, true, true};  // as a worker: a signal's handler would be timed too
+    run_task(call, body, task, error);
+    reckoning.end_task();
+  }
+  reckoning.end_region();
+  state = outside;
+  team.last_active = reckoning.totals().serial;
+  if (error) std::rethrow_exception(error);
+}
 
 }  // namespace
 
@@ -147,7 +140,7 @@ Guest::~Guest() { guest = outer_; }
 int thread_count() { return guest ? guest->threads : threads.load(); }
 void set_thread_count(int count) {
   threads = count;
-  backoff = {};
+  team.backoff = {};
 }
 
 std::vector<int> bound_cpus() {
@@ -195,18 +188,35 @@ void check_interrupt() {
 
 int plan_tasks(Nanoseconds cost, Index pieces) {
   if (cost < 2 * kLeastPerTask || state.in_region) return 1;
-  const int callers = census.count();
+  const Nanoseconds time = now();
+  const int callers = census.count(time);
   if (cost > (callers > 1 ? kLongWorkAmongOthers : kLongWork)) {
     census.begin_long_call(state.caller);
     state.caller->expect_long_work();
   }
-  team.size = std::max(1, thread_count() / callers);
-  if (team.size == 1 && team.started) team.end();
-  const double most = std::min({cost / kLeastPerTask, 1.0 * pieces, 1.0 * team.size});
-  return most < 2 || backoff.resting() ? 1 : static_cast<int>(most);
+  const int share = std::max(1, thread_count() / callers);
+  if (share == 1 && team.started) team.end();
+  team.size = team.backoff.allowed(share, time);
+  constexpr int kLeastToHalve = 4;
+  if (team.size >= kLeastToHalve && !guest) {  // a guest shares its team with its host
+    const Nanoseconds active = own_reckoning ? own_reckoning->totals().serial : time;
+    const Nanoseconds idle = std::max(0.0, active - std::exchange(team.last_active, active));
+    team.size = team.sizes.choose(cost, pieces, idle, team.size);
+  }
+  return tasks_for(cost, pieces, team.size);
+}
+
+std::optional<Reckoning>& reckoning() { return own_reckoning; }
+
+Range Queue::take() {
+  const Index first = std::min(count_, next_.fetch_add(few_, std::memory_order_relaxed));
+  if (own_reckoning && shared_) own_reckoning->take(first < count_);
+  return {first, std::min(count_, first + few_)};
 }
 
 void run_team(int tasks, void (*call)(const void*, int), const void* body) {
+  if (own_reckoning) return reckon_team(*own_reckoning, tasks, call, body);
+  const int size = std::max(tasks, team.size);
   Caller* const caller = state.caller;
   const FloatFlags caller_flags = float_flags();  // every thread must round and flush alike
   std::exception_ptr error;
@@ -215,27 +225,19 @@ void run_team(int tasks, void (*call)(const void*, int), const void* body) {
   team.started = true;
   // A new thread inherits these flags for good, and other libraries share OpenMP's threads.
   const ScopedFloatFlags inherited(caller_flags & ~flags_for(Flush::results_and_operands));
-  // Starts the whole team even for fewer tasks. libgomp ends the threads that a smaller team leaves
-  // out, and the next large region would have to create them again.
-#pragma omp parallel num_threads(std::max(tasks, team.size)) \
-    firstprivate(tasks, call, body, caller, caller_flags)
+#pragma omp parallel num_threads(size) firstprivate(tasks, call, body, caller, caller_flags)
   {
     const int thread = omp_get_thread_num();
     const Nanoseconds own_start = thread == 0 ? now() : 0;
     const ScopedFloatFlags flags(caller_flags);
     const ThreadState outside = std::exchange(state, {caller, true, thread != 0});
-    for (int task = thread; task < tasks; task += omp_get_num_threads()) {
-      try {
-        call(body, task);
-      } catch (...) {  // an exception that leaves the region would end the process
-#pragma omp critical(fastcls_error)
-        error = std::current_exception();
-      }
-    }
+    for (int task = thread; task < tasks; task += omp_get_num_threads())
+      run_task(call, body, task, error);
     state = outside;
     if (thread == 0) own_time = now() - own_start;
   }
-  backoff.record(now() - start, own_time * tasks);
+  team.last_active = now();
+  team.backoff.record(size, team.last_active, team.last_active - start, own_time * tasks);
   if (error) std::rethrow_exception(error);
 }
 

@@ -4,9 +4,8 @@
 // follows one query, and softmax never has to add across lanes.
 #pragma once
 
-#include <atomic>
-
 #include "core/kernel.h"
+#include "core/queue.h"
 #include "kernels/attention.h"
 #include "kernels/dropout_mask.h"
 #include "kernels/gemm_block.h"
@@ -236,13 +235,10 @@ struct AttentionTasks {
   void run_with(const Job& job, const Shared&... shared) const {
     const Index count = heads * parts;
     const int threads = plan_tasks(cost, count);
-    const Index few = ceil_div(count, Index{16} * threads);
-    std::atomic<Index> next = 0;
+    Queue queue(count, threads);
     run_tasks(threads, [&](int /*thread*/) {
       Worker worker(job, *this, shared...);
-      for (Index first = 0; (first = next.fetch_add(few, std::memory_order_relaxed)) < count;) {
-        for (Index i = first; i < std::min(count, first + few); ++i) worker(i / parts, i % parts);
-      }
+      queue.each([&](Index i) { worker(i / parts, i % parts); });
     });
   }
 
