@@ -154,6 +154,12 @@ def test_unfold():
         compare_function(rng, "unfold", x, kernel, dilation, padding, stride)
 
 
+def test_unfold_writes_zeros_where_ceil_mode_passes_the_edge():
+    _core.unfold(np.ones((1, 4, 4)), (2, 2, 2, 0, 1, False))  # leaves ones in a cached buffer
+    y = _core.unfold(np.ones((1, 3, 3)), (2, 2, 2, 0, 1, True))
+    assert y.tolist() == [[1, 1, 1, 1], [1, 0, 1, 0], [1, 1, 0, 0], [1, 0, 0, 0]]
+
+
 @pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
 def test_padding(mode):
     for rng, numbers in draws(50):

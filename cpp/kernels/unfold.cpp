@@ -56,7 +56,10 @@ template <class T>
 void compute(const Unfold<T>& job) {
   const Windows& windows = job.windows;
   const Index size = windows.rows.kernel * windows.cols.kernel * windows.count();
-  const bool padded = windows.rows.padding > 0 || windows.cols.padding > 0;
+  const auto overhangs = [](const WindowAxis& axis) {
+    return axis.padding > 0 || axis[axis.count - 1].taps < axis.kernel;
+  };
+  const bool padded = overhangs(windows.rows) || overhangs(windows.cols);
   for_runs(
       windows,
       [&](Index image) {
