@@ -38,7 +38,7 @@ def index_and_weigh(keys, weights, tokenizer, texts, least, most):
 
 # These take no array, and would change the tests that follow.
 SETTINGS = {"available_isas", "empty_cache", "get_num_threads", "isa"}
-SETTINGS |= {"select_isa", "set_num_threads"}
+SETTINGS |= {"has_fast_bfloat16", "select_isa", "set_num_threads"}
 FUNCTIONS = {
     name: index_and_weigh if function is _core.NgramIndex else function
     for name, function in inspect.getmembers(_core, callable)

@@ -2,6 +2,7 @@
 
 #include "bindings/call.h"
 #include "bindings/channels_last.h"
+#include "bindings/precision.h"
 
 namespace fastcls {
 namespace {
@@ -173,13 +174,14 @@ std::tuple<Array, Array, Array> attention(const Array& query, const MaybeArray& 
                                           const MaybeArray& value, const MaybeArray& mask,
                                           const MaybeArray& lengths, bool causal, double scale,
                                           double dropout, std::uint64_t seed,
-                                          const MaybeArray& key_mask) {
+                                          const MaybeArray& key_mask, bool bfloat16) {
   Inputs inputs(query, key, value, mask, key_mask, lengths);
   return check.floating("query", query, [&]<class T>(T) {
     const Array output = empty_in_order_of<T>(query, inputs.output_shape());
     MaybeArray log_sum = Array::empty<T>(output.shape().leading());
     MaybeArray error = Array::empty<T>(log_sum->shape());
     Attention<T> job = inputs.describe<T>(causal, scale, dropout, seed);
+    job.precision = precision_for(bfloat16);
     job.output = heads_of<T>(output);
     job.log_sum = per_query<T>(log_sum);
     job.log_sum_error = per_query<T>(error);
@@ -194,7 +196,7 @@ std::tuple<Array, MaybeArray, MaybeArray, MaybeArray> attention_backward(
     Array grad, Array output, const Array& log_sum, MaybeArray error, bool mask_needs_grad,
     const Array& query, const MaybeArray& key, const MaybeArray& value, const MaybeArray& mask,
     const MaybeArray& lengths, bool causal, double scale, double dropout, std::uint64_t seed,
-    const MaybeArray& key_mask) {
+    const MaybeArray& key_mask, bool bfloat16) {
   Inputs inputs(query, key, value, mask, key_mask, lengths);
   check.shape("the gradient", grad, inputs.output_shape());
   check.shape("the output", output, inputs.output_shape());
@@ -218,6 +220,7 @@ std::tuple<Array, MaybeArray, MaybeArray, MaybeArray> attention_backward(
                              written(grad_value, 2),
                              grad_mask ? heads_of<T>(*grad_mask) : Heads<T>{}};
     MaybeArray sums = log_sum;
+    job.forward.precision = precision_for(bfloat16);
     job.forward.output = heads_of<T>(with_contiguous_rows<T>(output));
     job.forward.log_sum = per_query<T>(sums);
     job.forward.log_sum_error = per_query<T>(error);
@@ -234,10 +237,11 @@ std::tuple<Array, MaybeArray, MaybeArray, MaybeArray> attention_backward(
 
 const Bindings bindings([](py::module_& m) {
   m.def("attention", &attention, "query"_a, "key"_a, "value"_a, "mask"_a, "lengths"_a, "causal"_a,
-        "scale"_a, "dropout"_a, "seed"_a, "key_mask"_a = py::none());
+        "scale"_a, "dropout"_a, "seed"_a, "key_mask"_a = py::none(), "bfloat16"_a = false);
   m.def("attention_backward", &attention_backward, "grad"_a, "output"_a, "log_sum"_a,
         "log_sum_error"_a, "mask_needs_grad"_a, "query"_a, "key"_a, "value"_a, "mask"_a,
-        "lengths"_a, "causal"_a, "scale"_a, "dropout"_a, "seed"_a, "key_mask"_a = py::none());
+        "lengths"_a, "causal"_a, "scale"_a, "dropout"_a, "seed"_a, "key_mask"_a = py::none(),
+        "bfloat16"_a = false);
 });
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "kernels/convolution.h"
 
 #include "bindings/activation.h"
+#include "bindings/precision.h"
 
 namespace fastcls {
 namespace {
@@ -9,9 +10,9 @@ using conv::Algorithm;
 using conv::Images;
 using Numbers = std::vector<Index>;
 
-constexpr std::array<std::string_view, 8> kAlgorithms{"fastest",      "direct",      "depthwise",
-                                                      "planar",       "sparse",      "winograd_8",
-                                                      "winograd_4x4", "winograd_6x6"};
+constexpr std::array<std::string_view, 9> kAlgorithms{"fastest",      "direct",       "depthwise",
+                                                      "planar",       "sparse",       "winograd_8",
+                                                      "winograd_4x4", "winograd_6x6", "bfloat16"};
 
 // The array, which holds T, with a height of 1 if it has three axes.
 template <class T>
@@ -72,11 +73,17 @@ struct Geometry {
   }
 
   template <class T, class Y>
-  conv::Operands<const T, const T, Y> operands(Array& x, Array& weight, Images<Y> y) const {
+  conv::Operands<const T, const T, Y> operands(Array& x, Array& weight, Images<Y> y,
+                                               bool bfloat16) const {
     const Images<const T> all = read<T>(weight);
     const Index filters = weight.dim(0) / groups;
-    return {read<T>(x), all.slice(conv::kFilter, {0, filters}), y, sliding,
-            groups,     filters * all.stride[conv::kFilter]};
+    return {read<T>(x),
+            all.slice(conv::kFilter, {0, filters}),
+            y,
+            sliding,
+            groups,
+            filters * all.stride[conv::kFilter],
+            precision_for(bfloat16)};
   }
 
  private:
@@ -114,13 +121,13 @@ struct Geometry {
 
 Array convolution(Array x, Array weight, MaybeArray bias, const Numbers& stride,
                   const Numbers& padding, const Numbers& dilation, Index groups, Name activation,
-                  bool row_major, Name algorithm) {
+                  bool row_major, Name algorithm, bool bfloat16) {
   const Geometry geometry(x, weight, stride, padding, dilation, groups);
   const Check& check = geometry.check;
   check.shape("bias", bias, {weight.dim(0)});
   return check.floating("weight", weight, [&]<class T>(T) {
     Array y = empty_images<T>(geometry.output, row_major);
-    launch(Convolution<T>{geometry.operands<T>(x, weight, images<T>(y)), dense<T>(bias),
+    launch(Convolution<T>{geometry.operands<T>(x, weight, images<T>(y), bfloat16), dense<T>(bias),
                           parse_activation(check, activation),
                           check.choice<Algorithm>("algorithm", algorithm, kAlgorithms)});
     return y;
@@ -129,7 +136,8 @@ Array convolution(Array x, Array weight, MaybeArray bias, const Numbers& stride,
 
 std::tuple<MaybeArray, MaybeArray, MaybeArray> convolution_backward(
     Array grad, Array x, Array weight, const Numbers& stride, const Numbers& padding,
-    const Numbers& dilation, Index groups, Needs needs, bool row_major, Name algorithm) {
+    const Numbers& dilation, Index groups, Needs needs, bool row_major, Name algorithm,
+    bool bfloat16) {
   const Geometry geometry(x, weight, stride, padding, dilation, groups);
   const Check& check = geometry.check;
   check.shape("the gradient", grad, geometry.output);
@@ -137,7 +145,7 @@ std::tuple<MaybeArray, MaybeArray, MaybeArray> convolution_backward(
     MaybeArray grad_x = needs[0] ? MaybeArray(empty_images<T>(x.shape(), row_major)) : std::nullopt;
     MaybeArray grad_weight = Array::empty_if<T>(needs[1], weight.shape());
     MaybeArray grad_bias = Array::empty_if<T>(needs[2], {weight.dim(0)});
-    launch(ConvolutionBackward<T>{geometry.operands<T>(x, weight, read<T>(grad)),
+    launch(ConvolutionBackward<T>{geometry.operands<T>(x, weight, read<T>(grad), bfloat16),
                                   grad_x ? images<T>(*grad_x) : Images<T>{}, data<T>(grad_weight),
                                   data<T>(grad_bias),
                                   check.choice<Algorithm>("algorithm", algorithm, kAlgorithms)});
@@ -147,9 +155,11 @@ std::tuple<MaybeArray, MaybeArray, MaybeArray> convolution_backward(
 
 const Bindings bindings([](py::module_& m) {
   m.def("convolution", &convolution, "x"_a, "weight"_a, "bias"_a, "stride"_a, "padding"_a,
-        "dilation"_a, "groups"_a, "activation"_a, "row_major"_a, "algorithm"_a = "fastest");
+        "dilation"_a, "groups"_a, "activation"_a, "row_major"_a, "algorithm"_a = "fastest",
+        "bfloat16"_a = false);
   m.def("convolution_backward", &convolution_backward, "grad"_a, "x"_a, "weight"_a, "stride"_a,
-        "padding"_a, "dilation"_a, "groups"_a, "needs"_a, "row_major"_a, "algorithm"_a = "fastest");
+        "padding"_a, "dilation"_a, "groups"_a, "needs"_a, "row_major"_a, "algorithm"_a = "fastest",
+        "bfloat16"_a = false);
 });
 
 }  // namespace

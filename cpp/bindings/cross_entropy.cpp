@@ -2,6 +2,7 @@
 
 #include "bindings/linear.h"
 #include "bindings/loss.h"
+#include "bindings/precision.h"
 
 namespace fastcls {
 namespace {
@@ -77,7 +78,8 @@ std::tuple<Array, Divisor, MaybeArray> cross_entropy(Array logits, Array target,
 // are those of the rows' losses times that.
 std::tuple<Array, Divisor, MaybeArray, MaybeArray, MaybeArray> linear_cross_entropy(
     Array x, Array weight, MaybeArray bias, Array target, MaybeArray class_weight,
-    Index ignore_index, Name reduction, double smoothing, MaybeArray row_scale, Needs needs) {
+    Index ignore_index, Name reduction, double smoothing, MaybeArray row_scale, Needs needs,
+    bool bfloat16) {
   constexpr Check check("linear_cross_entropy");
   const Shape logits = linear_shape(check, x, weight, bias);
   if (needs[3])
@@ -97,7 +99,8 @@ std::tuple<Array, Divisor, MaybeArray, MaybeArray, MaybeArray> linear_cross_entr
                                .scale = result.scale(),
                                .row_scale = dense<T>(row_scale)};
     launch(LinearCrossEntropy<T>{x.strided<T>(), weight.strided<T>(), dense<T>(bias), loss,
-                                 out<T>(grad_x), out<T>(grad_weight), data<T>(grad_bias)});
+                                 out<T>(grad_x), out<T>(grad_weight), data<T>(grad_bias),
+                                 precision_for(bfloat16)});
     return std::tuple(result.finish(), result.divisor(), grad_x, grad_weight, grad_bias);
   });
 }
@@ -106,7 +109,8 @@ const Bindings bindings([](py::module_& m) {
   m.def("cross_entropy", &cross_entropy, "logits"_a, "target"_a, "weight"_a, "ignore_index"_a,
         "reduction"_a, "smoothing"_a, "normalized"_a, "needs"_a);
   m.def("linear_cross_entropy", &linear_cross_entropy, "x"_a, "weight"_a, "bias"_a, "target"_a,
-        "class_weight"_a, "ignore_index"_a, "reduction"_a, "smoothing"_a, "row_scale"_a, "needs"_a);
+        "class_weight"_a, "ignore_index"_a, "reduction"_a, "smoothing"_a, "row_scale"_a, "needs"_a,
+        "bfloat16"_a = false);
 });
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "kernels/gemm.h"
 
 #include "bindings/call.h"
+#include "bindings/precision.h"
 
 namespace fastcls {
 namespace {
@@ -21,7 +22,7 @@ std::pair<Strided<T>, std::array<Index, 2>> stack_of(Array& array) {
 
 // (..., M, K) by (..., K, N), with at most two leading axes. They must be the same, unless one
 // operand is a vector (K), whose axis of the result is then left out.
-Array matmul(Array a, Array b) {
+Array matmul(Array a, Array b, bool bfloat16) {
   constexpr Check check("matmul");
   const Array& stack = a.ndim() >= b.ndim() ? a : b;
   const int ndim = stack.ndim(), least = std::min(a.ndim(), b.ndim());
@@ -38,13 +39,18 @@ Array matmul(Array a, Array b) {
     const auto [given, b_steps] = stack_of<T>(b);
     const Strided<T> right = b.ndim() > 1 ? given : given.transposed();
     Array c = Array::empty<T>(shape);
-    const Gemm<T> product{left, right, {c.data<T>(), left.rows, right.cols, right.cols}};
+    const Gemm<T> product{.a = left,
+                          .b = right,
+                          .c = {c.data<T>(), left.rows, right.cols, right.cols},
+                          .precision = precision_for(bfloat16)};
     if (c.size() > 0) launch(BatchedGemm<T>{product, outer, inner, a_steps, b_steps});
     return c;
   });
 }
 
-const Bindings bindings([](py::module_& m) { m.def("matmul", &matmul, "a"_a, "b"_a); });
+const Bindings bindings([](py::module_& m) {
+  m.def("matmul", &matmul, "a"_a, "b"_a, "bfloat16"_a = false);
+});
 
 }  // namespace
 }  // namespace fastcls

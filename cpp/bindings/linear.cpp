@@ -1,6 +1,7 @@
 #include "bindings/linear.h"
 
 #include "bindings/activation.h"
+#include "bindings/precision.h"
 #include "kernels/gemm.h"
 #include "kernels/linear.h"
 
@@ -28,7 +29,7 @@ Activation fused_activation(Name name) {
   return activation;
 }
 
-Array linear(Array x, Array weight, MaybeArray bias, Name activation) {
+Array linear(Array x, Array weight, MaybeArray bias, Name activation, bool bfloat16) {
   const Shape shape = linear_shape(check, x, weight, bias);
   return check.floating("weight", weight, [&]<class T>(T) {
     Array y = Array::empty<T>(shape);
@@ -36,7 +37,8 @@ Array linear(Array x, Array weight, MaybeArray bias, Name activation) {
                    .b = weight.strided<T>().transposed(),
                    .c = y.out<T>(),
                    .bias = dense<T>(bias),
-                   .activation = fused_activation(activation)});
+                   .activation = fused_activation(activation),
+                   .precision = precision_for(bfloat16)});
     return y;
   });
 }
@@ -45,7 +47,7 @@ using Gradients = std::tuple<MaybeArray, MaybeArray, MaybeArray>;
 
 // `kept` is what the activation's gradient needs: the output or the slope.
 Gradients gradients(Array& grad, Array& x, Array& weight, MaybeArray& kept, Activation activation,
-                    FusedDropout dropout, Needs needs) {
+                    FusedDropout dropout, Needs needs, bool bfloat16) {
   const Shape shape = linear_shape(check, x, weight, {});
   check.shape("the gradient", grad, shape);
   check.shape("the output", kept, shape);
@@ -57,14 +59,14 @@ Gradients gradients(Array& grad, Array& x, Array& weight, MaybeArray& kept, Acti
     MaybeArray grad_bias = Array::empty_if<T>(needs[2], {weight.dim(0)});
     launch(LinearBackward<T>{x.strided<T>(), weight.strided<T>(), grad.matrix<T>(), out<T>(grad_x),
                              out<T>(grad_weight), data<T>(grad_bias), activation, elements<T>(kept),
-                             false, dropout});
+                             false, dropout, precision_for(bfloat16)});
     return Gradients(std::move(grad_x), std::move(grad_weight), std::move(grad_bias));
   });
 }
 
 Gradients linear_backward(Array grad, Array x, Array weight, MaybeArray y, Name activation,
-                          Needs needs) {
-  return gradients(grad, x, weight, y, fused_activation(activation), {}, needs);
+                          Needs needs, bool bfloat16) {
+  return gradients(grad, x, weight, y, fused_activation(activation), {}, needs, bfloat16);
 }
 
 // Dropout scales the output, so the slope must be kept or, as ReLU's, follow from the output's
@@ -87,7 +89,7 @@ FusedDropout dropout_of(const Array& y, double p, std::uint64_t seed) {
 // needs.
 std::pair<Array, MaybeArray> dropout_linear(Array x, Array weight, MaybeArray bias,
                                             MaybeArray residual, Name name, double p,
-                                            std::uint64_t seed, Needs needs) {
+                                            std::uint64_t seed, Needs needs, bool bfloat16) {
   const Shape shape = linear_shape(check, x, weight, bias);
   const Activation activation = activation_before_dropout(name);
   const bool relu = activation.kind == Activation::relu;
@@ -103,25 +105,26 @@ std::pair<Array, MaybeArray> dropout_linear(Array x, Array weight, MaybeArray bi
                    .c = y.out<T>(),
                    .bias = dense<T>(bias),
                    .activation = activation,
-                   .epilogue = &epilogue});
+                   .epilogue = &epilogue,
+                   .precision = precision_for(bfloat16)});
     return std::pair(y, relu ? y : slope);
   });
 }
 
 Gradients dropout_linear_backward(Array grad, Array x, Array weight, MaybeArray kept, Name name,
-                                  double p, std::uint64_t seed, Needs needs) {
+                                  double p, std::uint64_t seed, Needs needs, bool bfloat16) {
   return gradients(grad, x, weight, kept, activation_before_dropout(name),
-                   dropout_of(grad, p, seed), needs);
+                   dropout_of(grad, p, seed), needs, bfloat16);
 }
 
 const Bindings bindings([](py::module_& m) {
-  m.def("linear", &linear, "x"_a, "weight"_a, "bias"_a, "activation"_a);
+  m.def("linear", &linear, "x"_a, "weight"_a, "bias"_a, "activation"_a, "bfloat16"_a = false);
   m.def("linear_backward", &linear_backward, "grad"_a, "x"_a, "weight"_a, "y"_a, "activation"_a,
-        "needs"_a);
+        "needs"_a, "bfloat16"_a = false);
   m.def("dropout_linear", &dropout_linear, "x"_a, "weight"_a, "bias"_a, "residual"_a,
-        "activation"_a, "p"_a, "seed"_a, "needs"_a);
+        "activation"_a, "p"_a, "seed"_a, "needs"_a, "bfloat16"_a = false);
   m.def("dropout_linear_backward", &dropout_linear_backward, "grad"_a, "x"_a, "weight"_a, "kept"_a,
-        "activation"_a, "p"_a, "seed"_a, "needs"_a);
+        "activation"_a, "p"_a, "seed"_a, "needs"_a, "bfloat16"_a = false);
 });
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "kernels/recurrent.h"
 
 #include "bindings/call.h"
+#include "bindings/precision.h"
 #include "core/allocator.h"
 
 namespace fastcls {
@@ -69,13 +70,14 @@ class Problem {
 
   // One direction's part of each argument.
   template <class T>
-  Layer<T> layer(Index d) const {
+  Layer<T> layer(Index d, bool bfloat16) const {
     return {cell,
             starts_,
             d == 1,
             x_.strided<T>(),
             weight(d * kPerDirection).strided<T>(),
-            weight(d * kPerDirection + 1).strided<T>()};
+            weight(d * kPerDirection + 1).strided<T>(),
+            precision_for(bfloat16)};
   }
   template <class T>
   State<T> state(MaybeArray& first, const MaybeArray& now, Index d) const {
@@ -134,7 +136,7 @@ class Problem {
 std::tuple<Array, Array, MaybeArray, MaybeArray> recurrent(Name cell, Array x,
                                                            MaybeArray batch_sizes, MaybeArray h0,
                                                            MaybeArray c0, Parameters parameters,
-                                                           bool keep_trace) {
+                                                           bool keep_trace, bool bfloat16) {
   const Problem problem(cell, x, batch_sizes, parameters);
   return problem.check.floating("weight_ih", problem.weight(0), [&]<class T>(T) {
     const Array h = problem.new_state<T>("the hidden state", h0);
@@ -144,7 +146,7 @@ std::tuple<Array, Array, MaybeArray, MaybeArray> recurrent(Name cell, Array x,
     const MaybeArray trace = Array::empty_if<T>(keep_trace, problem.trace_shape());
     std::array<Direction<T>, 2> directions;
     for (Index d = 0; d < problem.directions; ++d) {
-      directions[d] = {problem.layer<T>(d),
+      directions[d] = {problem.layer<T>(d, bfloat16),
                        dense<T>(parameters[d * kPerDirection + 2]),
                        dense<T>(parameters[d * kPerDirection + 3]),
                        problem.state<T>(h0, h, d),
@@ -160,7 +162,8 @@ std::tuple<Array, Array, MaybeArray, MaybeArray> recurrent(Name cell, Array x,
 // Returns the gradients of x, h0, c0 and the parameters; None where `needs` says so.
 std::vector<MaybeArray> recurrent_backward(Name cell, Array x, MaybeArray batch_sizes,
                                            Parameters parameters, Array trace, MaybeArray grad_y,
-                                           MaybeArray grad_h, MaybeArray grad_c, Needs needs) {
+                                           MaybeArray grad_h, MaybeArray grad_c, Needs needs,
+                                           bool bfloat16) {
   constexpr Index kFirstParameter = 3;
   const Problem problem(cell, x, batch_sizes, parameters);
   problem.check.shape("the trace", trace, problem.trace_shape());
@@ -180,7 +183,7 @@ std::vector<MaybeArray> recurrent_backward(Name cell, Array x, MaybeArray batch_
     std::array<DirectionBackward<T>, 2> directions;
     for (Index d = 0; d < problem.directions; ++d) {
       const MaybeArray* own = &grads[kFirstParameter + d * kPerDirection];
-      directions[d] = {problem.layer<T>(d),
+      directions[d] = {problem.layer<T>(d, bfloat16),
                        problem.trace(trace.dense<T>(), d),
                        grad_out.columns(problem.columns(d)),
                        problem.state<T>(grad_h, grads[1], d),
@@ -200,9 +203,9 @@ std::vector<MaybeArray> recurrent_backward(Name cell, Array x, MaybeArray batch_
 
 const Bindings bindings([](py::module_& m) {
   m.def("recurrent", &recurrent, "cell"_a, "x"_a, "batch_sizes"_a, "h0"_a, "c0"_a, "parameters"_a,
-        "keep_trace"_a);
+        "keep_trace"_a, "bfloat16"_a = false);
   m.def("recurrent_backward", &recurrent_backward, "cell"_a, "x"_a, "batch_sizes"_a, "parameters"_a,
-        "trace"_a, "grad_y"_a, "grad_h"_a, "grad_c"_a, "needs"_a);
+        "trace"_a, "grad_y"_a, "grad_h"_a, "grad_c"_a, "needs"_a, "bfloat16"_a = false);
 });
 
 }  // namespace

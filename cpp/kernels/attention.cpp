@@ -78,7 +78,11 @@ template <class T>
 class Forward {
  public:
   Forward(const Attention<T>& job, const AttentionTasks<T>& tasks)
-      : job_(job), tasks_(tasks), space_(job, tasks), sums_(kBlockQueries, job.value.first.cols) {}
+      : job_(job),
+        tasks_(tasks),
+        space_(job, tasks),
+        multiply_(job),
+        sums_(kBlockQueries, job.value.first.cols) {}
 
   void operator()(Index number, Index part) {
     if (number + 1 < tasks_.heads) {
@@ -184,6 +188,7 @@ class Backward {
         tasks_(tasks),
         partials_(partials),
         space_(job.forward, tasks),
+        multiply_(job.forward),
         grad_(kBlockQueries, job.grad_value.first.cols),
         grad_query_(kBlockQueries, job.grad_key.first.cols),
         grad_key_(tasks.most_keys, job.grad_key.first.cols),

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/view.h"
+#include "kernels/precision.h"
 
 namespace fastcls {
 
@@ -41,6 +42,7 @@ struct Attention {
   // Each (L, 1): the log-sum-exp of a query's scores, and what rounding took from it. That matters
   // where a mask such as -1e9 lies on every key of a query.
   Heads<T> log_sum, log_sum_error;
+  Precision precision = Precision::full;
 };
 
 // The gradients of `forward`, whose results are read here; its log_sum_error may be absent.

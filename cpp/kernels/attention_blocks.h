@@ -17,12 +17,26 @@ namespace fastcls::inline FASTCLS_ISA {
 inline constexpr Index kBlockQueries = 64, kBlockKeys = 72;
 constexpr Index scores_stride(Index queries) { return round_up(queries, 16); }
 
+// Whether a job multiplies in bfloat16. All of its products do or none, and both passes agree, so
+// the backward pass finds the same scores again.
+template <class T>
+bool uses_bfloat16(const Attention<T>& job) {
+  if (!std::is_same_v<T, float> || job.precision == Precision::full) return false;
+  const Index sharing = job.starts ? job.sequences : 1;  // packed ones count at their mean length
+  const Index queries = std::min(kBlockQueries, job.query.first.rows / sharing);
+  const Index keys = std::min(kBlockKeys, job.key.first.rows / sharing);
+  return bfloat16_gains(keys, queries, job.key.first.cols, kConversionInCache) &&
+         bfloat16_gains(queries, job.value.first.cols, keys, kConversionInCache);
+}
+
 // Multiplies blocks that are in the cache, and meanwhile prefetches the arrays of the next head.
 // Those are short pieces of distant rows, which the processor does not foresee. Without this, a
 // short sequence waits for memory longer than it computes.
 template <class T>
 class Multiplier {
  public:
+  explicit Multiplier(const Attention<T>& job) : bfloat16_(uses_bfloat16(job)) {}
+
   void prefetch_later(std::initializer_list<Matrix<const T>> arrays) {
     constexpr Index kMostElements = (32 << 10) / sizeof(T);  // or they would evict this head's
     count_ = 0;
@@ -33,21 +47,35 @@ class Multiplier {
 
   // c = a b [+ c]. The rows of b are padded to whole vectors.
   void operator()(Strided<T> a, Matrix<const T> b, Matrix<T> c, bool accumulate) {
+    if constexpr (std::is_same_v<T, float>) {
+      if (bfloat16_) {
+        const Scratch<T> left(paired_size(a.rows, a.cols));
+        const Scratch<T> right(stored_depth(b.rows), round_up(b.cols, kLanes<T>));
+        pack_pairs(b, right.matrix());
+        return multiply<Precision::bfloat16>(pair_columns(a, left.data()), right.matrix(), c,
+                                             accumulate);
+      }
+    }
+    multiply<Precision::full>(a, b, c, accumulate);
+  }
+
+ private:
+  // A few lines are asked for at a time, and no faster than memory can bring them.
+  static constexpr Index kRowsPerBurst = 2 * kTileRows, kFmasPerLine = 28;
+
+  template <Precision P>
+  void multiply(Strided<T> a, Matrix<const T> b, Matrix<T> c, bool accumulate) {
     for (Index col = 0; col < c.cols; col += kTileCols<T>) {
       const Range cols{col, std::min(c.cols, col + kTileCols<T>)};
       for (Range rows; rows.end < c.rows;) {
         const bool split = count_ > 0 && c.rows - rows.end >= kRowsPerBurst + kTileRows;
         rows = {rows.end, split ? rows.end + kRowsPerBurst : c.rows};
         prefetch_lines(rows.size() * ceil_div(cols.size(), kLanes<T>) * a.cols / kFmasPerLine);
-        multiply_panel<T>(a.slice(rows), b.columns(cols), c.slice(rows).columns(cols), nullptr,
-                          accumulate);
+        multiply_panel<T, P>(a.slice(rows), b.columns(cols), c.slice(rows).columns(cols), nullptr,
+                             accumulate);
       }
     }
   }
-
- private:
-  // A few lines are asked for at a time, and no faster than memory can bring them.
-  static constexpr Index kRowsPerBurst = 2 * kTileRows, kFmasPerLine = 28;
 
   void prefetch_lines(Index lines) {
     while (count_ > 0 && lines > 0) {
@@ -61,6 +89,7 @@ class Multiplier {
     }
   }
 
+  bool bfloat16_;
   std::array<Matrix<const T>, 8> pending_;
   Index count_ = 0;
 };

@@ -48,7 +48,7 @@ Images<T> contiguous(T* data, const Sizes& size) {
 // Views the same arrays in the form that the algorithms are best at.
 template <class X, class W, class Y>
 void simplify(Operands<X, W, Y>& job) {
-  auto& [x, weight, y, sliding, groups, group_stride] = job;
+  auto& [x, weight, y, sliding, groups, group_stride, precision] = job;
   // A filter as wide as an image of one channel, as over word vectors: its columns are channels.
   if (x.size[kChannel] == 1 && weight.size[kCol] == x.size[kCol] && y.size[kCol] == 1 &&
       sliding[1].padding == 0 && sliding[1].dilation == 1) {
@@ -81,6 +81,9 @@ template <class T, class Job>
 void run_dense(const Job& job, Choice choice) {
   if (choice.algorithm == Algorithm::direct) return run(Direct<Job>{job, choice.cost});
   if (choice.algorithm == Algorithm::depthwise) return run(Depthwise<Job>{job, choice.cost});
+  if constexpr (std::is_same_v<T, float>) {
+    if (choice.algorithm == Algorithm::bfloat16) return run(DirectPairs<Job>{job, choice.cost});
+  }
   std::atomic<bool> finite = true;
   if (choice.algorithm == Algorithm::planar) {
     run(Planar<Job>{job, choice.cost, finite});
@@ -130,8 +133,13 @@ void select_phase(Convolution<T>& job, int axis, const Sliding& forward, Index p
 // Calls body(convolution) for each phase.
 template <class T, class Body>
 void for_phases(const InputGradient<T>& job, const Body& body) {
-  const Convolution<T> mirrored{
-      {job.y, job.weight.swapped(kFilter, kChannel), job.x, {}, job.groups, job.group_stride}};
+  const Convolution<T> mirrored{{job.y,
+                                 job.weight.swapped(kFilter, kChannel),
+                                 job.x,
+                                 {},
+                                 job.groups,
+                                 job.group_stride,
+                                 job.precision}};
   for (Index i = 0; i < std::min(job.sliding[0].stride, job.x.size[kRow]); ++i) {
     for (Index j = 0; j < std::min(job.sliding[1].stride, job.x.size[kCol]); ++j) {
       Convolution<T> phase = mirrored;
@@ -188,9 +196,9 @@ void parameter_gradients(const ConvolutionBackward<T>& job) {
     if (job.grad_bias) fill(job.grad_bias, outputs, T(0));
     return;
   }
-  WeightGradient<T> task{
-      {job.x.slice(kChannel, {0, job.groups * channels}), all, job.y, job.sliding, job.groups, 0},
-      job.grad_bias};
+  WeightGradient<T> task{{job.x.slice(kChannel, {0, job.groups * channels}), all, job.y,
+                          job.sliding, job.groups, 0, job.precision},
+                         job.grad_bias};
   trim_taps(task);
   // If taps were left out, the others are summed in an array of their own.
   const Images<T> used = task.weight;
@@ -211,8 +219,9 @@ template <class T>
 void compute(const ConvolutionBackward<T>& job) {
   if (job.grad_weight || job.grad_bias) parameter_gradients(job);
   if (job.grad_x.data) {
-    input_gradient<T>({job.grad_x, job.weight, job.y, job.sliding, job.groups, job.group_stride},
-                      job.algorithm);
+    input_gradient<T>(
+        {job.grad_x, job.weight, job.y, job.sliding, job.groups, job.group_stride, job.precision},
+        job.algorithm);
   }
 }
 

@@ -10,6 +10,7 @@
 
 #include "core/view.h"
 #include "kernels/activation.h"
+#include "kernels/precision.h"
 
 namespace fastcls {
 namespace conv {
@@ -66,6 +67,7 @@ struct Operands {
   Images<Y> y;
   std::array<Sliding, 2> sliding;  // down and across
   Index groups, group_stride;      // the stride is the weight's
+  Precision precision = Precision::full;
 
   Index channels() const { return weight.size[kChannel]; }  // in a group
   Index filters() const { return weight.size[kFilter]; }    // in a group
@@ -84,6 +86,7 @@ enum class Algorithm : std::uint8_t {
   winograd_8,
   winograd_4x4,
   winograd_6x6,
+  bfloat16,  // the direct one, which applies only at that precision
 };
 
 }  // namespace conv

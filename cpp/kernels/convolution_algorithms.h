@@ -29,6 +29,13 @@ struct Direct {
   Nanoseconds cost;
 };
 
+// The same in bfloat16, for float32 arrays.
+template <class Job>
+struct DirectPairs {
+  const Job& job;
+  Nanoseconds cost;
+};
+
 // For one channel and one filter in each group.
 template <class Job>
 struct Depthwise {

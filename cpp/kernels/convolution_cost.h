@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/convolution_staging.h"
+#include "kernels/gemm_pairs.h"
 
 namespace fastcls::conv::inline FASTCLS_ISA {
 
@@ -34,7 +35,9 @@ class Costs {
         preparations_((few_pixels(job) && job.filters() >= 64) || job.groups > 1 ? 1 : 2),
         sliding_(job.sliding),
         x_in_planes_(job.x.stride[kChannel] != 1 || job.x.size[kChannel] == 1),
-        y_in_planes_(job.y.stride[kChannel] != 1 || job.y.size[kChannel] == 1) {}
+        y_in_planes_(job.y.stride[kChannel] != 1 || job.y.size[kChannel] == 1),
+        allows_bfloat16_(std::is_same_v<T, float> && job.precision == Precision::bfloat16),
+        sums_pixels_(!std::is_const_v<std::remove_pointer_t<decltype(job.weight.data)>>) {}
 
   // The cheapest algorithm that reads every element, or the wanted one if it applies.
   Choice dense(Algorithm wanted) const {
@@ -50,6 +53,7 @@ class Costs {
          {Algorithm::winograd_8, Algorithm::winograd_4x4, Algorithm::winograd_6x6}) {
       consider(kind, winograd(points_of(kind)));
     }
+    consider(Algorithm::bfloat16, bfloat16() / kMostBfloat16Share);
     return best;
   }
 
@@ -114,6 +118,25 @@ class Costs {
     return kFma * rows * (depth + 3) * std::max(1.4, filter_vectors_);
   }
 
+  // Counted, not measured. Winograd's algorithm has no such form, since its transforms would
+  // magnify the rounding.
+  Nanoseconds bfloat16() const {
+    if (!allows_bfloat16_ || channels_ == 0) return kNever;
+    // A weight's gradient pairs the pixels of a row, and the other products pair channels.
+    const Index paired = sums_pixels_ ? y_[kCol] : weight_[kChannel];
+    const double share = static_cast<double>(stored_depth(paired)) / static_cast<double>(paired);
+    const double depth = channels_ * taps_;
+    // A tile that is one vector wide waits for its sums, which take half as long again as an FMA's.
+    const double arithmetic = product(pixels_, depth * share) * (filter_vectors_ < 2 ? 1.5 : 1);
+    // Every pixel of x is converted, with a block's margins, after any change of layout.
+    const double inputs = 1.5 * pixels_ * static_cast<double>(sliding_[0].stride) *
+                          static_cast<double>(sliding_[1].stride);
+    const double converted = inputs * channel_vectors_ * (x_in_planes_ ? 2 : 1) +
+                             (sums_pixels_ ? pixels_ * filter_vectors_ : 0);
+    return kSetup + groups_ * (arithmetic + staging() +
+                               kMove * (converted + 2 * depth * filter_vectors_ * preparations_));
+  }
+
   Nanoseconds depthwise() const {
     if (channels_ != 1 || filters_ != 1) return kNever;
     return 2 * kFma * (pixels_ + 8) * (taps_ + 4) * std::ceil(groups_ / kLanes<T>);
@@ -139,7 +162,8 @@ class Costs {
   double groups_, channels_, filters_, taps_, pixels_, channel_vectors_, filter_vectors_;
   double preparations_;  // how many threads typically prepare each filter
   std::array<Sliding, 2> sliding_;
-  bool x_in_planes_, y_in_planes_;
+  bool x_in_planes_, y_in_planes_, allows_bfloat16_;
+  bool sums_pixels_;  // whether the job is a weight's gradient
 };
 
 // The share of elements that are not zero, from a fixed sample of them. It is never 0.

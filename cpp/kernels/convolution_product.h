@@ -63,7 +63,7 @@ class Prefetcher {
 };
 
 // c = a b + bias [+ c], where b and c are whole vectors wide, and at most a tile.
-template <class T, class A>
+template <class T, Precision P = Precision::full, class A>
 FASTCLS_INLINE void multiply_panel(const A& a, Matrix<const T> b, Matrix<T> c, const T* bias,
                                    bool accumulate, Prefetcher& next) {
   // How many cache lines a core can fetch at once, and how many multiplications hide one fetch.
@@ -85,7 +85,7 @@ FASTCLS_INLINE void multiply_panel(const A& a, Matrix<const T> b, Matrix<T> c, c
       next.fetch(std::min(kMostLines, count * rows * row_work / kWorkPerLine));
     }
     const Range tile{first, first + rows};
-    multiply_tiles<T, A>({a.slice(tile), b, c.slice(tile), bias, accumulate, count});
+    multiply_tiles<T, A, P>({a.slice(tile), b, c.slice(tile), bias, accumulate, count});
     first += count * rows;
   }
 }

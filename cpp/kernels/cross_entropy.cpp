@@ -165,7 +165,11 @@ void compute(const LinearCrossEntropy<T>& job) {
     check_interrupt();
     const Range own = share_of(rows, slabs, i);
     const Matrix<T> slab = scratch.matrix().slice({0, own.size()}).columns({0, classes});
-    run(Gemm<T>{job.x.slice(own), job.weight.transposed(), slab, job.bias});
+    run(Gemm<T>{.a = job.x.slice(own),
+                .b = job.weight.transposed(),
+                .c = slab,
+                .bias = job.bias,
+                .precision = job.precision});
     CrossEntropy<T> loss = job.loss;
     loss.logits = slab;
     loss.targets = loss.targets.slice(own);
@@ -188,7 +192,8 @@ void compute(const LinearCrossEntropy<T>& job) {
                           .grad_x = job.grad_x.slice(own),
                           .grad_weight = job.grad_weight,
                           .grad_bias = job.grad_bias,
-                          .accumulate = i > 0});
+                          .accumulate = i > 0,
+                          .precision = job.precision});
   }
 }
 

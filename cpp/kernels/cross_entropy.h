@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/view.h"
+#include "kernels/precision.h"
 
 namespace fastcls {
 
@@ -60,6 +61,7 @@ struct LinearCrossEntropy {
   CrossEntropy<T> loss;
   Matrix<T> grad_x, grad_weight;
   T* grad_bias;
+  Precision precision;
 };
 
 }  // namespace fastcls

@@ -40,6 +40,22 @@ Nanoseconds cost_of(const Gemm<T>& job) {
          static_cast<double>(job.a.cols + kStoringInSteps);
 }
 
+// Whether a packed b holds bfloat16. That must not depend on the rows of a, so one tile is assumed.
+template <class T>
+bool packs_bfloat16(Strided<T> b, Precision precision) {
+  return std::is_same_v<T, float> && precision == Precision::bfloat16 &&
+         bfloat16_gains(kTileRows, b.cols, b.rows, {kConversionFromMemory.a, 0});
+}
+
+template <class T>
+bool uses_bfloat16(const Gemm<T>& job) {
+  if (job.packed_b) return packs_bfloat16(job.b, job.precision);
+  const auto has_runs = [](Strided<T> m) { return m.row_stride == 1 || m.col_stride == 1; };
+  return std::is_same_v<T, float> && job.precision == Precision::bfloat16 && has_runs(job.a) &&
+         has_runs(job.b) &&
+         bfloat16_gains(job.c.rows, job.c.cols, job.a.cols, kConversionFromMemory);
+}
+
 // All that follows the sums, for a rectangle of c. Small ones are still in the cache.
 template <class T>
 void finish(const Gemm<T>& job, Range rows, Range cols) {
@@ -71,19 +87,20 @@ void finish(const Gemm<T>& job) {
 }
 
 // The panels of a block of b that will meet `rows` rows of a. Any that must be packed go to `room`.
-template <class T>
+template <Precision P, class T>
 Panels<T> panels_of(const Gemm<T>& job, Index rows, Range depth, Range cols, T* room) {
   const Index whole = cols.size() / kTileCols<T>;
   const Range first{cols.begin, cols.begin + kTileCols<T>};
   const Range rest{cols.begin + whole * kTileCols<T>, cols.end};
   if (job.packed_b) {
-    const auto panel = [&](Range own) {
-      return panel_at(job.packed_b, job.b.rows, own).slice(depth);
-    };
-    return {panel(first), job.b.rows * kTileCols<T>, whole, panel(rest)};
+    const Index all = stored_depth<P>(job.b.rows);
+    const Range stored{stored_depth<P>(depth.begin), stored_depth<P>(depth.end)};
+    const auto panel = [&](Range own) { return panel_at(job.packed_b, all, own).slice(stored); };
+    return {panel(first), all * kTileCols<T>, whole, panel(rest)};
   }
-  // Packing does not pay for rows that are read once or twice, or are close together already.
   const Strided<T> b = job.b.slice(depth);
+  if constexpr (P == Precision::bfloat16) return pack_block_of_pairs(b.columns(cols), room);
+  // Packing does not pay for rows that are read once or twice, or are close together already.
   const bool whole_lines =
       (reinterpret_cast<std::uintptr_t>(b.data) | b.row_stride * sizeof(T)) % 64 == 0;
   // The greatest stride at which b is read where it lies.
@@ -100,38 +117,43 @@ Panels<T> panels_of(const Gemm<T>& job, Index rows, Range depth, Range cols, T* 
           padded ? panel(rest) : pack_block(b.columns(rest), room).rest};
 }
 
-// One block of b times the given rows of a. `room_for_a` is null unless a is to be packed.
-template <class T>
+// One block of b times the given rows of a. `room_for_a` is null unless a is to be packed or
+// paired.
+template <Precision P, class T>
 void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, bool streams,
                     T* room_for_a, T* room_for_b) {
+  constexpr bool kPairs = P == Precision::bfloat16;
   const Strided<T> a = job.a.columns(depth);
-  const Panels<T> panels = panels_of(job, rows.size(), depth, cols, room_for_b);
+  const Panels<T> panels = panels_of<P>(job, rows.size(), depth, cols, room_for_b);
   const bool first = depth.begin == 0;
   const T* const bias = first ? advance(job.bias, cols.begin) : nullptr;
   const bool accumulate = job.accumulate || !first;
   const bool finishes =
       depth.end == job.a.cols && (job.activation.kind != Activation::identity || job.epilogue);
-  const Index b_bytes = depth.size() * cols.size() * static_cast<Index>(sizeof(T));
-  const bool small_b =
-      !room_for_a && (b_bytes <= kSmallBlockBytes || depth.size() < kShallow || panels.whole == 0);
+  const Index b_bytes = stored_depth<P>(depth.size()) * cols.size() * static_cast<Index>(sizeof(T));
+  const bool small_b = (kPairs || !room_for_a) && (b_bytes <= kSmallBlockBytes ||
+                                                   depth.size() < kShallow || panels.whole == 0);
   // With a small b there is little work in a row, so more rows are taken at once.
-  const Index height = !small_b ? kGroupRows : (cols.size() > kTileCols<T> ? 2 : 4) * kGroupRows;
+  const Index height =
+      kPairs || !small_b ? kGroupRows : (cols.size() > kTileCols<T> ? 2 : 4) * kGroupRows;
   const auto group_from = [&](Index row) {
     const Index left = rows.end - row;
     return Range{row, left > height ? row + std::min(height, rows_in_whole_tiles(left)) : rows.end};
   };
   for (Range group = group_from(rows.begin); group.size() > 0; group = group_from(group.end)) {
     const Matrix<T> c = job.c.slice(group).columns(cols);
+    Strided<T> own = a.slice(group);
+    if constexpr (kPairs) own = pair_columns(own, room_for_a);
     if (streams) {
-      multiply_streaming<T>(a.slice(group), panels, c, bias, accumulate);
+      multiply_streaming<T, P>(own, panels, c, bias, accumulate);
     } else if (small_b) {
-      multiply_down<T>(a.slice(group), panels, c, bias, accumulate);
+      multiply_down<T, P>(own, panels, c, bias, accumulate);
     } else {
       // An a that is smaller than a block is probably in the cache already.
       const bool prefetch =
           job.a.rows > kMostBlockBytes / 2 / static_cast<Index>(sizeof(T)) / job.a.cols;
-      multiply_group<T>(a.slice(group), panels, c, bias, accumulate, room_for_a,
-                        prefetch ? a.slice(group_from(group.end)) : Strided<T>{});
+      multiply_group<T, P>(own, panels, c, bias, accumulate, room_for_a,
+                           prefetch ? a.slice(group_from(group.end)) : Strided<T>{});
     }
     if (finishes) finish(job, group, cols);
   }
@@ -147,29 +169,35 @@ bool packs_a(Strided<T> a, Index cols) {
 }
 
 // Whether a thread's rectangle of c has few rows, and a part of a packed b too large for its cache.
-template <class T>
+template <Precision P, class T>
 bool suits_streaming(const Gemm<T>& job, Index rows, Index cols) {
   return job.packed_b && rows <= kGroupRows && job.a.cols >= kShallow &&
-         cols * job.a.cols > level2_bytes() / static_cast<Index>(sizeof(T));
+         cols * stored_depth<P>(job.a.cols) > level2_bytes() / static_cast<Index>(sizeof(T));
 }
 
 // One thread's rectangle of c.
-template <class T>
+template <Precision P = Precision::full, class T>
 void multiply_part(const Gemm<T>& job, Range rows, Range cols) {
   if (rows.size() == 0 || cols.size() == 0) return;
-  const Index k = job.a.cols;
-  const Index depth_blocks = std::max<Index>(1, ceil_div(k, kDepth));
-  const Index deepest = depth_blocks == 1 ? k : round_up(ceil_div(k, depth_blocks), 16);
+  constexpr bool kPairs = P == Precision::bfloat16;
+  // Blocks of the depth are cut at whole vectors of what is stored.
+  const Index k = job.a.cols, unit = kPairs ? 32 : 16;
+  const Index depth_blocks = std::max<Index>(1, ceil_div(stored_depth<P>(k), kDepth));
+  const Index deepest = depth_blocks == 1 ? k : round_up(ceil_div(k, depth_blocks), unit);
+  const Index stored = stored_depth<P>(deepest);
   const Index row_blocks = ceil_div(rows.size(), kBlockRows);
   const Index widest = cols.size() <= 2 * kTileCols<T>
                            ? cols.size()
-                           : std::min(cols.size(), block_cols(job, rows.size(), deepest));
+                           : std::min(cols.size(), block_cols(job, rows.size(), stored));
   const Index col_blocks = widest == cols.size() ? 1 : ceil_div(cols.size(), widest);
   const bool long_work = cost_of(job) > kLongProduct;
-  const bool pack_a = packs_a(job.a, cols.size());
-  const bool streams = !pack_a && suits_streaming(job, rows.size(), cols.size());
-  const Index for_b = job.packed_b ? 0 : packed_block_size<T>(deepest, widest);
-  const Scratch<T> room(for_b + (pack_a ? PackedRows<T>::size(deepest) : 0));
+  const bool pack_a = !kPairs && packs_a(job.a, cols.size());
+  const bool streams = !pack_a && suits_streaming<P>(job, rows.size(), cols.size());
+  const Index for_b = job.packed_b ? 0 : packed_block_size<T>(stored, widest);
+  const Index for_a = kPairs   ? paired_size(kGroupRows, deepest)
+                      : pack_a ? PackedRows<T>::size(deepest)
+                               : 0;
+  const Scratch<T> room(for_b + for_a);
   const auto within = [](Range whole, Index shares, Index i, Index unit) {
     const Range own = share_of(whole.size(), shares, i, unit);
     return Range{whole.begin + own.begin, whole.begin + own.end};
@@ -178,21 +206,22 @@ void multiply_part(const Gemm<T>& job, Range rows, Range cols) {
     for (Index j = 0; j < col_blocks; ++j) {
       for (Index d = 0; d < depth_blocks; ++d) {
         if (long_work) check_interrupt();
-        multiply_block(job, within(rows, row_blocks, i, kGroupRows),
-                       share_of(k, depth_blocks, d, 16), within(cols, col_blocks, j, kTileCols<T>),
-                       streams, pack_a ? room.data() + for_b : nullptr, room.data());
+        multiply_block<P>(job, within(rows, row_blocks, i, kGroupRows),
+                          share_of(k, depth_blocks, d, unit),
+                          within(cols, col_blocks, j, kTileCols<T>), streams,
+                          for_a > 0 ? room.data() + for_b : nullptr, room.data());
       }
     }
   }
 }
 
 // Gives each thread a rectangle of c. Threads share nothing, so they need no barrier.
-template <class T>
+template <Precision P = Precision::full, class T>
 void multiply_by_tiles(const Gemm<T>& job) {
   const Index m = job.c.rows, n = job.c.cols;
   const Index row_units = ceil_div(m, kTileRows), col_units = ceil_div(n, kTileCols<T>);
   const int tasks = plan_tasks(cost_of(job), row_units * col_units);
-  if (tasks == 1) return multiply_part(job, {0, m}, {0, n});
+  if (tasks == 1) return multiply_part<P>(job, {0, m}, {0, n});
 
   // Choose the grid whose largest part costs least: its arithmetic, plus fetching its a and b.
   constexpr Index kFetchB = 12, kFetchA = 8;
@@ -207,8 +236,8 @@ void multiply_by_tiles(const Gemm<T>& job) {
   }
   const Index down = tasks / across;
   run_tasks(static_cast<int>(down * across), [&](int task) {
-    multiply_part(job, share_of(m, down, task / across),
-                  share_of(n, across, task % across, kTileCols<T>));
+    multiply_part<P>(job, share_of(m, down, task / across),
+                     share_of(n, across, task % across, kTileCols<T>));
   });
 }
 
@@ -252,8 +281,8 @@ template <class T>
 void multiply_as_row(const Gemm<T>& job) {
   const Matrix<T> row{job.c.data, 1, job.c.rows, job.c.rows};
   if (job.bias) fill(row.data, row.cols, *job.bias);
-  multiply_by_tiles<T>({job.b.transposed(), job.a.transposed(), row, nullptr,
-                        job.bias || job.accumulate, job.activation});
+  multiply_by_tiles(Gemm<T>{job.b.transposed(), job.a.transposed(), row, nullptr,
+                            job.bias || job.accumulate, job.activation});
 }
 
 // A small batch times a transposed weight would spend much of its time packing the weight. The
@@ -292,6 +321,9 @@ void multiply_transposed(const Gemm<T>& job) {
 
 template <class T>
 void multiply(const Gemm<T>& job) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (uses_bfloat16(job)) return multiply_by_tiles<Precision::bfloat16>(job);
+  }
   if (suits_dots(job)) return multiply_by_dots(job);
   if (suits_transposing(job)) return multiply_transposed(job);
   const bool column =
@@ -321,9 +353,10 @@ void multiply_in_slices(const Gemm<T>& job, Index slices) {
     for (Index s = own.begin; s < own.end; ++s) {
       if (cost_of(job) > kLongProduct) check_interrupt();
       const Range depth = share_of(job.a.cols, slices, s, 16);
-      multiply<T>({job.a.columns(depth),
-                   job.b.slice(depth),
-                   {partials.matrix()[s], c.rows, c.cols, c.cols}});
+      multiply<T>({.a = job.a.columns(depth),
+                   .b = job.b.slice(depth),
+                   .c = {partials.matrix()[s], c.rows, c.cols, c.cols},
+                   .precision = job.precision});
     }
   });
   parallel_each(c.rows, vectors_in<T>(c.cols) * static_cast<double>(slices), [&](Index row) {
@@ -364,6 +397,11 @@ void compute(const Pack<T>& job) {
   const Nanoseconds cost = static_cast<double>(job.b.rows * kTileVectors);
   parallel_each(ceil_div(job.b.cols, kTileCols<T>), cost, [&](Index p) {
     const Range cols = block_of(job.b.cols, kTileCols<T>, p);
+    if constexpr (std::is_same_v<T, float>) {
+      if (packs_bfloat16(job.b, job.precision))
+        return pack_pairs(job.b.columns(cols),
+                          panel_at(job.packed, stored_depth(job.b.rows), cols));
+    }
     pack_panel(job.b.columns(cols), panel_at(job.packed, job.b.rows, cols));
   });
 }

@@ -7,6 +7,7 @@
 
 #include "core/view.h"
 #include "kernels/activation.h"
+#include "kernels/precision.h"
 
 namespace fastcls {
 
@@ -35,6 +36,7 @@ struct Gemm {
   // b as Pack left it. An element of c is then the same bits however many rows a has.
   const T* packed_b = nullptr;
   const Epilogue<T>* epilogue = nullptr;
+  Precision precision = Precision::full;  // with a packed b, the same as Pack had
 };
 
 // (outer, inner) products like `first`. The a's and b's have a step along each of those two axes,
@@ -51,6 +53,7 @@ template <class T>
 struct Pack {
   Strided<T> b;
   T* packed;
+  Precision precision = Precision::full;
 };
 
 constexpr Index packed_cols(Index cols) { return round_up(cols, 16); }

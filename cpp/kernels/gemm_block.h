@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "core/kernel.h"
-#include "kernels/gemm_tile.h"
+#include "kernels/gemm_pairs.h"
 
 namespace fastcls::inline FASTCLS_ISA {
 
@@ -27,14 +27,14 @@ constexpr Index rows_in_whole_tiles(Index rows) {
 }
 
 // c = a b + bias [+ c] for any number of rows, where b is at most a tile wide.
-template <class T>
+template <class T, Precision P = Precision::full>
 FASTCLS_INLINE void multiply_panel(Strided<T> a, Matrix<const T> b, Matrix<T> c, const T* bias,
                                    bool accumulate) {
   const Index whole = rows_in_whole_tiles(c.rows);
   for (Index row = 0; row < c.rows;) {
     const Range tile{row, row + tile_height(c.rows - row)};
     const Index count = row < whole ? whole / kTileRows : 1;
-    multiply_tiles<T>({a.slice(tile), b, c.slice(tile), bias, accumulate, count});
+    multiply_tiles<T, Strided<T>, P>({a.slice(tile), b, c.slice(tile), bias, accumulate, count});
     row += count * tile.size();
   }
 }
@@ -130,6 +130,24 @@ FASTCLS_FLATTEN Panels<T> pack_block(Strided<T> b, T* memory) {
   return {panel(0), step, whole, whole * kCols < b.cols ? panel(whole) : Matrix<T>{}};
 }
 
+// `pack_block` for bfloat16.
+inline Panels<float> pack_block_of_pairs(Strided<float> b, float* memory) {
+  constexpr Index kCols = kTileCols<float>;
+  const Index depth = stored_depth(b.rows), whole = b.cols / kCols;
+  const Index step = packed_block_size<float>(depth, 1);
+  const auto panel = [=](Index p) {
+    return panel_at(memory + p * step, depth, {0, block_of(b.cols, kCols, p).size()});
+  };
+  // A row-major b is taken a few rows at a time, since long runs are fetched sooner.
+  const Index band = b.col_stride == 1 ? 8 : b.rows;
+  for (Index k = 0; k < b.rows; k += band) {
+    const Strided<float> rows = b.slice({k, std::min(b.rows, k + band)});
+    for (Index p = 0; p * kCols < b.cols; ++p)
+      pack_pairs(rows.columns(block_of(b.cols, kCols, p)), panel(p).slice({k / 2, depth}));
+  }
+  return {panel(0), step, whole, whole * kCols < b.cols ? panel(whole) : Matrix<float>{}};
+}
+
 // Rows of a that are taken together. In a column-major a they are a whole number of cache lines.
 inline constexpr Index kGroupRows = 8 * kTileRows;
 
@@ -166,11 +184,11 @@ class PackedRows {
 };
 
 // c = a b + bias [+ c], where a has the rows of one tile and b is the whole panels.
-template <class T>
+template <class T, Precision P>
 [[gnu::noinline, gnu::flatten]] void multiply_across(Strided<T> a, const Panels<T>& b, Matrix<T> c,
                                                      const T* bias, bool accumulate,
                                                      Prefetcher<T>& next) {
-  Tiles<T> tile{a, b[0], c.columns({0, kTileCols<T>}), bias, accumulate, 1};
+  Tiles<T, Strided<T>, P> tile{a, b[0], c.columns({0, kTileCols<T>}), bias, accumulate, 1};
   const auto sweep = [&, step = b.step](auto multiply) {
     for (Index p = b.whole; p > 0; --p) {
       next.step();
@@ -180,7 +198,7 @@ template <class T>
       tile.bias = advance(tile.bias, kTileCols<T>);
     }
   };
-  if (a.rows < kTileRows) return sweep([&] { multiply_tiles<T>(Tiles<T>(tile)); });
+  if (a.rows < kTileRows) return sweep([&] { multiply_tiles(decltype(tile)(tile)); });
   sweep([&] {
     multiply_tile<T, kTileRows, kTileVectors>(tile, Cursor<Strided<T>, kTileRows>(a, 0), tile.c,
                                               Whole<T>{kTileCols<T> - kLanes<T>});
@@ -188,28 +206,29 @@ template <class T>
 }
 
 // c = a b + bias [+ c] in the columns that follow the whole panels.
-template <class T>
+template <class T, Precision P>
 FASTCLS_INLINE void multiply_rest(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias,
                                   bool accumulate) {
   const Range rest{b.whole * kTileCols<T>, c.cols};
   if (rest.size() > 0)
-    multiply_panel<T>(a, b.rest, c.columns(rest), advance(bias, rest.begin), accumulate);
+    multiply_panel<T, P>(a, b.rest, c.columns(rest), advance(bias, rest.begin), accumulate);
 }
 
 // c = a b + bias [+ c], one panel at a time. That costs least for each tile, so it suits a small b.
-template <class T>
+template <class T, Precision P>
 FASTCLS_INLINE void multiply_down(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias,
                                   bool accumulate) {
   for (Index p = 0; p * kTileCols<T> < c.cols; ++p) {
     const Range cols = block_of(c.cols, kTileCols<T>, p);
-    multiply_panel<T>(a, p < b.whole ? b[p] : b.rest, c.columns(cols), advance(bias, cols.begin),
-                      accumulate);
+    multiply_panel<T, P>(a, p < b.whole ? b[p] : b.rest, c.columns(cols), advance(bias, cols.begin),
+                         accumulate);
   }
 }
 
 // c = a b + bias [+ c] for a group of rows, while prefetching `following`. If `room` is not null,
-// a is column-major and is packed there. Otherwise b must have a whole panel.
-template <class T>
+// a is column-major and is packed there. Otherwise b must have a whole panel. Pairs are a copy
+// already, and need no room.
+template <class T, Precision P>
 void multiply_group(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias, bool accumulate,
                     T* room, Strided<T> following) {
   const auto for_tiles = [&](auto body) {
@@ -219,23 +238,29 @@ void multiply_group(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias
       row = rows.end;
     }
   };
+  const auto multiply_copy = [&](auto tile_at) {
+    Prefetcher<T> next(following, kGroupRows / kTileRows * std::max<Index>(1, b.whole));
+    for_tiles([&](Index i, Range rows) {
+      const Strided<T> tile = tile_at(i, rows);
+      b.whole > 0 ? multiply_across<T, P>(tile, b, c.slice(rows), bias, accumulate, next)
+                  : next.step();
+      multiply_rest<T, P>(tile, b, c.slice(rows), bias, accumulate);
+    });
+  };
+  if constexpr (P == Precision::bfloat16)
+    return multiply_copy([&](Index /*i*/, Range rows) { return a.slice(rows); });
   if (room) {
     const PackedRows<T> packed(a, room);
-    Prefetcher<T> next(following, kGroupRows / kTileRows * std::max<Index>(1, b.whole));
-    return for_tiles([&](Index i, Range rows) {
-      const Strided<T> tile = packed.tile(i, rows.size());
-      b.whole > 0 ? multiply_across(tile, b, c.slice(rows), bias, accumulate, next) : next.step();
-      multiply_rest(tile, b, c.slice(rows), bias, accumulate);
-    });
+    return multiply_copy([&](Index i, Range rows) { return packed.tile(i, rows.size()); });
   }
   for_tiles([&](Index /*i*/, Range rows) {
     Prefetcher<T> next;
     const Index left = a.rows + following.rows - rows.end;
     if (following.data && a.col_stride == 1)
       next = {a.slice({rows.end, rows.end + std::min(left, kTileRows)}), b.whole};
-    multiply_across(a.slice(rows), b, c.slice(rows), bias, accumulate, next);
+    multiply_across<T, P>(a.slice(rows), b, c.slice(rows), bias, accumulate, next);
   });
-  multiply_rest(a, b, c, bias, accumulate);
+  multiply_rest<T, P>(a, b, c, bias, accumulate);
 }
 
 }  // namespace fastcls::inline FASTCLS_ISA

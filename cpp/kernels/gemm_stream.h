@@ -33,19 +33,19 @@ struct Cursor<PrefetchingRows<T>, Rows> : Cursor<Strided<T>, Rows> {
   }
 };
 
-template <class T, int Rows>
-[[gnu::flatten]] void multiply_prefetching(const Tiles<T, PrefetchingRows<T>>& given) {
+template <class T, int Rows, Precision P>
+[[gnu::flatten]] void multiply_prefetching(const Tiles<T, PrefetchingRows<T>, P>& given) {
   const auto tile = given;  // a copy that the stores cannot alias
   multiply_tile<T, Rows, kTileVectors>(tile, Cursor<PrefetchingRows<T>, Rows>(tile.a), tile.c,
                                        Whole<T>{kTileCols<T> - kLanes<T>});
 }
 
 // c = a b + bias [+ c], where each panel of b is one run of memory.
-template <class T>
+template <class T, Precision P>
 void multiply_streaming(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* bias,
                         bool accumulate) {
   static constexpr auto kByHeight = []<int... i>(std::integer_sequence<int, i...>) {
-    return std::array{&multiply_prefetching<T, i + 1>...};
+    return std::array{&multiply_prefetching<T, i + 1, P>...};
   }(std::make_integer_sequence<int, kTileRows>{});
   // Each tile prefetches an equal share of the next panel.
   constexpr Index kRowBytes = kTileCols<T> * sizeof(T);
@@ -63,7 +63,7 @@ void multiply_streaming(Strided<T> a, const Panels<T>& b, Matrix<T> c, const T* 
                                   1});
     }
   }
-  multiply_rest(a, b, c, bias, accumulate);
+  multiply_rest<T, P>(a, b, c, bias, accumulate);
 }
 
 }  // namespace fastcls::inline FASTCLS_ISA

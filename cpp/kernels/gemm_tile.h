@@ -3,6 +3,8 @@
 
 #include "core/simd.h"
 #include "core/transpose.h"
+#include "kernels/bfloat16.h"
+#include "kernels/precision.h"
 
 namespace fastcls::inline FASTCLS_ISA {
 
@@ -59,8 +61,9 @@ struct Cursor<Gathered<T>, Rows> {
 };
 
 // c = a b + bias [+ c] for `count` tiles, one below the other. Unless there are masked loads, the
-// rows of b are padded to whole vectors. With a Gathered a, the rows of c are too.
-template <class T, class A = Strided<T>>
+// rows of b are padded to whole vectors. With a Gathered a, the rows of c are too. In bfloat16,
+// the elements of a and b are pairs (see gemm_pairs.h).
+template <class T, class A = Strided<T>, Precision P = Precision::full>
 struct Tiles {
   A a;  // of the first tile, as c is
   Matrix<const T> b;
@@ -70,9 +73,18 @@ struct Tiles {
   Index count;
 };
 
+template <Precision P, class V>
+FASTCLS_INLINE V multiply_add(V a, V b, V sum) {
+  if constexpr (P == Precision::bfloat16) {
+    return dot_pairs(a, b, sum);
+  } else {
+    return fma(a, b, sum);
+  }
+}
+
 // `last` is the last vector of a row: Whole or Partial.
-template <class T, int Rows, int Vectors, class A>
-FASTCLS_INLINE void multiply_tile(const Tiles<T, A>& tile, Cursor<A, Rows> a, Matrix<T> c,
+template <class T, int Rows, int Vectors, class A, Precision P>
+FASTCLS_INLINE void multiply_tile(const Tiles<T, A, P>& tile, Cursor<A, Rows> a, Matrix<T> c,
                                   auto last) {
   Vec<T> sums[Rows][Vectors];
   const auto each = [&](auto body) {
@@ -95,7 +107,7 @@ FASTCLS_INLINE void multiply_tile(const Tiles<T, A>& tile, Cursor<A, Rows> a, Ma
     });
     unroll<Rows>([&](auto r) {
       const Vec<T> factor(a[r]);
-      unroll<Vectors>([&](auto v) { sums[r][v] = fma(factor, row[v], sums[r][v]); });
+      unroll<Vectors>([&](auto v) { sums[r][v] = multiply_add<P>(factor, row[v], sums[r][v]); });
     });
   }
 
@@ -104,9 +116,9 @@ FASTCLS_INLINE void multiply_tile(const Tiles<T, A>& tile, Cursor<A, Rows> a, Ma
   each([](Vec<T>& sum, T* row, auto at) { at.store(row, sum); });
 }
 
-template <class T, int Rows, int Vectors, class A>
-FASTCLS_FLATTEN void multiply_tiles(const Tiles<T, A>& given) {
-  const Tiles<T, A> tiles = given;  // a copy that the stores cannot alias
+template <class T, int Rows, int Vectors, class A, Precision P>
+FASTCLS_FLATTEN void multiply_tiles(const Tiles<T, A, P>& given) {
+  const Tiles<T, A, P> tiles = given;  // a copy that the stores cannot alias
   const auto multiply = [&](auto last) {
     for (Index i = 0; i < tiles.count; ++i) {
       const Matrix<T> c{tiles.c[i * Rows], Rows, tiles.c.cols, tiles.c.stride};
@@ -121,12 +133,25 @@ FASTCLS_FLATTEN void multiply_tiles(const Tiles<T, A>& given) {
   }
 }
 
-template <class T, class A = Strided<T>>
-FASTCLS_INLINE void multiply_tiles(const Tiles<T, A>& tiles) {
+template <class T, class A, Precision P>
+FASTCLS_INLINE void multiply_by_shape(const Tiles<T, A, P>& tiles) {
   static constexpr auto kByShape = []<int... i>(std::integer_sequence<int, i...>) {
-    return std::array{&multiply_tiles<T, i / kTileVectors + 1, i % kTileVectors + 1, A>...};
+    return std::array{&multiply_tiles<T, i / kTileVectors + 1, i % kTileVectors + 1, A, P>...};
   }(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
   kByShape[(tiles.c.rows - 1) * kTileVectors + (tiles.c.cols - 1) / kLanes<T>](tiles);
+}
+
+// The same for bfloat16. It is compiled once, in gemm_pairs.cpp.
+template <class A>
+void multiply_pair_tiles(const Tiles<float, A, Precision::bfloat16>& tiles);
+
+template <class T, class A = Strided<T>, Precision P = Precision::full>
+FASTCLS_INLINE void multiply_tiles(const Tiles<T, A, P>& tiles) {
+  if constexpr (P == Precision::bfloat16) {
+    multiply_pair_tiles(tiles);
+  } else {
+    multiply_by_shape(tiles);
+  }
 }
 
 // Where the panel of `cols` (at most a tile wide) lies among the packed panels of `depth` rows.

@@ -52,12 +52,14 @@ void compute(const LinearBackward<T>& job) {
     sum_columns(grad, sums);
   }
   for (Index i = 0; i < own_sums.matrix().rows; ++i) job.grad_bias[i] += sums[i];
-  if (job.grad_x) run(Gemm<T>{grad, job.weight, job.grad_x});
+  if (job.grad_x)
+    run(Gemm<T>{.a = grad, .b = job.weight, .c = job.grad_x, .precision = job.precision});
   if (job.grad_weight) {
     run(Gemm<T>{.a = Strided<T>(grad).transposed(),
                 .b = job.x,
                 .c = job.grad_weight,
-                .accumulate = job.accumulate});
+                .accumulate = job.accumulate,
+                .precision = job.precision});
   }
 }
 

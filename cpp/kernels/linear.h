@@ -19,6 +19,7 @@ struct LinearBackward {
   Matrix<const T> y = {};  // or the slope, if the activation keeps it; not read without one
   bool accumulate = false;
   FusedDropout dropout = {};
+  Precision precision = Precision::full;
 };
 
 }  // namespace fastcls

@@ -90,7 +90,8 @@ class ForwardPass {
         weight.multiply(distinct_->values(), products, job.bias_ih, false);
       };
       // Packed like the weight that the steps would use, so a row gets the same bits either way.
-      shared_input ? multiply(*shared_input) : multiply(Weight<T>(input_weight(job), true));
+      shared_input ? multiply(*shared_input)
+                   : multiply(Weight<T>(input_weight(job), true, job.layer.precision));
     } else if (shared_input) {
       shared_input->multiply(job.layer.x.slice(segment.rows), gates_, job.bias_ih, false);
     }
@@ -223,7 +224,8 @@ class BackwardPass {
                           .grad_x = {},
                           .grad_weight = weight,
                           .grad_bias = bias,
-                          .accumulate = !segment_.first});
+                          .accumulate = !segment_.first,
+                          .precision = job_.layer.precision});
   }
 
   const DirectionBackward<T>& job_;

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "core/view.h"
+#include "kernels/precision.h"
 
 namespace fastcls {
 
@@ -22,6 +23,7 @@ struct Layer {
   bool reverse;
   Strided<T> x;                     // (R, I)
   Strided<T> weight_ih, weight_hh;  // (G H, I) and (G H, H)
+  Precision precision;
 };
 
 // What the forward pass leaves for the backward pass. All are absent if there will be none.

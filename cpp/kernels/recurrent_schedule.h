@@ -14,18 +14,21 @@ namespace fastcls::inline FASTCLS_ISA {
 template <class T>
 class Weight {
  public:
-  Weight(Strided<T> b, bool pack) : b_(b), packed_(pack ? b.rows : 0, packed_cols(b.cols)) {
-    if (packed()) run(Pack<T>{b, packed_.data()});
+  Weight(Strided<T> b, bool pack, Precision precision)
+      : b_(b), precision_(precision), packed_(pack ? b.rows : 0, packed_cols(b.cols)) {
+    if (packed()) run(Pack<T>{b, packed_.data(), precision});
   }
 
   void multiply(Strided<T> a, Matrix<T> c, const T* bias, bool accumulate) const {
-    if (c) run(Gemm<T>{a, b_, c, bias, accumulate, {}, packed() ? packed_.data() : nullptr});
+    const T* packed_b = packed() ? packed_.data() : nullptr;
+    if (c) run(Gemm<T>{a, b_, c, bias, accumulate, {}, packed_b, nullptr, precision_});
   }
 
  private:
   bool packed() const { return packed_.matrix().rows > 0; }
 
   Strided<T> b_;
+  Precision precision_;
   Scratch<T> packed_;
 };
 
@@ -92,7 +95,7 @@ class Schedule {
     std::array<std::optional<Weights>, 2> shared;
     for (int d = 0; d < directions && !local_; ++d) {
       shared[d].emplace(Pass::input_weight(jobs[d]), packs_inputs_, Pass::hidden_weight(jobs[d]),
-                        packs_);
+                        packs_, jobs[d].layer.precision);
     }
     const auto shared_input = [&](int d) { return shared[d] ? &shared[d]->input : nullptr; };
     const auto last_first = [&](int d) { return jobs[d].layer.reverse != Pass::kBackward; };
@@ -120,7 +123,7 @@ class Schedule {
           };
           if (const std::optional<Weights>& weights = shared[d]) return walk_with(*weights);
           walk_with(Weights(Pass::input_weight(jobs[d]), pass.steps_use_input_weight(),
-                            Pass::hidden_weight(jobs[d]), true));
+                            Pass::hidden_weight(jobs[d]), true, jobs[d].layer.precision));
         });
         // NOLINTNEXTLINE(bugprone-unchecked-optional-access): each was made above
         for (int d = first; d < first + together; ++d) passes[d]->finish(shared_input(d));
@@ -138,8 +141,9 @@ class Schedule {
   static constexpr Index kFewestSegmentRows = 2048, kFewestSegmentSteps = 8;
 
   struct Weights {
-    Weights(Strided<T> input_b, bool pack_input, Strided<T> hidden_b, bool pack_hidden)
-        : input(input_b, pack_input), hidden(hidden_b, pack_hidden) {}
+    Weights(Strided<T> input_b, bool pack_input, Strided<T> hidden_b, bool pack_hidden,
+            Precision precision)
+        : input(input_b, pack_input, precision), hidden(hidden_b, pack_hidden, precision) {}
 
     Weight<T> input, hidden;
   };

@@ -10,14 +10,21 @@ from fastcls import _core, autograd, linalg
 from fastcls.compat import (
     accelerator,
     amp,
-    autocast,
     backends,
     compile,
+    cpu,
     cuda,
     get_default_device,
     set_default_device,
-    set_float32_matmul_precision,
     use_deterministic_algorithms,
+)
+from fastcls.mixed_precision import (
+    autocast,
+    get_autocast_dtype,
+    get_float32_matmul_precision,
+    is_autocast_cpu_enabled,
+    is_autocast_enabled,
+    set_float32_matmul_precision,
 )
 from fastcls.runtime import config, empty_cache, get_num_threads, set_num_threads, show_config
 from fastcls.tensors import Tensor
@@ -83,6 +90,7 @@ from fastcls.tensors.creation import (
 from fastcls.tensors.device import device
 from fastcls.tensors.device import missing_name as _missing_name
 from fastcls.tensors.distances import cdist
+from fastcls.tensors.dtypes import bfloat16
 from fastcls.tensors.einsum import einsum
 from fastcls.tensors.elementwise import (
     add,
@@ -283,6 +291,7 @@ __all__ = [
     "autograd",
     "backends",
     "bernoulli",
+    "bfloat16",
     "bincount",
     "bmm",
     "bool",
@@ -305,6 +314,7 @@ __all__ = [
     "contiguous_format",
     "cos",
     "count_nonzero",
+    "cpu",
     "cuda",
     "cumprod",
     "cumsum",
@@ -342,8 +352,10 @@ __all__ = [
     "full_like",
     "gather",
     "ge",
+    "get_autocast_dtype",
     "get_default_device",
     "get_default_dtype",
+    "get_float32_matmul_precision",
     "get_num_threads",
     "get_rng_state",
     "gt",
@@ -361,6 +373,8 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "is_autocast_cpu_enabled",
+    "is_autocast_enabled",
     "is_grad_enabled",
     "is_tensor",
     "isclose",

@@ -64,6 +64,7 @@ __all__: list[str] = [
     "grouped_linear",
     "grouped_linear_backward",
     "has_channels_innermost",
+    "has_fast_bfloat16",
     "is_private",
     "isa",
     "layer_norm",
@@ -192,6 +193,7 @@ class _Host:
     ) -> None: ...
 
 def _bound_cpus() -> list[int]: ...
+def _force_bfloat16(on: bool) -> None: ...
 def _reckon(on: bool) -> None: ...
 def _reckoned() -> tuple[int, float, float, float, float]: ...
 def _set_memory_limit(bytes: typing.SupportsFloat | typing.SupportsIndex) -> None: ...
@@ -286,6 +288,7 @@ def attention(
     dropout: typing.SupportsFloat | typing.SupportsIndex,
     seed: typing.SupportsInt | typing.SupportsIndex,
     key_mask: numpy.typing.NDArray[typing.Any] | None = None,
+    bfloat16: bool = False,
 ) -> tuple[
     numpy.typing.NDArray[typing.Any],
     numpy.typing.NDArray[typing.Any],
@@ -307,6 +310,7 @@ def attention_backward(
     dropout: typing.SupportsFloat | typing.SupportsIndex,
     seed: typing.SupportsInt | typing.SupportsIndex,
     key_mask: numpy.typing.NDArray[typing.Any] | None = None,
+    bfloat16: bool = False,
 ) -> tuple[
     numpy.typing.NDArray[typing.Any],
     numpy.typing.NDArray[typing.Any] | None,
@@ -432,6 +436,7 @@ def convolution(
     activation: str,
     row_major: bool,
     algorithm: str = "fastest",
+    bfloat16: bool = False,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def convolution_backward(
     grad: numpy.typing.NDArray[typing.Any],
@@ -444,6 +449,7 @@ def convolution_backward(
     needs: collections.abc.Sequence[typing.Any],
     row_major: bool,
     algorithm: str = "fastest",
+    bfloat16: bool = False,
 ) -> tuple[
     numpy.typing.NDArray[typing.Any] | None,
     numpy.typing.NDArray[typing.Any] | None,
@@ -501,6 +507,7 @@ def dropout_linear(
     p: typing.SupportsFloat | typing.SupportsIndex,
     seed: typing.SupportsInt | typing.SupportsIndex,
     needs: collections.abc.Sequence[typing.Any],
+    bfloat16: bool = False,
 ) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any] | None]: ...
 def dropout_linear_backward(
     grad: numpy.typing.NDArray[typing.Any],
@@ -511,6 +518,7 @@ def dropout_linear_backward(
     p: typing.SupportsFloat | typing.SupportsIndex,
     seed: typing.SupportsInt | typing.SupportsIndex,
     needs: collections.abc.Sequence[typing.Any],
+    bfloat16: bool = False,
 ) -> tuple[
     numpy.typing.NDArray[typing.Any] | None,
     numpy.typing.NDArray[typing.Any] | None,
@@ -596,6 +604,7 @@ def grouped_linear_backward(
     numpy.typing.NDArray[typing.Any],
 ]: ...
 def has_channels_innermost(x: numpy.typing.NDArray[typing.Any]) -> bool: ...
+def has_fast_bfloat16() -> bool: ...
 def is_private(x: typing.Any) -> bool: ...
 def isa() -> str: ...
 def layer_norm(
@@ -625,6 +634,7 @@ def linear(
     weight: numpy.typing.NDArray[typing.Any],
     bias: numpy.typing.NDArray[typing.Any] | None,
     activation: str,
+    bfloat16: bool = False,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def linear_backward(
     grad: numpy.typing.NDArray[typing.Any],
@@ -633,6 +643,7 @@ def linear_backward(
     y: numpy.typing.NDArray[typing.Any] | None,
     activation: str,
     needs: collections.abc.Sequence[typing.Any],
+    bfloat16: bool = False,
 ) -> tuple[
     numpy.typing.NDArray[typing.Any] | None,
     numpy.typing.NDArray[typing.Any] | None,
@@ -649,6 +660,7 @@ def linear_cross_entropy(
     smoothing: typing.SupportsFloat | typing.SupportsIndex,
     row_scale: numpy.typing.NDArray[typing.Any] | None,
     needs: collections.abc.Sequence[typing.Any],
+    bfloat16: bool = False,
 ) -> tuple[
     numpy.typing.NDArray[typing.Any],
     float | None,
@@ -660,7 +672,7 @@ def logsumexp(
     x: numpy.typing.NDArray[typing.Any], dim: typing.SupportsInt | typing.SupportsIndex
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def matmul(
-    a: numpy.typing.NDArray[typing.Any], b: numpy.typing.NDArray[typing.Any]
+    a: numpy.typing.NDArray[typing.Any], b: numpy.typing.NDArray[typing.Any], bfloat16: bool = False
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def max_pool(
     x: numpy.typing.NDArray[typing.Any], windows: tuple[typing.Any, ...], keep: str
@@ -800,6 +812,7 @@ def recurrent(
     c0: numpy.typing.NDArray[typing.Any] | None,
     parameters: collections.abc.Sequence[numpy.typing.NDArray[typing.Any] | None],
     keep_trace: bool,
+    bfloat16: bool = False,
 ) -> tuple[
     numpy.typing.NDArray[typing.Any],
     numpy.typing.NDArray[typing.Any],
@@ -816,6 +829,7 @@ def recurrent_backward(
     grad_h: numpy.typing.NDArray[typing.Any] | None,
     grad_c: numpy.typing.NDArray[typing.Any] | None,
     needs: collections.abc.Sequence[typing.Any],
+    bfloat16: bool = False,
 ) -> list[numpy.typing.NDArray[typing.Any] | None]: ...
 def reduce(
     fold: str,

@@ -1,11 +1,11 @@
-"""Stand-ins for PyTorch's GPU, mixed-precision and compiler calls, so that scripts still run."""
+"""Stand-ins for PyTorch's GPU, loss-scaling and compiler calls, so that scripts still run."""
 
 import sys
 from collections.abc import Callable
-from contextlib import ContextDecorator, nullcontext
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from fastcls.mixed_precision import autocast, cpu_autocast, cuda_autocast, is_autocast_available
 from fastcls.tensors import Tensor
 from fastcls.tensors.device import check_device, device, missing_name
 
@@ -25,10 +25,6 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     """Do nothing: every kernel is deterministic."""
 
 
-def set_float32_matmul_precision(precision: str) -> None:
-    """Do nothing: products always have the full precision."""
-
-
 def set_default_device(device: Any) -> None:
     """Check that `device` is the CPU."""
     check_device(device)
@@ -42,13 +38,6 @@ def get_default_device() -> device:
 def compile(model: Any = None, **options: Any) -> Any:
     """Return `model` as it is; without one, a decorator that does so."""
     return compile if model is None else model
-
-
-class autocast(nullcontext[None], ContextDecorator):
-    """A context, or a decorator, that changes nothing: there is no half precision to cast to."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__()
 
 
 class GradScaler:
@@ -86,13 +75,23 @@ _NO_DEVICES: dict[str, Callable[..., Any]] = {
     "synchronize": _nothing,
     "empty_cache": _nothing,
 }
-amp = stand_in_module("amp", autocast=autocast, GradScaler=GradScaler)
+amp = stand_in_module(
+    "amp", autocast=autocast, is_autocast_available=is_autocast_available, GradScaler=GradScaler
+)
+cpu = stand_in_module(
+    "cpu",
+    is_available=lambda: True,
+    device_count=lambda: 1,
+    synchronize=_nothing,
+    amp=stand_in_module("cpu.amp", autocast=cpu_autocast, GradScaler=GradScaler),
+)
 accelerator = stand_in_module("accelerator", current_accelerator=_nothing, **_NO_DEVICES)
 cuda = stand_in_module(
     "cuda",
     manual_seed=_nothing,
     manual_seed_all=_nothing,
-    amp=stand_in_module("cuda.amp", autocast=autocast, GradScaler=GradScaler),
+    is_bf16_supported=lambda including_emulation=True: False,
+    amp=stand_in_module("cuda.amp", autocast=cuda_autocast, GradScaler=GradScaler),
     **_NO_DEVICES,
 )
 backends = stand_in_module(

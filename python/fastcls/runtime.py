@@ -24,12 +24,13 @@ def empty_cache() -> None:
 
 
 def config() -> dict[str, Any]:
-    """Return the version, the compiler, the instruction sets and the thread count."""
+    """Return the version, compiler, instruction sets, thread count, and whether bfloat16 gains."""
     return {
         "version": _core.version,
         "compiler": _core.compiler,
         "isa": _core.isa(),
         "available_isas": _core.available_isas(),
+        "bfloat16": _core.has_fast_bfloat16(),
         "threads": get_num_threads(),
     }
 

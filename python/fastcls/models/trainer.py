@@ -28,6 +28,7 @@ from fastcls.models.tabular import TabularRecipe
 from fastcls.models.text import TextRecipe
 from fastcls.models.training_set import Inputs, Labelled, TrainingSet
 from fastcls.ops.op import Array
+from fastcls.ops.precision import full_precision
 from fastcls.predictor import Predictor
 from fastcls.predictor.decision import Decision
 from fastcls.predictor.features import Features, named_codes
@@ -61,6 +62,7 @@ class Trainer:
         model.record = model.record._replace(history=self.history)
 
     @classmethod
+    @full_precision
     def fit(
         cls,
         settings: Settings,
@@ -104,6 +106,7 @@ class Trainer:
         return self
 
     @classmethod
+    @full_precision
     def start(cls, settings: Settings, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
         """Make a new model from the first part of the rows, and pass over them once."""
         recipe, reading = _recipe(settings), Reading(cell_options(settings))
@@ -142,6 +145,7 @@ class Trainer:
         model = Model(settings.kind, encoding, steps, network, decision, record)
         return cls(model, Stream(settings.kind, rng, mask_seeds))
 
+    @full_precision
     def partial_fit(
         self, settings: Settings, X: Any, y: Any, classes: Any, sample_weight: Any
     ) -> None:

@@ -19,6 +19,7 @@ import numpy as np
 
 from fastcls import _core
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
+from fastcls.ops.precision import setting
 from fastcls.ops.reductions import reduce, sum_to_shape
 
 
@@ -47,6 +48,7 @@ def _forward(
 ) -> tuple[Array, Saved]:
     if mask is not None and mask.dtype.kind == "b":
         mask = additive_mask(mask, query.dtype)
+    options = (*(*options, None)[:6], setting.bfloat16)  # the key mask may have been left out
     results = _core.attention(query, key, value, mask, *options)
     return results[0], (results, query, key, value, mask, options)
 

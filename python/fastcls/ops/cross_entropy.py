@@ -13,6 +13,7 @@ import numpy as np
 from fastcls import _core
 from fastcls.ops.loss import refuse_weight_gradient, scale_gradients
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
+from fastcls.ops.precision import setting
 
 
 def _target_gradient(
@@ -62,10 +63,11 @@ def _linear_forward(
     arguments = (x, linear_weight, linear_bias, target, weight, ignore_index, reduction, smoothing)
     # Unreduced rows each get their own incoming gradient, so their logits are formed again then.
     later = reduction == "none"
+    bfloat16 = setting.bfloat16
     loss, divisor, *grads = _core.linear_cross_entropy(
-        *arguments, None, (0, 0, 0, needs[3]) if later else needs
+        *arguments, None, (0, 0, 0, needs[3]) if later else needs, bfloat16
     )
-    return loss, (divisor, *grads, arguments if later else None)
+    return loss, (divisor, *grads, (*arguments, bfloat16) if later else None)
 
 
 def _linear_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
@@ -73,7 +75,8 @@ def _linear_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     if arguments is None:
         grads = scale_gradients(grad, saved[:-1], needs)
     else:
-        grads = _core.linear_cross_entropy(*arguments, grad, needs)[2:]  # type: ignore[call-arg]
+        *given, bfloat16 = arguments
+        grads = _core.linear_cross_entropy(*given, grad, needs, bfloat16)[2:]  # type: ignore[call-arg]
     return (*grads, None, None)
 
 

@@ -6,6 +6,7 @@ The activation is "identity", "sigmoid", "tanh" or "relu", and runs while the ou
 from fastcls import _core
 from fastcls.ops.memory import ONE
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
+from fastcls.ops.precision import setting
 
 
 def _input_to_save(needs: Needs, x: Array, y: Array) -> Array:
@@ -16,18 +17,20 @@ def _input_to_save(needs: Needs, x: Array, y: Array) -> Array:
 def _forward(
     needs: Needs, x: Array, weight: Array, bias: Array | None, activation: str
 ) -> tuple[Array, Saved]:
-    y = _core.linear(x, weight, bias, activation)
+    bfloat16 = setting.bfloat16
+    y = _core.linear(x, weight, bias, activation, bfloat16)
     return y, (
         _input_to_save(needs, x, y),
         weight,
         None if activation == "identity" else y,
         activation,
+        bfloat16,
     )
 
 
 def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
-    x, weight, y, activation = saved
-    return _core.linear_backward(grad, x, weight, y, activation, needs)
+    x, weight, y, activation, bfloat16 = saved
+    return _core.linear_backward(grad, x, weight, y, activation, needs, bfloat16)
 
 
 linear = Op("linear", _forward, _backward, owns_grads=True)
@@ -43,13 +46,16 @@ def _dropout_forward(
     p: float,
     seed: int,
 ) -> tuple[Array, Saved]:
-    y, kept = _core.dropout_linear(x, weight, bias, residual, activation, p, seed, needs)
-    return y, (_input_to_save(needs, x, y), weight, kept, activation, p, seed)
+    bfloat16 = setting.bfloat16
+    y, kept = _core.dropout_linear(x, weight, bias, residual, activation, p, seed, needs, bfloat16)
+    return y, (_input_to_save(needs, x, y), weight, kept, activation, p, seed, bfloat16)
 
 
 def _dropout_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
-    x, weight, kept, activation, p, seed = saved
-    return _core.dropout_linear_backward(grad, x, weight, kept, activation, p, seed, needs)
+    x, weight, kept, activation, p, seed, bfloat16 = saved
+    return _core.dropout_linear_backward(
+        grad, x, weight, kept, activation, p, seed, needs, bfloat16
+    )
 
 
 dropout_linear = Op("linear", _dropout_forward, _dropout_backward, owns_grads=True)

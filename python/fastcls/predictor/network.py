@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastcls.ops.op import Array
+from fastcls.ops.precision import set_for_thread
 from fastcls.predictor.graph import Graph, Node
 from fastcls.predictor.layers import LAYERS, PREDICTION
 
@@ -26,7 +27,11 @@ class Network:
 
     def __call__(self, batch: dict[str, Any]) -> Array:
         """Return the logits of a batch, without gradients or dropout."""
-        return self.graph.output(batch | self.weights, PREDICTION)
+        outer = set_for_thread(False)  # `full_precision`, in less of a one-row prediction's time
+        try:
+            return self.graph.output(batch | self.weights, PREDICTION)
+        finally:
+            set_for_thread(outer)
 
     @property
     def member_layers(self) -> list[Node]:

@@ -13,6 +13,19 @@ float64: DType = np.dtype(np.float64)
 int64: DType = np.dtype(np.int64)
 boolean: DType = np.dtype(np.bool_)
 
+
+class _BFloat16:
+    """A name for `autocast(dtype=...)`. NumPy has no such dtype, and no tensor holds it."""
+
+    def __repr__(self) -> str:
+        return "bfloat16"
+
+    def __reduce__(self) -> str:
+        return "bfloat16"  # so that a copy is this same object
+
+
+bfloat16: Any = _BFloat16()
+
 CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
 OF_PYTHON: dict[Any, DType] = {bool: boolean, int: int64, float: float32}
 
@@ -44,6 +57,11 @@ def resolve(dtype: Any) -> DType:
     """Return the supported dtype that `dtype` names, in native byte order."""
     if (one := ONE.get(dtype)) is not None:
         return one.dtype
+    if dtype is bfloat16:
+        raise TypeError(
+            "dtype bfloat16 is not supported for a tensor; keep float32, and compute within "
+            'autocast("cpu") for products in bfloat16'
+        )
     resolved = np.dtype(dtype)
     if resolved.kind in CATEGORY and (one := ONE.get(resolved.newbyteorder("="))) is not None:
         return one.dtype

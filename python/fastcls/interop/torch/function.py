@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fastcls.interop.torch.host import HOST, hide_from_compiler
+from fastcls.interop.torch.host import HOST, allows_bfloat16, hide_from_compiler
 from fastcls.interop.torch.malloc import keep_freed_memory
 from fastcls.interop.torch.routing import bypass, eager, readable
 from fastcls.ops.op import Grads, Needs, Op, Saved
+from fastcls.ops.precision import set_for_thread
 from fastcls.ops.rows import RowGradient
 
 # No public calls tell whether the graph is retained, or whether hooks take the saved tensors.
@@ -35,8 +36,17 @@ def apply(
     return HOST.call(_output, arguments, _NO_OPTIONS, "floats", False)
 
 
+def _forward(op: Op, *arguments: Any) -> tuple[Any, Saved]:
+    """Run `op` at PyTorch's precision, whatever fastcls's own is."""
+    outer = set_for_thread(allows_bfloat16())
+    try:
+        return op.forward(*arguments)
+    finally:
+        set_for_thread(outer)
+
+
 def _output(op: Op, *arguments: Any) -> Any:
-    return op.forward(*arguments)[0]
+    return _forward(op, *arguments)[0]
 
 
 def _gradients(op: Op, grad: Any, saved: Saved, needs: Needs) -> Grads:
@@ -79,8 +89,8 @@ class Kernel(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Any:
         *inputs, (op, options, reference) = arguments
-        arguments = (ctx.needs_input_grad[:-1], *inputs, *options)
-        output, saved = HOST.call(op.forward, arguments, _NO_OPTIONS, "floats", False)
+        arguments = (op, ctx.needs_input_grad[:-1], *inputs, *options)
+        output, saved = HOST.call(_forward, arguments, _NO_OPTIONS, "floats", False)
         kept: list[Tensor | None] = []
 
         def keep(tensor: Tensor) -> _Slot:

@@ -20,6 +20,15 @@ HOST = _core._Host(torch.Tensor, torch._C._to_dlpack, _empty_strided, DTYPES, to
 """`HOST.call(function, arguments, options, alike, keep_subnormals)`; see bindings/host.cpp."""
 
 
+# `torch.backends.mkldnn.matmul.fp32_precision`, without its frames of Python.
+_get_precision = torch._C._get_fp32_precision_getter
+
+
+def allows_bfloat16() -> bool:
+    """Whether PyTorch's products may use bfloat16, as at the matmul precision "medium"."""
+    return _get_precision("mkldnn", "matmul") == "bf16"
+
+
 def is_channels_last(x: Array) -> bool:
     """Whether PyTorch gives the results of an operation on images `x` the channels-last format.
 

@@ -5,6 +5,7 @@ from fastcls.nn.functional.activation import check_dropout
 from fastcls.ops.linear import added_residual
 from fastcls.ops.linear import dropout_linear as dropout_linear_op
 from fastcls.ops.linear import linear as linear_op
+from fastcls.ops.precision import setting
 from fastcls.tensors import Tensor
 from fastcls.tensors.generator import default_generator
 from fastcls.tensors.record import apply, record
@@ -25,8 +26,9 @@ def activated_linear(input: Tensor, weight: Tensor, bias: Tensor | None, activat
     if parents[0] is not None and parents[1] is None:  # a frozen layer, which saves less
         y, saved = linear_op.forward(parents, x, w, b, activation)
     else:  # what `linear_op.forward` does, without a call that costs a small layer a tenth
-        y = _core.linear(x, w, b, activation)
-        saved = (x, w, None if activation == "identity" else y, activation)
+        bfloat16 = setting.bfloat16
+        y = _core.linear(x, w, b, activation, bfloat16)
+        saved = (x, w, None if activation == "identity" else y, activation, bfloat16)
     return record(linear_op, parents, y, saved)
 
 

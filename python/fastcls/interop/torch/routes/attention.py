@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fastcls import _core
 from fastcls.interop.torch.function import apply
-from fastcls.interop.torch.host import in_order
+from fastcls.interop.torch.host import allows_bfloat16, in_order
 from fastcls.interop.torch.routes.dropout import draw_seed
 from fastcls.interop.torch.routing import THRESHOLDS, Level, readable, route
 from fastcls.ops import attention as attention_ops
@@ -57,7 +57,17 @@ def _fused(
     if not _fusable(query, key, value, attn_mask, p):
         return None
     output, log_sum, _ = _core.attention(
-        query, key, value, attn_mask, None, causal, _scale(query, scale), 0, 0
+        query,
+        key,
+        value,
+        attn_mask,
+        None,
+        causal,
+        _scale(query, scale),
+        0,
+        0,
+        None,
+        allows_bfloat16(),
     )
     order = tuple(sorted(range(3, -1, -1), key=query.strides.__getitem__))  # the query's own
     return in_order(output, order), in_order(log_sum, (1, 2, 0))
@@ -78,7 +88,7 @@ def _fused_backward(
 ) -> Any:
     if not _fusable(query, key, value, attn_mask, p):
         return None
-    options = (None, causal, _scale(query, scale), 0, 0)
+    options = (None, causal, _scale(query, scale), 0, 0, None, allows_bfloat16())
     saved = ((output, log_sum, None), query, key, value, attn_mask, options)
     grads = attention_ops.attention.backward(grad, saved, (True, True, True, False))
     return tuple(in_order(own, _HEADS_INSIDE) for own in grads[:3])

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fastcls import _core
-from fastcls.interop.torch.host import in_format, is_channels_last
+from fastcls.interop.torch.host import allows_bfloat16, in_format, is_channels_last
 from fastcls.interop.torch.routing import THRESHOLDS, route
 from fastcls.ops.op import Array
 
@@ -42,7 +42,19 @@ def _convolution(
     if not _supported(x, weight, transposed, padding) or any(output_padding):
         return None
     last = is_channels_last(x) or is_channels_last(weight)
-    y = _core.convolution(x, weight, bias, stride, padding, dilation, groups, "identity", not last)
+    y = _core.convolution(
+        x,
+        weight,
+        bias,
+        stride,
+        padding,
+        dilation,
+        groups,
+        "identity",
+        not last,
+        "fastest",
+        allows_bfloat16(),
+    )
     return in_format(y, last)
 
 
@@ -64,6 +76,16 @@ def _convolution_backward(
         return None
     last = is_channels_last(x) or is_channels_last(weight)
     by_x, by_weight, by_bias = _core.convolution_backward(
-        grad, x, weight, stride, padding, dilation, groups, needs, not last
+        grad,
+        x,
+        weight,
+        stride,
+        padding,
+        dilation,
+        groups,
+        needs,
+        not last,
+        "fastest",
+        allows_bfloat16(),
     )
     return in_format(by_x, last), in_format(by_weight, last), by_bias

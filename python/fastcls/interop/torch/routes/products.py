@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fastcls import _core
 from fastcls.interop.torch.function import apply
+from fastcls.interop.torch.host import allows_bfloat16
 from fastcls.interop.torch.routing import THRESHOLDS, Level, route
 from fastcls.ops import linear as linear_ops
 from fastcls.ops.op import Array
@@ -24,12 +25,12 @@ def _large_sum(addend: Tensor, a: Tensor, b: Tensor) -> bool:
 
 @route("mm", large=_large)
 def _mm(a: Array, b: Array) -> Array | None:
-    return _core.matmul(a, b) if a.ndim == b.ndim == 2 else None
+    return _core.matmul(a, b, allows_bfloat16()) if a.ndim == b.ndim == 2 else None
 
 
 @route("bmm", large=_large)
 def _bmm(a: Array, b: Array) -> Array | None:
-    return _core.matmul(a, b) if a.ndim == b.ndim == 3 else None
+    return _core.matmul(a, b, allows_bfloat16()) if a.ndim == b.ndim == 3 else None
 
 
 def _scaled(x: Array, factor: float, out: Array | None) -> Array:
@@ -48,7 +49,7 @@ def _weighted_sum(addend: Array, product: Array | None, beta: Any, alpha: Any) -
 @route("addmm", large=_large_sum)
 def _addmm(addend: Array, a: Array, b: Array, beta: Any = 1, alpha: Any = 1) -> Array | None:
     if beta == alpha == 1 and a.ndim == 2 and addend.ndim == 1 and len(addend) > 1:
-        return _core.linear(a, b.T, addend, "identity")
+        return _core.linear(a, b.T, addend, "identity", allows_bfloat16())
     return _weighted_sum(addend, _mm(a, b), beta, alpha)
 
 
@@ -64,7 +65,7 @@ def _addmm_activation(
     """The first feed-forward layer of a `TransformerEncoderLayer` at prediction."""
     if beta != 1 or alpha != 1 or a.ndim != 2:
         return None
-    y = _core.linear(a, b.T, bias, "identity" if use_gelu else "relu")
+    y = _core.linear(a, b.T, bias, "identity" if use_gelu else "relu", allows_bfloat16())
     return _core.activate(y, "gelu", 0, 0, (False,))[0] if use_gelu else y
 
 
