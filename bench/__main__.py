@@ -28,6 +28,7 @@ def _parser() -> ArgumentParser:
         help=f"a group ({', '.join(catalog.GROUPS)}), all, or part of a name; default: training",
     )
     parser.add_argument("--list", action="store_true", help="show the rows, and time nothing")
+    cli.add_bfloat16_option(parser)
     parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
     parser.add_argument(
         "--memory", action="store_true", help="also measure the peak memory of each training row"
@@ -62,6 +63,8 @@ def main() -> int:
     arguments = parser.parse_intermixed_args()
     try:
         cases = catalog.select(arguments.filters)
+        if arguments.bfloat16:
+            cases = [(group, catalog.in_bfloat16(case)) for group, case in cases]
     except ValueError as error:
         parser.error(str(error))
     if arguments.list:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Self
 
-from bench.check import TOLERANCES, Sample, largest_error
+from bench.check import BFLOAT16_TOLERANCE, TOLERANCES, Sample, largest_error
 from bench.contestants import BASELINE, PEERS, PYTORCH, SUBJECT, SUBJECTS
 from bench.records import Row, Settings
 from bench.worker import Worker, WorkerError
@@ -100,7 +100,8 @@ class Arena:
 
 
 def _verify(actual: list[Sample], expected: list[Sample], workload: Workload) -> float:
-    error, tolerance = largest_error(actual, expected), TOLERANCES[workload.dtype]
+    error = largest_error(actual, expected)
+    tolerance = BFLOAT16_TOLERANCE if workload.bfloat16 else TOLERANCES[workload.dtype]
     if error > tolerance:
         raise WrongResultError(
             f"differs from PyTorch by {error:.1e}, over the tolerance of {tolerance:.0e} "

@@ -1,7 +1,7 @@
 """Every listed benchmark, with its target."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from bench.workloads import rest
@@ -69,6 +69,18 @@ MODELS: dict[str, tuple[Classifier, float]] = {
     ),
     "MLP": (MLP(batch=512), 1.3),
     "LSTM": (LSTMClassifier(), 1.35),
+}
+
+# The targets of the training steps under autocast, over PyTorch's own.
+_BFLOAT16_TARGETS = {
+    "train LeNet-5": 2.7,
+    "train small CNN": 2.2,
+    "train ResNet-20": 1.6,
+    "train text CNN": 2.8,
+    "train 2-layer transformer": 3.5,
+    "train 6-layer transformer": 2.3,
+    "train MLP": 1.4,
+    "train LSTM": 2,
 }
 
 _TRAINING = [
@@ -177,6 +189,16 @@ GROUPS = {
     "overhead": _OVERHEAD,
     "rest": list(_rest_of_a_step()),
 }
+
+
+def in_bfloat16(case: Case) -> Case:
+    """The row of a whole model, under autocast."""
+    if case.metric is not Metric.OVER_BEST:
+        raise ValueError(f"--bfloat16 is for whole models, and {case.name!r} is not one")
+    target = _BFLOAT16_TARGETS.get(case.name, case.target)
+    return Case(
+        f"{case.name}, bfloat16", replace(case.workload, bfloat16=True), target, case.metric
+    )
 
 
 def select(filters: Sequence[str]) -> list[tuple[str, Case]]:

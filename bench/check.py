@@ -10,6 +10,8 @@ from bench.workloads.data import Array, Shape
 
 # PyTorch's own float32 sums over 100,000 rows drift by a few times 1e-5.
 TOLERANCES = {"float32": 2e-4, "float64": 1e-9}
+# Under autocast PyTorch also rounds the result of each layer to 8 bits, which fastcls does not.
+BFLOAT16_TOLERANCE = 5e-2
 
 SAMPLE_SIZE = 2**20
 

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from bench import tables
-from bench.contestants import ISA_ENVIRONMENTS, SUBJECTS
+from bench.contestants import ISA_ENVIRONMENTS, SUBJECT, SUBJECTS
 from bench.machine import Machine, usable_cores
 from bench.records import Results, Settings
 
@@ -39,6 +39,12 @@ def make_parser(module: str, description: str | None) -> ArgumentParser:
         help="the library under test; torch, timed against itself, shows the machine's noise",
     )
     return parser
+
+
+def add_bfloat16_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--bfloat16", action="store_true", help="run whole models under autocast in both libraries"
+    )
 
 
 def require(parser: ArgumentParser, modules: Iterable[str]) -> None:
@@ -72,6 +78,8 @@ def finish(results: Results, sections: Iterable[str], path: Path | None) -> int:
         f"{tables.versions(results)}, threads: {results.settings.threads}\n"
         f"{machine.processor}: {machine.limits()}"
     )
+    if "--bfloat16" in results.command and results.libraries[SUBJECT].get("bfloat16") == "False":
+        header += "\nThis processor does not gain from bfloat16, so fastcls ran in float32."
     print(header, *filter(None, sections), sep="\n\n", flush=True)
     failed = [row for row in results.rows if row.failure]
     for row in failed:

@@ -120,6 +120,8 @@ class Runner:
         if name == "jax" and hasattr(os, "sched_setaffinity"):  # JAX has no thread count to set
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
         if name in ("jax", "numpy"):
+            if workload.bfloat16:
+                return None
             peer = importlib.import_module(f"bench.peers.{name}_peer")
             trial: Trial | None = peer.build(workload)
             return trial

@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 from bench import cli, shapes, tables
@@ -33,6 +34,7 @@ def _parser() -> ArgumentParser:
     parser.add_argument(
         "--models", action="store_true", help="time whole models, beside PyTorch at its best"
     )
+    cli.add_bfloat16_option(parser)
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     parser.add_argument(
         "--count", type=cli.positive, default=30, metavar="N", help="cases a family; default: 30"
@@ -68,8 +70,13 @@ def main() -> int:
     metric, peers = (Metric.OVER_BEST, MODEL_PEERS) if arguments.models else (Metric.SPEEDUP, ())
     if unknown := [name for name in arguments.families if name not in families]:
         parser.error(f"{unknown[0]!r} is not one of {', '.join(families)}")
+    if arguments.bfloat16 and not arguments.models:
+        parser.error("--bfloat16 is for whole models; add --models")
     cases = [
-        (Row(family, str(workload), threads, metric=metric), workload)
+        (
+            Row(family, str(workload), threads, metric=metric),
+            replace(workload, bfloat16=arguments.bfloat16),
+        )
         for family in arguments.families or families
         for workload, threads in islice(
             shapes.draw(family, arguments.seed, arguments.threads), arguments.count

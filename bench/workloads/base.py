@@ -67,6 +67,17 @@ class Library:
         compiled: Function = self.torch.compile(function, dynamic=False)
         return compiled
 
+    def autocast(self, function: Function, enabled: bool) -> Function:
+        """If `enabled`, the function under bfloat16 autocast, with its result as float32."""
+        if not enabled:
+            return function
+
+        def call(*arguments: Any) -> Tensor:
+            with self.torch.autocast("cpu", dtype=self.torch.bfloat16):
+                return function(*arguments).float()
+
+        return call
+
     def tensor(self, array: Array) -> Tensor:
         """A copy in the library's own memory, so with its alignment and its page size."""
         return self.torch.from_numpy(array).clone()
@@ -121,6 +132,7 @@ class Workload(ABC):
     """A computation at one size. It holds no arrays: each worker makes its own from seeds."""
 
     dtype: str = field(default="float32", kw_only=True)
+    bfloat16: bool = field(default=False, kw_only=True)  # under autocast; for whole models only
 
     compilable: ClassVar[bool] = False  # whether build() has anything for torch.compile
     takes_images: ClassVar[bool] = False  # whether PyTorch has a choice of memory layouts

@@ -58,7 +58,8 @@ class TrainingStep(Workload):
 
     def build(self, lib: Library) -> Trial:
         module = lib.laid_out(self.model(lib))
-        compiled, criterion = lib.compile(module), getattr(lib.nn, self.criterion)()
+        eager, compiled = (lib.autocast(m, self.bfloat16) for m in (module, lib.compile(module)))
+        criterion = getattr(lib.nn, self.criterion)()
         optimizer = self.make_optimizer(lib, module)
         x, target = map(lib.tensor, self.inputs())
         x = lib.laid_out(x)
@@ -74,7 +75,7 @@ class TrainingStep(Workload):
             # Libraries draw different masks, so dropout is off for the check. That would make
             # torch.compile compile a second time, so the check then runs its model eagerly.
             module.train(not self.has_dropout)
-            values = [step(module if self.has_dropout else compiled) for _ in range(CHECKED_STEPS)]
+            values = [step(eager if self.has_dropout else compiled) for _ in range(CHECKED_STEPS)]
             module.train()
             return values
 
@@ -134,6 +135,7 @@ class Inference(Workload):
 
     def build(self, lib: Library) -> Trial:
         model = lib.compile(lib.laid_out(self.classifier.model(lib)).eval())
+        model = lib.autocast(model, self.bfloat16)
         return lib.forward(partial(model, lib.laid_out(lib.tensor(self.classifier.input()))))
 
     def cost(self) -> Cost:
