@@ -68,7 +68,7 @@ class Arena:
             row.error = max(row.error, error)
             ready = [name for name in peers if self._enter(name, workload, row, expected)]
             workers = {name: self._workers[name] for name in (BASELINE, SUBJECT, *ready)}
-            row.runs.append(_alternate(workers, pace))
+            row.runs.append(alternate(workers, pace))
         except (WorkerError, WrongResultError) as failure:
             row.failure = str(failure).strip()
 
@@ -110,7 +110,7 @@ def _verify(actual: list[Sample], expected: list[Sample], workload: Workload) ->
     return error
 
 
-def _alternate(workers: Mapping[str, Worker], pace: Pace) -> dict[str, list[float]]:
+def alternate(workers: Mapping[str, Worker], pace: Pace) -> dict[str, list[float]]:
     """Seconds per call in each round. The order flips every round, so that drift cancels."""
     for worker in workers.values():
         worker.call("warm_up", pace.warm_up)

@@ -119,7 +119,7 @@ class Runner:
         contestant, name = self._contestant, self._contestant.module
         if name == "jax" and hasattr(os, "sched_setaffinity"):  # JAX has no thread count to set
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
-        if name in ("jax", "numpy"):
+        if name in ("jax", "numpy", "onnxruntime"):
             if workload.bfloat16:
                 return None
             peer = importlib.import_module(f"bench.peers.{name}_peer")

@@ -2,6 +2,7 @@
 
 import json
 
+import huggingface_hub
 import pytest
 import tokenizers
 import torch
@@ -104,7 +105,12 @@ def pooled(model, ids, mask, pooling="mean"):
 
 
 def download_or_skip(name, **options):
+    """Skip the test if the model is out of reach, but not for any fault in reading it."""
+    try:
+        huggingface_hub.hf_hub_download(name, "config.json")
+    except OSError as error:
+        pytest.skip(f"{name} cannot be downloaded: {error}")
     try:
         return load_encoder(name, **options)
-    except OSError as error:
+    except ConnectionError as error:
         pytest.skip(str(error))

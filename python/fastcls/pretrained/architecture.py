@@ -167,11 +167,10 @@ class Transformer(Builder):
         self._config, self._checkpoint = config, checkpoint
         self._prefix = checkpoint.prefix_of("embeddings.word_embeddings.weight")
         self._names = _DISTILBERT if config.family == "distilbert" else _BERT
-        if f"{self._prefix}{self._names.block.format(config.blocks)}{self._names.output}.bias" in (
-            checkpoint
-        ):
+        next_block = self._prefix + self._names.block.format(config.blocks)
+        if f"{next_block}{self._names.output}.bias" in checkpoint:
             raise ValueError(
-                f"its weights do not fit its config.json: they have over {config.blocks} layers"
+                f"its weights do not fit its config.json, having more layers than {config.blocks}"
             )
         x = self._embeddings()
         for i in range(config.blocks):

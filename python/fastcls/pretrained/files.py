@@ -1,7 +1,9 @@
 """The files of a model, in a folder or on the Hugging Face Hub. Each is fetched when it is read."""
 
+import errno
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -31,13 +33,16 @@ class Folder:
         return path
 
     def json(self, name: str, default: Any = None) -> Any:
-        """Return what a JSON file holds. With a `default`, the file may be absent."""
+        """Return a JSON file's dict. With a `default`, it has that type and may be absent."""
         if (path := self.path(name) if default is None else self.find(name)) is None:
             return default
         try:
-            return json.loads(path.read_bytes())
+            value = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{quoted(name)} is not valid JSON: {error}") from None
+        if not isinstance(value, kind := dict if default is None else type(default)):
+            raise ValueError(f"{quoted(name)} is JSON, but holds no {kind.__name__}")
+        return value
 
     def _locate(self, name: str) -> Path | None:
         return path if (path := self._path / name).is_file() else None
@@ -54,17 +59,21 @@ class Repository(Folder):
         self._commit = self.path("config.json").parent.name
 
     def has(self, name: str) -> bool:
-        return self._hub.file_exists(self._name, name, revision=self._commit)
+        url = self._hub.hf_hub_url(self._name, name, revision=self._commit)
+        return self._ask(name, lambda: self._hub.get_hf_file_metadata(url)) is not None
 
     def _locate(self, name: str) -> Path | None:
-        hub, errors = self._hub, self._hub.errors
+        hub, model, commit = self._hub, self._name, self._commit
         # The cache also remembers which files a commit does not have.
-        if self._commit and (
-            known := hub.try_to_load_from_cache(self._name, name, revision=self._commit)
-        ):
-            return Path(known) if isinstance(known, str) else None
+        found = commit and hub.try_to_load_from_cache(model, name, revision=commit)
+        found = found or self._ask(name, lambda: hub.hf_hub_download(model, name, revision=commit))
+        return Path(found) if isinstance(found, str) else None
+
+    def _ask(self, name: str, request: Callable[[], Any]) -> Any:
+        """Return the answer to a request for a file, or None if the model has no such file."""
+        errors = self._hub.errors
         try:
-            return Path(hub.hf_hub_download(self._name, name, revision=self._commit))
+            return request()
         except errors.GatedRepoError:
             raise PermissionError(
                 "it is gated: accept its terms on the Hugging Face Hub, and set HF_TOKEN"
@@ -74,22 +83,26 @@ class Repository(Folder):
                 "there is no such folder, and no such model on the Hugging Face Hub. Check the "
                 "spelling; a private model needs HF_TOKEN"
             ) from None
-        except errors.LocalEntryNotFoundError as error:
-            raise _download_error(name, error.__cause__) from error
-        except errors.EntryNotFoundError:
-            return None
-        except Exception as error:  # Which library's errors these are depends on the hub's version.
-            raise _download_error(name, error) from error
+        except Exception as error:  # The hub's versions let different libraries' errors through.
+            cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
+            status = getattr(getattr(cause, "response", None), "status_code", None)
+            # A mirror's 404 may not say whether it is the file or the model that is missing.
+            if isinstance(cause, errors.EntryNotFoundError) or (status == 404 and self._commit):
+                return None
+            raise self._failure(name, cause, status) from error
 
-
-def _download_error(name: str, cause: BaseException | None) -> OSError:
-    start = f"there is no such folder, {quoted(name)} is not in the cache, and the Hugging Face Hub"
-    if (response := getattr(cause, "response", None)) is not None:
-        return OSError(f"{start} answered with status {response.status_code}. Check the name")
-    return ConnectionError(
-        f"{start} cannot be reached ({cause}). Load it once with a network, or give a folder that "
-        "holds it"
-    )
+    def _failure(self, name: str, cause: BaseException | None, status: int | None) -> OSError:
+        start = f"{quoted(name)} is not in the cache, and the Hugging Face Hub"
+        if not self._commit:
+            start = f"there is no such folder, its {start}"
+        if status:
+            return OSError(f"{start} answered with status {status}")
+        if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EACCES, errno.EROFS):
+            return OSError(f"{quoted(name)} cannot be written to the cache ({cause}); set HF_HOME")
+        return ConnectionError(
+            f"{start} cannot be reached ({cause}). Load it once with a network, or give a folder "
+            "that holds it"
+        )
 
 
 def open_model(name: str | os.PathLike[str]) -> Folder:

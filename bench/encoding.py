@@ -1,0 +1,99 @@
+"""all-MiniLM-L6-v2 beside ONNX Runtime and PyTorch: `python -m bench.encoding`.
+
+Each library runs in a process of its own, in alternating rounds. The texts are sst2's, from the
+folder that FASTCLS_DATA names. The limit is that of the float32 products.
+"""
+
+import argparse
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from operator import truediv
+from statistics import median, quantiles
+
+import numpy as np
+
+from bench.arena import Pace, alternate
+from bench.contestants import PEERS, SUBJECTS, Contestant
+from bench.estimators.datasets import GROUPS
+from bench.machine import Machine, usable_cores
+from bench.worker import Worker
+from bench.workloads.encoding import MAX_LENGTH, Encoding
+
+_CONTESTANTS = {
+    "fastcls": SUBJECTS["fastcls"],
+    "onnx": Contestant("ONNX Runtime", "onnxruntime"),
+    "torch": PEERS["tuned"],
+}
+# The greatest distance from a float32 embedding of PyTorch's, all of which have length 1.
+_TOLERANCES = {"float32": 1e-4, "int8": 0.35}
+_SENTENCES_IN_LONG_TEXT, _SINGLE_SENTENCES = 8, 32
+
+
+def _workloads(count: int) -> dict[str, Encoding]:
+    sentences = tuple(dict.fromkeys(GROUPS["texts"]["sst2"]().x_test))[:count]
+    starts = range(0, count, _SENTENCES_IN_LONG_TEXT)
+    joined = tuple(" ".join(sentences[i : i + _SENTENCES_IN_LONG_TEXT]) for i in starts)
+    fits = Encoding(joined).lengths() <= MAX_LENGTH  # The peers have no windows.
+    return {
+        "short": Encoding(sentences),
+        "long": Encoding(tuple(text for text, kept in zip(joined, fits, strict=True) if kept)),
+        "one": Encoding(sentences[:_SINGLE_SENTENCES], singly=True),
+    }
+
+
+def _check(workers: Mapping[str, Worker], workload: Encoding, expected: np.ndarray) -> None:
+    for name, worker in workers.items():
+        difference = (worker.call("sample")[0].values - expected).reshape(len(workload.texts), -1)
+        if not (distance := np.linalg.norm(difference, axis=1).max()) < _TOLERANCES[workload.dtype]:
+            raise SystemExit(f"{name}'s {workload.dtype} embeddings are off by {distance:.1e}")
+
+
+def _print_row(workload: Encoding, rounds: Mapping[str, list[float]], machine: Machine) -> None:
+    tokens, seconds = workload.lengths().mean(), {name: median(own) for name, own in rounds.items()}
+    texts = "1 text" if workload.singly else f"{len(workload.texts)} texts"
+    low, _, high = quantiles(map(truediv, rounds["onnx"], rounds["fastcls"]), method="inclusive")
+    share = machine.limit(workload.cost()).seconds / seconds["fastcls"]
+    cells = [
+        f"{texts} of {tokens:.0f} tokens",
+        workload.dtype,
+        *(f"{1e3 * seconds[name]:.4g}" if name in seconds else "" for name in _CONTESTANTS),
+        f"{seconds['onnx'] / seconds['fastcls']:.2f}x ({low:.2f}-{high:.2f})",
+        f"{share:.0%}",
+    ]
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", nargs="+", choices=("short", "long", "one"))
+    parser.add_argument("--dtypes", nargs="+", choices=_TOLERANCES, default=list(_TOLERANCES))
+    parser.add_argument("--sentences", type=int, default=512)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--threads", type=int, default=usable_cores())
+    arguments = parser.parse_args()
+    threads, workloads = arguments.threads, _workloads(arguments.sentences)
+    machine, pace = Machine.measure("native", threads), Pace(0, 0, *[arguments.rounds] * 2)
+    print(f"{machine.processor}, {threads} threads: {machine.limits()}\n")
+    print("| Input | Precision | fastcls, ms | ONNX Runtime, ms | PyTorch, ms | Over ONNX Runtime "
+          "| Share of the float32 limit |\n" + "| --- " * 7 + "|")  # fmt: skip
+    with ExitStack() as stack:
+        workers = {
+            name: stack.enter_context(closing(Worker(contestant, "native", threads)))
+            for name, contestant in _CONTESTANTS.items()
+        }
+        for row in arguments.rows or workloads:
+            workers["torch"].call("load", workloads[row], threads)
+            expected = workers["torch"].call("sample")[0].values
+            for dtype in arguments.dtypes:
+                workload = replace(workloads[row], dtype=dtype)
+                timed = {name: workers[name] for name in ("fastcls", "onnx")}
+                for worker in timed.values():
+                    worker.call("load", workload, threads)
+                _check(timed, workload, expected)
+                rounds = alternate(workers if dtype == "float32" else timed, pace)
+                _print_row(workload, rounds, machine)
+
+
+if __name__ == "__main__":
+    main()
