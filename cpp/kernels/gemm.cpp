@@ -144,7 +144,7 @@ void multiply_block(const Gemm<T>& job, Range rows, Range depth, Range cols, boo
     const Matrix<T> c = job.c.slice(group).columns(cols);
     Strided<T> own = a.slice(group);
     if constexpr (kPairs) own = pair_columns(own, room_for_a);
-    if (streams) {
+    if (streams && group.begin == rows.begin) {  // later groups find the block in the cache
       multiply_streaming<T, P>(own, panels, c, bias, accumulate);
     } else if (small_b) {
       multiply_down<T, P>(own, panels, c, bias, accumulate);
@@ -169,10 +169,12 @@ bool packs_a(Strided<T> a, Index cols) {
 }
 
 // Whether a thread's rectangle of c has few rows, and a part of a packed b too large for its cache.
+// A product with an epilogue is one layer of many, so its b is never left in the cache.
 template <Precision P, class T>
 bool suits_streaming(const Gemm<T>& job, Index rows, Index cols) {
-  return job.packed_b && rows <= kGroupRows && job.a.cols >= kShallow &&
-         cols * stored_depth<P>(job.a.cols) > level2_bytes() / static_cast<Index>(sizeof(T));
+  if (!job.packed_b || job.a.cols < kShallow) return false;
+  const Index bytes = cols * stored_depth<P>(job.a.cols) * static_cast<Index>(sizeof(T));
+  return job.epilogue || (rows <= kGroupRows && bytes > level2_bytes());
 }
 
 // One thread's rectangle of c.
