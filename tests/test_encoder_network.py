@@ -4,6 +4,7 @@ import copy
 import io
 import multiprocessing
 import pickle
+import threading
 import tracemalloc
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 import tokenizers
 import torch
+from harness import threads
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -92,11 +94,31 @@ def test_a_text_gets_the_same_bits_in_any_batch(encoder, isa):
     assert_allclose(together, TextEncoder(encoder)(texts).detach().numpy(), atol=2e-6)
 
 
+def test_the_same_bits_at_any_thread_count(encoder):
+    texts = [*random_texts(200, 30), "dull plot " * 3000, "dull"]
+    with threads(1):
+        expected = encoder.embed(texts)
+    for count in (2, 5):
+        with threads(count):
+            assert_array_equal(encoder.embed(texts), expected)
+            assert_array_equal(encoder.embed(encoder.tokenizer(texts)), expected)
+
+
+def test_an_interrupt_leaves_no_thread_running(encoder):
+    def interrupt(done):
+        raise KeyboardInterrupt
+
+    before = threading.active_count()
+    with threads(3), pytest.raises(KeyboardInterrupt) as raised:
+        encoder.embed(random_texts(900, 30), interrupt)
+    assert raised.traceback and threading.active_count() == before
+
+
 def test_equal_texts_are_encoded_once(encoder, monkeypatch):
-    seen, done, embed = [], [], encoder._embed
-    monkeypatch.setattr(encoder, "_embed", lambda tokens: seen.append(len(tokens)) or embed(tokens))
+    seen, done, tokenize = [], [], encoder.tokenizer
+    monkeypatch.setattr(encoder, "tokenizer", lambda texts: seen.extend(texts) or tokenize(texts))
     found = encoder.embed(TEXTS * 50, done.append)
-    assert (sum(seen), sum(done)) == (len(TEXTS), len(found))
+    assert (seen, sum(done)) == (TEXTS, len(found))
     assert_array_equal(found, np.tile(encoder.embed(TEXTS), (50, 1)))
 
 
@@ -140,7 +162,8 @@ def test_any_texts_and_any_choice_of_them(encoder, texts, data):
 )
 def test_memory_is_bounded(encoder, texts):
     tracemalloc.start()
-    encoder.embed(texts)
+    with threads(2):
+        encoder.embed(texts)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4e6

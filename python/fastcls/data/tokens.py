@@ -59,13 +59,13 @@ class Tokens:
         """The number of tokens in all windows of each text."""
         return np.add.reduceat(self.lengths, self.first_windows)
 
-    def chunks(self, size: int) -> Iterator["Tokens"]:
-        """Yield the windows as texts of their own, in even runs of about `size` tokens or fewer."""
-        count = -(-len(self.ids) // size)
+    def split(self, count: int) -> Iterator["Tokens"]:
+        """Yield the windows as texts of their own, in up to `count` parts of like size."""
         if count == 1:
             yield self
             return
-        cuts = np.unique(self.starts.searchsorted(np.linspace(0, len(self.ids), count + 1)))
+        middles = self.starts + self.lengths / 2
+        cuts = np.unique(middles.searchsorted(np.linspace(0, len(self.ids), count + 1)))
         for first, last in pairwise(cuts):
             start, lengths = self.starts[first], self.lengths[first:last]
             yield Tokens(self.ids[start : start + lengths.sum()], lengths, np.ones_like(lengths))

@@ -1,6 +1,8 @@
 """A pretrained encoder as data: a tokenizer, and a network that gives a vector for each window."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +18,10 @@ from fastcls.predictor.graph import nodes_from_state, nodes_state, require
 from fastcls.predictor.layers import PREDICTION, Pass
 from fastcls.predictor.network import Network
 
-_CHUNK_TOKENS = 1024  # that go through the layers together
-_GROUP_TOKENS = 8 * _CHUNK_TOKENS  # that are tokenized together, between reports of progress
+# A thread takes up to this many tokens through the layers at a time. With fewer, it would spend
+# more of its time on fetching the weights.
+_CHUNK_TOKENS = 768
+_FEWEST_TOKENS = 256  # for each thread; below this, the threads share each layer's work instead
 _CHARACTERS_PER_TOKEN = 4  # roughly, in English
 
 
@@ -62,19 +66,28 @@ class Encoder:
         """
         embeddings = np.empty((len(texts), self.width), np.float32)
         repeats: list[tuple[int, int]] = []
-        groups = _token_groups(texts) if isinstance(texts, Tokens) else self._groups(texts, repeats)
-        for rows, tokens in groups:
-            embeddings[rows] = self._embed(tokens)
+        threads = _core.get_num_threads()
+        size = threads * _CHUNK_TOKENS
+        if isinstance(texts, Tokens):
+            groups = _token_groups(texts, size)
+        else:
+            groups = self._text_groups(texts, size, repeats)
+
+        def store(rows: Any, tokens: Tokens, parts: Iterator[Array]) -> None:
+            windows = np.concatenate(list(parts))
+            embeddings[rows] = text_vectors(PREDICTION, windows, tokens, self.normalize)
             if progress:
                 progress(len(tokens))
+
+        _run_groups(self._packed_network(), groups, threads, store)
         for row, first in repeats:
             embeddings[row] = embeddings[first]
         if progress and repeats:
             progress(len(repeats))
         return embeddings
 
-    def _groups(
-        self, texts: Sequence[str], repeats: list[tuple[int, int]]
+    def _text_groups(
+        self, texts: Sequence[str], most_tokens: int, repeats: list[tuple[int, int]]
     ) -> Iterator[tuple[Any, Tokens]]:
         """Yield the rows and tokens of distinct texts. `repeats` gets each other row's original."""
         first_rows: dict[str, int] = {}
@@ -86,18 +99,11 @@ class Encoder:
                 continue
             group[row] = text
             size += 2 + len(text) // _CHARACTERS_PER_TOKEN
-            if size >= _GROUP_TOKENS:
+            if size >= most_tokens:
                 yield list(group), self.tokenizer(group.values())
                 group, size = {}, 0
         if group:
             yield list(group), self.tokenizer(group.values())
-
-    def _embed(self, tokens: Tokens) -> Array:
-        network = self._packed_network()
-        windows, start = np.empty((len(tokens.lengths), self.width), np.float32), 0
-        for chunk in tokens.chunks(_CHUNK_TOKENS):
-            windows[start : (start := start + len(chunk.lengths))] = network({"tokens": chunk})
-        return text_vectors(PREDICTION, windows, tokens, self.normalize)
 
     def _packed_network(self) -> Network:
         if (isa := _core.isa()) not in self._packed:
@@ -141,8 +147,41 @@ class Encoder:
         return self
 
 
-def _token_groups(tokens: Tokens) -> Iterator[tuple[Any, Tokens]]:
-    groups = tokens.starts[tokens.first_windows] // _GROUP_TOKENS
+def _token_groups(tokens: Tokens, size: int) -> Iterator[tuple[Any, Tokens]]:
+    groups = tokens.starts[tokens.first_windows] // size
     for rows in np.split(np.arange(len(tokens)), np.flatnonzero(np.diff(groups)) + 1):
         if len(rows):
             yield rows, tokens[rows]
+
+
+def _run_groups(
+    network: Network, groups: Iterable[tuple[Any, Tokens]], threads: int, store: Callable[..., None]
+) -> None:
+    """Give `store` each group's rows and tokens, and the vectors of its windows in several parts.
+
+    Each thread takes whole chunks through all the layers, so it never waits for another, and the
+    next group is tokenized meanwhile.
+    """
+
+    def run(chunk: Tokens) -> Array:
+        return network({"tokens": chunk})
+
+    # If OpenMP has bound this thread to a core, new threads would all share that core.
+    workers = 1 if _core._bound_cpus() else threads
+    pool = None
+    running: deque[tuple[Any, Tokens, Iterator[Array]]] = deque()
+    try:
+        for rows, tokens in groups:
+            size = len(tokens.ids)
+            if pool is None and 1 < workers <= min(size // _FEWEST_TOKENS, len(tokens.lengths)):
+                pool = ThreadPoolExecutor(workers)
+            rounds = round(size / (threads * _CHUNK_TOKENS)) or 1
+            chunks = tokens.split(rounds * workers if pool else rounds)
+            running.append((rows, tokens, pool.map(run, chunks) if pool else map(run, chunks)))
+            if len(running) > 1:
+                store(*running.popleft())
+        if running:
+            store(*running.popleft())
+    finally:
+        if pool:
+            pool.shutdown(cancel_futures=True)
