@@ -1,15 +1,9 @@
-#include "kernels/sparse.h"
-
-#include "bindings/call.h"
+#include "bindings/sparse.h"
 
 namespace fastcls {
-namespace {
 
-constexpr Check check("sparse_linear");
-
-SparseRows read_rows(const Array& table, Array& ids, Array& values, Array& spans) {
-  check.ndim("table", table, 2);
-  if (table.type() != NPY_FLOAT32) check.wrong_type("table", table, "float32");
+SparseRows read_sparse_rows(const Check& check, Index height, Array& ids, Array& values,
+                            Array& spans) {
   if (ids.type() != NPY_INT32) check.wrong_type("ids", ids, "int32");
   check.shape("values", values, {ids.size()});
   check.shape("spans", spans, {spans.rows(), 2});
@@ -17,17 +11,26 @@ SparseRows read_rows(const Array& table, Array& ids, Array& values, Array& spans
   const Ids bounds = check.indices("spans", spans, {"the ids have", ids.size() + 1, "bounds"});
   const SparseRows rows{
       ids.data<std::int32_t>(), values.dense<float>(), {bounds.data(), spans.rows(), 2, 2}};
-  const auto last = static_cast<std::int32_t>(std::min<Index>(table.dim(0) - 1, INT32_MAX));
+  const auto last = static_cast<std::int32_t>(std::min<Index>(height - 1, INT32_MAX));
   for (Index r = 0; r < rows.size(); ++r) {
     const Range span = rows[r];
     std::int32_t signs = 0;  // negative once an id is below 0 or above the last
     for (Index i = span.begin; i < span.end; ++i)
       signs |= rows.ids[i] | static_cast<std::int32_t>(0U + last - rows.ids[i]);
     if (signs < 0)
-      check.fail<py::index_error>("row ", r, " has an id outside the table's ", table.dim(0),
-                                  " rows");
+      check.fail<py::index_error>("row ", r, " has an id outside the table's ", height, " rows");
   }
   return rows;
+}
+
+namespace {
+
+constexpr Check check("sparse_linear");
+
+SparseRows read_rows(const Array& table, Array& ids, Array& values, Array& spans) {
+  check.ndim("table", table, 2);
+  if (table.type() != NPY_FLOAT32) check.wrong_type("table", table, "float32");
+  return read_sparse_rows(check, table.dim(0), ids, values, spans);
 }
 
 Array sparse_product(Array table, Array ids, Array values, Array spans) {
