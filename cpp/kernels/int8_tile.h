@@ -17,17 +17,20 @@ struct NarrowDot {
   static constexpr bool kNarrow = true;
 
   FASTCLS_INLINE static Words add(Words sums, Words inputs, Words weights) {
-    const auto halves = [](Words words) { return xsimd::bitwise_cast<std::int16_t>(words); };
-    const Vec<std::int16_t> x = halves(inputs), w = halves(weights);
-#if XSIMD_WITH_AVX512F
-    const Vec<std::int16_t> products = _mm512_maddubs_epi16(x, w);
-#elif XSIMD_WITH_AVX2
-    const Vec<std::int16_t> products = _mm256_maddubs_epi16(x, w);
+#if XSIMD_WITH_AVX2
+    // Given intrinsics, GCC reorders the additions of several steps and runs out of registers.
+    Words::register_type total = sums, products;
+    // NOLINTNEXTLINE(portability-no-assembler)
+    asm volatile("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
+                 : "+v"(total), "=&v"(products)
+                 : "v"(inputs.data), "v"(weights.data));
+    return total;
 #else
-    const Vec<std::int16_t> low(0xff);
+    const auto halves = [](Words words) { return xsimd::bitwise_cast<std::int16_t>(words); };
+    const Vec<std::int16_t> x = halves(inputs), w = halves(weights), low(0xff);
     const Vec<std::int16_t> products = (x & low) * (w << 8 >> 8) + (x >> 8 & low) * (w >> 8);
-#endif
     return xsimd::bitwise_cast<int8::Word>(halves(sums) + products);
+#endif
   }
 
   FASTCLS_INLINE static Words widen(Words sums) {
@@ -48,9 +51,10 @@ struct VnniDot {
   static constexpr bool kNarrow = false;
 
   FASTCLS_INLINE static Words add(Words sums, Words inputs, Words weights) {
+    __m512i total = sums;
     // NOLINTNEXTLINE(portability-no-assembler)
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums.data) : "v"(inputs.data), "v"(weights.data));
-    return sums;
+    asm("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(inputs.data), "v"(weights.data));
+    return total;
   }
 };
 #endif
@@ -88,19 +92,16 @@ template <class Dot, int Rows, int Vectors>
   for (Index run = 0; run < runs; ++run, inputs += kTileRunWords) {
     if constexpr (Dot::kNarrow) each([&](Words& sum, int v, Word*) { sum = weights_at(v); });
     line += kPanel;
-#pragma GCC unroll 4
-    for (int step = 0; step < kSteps; ++step, line += kPanel) {
-      std::array<Words, Vectors> weights;
-      unroll<Vectors>([&](auto v) { weights[v] = weights_at(v); });
-      unroll<Rows>([&](auto r) {
-        const Words x(inputs[r * kSteps + step]);
-        unroll<Vectors>([&](auto v) {
-          tile[r][v] = Dot::add(tile[r][v], x, weights[v]);
-#if XSIMD_WITH_AVX2
-          // GCC would otherwise reorder the additions of several steps, and run out of registers.
-          asm volatile("" : "+v"(tile[r][v].data));  // NOLINT(portability-no-assembler)
-#endif
+    for (const Word* x = inputs; x < inputs + kSteps;) {
+      unroll<4>([&](auto) {
+        std::array<Words, Vectors> weights;
+        unroll<Vectors>([&](auto v) { weights[v] = weights_at(v); });
+        unroll<Rows>([&](auto r) {
+          const Words word = xsimd::bitwise_cast<Word>(Vec<float>(std::bit_cast<float>(x[r * kSteps])));
+          unroll<Vectors>([&](auto v) { tile[r][v] = Dot::add(tile[r][v], word, weights[v]); });
         });
+        ++x;
+        line += kPanel;
       });
     }
     if constexpr (Dot::kNarrow) {
