@@ -5,32 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from spoiling import ODD, save_with
+from spoiling import places, save_with, spoiled
 
 from fastcls.estimators import TextClassifier, load
 from fastcls.predictor.model import Model
 
 SAVED = Path(__file__).parent / "saved"
-
-
-def places(node, path=()):
-    """Yield the path of each part. Of a list, the first few items stand for all."""
-    if isinstance(node, dict | list):
-        for key in node if isinstance(node, dict) else range(min(4, len(node))):
-            yield (*path, key)
-            if key != "metadata":
-                yield from places(node[key], (*path, key))
-
-
-def spoiled(value, rng):
-    if isinstance(value, np.ndarray) and value.dtype.kind in "if" and rng.random() < 0.8:
-        twice = np.concatenate([value, value])
-        return rng.choice(
-            [value[:-1], value[::-1], value[None], twice, -value, value + 2**30, value * np.nan]
-        )
-    if isinstance(value, list) and rng.random() < 0.5:
-        return rng.choice([value[:-1], value[::-1], value * 2])
-    return rng.choice(ODD)
 
 
 def in_format_2(kind):

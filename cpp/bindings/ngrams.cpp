@@ -99,17 +99,20 @@ NgramLengths read_lengths(const char* name, const std::optional<std::pair<int, i
 Vocabulary make_vocabulary(const Array& keys, const Array& weights, int tokenizer,
                            const std::optional<std::pair<int, int>>& word_ngrams,
                            const std::optional<std::pair<int, int>>& char_ngrams,
-                           float unknown_weight, float pivot) {
+                           float unknown_weight, float pivot, int key_bits) {
   constexpr double kMostBytesPerKey = 64;
   if (tokenizer < 1 || tokenizer > kNewestTokenizer)
     check.fail("tokenizer is ", tokenizer, ", but must be from 1 to ", kNewestTokenizer);
+  if (key_bits < 32 || key_bits > 64)
+    check.fail("key_bits is ", key_bits, ", but must be from 32 to 64");
+  const std::uint64_t dropped_bits = (std::uint64_t{1} << (64 - key_bits)) - 1;
   check.shape("weights", weights, {keys.size()});
   if (keys.size() > kMostKeys) check.fail(keys.size(), " keys are past the limit of ", kMostKeys);
   check_size(kMostBytesPerKey * static_cast<double>(keys.size()));
   const NgramRules rules{tokenizer, read_lengths("word_ngrams", word_ngrams),
                          read_lengths("char_ngrams", char_ngrams)};
   Vocabulary known{std::make_shared<NgramIndex>(
-      NgramIndex{KeyTable<Ngram>(keys.size()), rules, unknown_weight, pivot})};
+      NgramIndex{KeyTable<Ngram>(keys.size()), rules, unknown_weight, pivot, dropped_bits})};
   add_keys(known, keys, weights);
   return known;
 }
@@ -149,7 +152,7 @@ const Bindings bindings([](py::module_& m) {
   py::class_<Vocabulary>(m, "NgramIndex")
       .def(py::init(&make_vocabulary), "keys"_a, "weights"_a, "tokenizer"_a,
            "word_ngrams"_a = std::pair(1, 2), "char_ngrams"_a = std::pair(2, 5),
-           "unknown_weight"_a = 0, "pivot"_a = 0)
+           "unknown_weight"_a = 0, "pivot"_a = 0, "key_bits"_a = 64)
       .def("add", &add_keys, "keys"_a, "weights"_a)
       .def("count_new", &count_ngrams, "texts"_a, "least"_a, "most"_a)
       .def("weigh", &weigh_ngrams, "texts"_a);

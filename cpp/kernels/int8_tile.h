@@ -97,7 +97,8 @@ template <class Dot, int Rows, int Vectors>
         std::array<Words, Vectors> weights;
         unroll<Vectors>([&](auto v) { weights[v] = weights_at(v); });
         unroll<Rows>([&](auto r) {
-          const Words word = xsimd::bitwise_cast<Word>(Vec<float>(std::bit_cast<float>(x[r * kSteps])));
+          const Words word =
+              xsimd::bitwise_cast<Word>(Vec<float>(std::bit_cast<float>(x[r * kSteps])));
           unroll<Vectors>([&](auto v) { tile[r][v] = Dot::add(tile[r][v], word, weights[v]); });
         });
         ++x;

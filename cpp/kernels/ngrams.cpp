@@ -200,14 +200,14 @@ Index weigh(const NgramIndex& index, const Text& text, NgramReader& reader, std:
   const auto add_batch = [&](const Key* keys, Index count) {
     const std::int32_t begin = group;
     std::int32_t end = written;
-    const auto key_of = [=](Index i) { return keys[i]; };
+    const auto key_of = [keys, dropped = index.dropped_bits](Index i) { return keys[i] | dropped; };
     look_up(index.table, count, key_of, [&](Index, const KeyTable<Ngram>::Slot& slot) {
       if (slot.key == 0) {
         ++unknown;
         return;
       }
       // Places in the earlier group count as empty.
-      Index at = static_cast<Index>(slot.key >> 8) & mask;
+      Index at = static_cast<Index>(slot.key >> 32) & mask;
       while (places[at] >= begin && ids[places[at]] != slot.value.id) at = (at + 1) & mask;
       if (places[at] >= begin) {
         ++uses[places[at]];

@@ -91,6 +91,7 @@ struct NgramIndex {
   NgramRules rules;
   float unknown_weight;  // of each use of an n-gram that the table lacks
   float pivot;  // unless 0, a row of n entries is multiplied by the fourth root of n / pivot
+  std::uint64_t dropped_bits;  // the low bits that are set in every key, to make a file smaller
   std::int32_t size = 0;
 
   // A bound on the entries in the row of `text`. A character starts at most one n-gram of each kind

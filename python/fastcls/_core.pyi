@@ -65,6 +65,9 @@ __all__: list[str] = [
     "grouped_linear_backward",
     "has_channels_innermost",
     "has_fast_bfloat16",
+    "int8_linear",
+    "int8_lookup",
+    "int8_sparse_linear",
     "is_private",
     "isa",
     "layer_norm",
@@ -84,6 +87,7 @@ __all__: list[str] = [
     "nonzero",
     "one_hot",
     "order",
+    "pack_int8",
     "pack_weight",
     "packed_linear",
     "pad",
@@ -139,6 +143,7 @@ class NgramIndex:
         | None = (2, 5),
         unknown_weight: typing.SupportsFloat | typing.SupportsIndex = 0,
         pivot: typing.SupportsFloat | typing.SupportsIndex = 0,
+        key_bits: typing.SupportsInt | typing.SupportsIndex = 64,
     ) -> None: ...
     def add(
         self, keys: numpy.typing.NDArray[typing.Any], weights: numpy.typing.NDArray[typing.Any]
@@ -605,6 +610,29 @@ def grouped_linear_backward(
 ]: ...
 def has_channels_innermost(x: numpy.typing.NDArray[typing.Any]) -> bool: ...
 def has_fast_bfloat16() -> bool: ...
+def int8_linear(
+    x: numpy.typing.NDArray[typing.Any],
+    packed: numpy.typing.NDArray[typing.Any],
+    scales: numpy.typing.NDArray[typing.Any],
+    bias: numpy.typing.NDArray[typing.Any],
+    smoothing: numpy.typing.NDArray[typing.Any] | None,
+    activation: str,
+    residual: numpy.typing.NDArray[typing.Any] | None,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def int8_lookup(
+    table: numpy.typing.NDArray[typing.Any],
+    scales: numpy.typing.NDArray[typing.Any],
+    ids: numpy.typing.NDArray[typing.Any],
+    width: typing.SupportsInt | typing.SupportsIndex,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def int8_sparse_linear(
+    table: numpy.typing.NDArray[typing.Any],
+    scales: numpy.typing.NDArray[typing.Any],
+    bias: numpy.typing.NDArray[typing.Any],
+    ids: numpy.typing.NDArray[typing.Any],
+    values: numpy.typing.NDArray[typing.Any],
+    spans: numpy.typing.NDArray[typing.Any],
+) -> numpy.typing.NDArray[typing.Any]: ...
 def is_private(x: typing.Any) -> bool: ...
 def isa() -> str: ...
 def layer_norm(
@@ -720,6 +748,7 @@ def order(
     count: typing.SupportsInt | typing.SupportsIndex,
     descending: bool,
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def pack_int8(weight: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
 def pack_weight(weight: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
 def packed_linear(
     x: numpy.typing.NDArray[typing.Any],

@@ -25,7 +25,8 @@ class Vocabulary:
     """The n-grams of tokens and characters that `options` asks for, known by their hashes `keys`.
 
     `weights` are their inverse document frequencies. `tokenizer` is the version of the rules that
-    find n-grams in a text; a vocabulary keeps the one that it was made with.
+    find n-grams in a text; a vocabulary keeps the one that it was made with. Only the highest
+    `key_bits` of a hash count, and the other bits of each key are 1.
 
     Any number of threads may `encode` at once, also while one thread calls `add`.
     """
@@ -36,17 +37,17 @@ class Vocabulary:
         weights: Array | None = None,
         tokenizer: int = NEWEST_TOKENIZER,
         options: NgramOptions = _DEFAULT_OPTIONS,
+        key_bits: int = 64,
     ) -> None:
         self.keys = np.empty(0, np.int64) if keys is None else keys
         self.weights = np.empty(0, np.float32) if weights is None else weights
-        self.tokenizer, self.options = tokenizer, options
+        self.tokenizer, self.options, self.key_bits = tokenizer, options, key_bits
         self._index = self._new_index()
 
     def _new_index(self) -> _core.NgramIndex:
         words, characters, _, unknown_weight, pivot = self.options
-        return _core.NgramIndex(
-            self.keys, self.weights, self.tokenizer, words, characters, unknown_weight, pivot
-        )
+        rules = self.tokenizer, words, characters, unknown_weight, pivot
+        return _core.NgramIndex(self.keys, self.weights, *rules, self.key_bits)
 
     @classmethod
     def of(cls, texts: Sequence[str], options: NgramOptions = _DEFAULT_OPTIONS) -> Self:
@@ -64,10 +65,21 @@ class Vocabulary:
         options = self.options._replace(pivot=max(1.0, float(np.diff(spans).mean())))
         return type(self)(self.keys, self.weights, self.tokenizer, options)
 
+    def shortened(self) -> Self:
+        """Return a vocabulary whose keys compress to about half. No n-grams can be added to it.
+
+        The keys stay distinct, and fewer than one unknown n-gram in 30,000 passes for a known one.
+        """
+        for bits in range(max(32, len(self).bit_length() + 15), self.key_bits):
+            keys = self.keys | (1 << 64 - bits) - 1
+            if np.diff(np.sort(keys)).all():
+                return type(self)(keys, self.weights, self.tokenizer, self.options, bits)
+        return self
+
     def state(self) -> dict[str, Any]:
         """Return plain data for `fastcls.save`."""
         ngrams = {"tokenizer": self.tokenizer, "keys": self.keys, "weights": self.weights}
-        return ngrams | self.options._asdict()
+        return ngrams | self.options._asdict() | {"key_bits": self.key_bits}
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
@@ -87,13 +99,13 @@ class Vocabulary:
             raise ValueError("the n-grams' keys or weights are not ones that fit gives")
         if _are_clustered(keys):
             raise ValueError("the n-grams' keys are not hashes")
-        return cls(keys, weights, tokenizer, NgramOptions.checked(state))
+        return cls(keys, weights, tokenizer, NgramOptions.checked(state), state.get("key_bits", 64))
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vocabulary, (self.keys, self.weights, self.tokenizer, self.options)
+        return Vocabulary, (self.keys, self.weights, self.tokenizer, self.options, self.key_bits)
 
     def new_in(self, texts: Sequence[str]) -> tuple[Array, Array]:
         """Return the keys and weights of the n-grams of `texts` that are worth adding.

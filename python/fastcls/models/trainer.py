@@ -150,6 +150,11 @@ class Trainer:
         self, settings: Settings, X: Any, y: Any, classes: Any, sample_weight: Any
     ) -> None:
         """Pass once over more rows. Predictors that are in use keep the model that they have."""
+        if self.model.is_quantized:
+            raise ValueError(
+                "partial_fit: a quantized model cannot be trained further; go on from one that "
+                "was saved without quantize=True"
+            )
         recipe, reading = _recipe(settings), Reading(cell_options(settings))
         with self._lock:
             data = self._stream.growth.read(self.model, X, reading)

@@ -13,7 +13,7 @@ _LONGEST_SPAN = 181 - math.sqrt(_SPAN) / 2 - 0.01  # Rounding may lengthen it by
 _LARGEST_PAIR = 127  # and a pair's sum by 1
 
 
-def round_along(weight: Array, axis: int) -> tuple[Array, Array]:
+def round_along(weight: Array, axis: int | tuple[int, ...]) -> tuple[Array, Array]:
     """Return int8 values, and float32 scales that are shared along `axis`, which they keep."""
     largest = np.maximum(weight.max(axis, keepdims=True), -weight.min(axis, keepdims=True))
     return _rounded(weight, largest / 127)

@@ -12,6 +12,7 @@ from fastcls.data.table import SparseColumn, Table
 from fastcls.ops.sparse import SparseRows
 from fastcls.predictor.features import code_sizes
 from fastcls.predictor.graph import Node, require
+from fastcls.predictor.int8_layers import INT8_LAYERS
 from fastcls.predictor.network import Network
 
 if TYPE_CHECKING:
@@ -30,9 +31,9 @@ def check_model(model: "Model") -> None:
     for layer in network.layers:
         options = layer.options
         require(0 <= options.get("p", 0) < 1, "dropout")
-        if layer.type in _LOOKUPS:
+        if layer.type.removeprefix("int8_") in _LOOKUPS:
             ids, table, *_ = layer.inputs
-            require(len(network.weights[table]) == sizes[ids], f"table {table!r:.40}")
+            require(len(network.operands[table]) == sizes[ids], f"table {table!r:.40}")
         elif layer.type == "expand":
             places, hot = options["places"], options["hot"]
             require(places.shape == (sizes[layer.inputs[1]],), "levels")
@@ -42,15 +43,26 @@ def check_model(model: "Model") -> None:
         elif layer.type == "trees":
             _check_trees(options, sizes[layer.inputs[1]] + len(model.encoding.categorical))
     # The kernels check all other shapes.
-    logits = model.logits(_blank_row(model), Reading())
+    logits = model.logits(blank_row(model), Reading())
     require(logits.shape == (1, len(model.decision.classes)), "classes")
     require(_is_finite(logits), "predictions")
 
 
 def check_weights(network: Network) -> None:
-    require(set(network.weights) <= set(network.graph.inputs), "weights, of which some are unused")
-    for array in network.weights.values():
-        require(array.dtype == np.float32 and _is_finite(array), "weights")
+    used, rounded = set(), set()
+    for layer in network.layers:
+        used.update(layer.inputs)
+        if layer.type == "dequantize":
+            rounded.add(layer.inputs[0])
+            require(_is_finite(network.operands[layer.name]), "weights")
+        elif layer.type in INT8_LAYERS:
+            rounded.add(layer.inputs[1])
+            smoothing = layer.options.get("smoothing")
+            require(smoothing is None or _is_finite(smoothing), "smoothing")
+    require(set(network.weights) <= used, "weights, of which some are unused")
+    for name, array in network.weights.items():
+        is_float = array.dtype == np.float32 and _is_finite(array)
+        require(array.dtype == np.int8 if name in rounded else is_float, "weights")
 
 
 def _checked_size(step: Node, sizes: dict[str, int]) -> int:
@@ -97,7 +109,8 @@ def _is_finite(array: Any) -> bool:
     return bool(np.isfinite(array.min(initial=0)) and np.isfinite(array.max(initial=0)))
 
 
-def _blank_row(model: "Model") -> Any:
+def blank_row(model: "Model") -> Any:
+    """Return an input of one row, all of whose values are missing."""
     if model.kind != "TabularClassifier":
         return [None]
     schema = model.encoding.schema

@@ -17,6 +17,7 @@ from fastcls.predictor.checks import check_weights
 from fastcls.predictor.graph import nodes_from_state, nodes_state, require
 from fastcls.predictor.layers import PREDICTION, Pass
 from fastcls.predictor.network import Network
+from fastcls.predictor.quantization import quantize, sample_tokens
 
 # A thread takes up to this many tokens through the layers at a time. With fewer, it would spend
 # more of its time on fetching the weights.
@@ -56,6 +57,10 @@ class Encoder:
     def with_network(self, network: Network) -> Self:
         """Return this encoder with other weights or layers."""
         return type(self)(self.tokenizer, network, self.normalize, self.name)
+
+    def quantized(self) -> Self:
+        """Return this encoder with int8 weights and products. It cannot be fine-tuned."""
+        return self.with_network(quantize(self.network, {"tokens": sample_tokens(self.tokenizer)}))
 
     def embed(
         self, texts: Sequence[str] | Tokens, progress: Callable[[int], object] | None = None
@@ -137,7 +142,7 @@ class Encoder:
                 is_by_position = layer.type == "position_embedding"
                 rows = tokenizer.max_length if is_by_position else tokenizer.size
                 table = layer.inputs[1]
-                require(len(network.weights[table]) >= rows, f"table {table!r:.40}")
+                require(len(network.operands[table]) >= rows, f"table {table!r:.40}")
         return cls(tokenizer, network, bool(state["normalize"]), state["name"])
 
     def __reduce__(self) -> tuple[Any, ...]:

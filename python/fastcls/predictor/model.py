@@ -1,5 +1,6 @@
 """A classifier as data, and its saved form. docs/model-format.md describes that for readers."""
 
+import copy
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -10,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcls import serialization
+from fastcls.data.reading import Reading
 from fastcls.ops.op import Array
-from fastcls.predictor.checks import check_model
+from fastcls.predictor.checks import blank_row, check_model
 from fastcls.predictor.decision import Decision
 from fastcls.predictor.features import Features, run_steps
 from fastcls.predictor.graph import Graph, Node, nodes_from_state, nodes_state, require
@@ -138,6 +140,21 @@ class Model:
             logits[start : (start := start + len(part))] = part
         return logits
 
+    @property
+    def is_quantized(self) -> bool:
+        return self.network.is_quantized
+
+    def quantized(self) -> "Model":
+        """Return a model that only predicts, with int8 weights. It shares the other arrays."""
+        from fastcls.predictor.quantization import quantize, with_short_keys
+
+        model = copy.copy(self)
+        features = self.features(self.encoding.encode(blank_row(self), Reading()))
+        model.network = quantize(self.network, features.slice(_ALL_ROWS))
+        if model.is_quantized:
+            model.encoding = with_short_keys(self.encoding)
+        return model
+
     # The saved form
 
     def state(self) -> dict[str, Any]:
@@ -186,7 +203,7 @@ class Model:
         check_model(model)
         return model
 
-    def save(self, path: serialization.File) -> None:
+    def save(self, path: serialization.File, *, quantize: bool = False) -> None:
         """Write the model as one file of data. If that fails, an old file stays whole."""
         for label in self.decision.classes.tolist():
             try:
@@ -196,7 +213,8 @@ class Model:
                     f"a file of data cannot hold the label {label!r:.60}; fit on strings, as with "
                     "y.astype(str), or pickle the model"
                 ) from None
-        serialization.save(self.state(), path)
+        model = self.quantized() if quantize else self
+        serialization.write(model.state(), path, compress=quantize or model.is_quantized)
 
     @classmethod
     def load(cls, path: serialization.File) -> "Model":

@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from fastcls.ops.op import Array
 from fastcls.ops.precision import set_for_thread
 from fastcls.predictor.graph import Graph, Node
+from fastcls.predictor.int8_layers import INT8_LAYERS, prepare
 from fastcls.predictor.layers import LAYERS, PREDICTION
 
 _TREE_NODES = ("features", "thresholds", "children")
@@ -17,19 +20,24 @@ class Network:
     Attributes:
         features: The names of the inputs that each batch must supply.
         members: The size of the ensemble, whose logits a last layer of type "mean" averages.
+        operands: The weights as the layers read them: packed or dequantized, if they are int8.
     """
 
     def __init__(self, layers: Sequence[Node], weights: Mapping[str, Array]) -> None:
-        self.graph = Graph(layers, LAYERS)
-        self.layers, self.weights = self.graph.nodes, dict(weights)
-        self.features = [name for name in self.graph.inputs if name not in self.weights]
+        self.layers, self.weights = list(layers), dict(weights)
+        self.is_quantized = any(getattr(w, "dtype", None) == np.int8 for w in weights.values())
+        self.operands = self.weights
+        if self.is_quantized:
+            layers, self.operands = prepare(layers, weights)
+        self.graph = Graph(layers, LAYERS | INT8_LAYERS if self.is_quantized else LAYERS)
+        self.features = [name for name in self.graph.inputs if name not in self.operands]
         self.members: int = layers[-1].options["members"] if layers[-1].type == "mean" else 1
 
     def __call__(self, batch: dict[str, Any]) -> Array:
         """Return the logits of a batch, without gradients or dropout."""
         outer = set_for_thread(False)  # `full_precision`, in less of a one-row prediction's time
         try:
-            return self.graph.output(batch | self.weights, PREDICTION)
+            return self.graph.output(batch | self.operands, PREDICTION)
         finally:
             set_for_thread(outer)
 

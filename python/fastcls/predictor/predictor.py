@@ -30,6 +30,14 @@ class Predictor:
         """Open a model file of any version. A damaged or foreign file raises ValueError."""
         return cls(Model.load(path))
 
+    def save(self, path: File, *, quantize: bool = False) -> None:
+        """Write the model as one file of data. With `quantize`, write what `quantized` returns."""
+        self._model.save(path, quantize=quantize)
+
+    def quantized(self) -> Self:
+        """Return a predictor with int8 weights and products, which cannot be trained further."""
+        return type(self)(self._model.quantized())
+
     def __getstate__(self) -> dict[str, Any]:
         return self._model.state()
 

@@ -18,11 +18,16 @@ def save(obj: Any, f: File) -> None:
     `obj` is tensors, NumPy arrays, numbers, text, bytes, dates, times, durations and None, in any
     nesting of dicts, lists, tuples and sets.
     """
+    write(obj, f, compress=False)
+
+
+def write(obj: Any, f: File, *, compress: bool) -> None:
+    """Like `save`. Only fastcls can make arrays of those that `compress` has deflated."""
     from fastcls.files import draft_of, is_replaceable  # late, so that loading starts sooner
 
     if not isinstance(f, str | os.PathLike) and not hasattr(f, "write"):
         raise TypeError(f"save(obj, f): f must be a path or a binary file, not {type(f).__name__}")
-    parts = tree.flatten(obj)
+    parts = tree.flatten(obj, compress)
     if not isinstance(f, str | os.PathLike):
         data = memoryview(container.pack(*parts))
         while data:  # an unbuffered file may take only some of it
@@ -32,7 +37,7 @@ def save(obj: Any, f: File) -> None:
             container.pack(*parts, draft)
     else:
         with open(f, "wb") as file:
-            save(obj, file)
+            write(obj, file, compress=compress)
 
 
 def load(f: File, map_location: Any = None, *, weights_only: bool | None = None) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 
 from fastcls.ops import memory
 from fastcls.ops.op import Array
+from fastcls.serialization.compression import deflate, inflate
 from fastcls.tensors import Tensor
 from fastcls.tensors.record import wrap
 from fastcls.tensors.shapes import Size
@@ -26,14 +27,18 @@ _MAPPINGS: dict[str, Any] = {"ordered_dict": OrderedDict, "counter": Counter, "d
 _COLLECTIONS: dict[str, Any] = {"size": Size, "tuple": tuple, "set": set, "frozenset": frozenset}
 
 
-def flatten(obj: Any) -> tuple[Any, dict[str, Array]]:
-    """Return the outline of `obj`, and its arrays, each named by the keys that lead to it."""
-    flattener = _Flattener()
+def flatten(obj: Any, compress: bool = False) -> tuple[Any, dict[str, Array]]:
+    """Return the outline of `obj`, and its arrays, each named by the keys that lead to it.
+
+    With `compress`, NumPy arrays and bytes are deflated where that makes them much smaller.
+    """
+    flattener = _Flattener(compress)
     return flattener.outline(obj, ()), flattener.arrays
 
 
 class _Flattener:
-    def __init__(self) -> None:
+    def __init__(self, compress: bool) -> None:
+        self.compress = compress
         self.arrays: dict[str, Array] = {}
 
     def outline(self, value: Any, path: _Path) -> Any:
@@ -55,7 +60,10 @@ class _Flattener:
         if type(value) in (np.ndarray, np.memmap):
             return self.array(value, path)
         if type(value) is bytes:
-            return {"bytes": self.store(np.frombuffer(value, np.uint8), path)}
+            raw = np.frombuffer(value, np.uint8)
+            if deflated := self.deflated(raw, path):
+                return {"deflated_bytes": deflated}
+            return {"bytes": self.store(raw, path)}
         if isinstance(value, list):
             if _PLAIN.issuperset(map(type, value)):
                 return value
@@ -95,6 +103,8 @@ class _Flattener:
 
     def array(self, array: Array, path: _Path) -> Any:
         if array.dtype in memory.ONE:
+            if deflated := self.deflated(array, path):
+                return {"deflated": deflated}
             return {"array": self.store(array, path)}
         if array.dtype.kind == "O":
             return {"object_array": [array.shape, self.items(array.flat, path)]}
@@ -102,6 +112,10 @@ class _Flattener:
             raise _refusal(f"an array of dtype {array.dtype}", path, array)
         raw = self.store(np.frombuffer(array.tobytes(), np.uint8), path)
         return {"raw_array": [array.shape, array.dtype.str, raw]}
+
+    def deflated(self, array: Array, path: _Path) -> list[Any] | None:
+        data = deflate(array) if self.compress and array.dtype != bool else None
+        return None if data is None else [self.store(data, path), array.shape, array.dtype.str]
 
     def store(self, array: Array, path: _Path) -> str:
         name = ".".join(map(str, path)).encode(errors="replace").decode() if path else "value"
@@ -122,7 +136,7 @@ def _refusal(what: str, path: _Path, value: Any) -> TypeError:
 
 
 def rebuild(outline: Any, arrays: dict[str, Array]) -> Any:
-    """Undo `flatten`. Each array is used once, so the result is no larger than the file."""
+    """Undo `flatten`. Each array is used once, so the file's size bounds the result's."""
     try:
         return _rebuild(outline, arrays)
     except (LookupError, TypeError, ArithmeticError, RecursionError) as error:
@@ -158,6 +172,10 @@ def _rebuild(outline: Any, arrays: dict[str, Array]) -> Any:
             return arrays.pop(name).tobytes()
         case {"array": name}:
             return arrays.pop(name)
+        case {"deflated": [name, list(shape), dtype]}:
+            return inflate(arrays.pop(name), shape, dtype)
+        case {"deflated_bytes": [name, list(shape), dtype]}:
+            return inflate(arrays.pop(name), shape, dtype).tobytes()
         case {"scalar": array}:
             return _rebuild(array, arrays)[()]
         case {"raw_array": [shape, str(dtype), name]}:

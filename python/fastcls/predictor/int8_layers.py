@@ -1,0 +1,67 @@
+"""The layers of a quantized network, which only predict. docs/model-format.md describes each."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastcls import _core
+from fastcls.ops.op import Array
+from fastcls.ops.sparse import SparseRows
+from fastcls.predictor.graph import Node, require
+from fastcls.predictor.layers import Pass
+
+
+def int8_linear(
+    run: Pass,
+    x: Array,
+    packed: Array,
+    scales: Array,
+    bias: Array,
+    residual: Array | None = None,
+    *,
+    activation: str,
+    smoothing: Array | None = None,
+) -> Array:
+    """Like `linear` and `dense`, with the weight (G, O, I) as `prepare` packed it."""
+    return _core.int8_linear(x, packed, scales, bias, smoothing, activation, residual)
+
+
+def int8_sparse_linear(
+    run: Pass, rows: SparseRows, table: Array, scales: Array, bias: Array
+) -> Array:
+    """Like `sparse_linear`, with a scale for each column."""
+    return _core.int8_sparse_linear(table, scales, bias, rows.ids, rows.values, rows.spans)
+
+
+def int8_embedding_bag(run: Pass, ids: Array, table: Array, scales: Array, *, width: int) -> Array:
+    """Sum the rows of `table` that each row of `ids` names, each times its scale."""
+    return _core.int8_lookup(table, scales, ids, width)
+
+
+def int8_embedding(run: Pass, sequences: Any, table: Array, scales: Array, *, width: int) -> Array:
+    return _core.int8_lookup(table, scales, sequences.ids[:, None], width)
+
+
+INT8_LAYERS: dict[str, Callable[..., Any]] = {
+    layer.__name__: layer
+    for layer in (int8_linear, int8_sparse_linear, int8_embedding_bag, int8_embedding)
+}
+
+
+def prepare(
+    layers: Sequence[Node], weights: Mapping[str, Array]
+) -> tuple[list[Node], dict[str, Array]]:
+    """Do, once, the work that depends on the weights alone. Return what is left of both."""
+    remaining, operands = [], dict(weights)
+    for layer in layers:
+        if layer.type == "dequantize":
+            values, scales = (weights[name] for name in layer.inputs)
+            fits = np.broadcast_shapes(values.shape, scales.shape) == values.shape
+            require(fits and layer.name not in operands, f"weight {layer.name!r:.40}")
+            operands[layer.name] = values * scales
+            continue
+        if layer.type == "int8_linear":
+            operands[layer.inputs[1]] = _core.pack_int8(weights[layer.inputs[1]])
+        remaining.append(layer)
+    return remaining, operands
