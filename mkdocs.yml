@@ -44,6 +44,7 @@ nav:
       - estimators.md
       - tables.md
       - text-and-sequences.md
+      - pretrained.md
       - predictor.md
       - command-line.md
       - reading-files.md

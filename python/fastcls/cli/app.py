@@ -156,7 +156,7 @@ def train(
     data: Data,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="The file to write.")
-    ],
+    ] = Path("model.fastcls"),
     target: Annotated[
         list[str] | None,
         typer.Option(
@@ -196,6 +196,12 @@ def train(
     metric: Annotated[
         str | None, _column("What stopping goes by, such as log_loss, f1 or roc_auc.", "NAME")
     ] = None,
+    encoder: Annotated[
+        str | None, _column("A pretrained encoder for texts: a hub name or a folder.", "NAME")
+    ] = None,
+    fine_tune: Annotated[
+        bool, typer.Option("--fine-tune", help="Train the encoder too. An interrupted run resumes.")
+    ] = False,
     options: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Any estimator option. Repeatable."),
@@ -209,7 +215,9 @@ def train(
     data = data._replace(cells=replace(data.cells, spellings=spellings))
     columns = ColumnFlags(*(names or () for names in lists))
     rows = validation, group, time, weight
-    training = TrainingFlags(kind, seed, *rows, class_weight, preset, metric, options or ())
+    training = TrainingFlags(
+        kind, seed, *rows, class_weight, preset, metric, encoder, fine_tune, options or ()
+    )
     train(data, output, columns, training)
 
 

@@ -25,7 +25,7 @@ def info(path: Path) -> None:
     """Print what a model predicts, from what, and how well."""
     model = SavedModel.load(path)
     source = model.source
-    say(f"A {model.kind}, trained on {counted(source.rows, 'row')}.")
+    say(f"A {model.title}, trained on {counted(source.rows, 'row')}.")
     target = quoted(source.targets[0]) if len(source.targets) == 1 else ""
     if model.multilabel:
         target = f"{target}, which is any number of labels" if target else "any number of labels"

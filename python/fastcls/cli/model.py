@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -25,6 +24,7 @@ class SavedModel:
 
     def __init__(self, model: Model) -> None:
         self.kind, self.encoding, self.decision = model.kind, model.encoding, model.decision
+        self.model = model
         self.record, self.source = model.record, model.record.source
         self.schema: Schema = model.encoding.schema
         self.is_table = model.kind == "TabularClassifier"
@@ -39,6 +39,14 @@ class SavedModel:
         return cls(Model.load(path))
 
     @property
+    def title(self) -> str:
+        """The kind of model, with any encoder that it has."""
+        if (encoder := self.model.encoder) is None:
+            return self.kind
+        how = "fine-tuned" if self.record.settings.get("fine_tune") else "frozen"
+        return f"{self.kind} with the {how} encoder {encoder.name}"
+
+    @property
     def knows_columns(self) -> bool:
         """Whether a file's columns can be found by name, or by the training file's layout."""
         return self.schema.named or set(self.schema.names) <= set(self.source.names or ())
@@ -49,11 +57,7 @@ class SavedModel:
 
     def logits(self, table: Table, reading: Reading) -> Array:
         """Return the calibrated logits of some rows."""
-        return self.logits_of(self.encoding.encode(table, reading))
-
-    def logits_of(self, codes: Any) -> Array:
-        """Return the calibrated logits of encoded rows, which may be overwritten."""
-        return self._predictor._calibrated_logits(codes)
+        return self._predictor._calibrated_logits(self.encoding.encode(table, reading))
 
 
 def column_name(name: Hashable, first_index: int | None) -> str:

@@ -53,4 +53,6 @@ class TrainingFlags(NamedTuple):
     class_weight: ClassWeight | None
     preset: str | None
     metric: str | None
+    encoder: str | None
+    fine_tune: bool
     set: Sequence[str]

@@ -98,7 +98,7 @@ def _importance(evaluation: Evaluation) -> dict[Hashable, float]:
         truth = truth[:, : len(model.names)].astype(np.float32)
     elif not (known := truth < len(model.names)).all():
         table, truth = table.take(known), truth[known]
-    return column_importance(model.encoding, model.logits_of, table, truth, evaluation.reading)
+    return column_importance(model.model, table, truth, evaluation.reading)
 
 
 def _matrix_classes(outcomes: Outcomes, classes: int) -> list[int]:

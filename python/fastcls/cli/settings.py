@@ -37,6 +37,8 @@ def read_options(flags: TrainingFlags) -> dict[str, Any]:
         "class_weight": flags.class_weight,
         "preset": flags.preset,
         "metric": flags.metric,
+        "encoder": flags.encoder,
+        "fine_tune": flags.fine_tune or None,
         "holdout": "last" if flags.time else None,
     }
     options = {name: value for name, value in options.items() if value is not None}

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from fastcls.cli.labelled import read_labelled
 from fastcls.cli.model import SavedModel, column_name
 from fastcls.cli.options import ColumnFlags, Data, Kind, TrainingFlags
 from fastcls.cli.outputs import check_output
+from fastcls.cli.resuming import resumable
 from fastcls.cli.roles import Roles
 from fastcls.cli.settings import read_options, take_reading_options, with_options
 from fastcls.cli.terminal import note, say
@@ -37,6 +39,8 @@ from fastcls.models.settings import (
 )
 from fastcls.models.trainer import Trainer
 from fastcls.ops.op import Array
+from fastcls.predictor.model import Model
+from fastcls.training.ranks import launched_rank
 
 _FEW_WORDS = 20  # A column with no more distinct values than this holds categories.
 
@@ -44,7 +48,25 @@ _FEW_WORDS = 20  # A column with no more distinct values than this holds categor
 def train(data: Data, output: Path, flags: ColumnFlags, training: TrainingFlags) -> None:
     """Read `data`, say how it was read, fit a model, save it and say how good it is."""
     check_output(output, data.path, *filter(None, [training.validation]))
-    options, kind = read_options(training), training.kind
+    options = read_options(training)
+    fine_tunes = options.get("fine_tune")
+    with resumable(output) if fine_tunes else nullcontext() as checkpoint:
+        model, seconds = _fit(data, flags, training, options, checkpoint)
+        if not (fine_tunes and launched_rank()[0]):
+            model.save(output)
+        say(f"Trained a {SavedModel(model).title} in {seconds:.2f} s and saved it as {output}.")
+        show_held_out(SavedModel(model))
+
+
+def _fit(
+    data: Data,
+    flags: ColumnFlags,
+    training: TrainingFlags,
+    options: dict[str, Any],
+    checkpoint: Path | None,
+) -> tuple[Model, float]:
+    """Return the model, and the seconds that it took once the file was read."""
+    kind = training.kind
     data, flags = take_reading_options(options, data, flags)
     wanted = [name for flag in flags.target for name in dict.fromkeys((flag, *flag.split(",")))]
     with open_file(data.path, data.file, wanted) as file:
@@ -76,7 +98,7 @@ def train(data: Data, output: Path, flags: ColumnFlags, training: TrainingFlags)
     _describe(file, roles, columns, labels)
     note(*reading.notes())
 
-    held_out: dict[str, Any] = {"groups": groups}
+    held_out: dict[str, Any] = {"groups": groups, "checkpoint": checkpoint}
     validation_reading = Reading(data.cells)
     if training.validation:
         other, is_table = data._replace(path=training.validation), isinstance(X, ParsedTable)
@@ -99,9 +121,7 @@ def train(data: Data, output: Path, flags: ColumnFlags, training: TrainingFlags)
     names = roles.special | {"validation": Path(training.validation or "").name}
     facts = {fact: names.get(fact, "") for fact in model.record.held_out}
     model.record = model.record._replace(source=source, held_out=facts)
-    model.save(output)
-    say(f"Trained a {model.kind} in {seconds:.2f} s and saved it as {output}.")
-    show_held_out(SavedModel(model))
+    return model, seconds
 
 
 def _y(labels: Labels, codes: Array) -> Array:

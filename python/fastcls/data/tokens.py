@@ -35,7 +35,19 @@ class Tokens:
 
     def __getitem__(self, rows: Array | slice) -> "Tokens":
         counts = self.counts[rows]
-        windows = _ranges(self.first_windows[rows], counts)
+        return self._of_windows(_ranges(self.first_windows[rows], counts), counts)
+
+    def sample_windows(self, most: int, rng: np.random.Generator) -> "Tokens":
+        """Keep random windows of each text, with at most `most` tokens in all, or else one."""
+        longest = np.maximum.reduceat(self.lengths, self.first_windows)
+        counts = np.where(self.text_lengths > most, np.maximum(1, most // longest), self.counts)
+        if np.array_equal(counts, self.counts):
+            return self
+        texts = np.arange(len(self)).repeat(self.counts)
+        shuffled = np.lexsort((rng.random(len(texts)), texts))
+        return self._of_windows(shuffled[_ranges(self.first_windows, counts)], counts)
+
+    def _of_windows(self, windows: Array, counts: Array) -> "Tokens":
         lengths = self.lengths[windows]
         return Tokens(self.ids[_ranges(self.starts[windows], lengths)], lengths, counts)
 

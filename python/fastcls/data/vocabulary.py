@@ -172,6 +172,15 @@ class TextRows:
             return distinct
         return distinct[np.array([places[code] for code in codes])]
 
+    def take(self, rows: Array) -> "TextRows":
+        """Return these rows, still as texts."""
+        codes = rows if self.codes is None else self.codes[rows]
+        return TextRows(self.vocabulary, self.texts, codes)
+
+    def strings(self, rows: Array) -> list[str]:
+        """Return the texts of these rows."""
+        return [self.texts[i] for i in (rows if self.codes is None else self.codes[rows]).tolist()]
+
     @property
     def chunk(self) -> int:
         """How many consecutive rows to evaluate at a time, so that they take little memory."""

@@ -1,5 +1,6 @@
 """scikit-learn's protocol over a `Trainer`, for all three classifiers."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -37,6 +38,7 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train from the start. If that fails or is interrupted, an earlier model stays whole.
 
@@ -47,9 +49,13 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
             X_val, y_val: Rows to stop and calibrate on, so that none of `X` is held out.
             sample_weight_val: Their weights. If only `X` has weights, each class of these rows is
                 weighted to the share that it has in `X`.
+            checkpoint: With `fine_tune=True`, a file to write as training goes. If it exists, the
+                run resumes from it. One made with other data or settings raises ValueError.
         """
         given = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-        self._trainer = Trainer.fit(self, X, y, sample_weight, groups=groups, **given)
+        self._trainer = Trainer.fit(
+            self, X, y, sample_weight, groups=groups, checkpoint=checkpoint, **given
+        )
         self.metadata_ = {}
         return self
 

@@ -30,6 +30,8 @@ class TabularClassifier(TabularSettings, Classifier):
             table grows.
         dropout: The share of each layer's outputs that training drops. By default 0.05, or 0.15
             for under 1,000 rows or over 64 numbers.
+        encoder: A pretrained encoder for the text columns, as for `TextClassifier`.
+        fine_tune: Must be False, since a table's encoder stays frozen.
         epochs: Passes over the rows. By default many for a small table and few for a large one.
         batch_size: By default from 64 up, growing with the table.
         learning_rate: The networks' rate at the peak of its schedule. By default 0.007 to 0.03.
@@ -59,12 +61,18 @@ class TabularClassifier(TabularSettings, Classifier):
 
 
 class TextClassifier(TextSettings, Classifier):
-    """Classifies texts, in any script, by their word and character n-grams.
+    """Classifies texts, in any script, by their n-grams and optionally a pretrained encoder.
 
     `X` is a list, series or array of strings, in which a missing value is an empty text. To predict
     one text, pass the string.
 
     Args:
+        encoder: A model's name on the Hugging Face Hub, a folder, or what
+            `fastcls.pretrained.load_encoder` returned. A head on its embeddings is mixed with the
+            n-grams. `epochs`, `batch_size` and `learning_rate` then apply to that head, by default
+            10 (more for few texts), 128 and 0.003.
+        fine_tune: Train the encoder too. Those three then default to 2 (more for few texts), 32
+            and 0.0001 (less for an encoder wider than 384).
         word_ngrams: The least and the most tokens in an n-gram, up to 8, or None for no such.
         char_ngrams: The same for characters. These n-grams also reach across spaces.
         max_features: The most n-grams to keep, or None for all. The most frequent are kept.

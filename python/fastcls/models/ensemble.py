@@ -8,11 +8,13 @@ import numpy as np
 
 from fastcls.data.targets import Targets
 from fastcls.models.builder import mixed
+from fastcls.models.encoder_head import encoder_of
 from fastcls.models.group import Session, Trained
 from fastcls.models.recipe import Recipe
 from fastcls.models.training_set import Labelled, TrainingSet, training_set
 from fastcls.models.validation import Validation
 from fastcls.ops.op import Array
+from fastcls.predictor.encoder import Encoder
 from fastcls.predictor.features import run_steps
 from fastcls.predictor.graph import Graph, Node
 from fastcls.predictor.network import Network
@@ -38,6 +40,7 @@ class Fitted(NamedTuple):
     history: History
     figures: dict[str, float] | None
     held_out: Sequence[str] = ()  # The facts of `Record.held_out`.
+    encoder: Encoder | None = None
 
 
 class _Choices(NamedTuple):
@@ -145,7 +148,8 @@ class Ensemble:
         validation, options = None, (prior, shift, self.recipe.settings.metric, rng)
         if held_out:
             codes, targets = held_out(encoding)
-            own = run_steps(Graph(steps, STEPS), codes, list(features.values)).cached()
+            wanted, encoder = list(features.values), encoder_of(features)
+            own = run_steps(Graph(steps, STEPS), codes, wanted, encoder).cached()
             validation = Validation(own, targets, None, *options)
         elif folds.max() >= 0:
             validation = Validation(features, training.targets, folds, *options, training.groups)
@@ -178,7 +182,8 @@ class Ensemble:
         network, temperature = _mix(trained, choices, prior + shift)
         steps = _needed(steps, network)
         history = next(iter(trained.values())).history
-        return Fitted(encoding, steps, network, temperature, history, figures), choices
+        fitted = Fitted(encoding, steps, network, temperature, history, figures)
+        return fitted._replace(encoder=encoder_of(features.select(network.features))), choices
 
 
 def _with_shares_of(training: Targets, targets: Targets) -> Targets:

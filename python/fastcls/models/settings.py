@@ -1,6 +1,7 @@
 """The arguments of the three classifiers, which document them."""
 
 import math
+import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
@@ -8,8 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fastcls.data.messages import option
 from fastcls.data.ngram_options import MAX_FEATURES, NgramOptions
 from fastcls.data.options import CellOptions, ColumnKinds
+from fastcls.predictor.encoder import Encoder
 from fastcls.training.progress import Setting
 from fastcls.training.scores import SCORES
 
@@ -42,7 +45,15 @@ class Settings:
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class TabularSettings(Settings):
+class EncoderSettings(Settings):
+    """What the classifiers that can read texts with a pretrained encoder take."""
+
+    encoder: str | os.PathLike[str] | Encoder | None = None
+    fine_tune: bool = False
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class TabularSettings(EncoderSettings):
     kind = "TabularClassifier"
 
     numerical: Sequence[Hashable] = ()
@@ -61,7 +72,7 @@ class TabularSettings(Settings):
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
-class TextSettings(Settings):
+class TextSettings(EncoderSettings):
     kind = "TextClassifier"
 
     word_ngrams: tuple[int, int] | None = (1, 2)
@@ -99,6 +110,26 @@ def check_settings(settings: Settings) -> None:
         raise ValueError(f"random_state is {seed!r}, but must be an integer or a RandomState")
     if isinstance(settings, TextSettings):
         ngram_options(settings)
+    if isinstance(settings, EncoderSettings):
+        _check_encoder(settings)
+
+
+def _check_encoder(settings: EncoderSettings) -> None:
+    encoder, fine_tune = settings.encoder, settings.fine_tune
+    if not isinstance(encoder, str | os.PathLike | Encoder | None) or encoder == "":
+        raise ValueError(
+            f"encoder is {encoder!r:.60}, but must be a model's name on the Hugging Face Hub, "
+            "a folder, or what load_encoder returned"
+        )
+    if not isinstance(fine_tune, bool | np.bool_):
+        raise ValueError(f"fine_tune is {fine_tune!r}, but must be True or False")
+    if fine_tune and encoder is None:
+        raise ValueError(f"there is no encoder to fine-tune; name one with {option('encoder')}")
+    if fine_tune and isinstance(settings, TabularSettings):
+        raise ValueError(
+            "a model of a table keeps its encoder frozen, because each member of its ensemble "
+            "would have to fine-tune a copy; only a model of one column of texts is fine-tuned"
+        )
 
 
 def cell_options(settings: Settings) -> CellOptions:
@@ -130,6 +161,10 @@ def _plain(value: Any) -> Any:
     """Return a setting with lists in place of other collections, such as a pandas index."""
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Encoder):
+        return value.name
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, str):
         return str(value)  # which is the value of a StrEnum
     if isinstance(value, bytes) or not hasattr(value, "__len__"):

@@ -28,12 +28,7 @@ class TableInputs:
 
     def take(self, rows: Array) -> Self:
         numbers, ids, blocks = self.codes
-        blocks = [
-            TextRows(own.vocabulary, own.texts, _text_codes(own)[rows])
-            if isinstance(own, TextRows)
-            else own[rows]
-            for own in blocks
-        ]
+        blocks = [own.take(rows) if isinstance(own, TextRows) else own[rows] for own in blocks]
         return type(self)(self.encoding, Codes(numbers[rows], ids[rows], blocks))
 
     def encoded(self, encoding: Any) -> Codes:

@@ -33,6 +33,10 @@ _MOST_LABEL_OFFSET = 5
 class TextRecipe(Recipe[TextSettings]):
     """The last member trains on all texts, and is kept. The others only find its temperature."""
 
+    def __init__(self, settings: TextSettings, one_fold: bool = False) -> None:
+        super().__init__(settings)
+        self._one_fold = one_fold
+
     def read(self, X: Any, reading: Reading) -> ColumnInputs:
         return ColumnInputs(read_texts(X, reading))
 
@@ -47,7 +51,7 @@ class TextRecipe(Recipe[TextSettings]):
         is_small = rows < _FEW_TEXTS or rows * (1 - commonest) < _FEW_IN_MINORITY
         wanted = 5 if is_small else 3 if rows < 5000 else 1
         each = encoding.size * sparse_output_width(len(targets.classes), multilabel)
-        held_out = max(1, min(wanted, _MOST_HELD_OUT_WEIGHTS // each))
+        held_out = 1 if self._one_fold else max(1, min(wanted, _MOST_HELD_OUT_WEIGHTS // each))
         folds = training.folds(5 if is_small else fold_count(rows), held_out, rng)
 
         bias = targets.prior()
@@ -92,4 +96,9 @@ class TextRecipe(Recipe[TextSettings]):
         scale: LossScale,
         gain: float = 0,
     ) -> list[Optimizer]:
-        return sparse_output_optimizers(network, network.layers[0], parameters, rate, scale, gain)
+        return [
+            optimizer
+            for layer in network.layers
+            if layer.type == "sparse_linear"
+            for optimizer in sparse_output_optimizers(network, layer, parameters, rate, scale, gain)
+        ]

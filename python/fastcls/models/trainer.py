@@ -1,6 +1,7 @@
 """`Trainer`: a model that can learn more, and that hands out predictors while it does."""
 
 import copy
+import os
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sized
@@ -18,6 +19,7 @@ from fastcls.data.targets import (
     read_sample_weight,
     read_targets,
 )
+from fastcls.models.encoder_head import encoder_of
 from fastcls.models.ensemble import Ensemble, Fitted
 from fastcls.models.group import GradientGroup
 from fastcls.models.recipe import Recipe
@@ -35,6 +37,7 @@ from fastcls.predictor.features import Features, named_codes
 from fastcls.predictor.model import Model, Record, Source
 from fastcls.serialization import File
 from fastcls.training import History
+from fastcls.training.ranks import launched_rank
 
 _RECIPES: dict[str, Any] = {
     "TabularClassifier": TabularRecipe,
@@ -76,9 +79,15 @@ class Trainer:
         y_val: Any = None,
         sample_weight_val: Any = None,
         val_reading: Reading | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train a new model. Without a `reading`, doubts about the input become warnings."""
-        recipe = _recipe(settings)
+        recipe, seed = _recipe(settings, checkpoint=checkpoint), settings.random_state
+        fine_tunes = getattr(settings, "fine_tune", False)
+        if checkpoint is not None and not fine_tunes:
+            raise ValueError("a checkpoint is for fine_tune=True; other training does not resume")
+        if seed is None and fine_tunes and (checkpoint is not None or launched_rank()[1] > 1):
+            seed = 0  # A resumed run, and each rank, must draw the same folds and batches.
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together")
         if X_val is None and sample_weight_val is not None:
@@ -89,7 +98,7 @@ class Trainer:
         targets = read_targets(y, _row_count(inputs))
         weights = read_sample_weight(sample_weight, targets)
         class_weight = read_class_weight(settings.class_weight, targets, weights)
-        rng, mask_seeds = _random_stream(settings.random_state)
+        rng, mask_seeds = _random_stream(seed)
         rows = Labelled(inputs, targets, weights, read_groups(groups, len(inputs)))
         ensemble = Ensemble(recipe, class_weight, rng, mask_seeds)
         if X_val is not None:
@@ -122,7 +131,9 @@ class Trainer:
         encoding, steps, features, _, groups = recipe.create(training, rng)
         (group,) = groups.values()
         assert isinstance(group, GradientGroup)
-        fitted = Fitted(encoding, steps, group.network, 1.0, History(), None)
+        fitted = Fitted(
+            encoding, steps, group.network, 1.0, History(), None, (), encoder_of(features)
+        )
         self = cls._of(settings, targets, fitted, rng, mask_seeds)
         self.model.record = self.model.record._replace(fixed_classes=classes is not None)
         self._one_pass(recipe, features, targets, weights, pos_weight)
@@ -137,12 +148,12 @@ class Trainer:
         rng: np.random.Generator,
         mask_seeds: Iterator[int],
     ) -> Self:
-        encoding, steps, network, temperature, history, figures, facts = fitted
+        encoding, steps, network, temperature, history, figures, facts, encoder = fitted
         source = Source(targets=targets.names)
         record = Record(settings_state(settings), history, figures, 0.0, source, {})
         record = record._replace(held_out=dict.fromkeys(facts, ""))
         decision = Decision(targets.classes, targets.multilabel, temperature)
-        model = Model(settings.kind, encoding, steps, network, decision, record)
+        model = Model(settings.kind, encoding, steps, network, decision, record, encoder)
         return cls(model, Stream(settings.kind, rng, mask_seeds))
 
     @full_precision
@@ -155,7 +166,7 @@ class Trainer:
                 "partial_fit: a quantized model cannot be trained further; go on from one that "
                 "was saved without quantize=True"
             )
-        recipe, reading = _recipe(settings), Reading(cell_options(settings))
+        recipe, reading = _recipe(settings, self.model), Reading(cell_options(settings))
         with self._lock:
             data = self._stream.growth.read(self.model, X, reading)
             decision, record = self.model.decision, self.model.record
@@ -240,9 +251,16 @@ class Trainer:
         return cls(model, Stream.from_state(model, state))
 
 
-def _recipe(settings: Settings) -> Recipe[Any]:
+def _recipe(
+    settings: Any, model: Model | None = None, checkpoint: str | os.PathLike[str] | None = None
+) -> Recipe[Any]:
+    """Return the recipe of a new model, or the one with which `model` goes on."""
     check_settings(settings)
-    return _RECIPES[settings.kind](settings)
+    if getattr(model or settings, "encoder", None) is None:
+        return _RECIPES[settings.kind](settings)
+    from fastcls.models.pretrained import EncoderRecipe
+
+    return EncoderRecipe(settings, checkpoint)
 
 
 def _read(recipe: Recipe[Any], X: Any, reading: Reading | None) -> Inputs:

@@ -85,6 +85,10 @@ def _checked_size(step: Node, sizes: dict[str, int]) -> int:
         require(all(listed.ndim == 1 and len(listed) for listed in values), "listed values")
         size += sum(map(len, values))
         require(scales.shape == (size,) and _is_finite(scales), "indicators")
+    elif step.type == "embed":
+        center = options["center"]
+        require(center.ndim == 1 and _is_finite(center) and 0 < options["gain"] < np.inf, "center")
+        size = len(center)
     elif step.type == "cross_codes":
         require(options["levels"].shape == (sizes[step.inputs[1]],), "levels of crosses")
     elif step.type == "target_statistics":

@@ -59,11 +59,15 @@ def named_codes(codes: Any) -> dict[str, Any]:
     return {"numbers": numbers, "ids": ids} | {f"sparse.{i}": v for i, v in enumerate(blocks)}
 
 
-def run_steps(steps: Graph, codes: Any, wanted: list[str]) -> Features:
-    """Return the `wanted` features of an encoding's `codes`, which the steps may overwrite."""
+def run_steps(steps: Graph, codes: Any, wanted: list[str], encoder: Any = None) -> Features:
+    """Return the `wanted` features of an encoding's `codes`, which the steps may overwrite.
+
+    `encoder` is the pretrained one that a step "embed" reads.
+    """
     values = named_codes(codes)
     count = len(next(iter(values.values())))
     if steps.nodes:
+        values["encoder"] = encoder
         steps.run(values)
         values = {name: values[name] for name in wanted}
     return Features(values, count)

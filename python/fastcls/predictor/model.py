@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from fastcls.predictor.graph import Graph, Node, nodes_from_state, nodes_state, 
 from fastcls.predictor.network import Network
 from fastcls.predictor.steps import STEPS
 from fastcls.serialization.checks import check_history
+
+if TYPE_CHECKING:
+    from fastcls.predictor.encoder import Encoder
 
 FORMAT = 2
 FORMAT_KEY = "fastcls_estimator"
@@ -105,7 +108,8 @@ class Record(NamedTuple):
 class Model:
     """From input to labels: an encoding, feature steps, a network and a decision rule.
 
-    `kind` names the estimator that can go on training it.
+    `kind` names the estimator that can go on training it. `encoder` is the pretrained one, if a
+    step reads texts with it.
     """
 
     def __init__(
@@ -116,14 +120,15 @@ class Model:
         network: Network,
         decision: Decision,
         record: Record,
+        encoder: "Encoder | None" = None,
     ) -> None:
         self.kind, self.encoding, self.network = kind, encoding, network
-        self.decision, self.record = decision, record
+        self.decision, self.record, self.encoder = decision, record, encoder
         self.steps = Graph(steps, STEPS)
 
     def features(self, codes: Any) -> Features:
         """Run the steps on what `encoding.encode` returned, which they may overwrite."""
-        return run_steps(self.steps, codes, self.network.features)
+        return run_steps(self.steps, codes, self.network.features, self.encoder)
 
     def logits(self, X: Any, reading: Any = None) -> Array:
         """Return float32 logits (N, classes), before the decision rule's temperature."""
@@ -168,6 +173,7 @@ class Model:
             "weights": dict(self.network.weights),
             "decision": self.decision._asdict(),
             "record": self.record.state(),
+            **({"encoder": self.encoder.state()} if self.encoder else {}),
         }
 
     @classmethod
@@ -200,6 +206,10 @@ class Model:
             Decision.from_state(saved["decision"]),
             Record.from_state(saved["record"]),
         )
+        if "encoder" in saved:
+            from fastcls.predictor.encoder import Encoder
+
+            model.encoder = Encoder.from_state(saved["encoder"])
         check_model(model)
         return model
 

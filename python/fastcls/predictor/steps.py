@@ -1,4 +1,4 @@
-"""The vocabulary of feature steps, which turn a table's codes into what its layers read.
+"""The vocabulary of feature steps, which turn a model's codes into what its layers read.
 
 A step has no weights to learn, so it runs once over all rows, and not again for each batch.
 """
@@ -11,6 +11,7 @@ import numpy as np
 from fastcls import _core
 from fastcls.ops.op import Array
 from fastcls.ops.sparse import SparseRows
+from fastcls.predictor.embeddings import embed
 
 _BLOCK_CELLS = 1 << 16
 
@@ -96,5 +97,8 @@ def find(numbers: Array, values: Array) -> Array:
 
 STEPS: dict[str, Callable[..., Any]] = {
     step.__name__: step
-    for step in (reorder, select, rescale, renumber, indicators, cross_codes, target_statistics)
+    for step in (
+        *(reorder, select, rescale, renumber, indicators),
+        *(cross_codes, target_statistics, embed),
+    )
 }

@@ -21,9 +21,9 @@ class Progress:
     `due` is the time at which the loop should next call `show`, so most steps only read the clock.
     """
 
-    def __init__(self, setting: Setting, epochs: int) -> None:
+    def __init__(self, setting: Setting, epochs: int, title: str = "fit") -> None:
         self._report = setting if callable(setting) else None
-        self._epochs = epochs
+        self._epochs, self._title = epochs, title
         self._bar: Any = None
         if setting is None:
             self.due = perf_counter() + _QUIET_SECONDS if _is_watched() else float("inf")
@@ -39,7 +39,9 @@ class Progress:
             from tqdm.auto import tqdm
 
             layout = "{l_bar}{bar}| [{elapsed}<{remaining}{postfix}]"
-            self._bar = tqdm(desc="fit", total=self._epochs, initial=epochs_done, bar_format=layout)
+            self._bar = tqdm(
+                desc=self._title, total=self._epochs, initial=epochs_done, bar_format=layout
+            )
         self._bar.set_postfix(figures, refresh=False)
         self._bar.update(epochs_done - self._bar.n)
 

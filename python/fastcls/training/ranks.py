@@ -1,9 +1,13 @@
 """How `fit` works with other processes, without knowing how they talk."""
 
+import os
+import sys
 from collections.abc import Iterable
 from typing import Any, Protocol, runtime_checkable
 
 from fastcls.tensors import Tensor
+
+_LAUNCHER_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")  # Set by MPICH's and Open MPI's mpiexec.
 
 
 @runtime_checkable
@@ -47,3 +51,23 @@ class SingleProcess:
 
     def gather(self, value: Any) -> list[Any]:
         return [value]
+
+
+def launched_rank() -> tuple[int, int]:
+    """Return this process's rank and the number of ranks. Under `mpiexec`, this starts MPI."""
+    is_launched = any(os.environ.get(name, "1") != "1" for name in _LAUNCHER_SIZES)
+    if not (is_launched or "fastcls.distributed" in sys.modules):
+        return 0, 1
+    from fastcls.distributed import rank, world_size
+
+    return rank, world_size
+
+
+def across_ranks(optimizer: Any) -> tuple[Any, Distributed]:
+    """Return an optimizer that works with any other ranks, and the means to talk to them."""
+    if launched_rank()[1] == 1:
+        return optimizer, SingleProcess()
+    from fastcls.distributed import DistributedOptimizer
+
+    shared = DistributedOptimizer(optimizer)
+    return shared, shared

@@ -1,0 +1,209 @@
+"""Fine-tuning: a pretrained encoder and a linear head, trained together."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcls import _core, nn, optim
+from fastcls.data.targets import Targets
+from fastcls.data.tokens import Tokens
+from fastcls.mixed_precision import autocast
+from fastcls.models.builder import NetworkBuilder
+from fastcls.models.encoder_head import FEATURE, OUTPUT
+from fastcls.models.group import Session, Trained
+from fastcls.models.tuning_batches import Share, TuningLoader, plan_batches
+from fastcls.nn import functional as F
+from fastcls.ops.op import Array
+from fastcls.optim.lr_scheduler import LambdaLR
+from fastcls.predictor.embeddings import Embeddings
+from fastcls.predictor.network import Network
+from fastcls.pretrained import TextEncoder
+from fastcls.tensors import Tensor
+from fastcls.tensors.record import wrap
+from fastcls.training import History, fit
+from fastcls.training.calibration import probabilities
+from fastcls.training.convex import BlockGram, lbfgs
+from fastcls.training.fingerprint import checksum
+from fastcls.training.ranks import Distributed, across_ranks
+
+WARM_UP, CLIP_NORM = 0.1, 1.0
+# The head starts from logistic regression on a sample of so many rows.
+_LEAST_PROBE_ROWS, _PROBE_ROWS_PER_CLASS, _MOST_PROBE_ROWS = 1000, 50, 20_000
+_PROBE_VARIANCE, _PROBE_STEPS = 16, 30  # The prior variance of a logit, and the steps of L-BFGS.
+
+
+class FineTuningGroup(NamedTuple):
+    """A group of one member, which changes the encoder of the session's embeddings.
+
+    The held-out rows are scored when most of the run is done, and are then trained on too.
+    Under `mpiexec`, the ranks share each batch, so their number changes only the rounding.
+    """
+
+    targets: Targets
+    batch_size: int
+    steps: int
+    rate: float
+    checkpoint: str | None
+
+    def train(self, session: Session) -> Trained:
+        embeddings: Embeddings = session.features.values[FEATURE]
+        targets, validation, prior = self.targets, session.validation, self.targets.prior()
+        texts = embeddings.columns[0].strings(np.arange(len(embeddings)))
+        tokens, is_held_out = embeddings.encoder.tokenizer(texts), session.folds >= 0
+        plan = plan_batches(
+            tokens.text_lengths,
+            targets.weights,
+            is_held_out,
+            self.batch_size,
+            self.steps,
+            session.rng,
+        )
+        probed = _probe_rows(targets, is_held_out, session.rng)
+
+        identity = {
+            "texts": [tokens.ids, tokens.text_lengths],
+            "labels": targets.labels,
+            "validation texts": validation and _texts_of(validation.features.values[FEATURE]),
+            "encoder weights": list(embeddings.encoder.network.weights.values()),
+            "weights, groups, epochs, batch_size or random_state": [plan.rows, plan.bounds],
+        }
+        module = TunedClassifier(embeddings, len(prior), identity)
+        optimizer = optim.AdamW(module.parameters(), self.rate)
+        optimizer, ranks = across_ranks(optimizer)
+        for other in ranks.gather(module.identity):
+            module.require_identity(other, "all ranks must fine-tune alike, but one has")
+        steps = plan.stages[-1]
+        scheduler = LambdaLR(optimizer, lambda step: warm_linear((step + 0.5) / steps))
+        if not all(ranks.gather(bool(self.checkpoint and os.path.exists(self.checkpoint)))):
+            x = _shared(ranks, embeddings.__getitem__, probed)
+            module.start_head(*logistic_regression(x, targets.take(probed), prior))
+
+        def validate(history: History) -> None:
+            if (
+                validation
+                and module.held_out is None
+                and history.last("step") >= plan.held_out_until
+            ):
+                own: Embeddings = validation.features.values[FEATURE]
+                own.use(module.text_encoder.to_encoder())
+                x = _shared(ranks, own.__getitem__, validation.rows)
+                module.held_out = module.head_network()({FEATURE: x})
+
+        with autocast("cpu"):
+            history = fit(
+                module,
+                TuningLoader(tokens, plan, lambda: scheduler.last_epoch, ranks),
+                loss=self.loss,
+                optimizer=optimizer,
+                epochs=len(plan.stages) - 1,
+                scheduler=scheduler,
+                clip_norm=CLIP_NORM,
+                callbacks=[validate],
+                checkpoint=self.checkpoint,
+                progress=session.progress,
+            )
+        embeddings.use(module.text_encoder.to_encoder())
+        evidence = None if module.held_out is None else module.held_out - prior.astype(np.float32)
+        return Trained(module.head_network(), prior, history, evidence, 1.0)
+
+    def loss(self, logits: Tensor, share: Share) -> Tensor:
+        labels = wrap(self.targets.labels.take(share.rows, 0))
+        if self.targets.multilabel:
+            return F.binary_cross_entropy_with_logits(logits, labels) * share.weight
+        return F.cross_entropy(logits, labels) * share.weight
+
+
+def warm_linear(done: float) -> float:
+    """Rise for a tenth of the run, then fall along a line."""
+    return max(0, min(done / WARM_UP, (1 - done) / (1 - WARM_UP)))
+
+
+class TunedClassifier(nn.Module):
+    """The encoder, without dropout, and a linear head. Its state is what a checkpoint needs.
+
+    Attributes:
+        identity: Checksums of all that the run depends on, by the words that an error uses.
+        held_out: The held-out rows' logits, once they have been scored.
+    """
+
+    text_encoder: TextEncoder
+
+    def __init__(self, embeddings: Embeddings, classes: int, identity: dict[str, Any]) -> None:
+        super().__init__()
+        encoder = TextEncoder(embeddings.encoder, dropout=0)
+        encoder.embeddings.requires_grad_(False)
+        # As a submodule, it would put its frozen token table into every checkpoint.
+        object.__setattr__(self, "text_encoder", encoder)
+        self.tuned = nn.ParameterList(p for p in encoder.parameters() if p.requires_grad)
+        self.weight = nn.Parameter(wrap(np.zeros((classes, embeddings.width), np.float32)))
+        self.bias = nn.Parameter(wrap(np.zeros(classes, np.float32)))
+        self._center, self._gain = wrap(np.asarray(embeddings.center)), embeddings.gain
+        self.identity = {name: checksum(value) for name, value in identity.items()}
+        self.held_out: Array | None = None
+
+    def forward(self, tokens: Tokens) -> Tensor:
+        x = (F.normalize(self.text_encoder(tokens)) - self._center) * self._gain
+        return F.linear(x, self.weight, self.bias)
+
+    def start_head(self, weight: Array, bias: Array) -> None:
+        self.weight.data.copy_(wrap(weight))
+        self.bias.data.copy_(wrap(bias))
+
+    def head_network(self) -> Network:
+        """Return a copy of the head, as layers."""
+        builder = NetworkBuilder(1, np.random.default_rng(0))
+        builder.output(OUTPUT, FEATURE, self.weight.shape[1], self.bias.detach().numpy())
+        builder.weights[f"{OUTPUT}.weight"][:] = self.weight.detach().numpy().T
+        return builder.network()
+
+    def require_identity(self, other: dict[str, Any], refusal: str) -> None:
+        for name, value in self.identity.items():
+            if other[name] != value:
+                raise ValueError(f"{refusal} other {name}")
+
+    def get_extra_state(self) -> Any:
+        return {"identity": self.identity, "held_out": self.held_out}
+
+    def set_extra_state(self, state: Any) -> None:
+        self.require_identity(state["identity"], "it was made with")
+        self.held_out = state["held_out"]
+
+
+def _texts_of(embeddings: Embeddings) -> list[str]:
+    return embeddings.columns[0].strings(np.arange(len(embeddings)))
+
+
+def _shared(ranks: Distributed, compute: Callable[[Array], Array], rows: Array) -> Array:
+    """Return `compute(rows)`, of which each rank does a part."""
+    own = np.array_split(rows, ranks.world_size)[ranks.rank]
+    return np.concatenate(ranks.gather(compute(own)))
+
+
+def _probe_rows(targets: Targets, is_held_out: Array, rng: np.random.Generator) -> Array:
+    rows = np.flatnonzero(~is_held_out)
+    wanted = _PROBE_ROWS_PER_CLASS * len(targets.classes)
+    size = min(max(_LEAST_PROBE_ROWS, wanted), _MOST_PROBE_ROWS)
+    return np.sort(rng.permutation(rows)[:size])
+
+
+def logistic_regression(x: Array, targets: Targets, prior: Array) -> tuple[Array, Array]:
+    """Return the weight (classes, inputs) and the bias for `x`, whose deviation is about 1."""
+    x = np.hstack((x, np.ones((len(x), 1), np.float32)))
+    labels, ridge = targets.labels, (x.shape[1] - 1) / _PROBE_VARIANCE
+    truth = labels if targets.multilabel else labels[:, None] == np.arange(len(prior))
+    weights = 1 if targets.weights is None else targets.weights[:, None] / targets.weights.mean()
+    start = np.zeros((x.shape[1], len(prior)), np.float32)
+    start[-1] = prior
+    # The loss's second derivative by a logit, at the start.
+    shares = probabilities(start[-1:], targets.multilabel)
+    curvature = float((shares * (1 - shares)).max())
+
+    def gradient(point: Array) -> Array:
+        errors = (probabilities(_core.matmul(x, point), targets.multilabel) - truth) * weights
+        return (_core.matmul(x.T, errors.astype(np.float32)) + ridge * (point - start)) / curvature
+
+    solve = BlockGram(x).solver(ridge / curvature)
+    best = lbfgs(gradient, start, solve, _PROBE_STEPS, 1e-4 * labels.size / curvature)
+    return best[:-1].T, best[-1]
