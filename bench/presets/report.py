@@ -8,11 +8,10 @@ from matplotlib.figure import Figure
 
 from bench.chart import FASTER, GRID, INK, SLOWER, STYLE
 from bench.estimators.contest import Figures
+from bench.pages import markdown_table, replace_marked
 from bench.paths import DOCS
 from bench.presets.contestants import CONTESTANTS, PRESETS, REFERENCE
 
-_START = "<!-- From here, `python -m bench.presets` writes. -->"
-_END = "<!-- Up to here, `python -m bench.presets` writes. -->"
 _PLOT = "images/presets.svg"
 
 
@@ -73,7 +72,7 @@ def write(stored: dict[str, Any]) -> str:
     }
     others = [name for name in ran if name != REFERENCE]
     header = ["Table", *others, f"{REFERENCE}: log loss / seconds"]
-    lines = [header, ["---"] * len(header)]
+    lines = [header]
     for i, (table, own) in enumerate(results.items()):
         reference = "{log_loss:.4f} / {seconds:.3g}".format(**own[REFERENCE])
         lines.append([table, *(str(ratios[name][i]) for name in others), reference])
@@ -84,11 +83,9 @@ def write(stored: dict[str, Any]) -> str:
         [
             f"Measured on {stored['machine']}, with {versions}.",
             f"![Test log loss against the time to fit]({_PLOT})",
-            "\n".join(f"| {' | '.join(line)} |" for line in lines),
+            markdown_table(lines),
         ]
     )
     _draw(means, len(results))
-    page = DOCS / "accuracy.md"
-    before, rest = page.read_text(encoding="utf-8").split(_START)
-    page.write_text(f"{before}{_START}\n\n{text}\n\n{_END}{rest.split(_END)[1]}", encoding="utf-8")
+    replace_marked(DOCS / "accuracy.md", "python -m bench.presets", text)
     return text

@@ -1,0 +1,1 @@
+"""Classifying texts with a pretrained encoder, beside its peers: `python -m bench.pretrained`."""
