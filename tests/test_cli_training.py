@@ -145,3 +145,11 @@ def test_a_wrong_flag_is_named(run, flags, error):
     write(few_columns().assign(gap=[1, None, *range(298)]))
     assert error in run(f"{TRAIN} {flags}", status=1)
     assert not Path("new").exists() and not Path("made").exists()
+
+
+def test_quantize_saves_int8_as_the_estimator_does(run):
+    run("train train.csv -t plan -o small --quantize")
+    assert "quantized to int8" in run("info small")
+    assert "int8" not in run("info model")
+    load("model").save("same", quantize=True)
+    assert run("predict small test.csv") == run("predict same test.csv")

@@ -202,6 +202,9 @@ def train(
     fine_tune: Annotated[
         bool, typer.Option("--fine-tune", help="Train the encoder too. An interrupted run resumes.")
     ] = False,
+    quantize: Annotated[
+        bool, typer.Option("--quantize", help="Save the weights as int8, in a smaller file.")
+    ] = False,
     options: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Any estimator option. Repeatable."),
@@ -216,7 +219,7 @@ def train(
     columns = ColumnFlags(*(names or () for names in lists))
     rows = validation, group, time, weight
     training = TrainingFlags(
-        kind, seed, *rows, class_weight, preset, metric, encoder, fine_tune, options or ()
+        kind, seed, *rows, class_weight, preset, metric, encoder, fine_tune, quantize, options or ()
     )
     train(data, output, columns, training)
 

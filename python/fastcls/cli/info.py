@@ -26,6 +26,8 @@ def info(path: Path) -> None:
     model = SavedModel.load(path)
     source = model.source
     say(f"A {model.title}, trained on {counted(source.rows, 'row')}.")
+    if model.model.is_quantized:
+        say("Its weights are quantized to int8.")
     target = quoted(source.targets[0]) if len(source.targets) == 1 else ""
     if model.multilabel:
         target = f"{target}, which is any number of labels" if target else "any number of labels"

@@ -55,4 +55,5 @@ class TrainingFlags(NamedTuple):
     metric: str | None
     encoder: str | None
     fine_tune: bool
+    quantize: bool
     set: Sequence[str]

@@ -53,7 +53,7 @@ def train(data: Data, output: Path, flags: ColumnFlags, training: TrainingFlags)
     with resumable(output) if fine_tunes else nullcontext() as checkpoint:
         model, seconds = _fit(data, flags, training, options, checkpoint)
         if not (fine_tunes and launched_rank()[0]):
-            model.save(output)
+            model.save(output, quantize=training.quantize)
         say(f"Trained a {SavedModel(model).title} in {seconds:.2f} s and saved it as {output}.")
         show_held_out(SavedModel(model))
 

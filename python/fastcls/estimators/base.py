@@ -151,12 +151,15 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     # Saving
 
-    def save(self, path: File, metadata: Mapping[str, Any] | None = None) -> None:
+    def save(
+        self, path: File, metadata: Mapping[str, Any] | None = None, *, quantize: bool = False
+    ) -> None:
         """Write the model as one file of data, for `fastcls.estimators.load` or `Predictor.load`.
 
-        `metadata` is the caller's own data, in the types that `fastcls.save` takes.
+        `metadata` is the caller's own data, in the types that `fastcls.save` takes. `quantize`
+        stores the weights as int8, for a smaller file that predicts but cannot be trained further.
         """
-        self._fitted().save(path, self, self.metadata_ if metadata is None else metadata)
+        self._fitted().save(path, self, self.metadata_ if metadata is None else metadata, quantize)
 
     @classmethod
     def load(cls, path: File) -> Self:

@@ -230,7 +230,9 @@ class Trainer:
 
     # Saving
 
-    def save(self, path: File, settings: Settings, metadata: Mapping[str, Any]) -> None:
+    def save(
+        self, path: File, settings: Settings, metadata: Mapping[str, Any], quantize: bool
+    ) -> None:
         """Write the model, with these settings and metadata."""
         with self._lock:
             model = copy.copy(self.model)
@@ -239,7 +241,7 @@ class Trainer:
                 "metadata": dict(metadata),
             }
             model.record = model.record._replace(**changes)
-            model.save(path)
+            model.save(path, quantize=quantize)
 
     def state(self) -> dict[str, Any]:
         """Return, for a pickle, the model's saved form and all else that training goes on from."""
