@@ -37,6 +37,7 @@ nav:
   - Models of your own:
       - pytorch.md
       - fit.md
+      - encoders.md
       - lessons.md
       - saving.md
       - runtime.md

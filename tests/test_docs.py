@@ -29,4 +29,6 @@ def test_page_runs(page, tmp_path):
         text=True,
         timeout=300,
     )
+    if "the Hugging Face Hub cannot be reached" in result.stderr:
+        pytest.skip("the page's model cannot be downloaded")
     assert result.returncode == 0, result.stderr

@@ -91,7 +91,8 @@ def test_a_text_gets_the_same_bits_in_any_batch(encoder, isa):
     assert_array_equal(together[:40], [encoder.embed([text])[0] for text in texts[:40]])
     assert_array_equal(together, encoder.embed(texts[::-1])[::-1])
     assert_array_equal(together, encoder.embed(encoder.tokenizer(texts)))
-    assert_allclose(together, TextEncoder(encoder)(texts).detach().numpy(), atol=2e-6)
+    for module in (TextEncoder(encoder), TextEncoder(encoder).requires_grad_(False)):
+        assert_allclose(together, module(texts).detach().numpy(), atol=2e-6)
 
 
 def test_the_same_bits_at_any_thread_count(encoder):
@@ -120,6 +121,12 @@ def test_equal_texts_are_encoded_once(encoder, monkeypatch):
     found = encoder.embed(TEXTS * 50, done.append)
     assert (seen, sum(done)) == (TEXTS, len(found))
     assert_array_equal(found, np.tile(encoder.embed(TEXTS), (50, 1)))
+
+
+def test_one_string_and_other_values(encoder):
+    assert_array_equal(encoder.embed("dull"), encoder.embed(["dull"]))
+    with pytest.raises(TypeError, match=r"texts\[1\] is None, but must be a string"):
+        encoder.embed(["dull", None])
 
 
 def test_no_texts(encoder):

@@ -85,6 +85,12 @@ def _formats() -> None:
     assert (pd.read_csv("predicted.csv").iloc[:, 0] == Y).mean() > 0.9
 
 
+def _pretrained() -> None:
+    encoder = fastcls.pretrained.load_encoder("sentence-transformers/all-MiniLM-L6-v2")
+    tasty, delicious, late = encoder.embed(["Very tasty", "Delicious", "An hour late"])
+    assert tasty @ delicious > 0.5 > tasty @ late
+
+
 def _torch() -> None:
     import torch
 
@@ -105,7 +111,10 @@ def _mpi() -> None:
     assert report.startswith("ranks: 2") and float(report.split()[-1]) > 0.9, report
 
 
-JOBS = {job.__name__[1:]: job for job in (_base, _estimators, _plot, _cli, _formats, _torch, _mpi)}
+JOBS = {
+    job.__name__[1:]: job
+    for job in (_base, _estimators, _plot, _cli, _formats, _pretrained, _torch, _mpi)
+}
 
 if __name__ == "__main__":
     fastcls.manual_seed(0)

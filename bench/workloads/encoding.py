@@ -33,7 +33,7 @@ class Encoding(Workload):
     def build(self, lib: Library) -> Trial:
         if lib.name == "fastcls":
             encoder = lib.submodule("pretrained").load_encoder(MODEL)
-            return self.trial(encoder.embed)
+            return self.trial((encoder.quantized() if self.dtype == "int8" else encoder).embed)
         from transformers import AutoModel
 
         model, torch = AutoModel.from_pretrained(MODEL), lib.torch

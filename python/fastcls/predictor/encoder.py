@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
 
 from fastcls import _core
+from fastcls.data.messages import quoted
 from fastcls.data.tokens import Tokenizer, Tokens
 from fastcls.ops.dense import PackedWeight
 from fastcls.ops.embedding import embedding_bag
@@ -21,7 +21,7 @@ from fastcls.predictor.quantization import quantize, sample_tokens
 
 # A thread takes up to this many tokens through the layers at a time. With fewer, it would spend
 # more of its time on fetching the weights.
-_CHUNK_TOKENS = 768
+CHUNK_TOKENS = 768
 _FEWEST_TOKENS = 256  # for each thread; below this, the threads share each layer's work instead
 _CHARACTERS_PER_TOKEN = 4  # roughly, in English
 
@@ -48,7 +48,9 @@ class Encoder:
     def __init__(self, tokenizer: Tokenizer, network: Network, normalize: bool, name: str) -> None:
         self.tokenizer, self.network = tokenizer, network
         self.normalize, self.name = normalize, name
-        self.width: int = network({"tokens": tokenizer([""])}).shape[1]
+        blank = network({"tokens": tokenizer([""])})
+        require(blank.ndim == 2 and len(blank) == 1, "encoder's pooling")
+        self.width: int = blank.shape[1]
         self._packed: dict[str, Network] = {}  # by instruction set
 
     def __repr__(self) -> str:
@@ -69,10 +71,11 @@ class Encoder:
 
         `progress` is called now and then with the number of texts done since its last call.
         """
+        texts = [texts] if isinstance(texts, str) else texts
         embeddings = np.empty((len(texts), self.width), np.float32)
         repeats: list[tuple[int, int]] = []
         threads = _core.get_num_threads()
-        size = threads * _CHUNK_TOKENS
+        size = threads * CHUNK_TOKENS
         if isinstance(texts, Tokens):
             groups = _token_groups(texts, size)
         else:
@@ -99,6 +102,8 @@ class Encoder:
         group: dict[int, str] = {}
         size = 0
         for row, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise TypeError(f"embed: texts[{row}] is {quoted(text)}, but must be a string")
             if (first := first_rows.setdefault(text, row)) != row:
                 repeats.append((row, first))
                 continue
@@ -179,8 +184,10 @@ def _run_groups(
         for rows, tokens in groups:
             size = len(tokens.ids)
             if pool is None and 1 < workers <= min(size // _FEWEST_TOKENS, len(tokens.lengths)):
+                from concurrent.futures import ThreadPoolExecutor  # One text never needs it.
+
                 pool = ThreadPoolExecutor(workers)
-            rounds = round(size / (threads * _CHUNK_TOKENS)) or 1
+            rounds = round(size / (threads * CHUNK_TOKENS)) or 1
             chunks = tokens.split(rounds * workers if pool else rounds)
             running.append((rows, tokens, pool.map(run, chunks) if pool else map(run, chunks)))
             if len(running) > 1:

@@ -6,19 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from fastcls import nn
+from fastcls import _core, nn
 from fastcls.data.texts import read_texts
 from fastcls.data.tokens import Tokens
 from fastcls.nn.functional.activation import check_dropout
 from fastcls.ops import memory
-from fastcls.predictor.encoder import Encoder, text_vectors
+from fastcls.predictor.encoder import CHUNK_TOKENS, Encoder, text_vectors
 from fastcls.predictor.graph import Graph
 from fastcls.predictor.layers import LAYERS, Pass
 from fastcls.predictor.network import Network
 from fastcls.pretrained.loading import as_encoder
 from fastcls.tensors import Tensor
 from fastcls.tensors.generator import default_generator
+from fastcls.tensors.grad_mode import is_grad_enabled
 from fastcls.tensors.record import apply, to_array, wrap
+from fastcls.tensors.shapes import cat
 
 
 class Weights(nn.Module):
@@ -102,7 +104,13 @@ class TextEncoder(nn.Module):
         """
         tokens = self._tokens(input, attention_mask)
         run = Pass(apply, iter(default_generator.mask_seed, None) if self.training else None)
-        windows = self._graph.output(self._weights() | {"tokens": tokens}, run)
+        weights = self._weights()
+        # The tape keeps every chunk's activations, so only a pass without it gains from chunks.
+        is_recorded = is_grad_enabled() and any(w.requires_grad for w in weights.values())
+        size = CHUNK_TOKENS * _core.get_num_threads()
+        count = 1 if is_recorded else max(1, len(tokens.ids) // size)
+        parts = [self._graph.output(weights | {"tokens": own}, run) for own in tokens.split(count)]
+        windows = parts[0] if len(parts) == 1 else cat(parts)
         return text_vectors(run, windows, tokens, self.normalize)
 
     def to_encoder(self) -> Encoder:

@@ -50,6 +50,8 @@ class SentenceModules(NamedTuple):
                 f"its modules are {listed(kinds)}, but fastcls reads a Transformer and a Pooling, "
                 "then any Dense modules, then a Normalize"
             )
+        if folders[0] not in ("/", "./"):
+            raise ValueError(f"its Transformer is in {quoted(folders[0])}, not beside modules.json")
         pooling = files.json(f"{folders[1]}config.json")
         transformer = files.json("sentence_bert_config.json", {})
         model = files.json("config_sentence_transformers.json", {})
