@@ -88,21 +88,30 @@ class Grower {
 
   bool is_number(Index column) const { return columns_.data()[column] < job_.numbers; }
 
+  int coarsening(Index column) const { return is_number(column) ? job_.options.coarsening : 0; }
+
   // Draws the tree's columns, and notes the histogram cell of each row in each of them.
   void choose_columns(std::span<const std::uint32_t> rows) {
-    const Index width = width_, stride = stride_, last = bins_ - 1;
-    for (Index c = 0; c < width; ++c) {
+    for (Index c = 0; c < width_; ++c) {
       std::swap(columns_.data()[c], columns_.data()[c + random_.below(job_.bins.rows - c)]);
-      const int shift = is_number(c) ? job_.options.coarsening : 0;
-      const Index offset = offsets_[c] = random_.below(Index{1} << shift);
+      offsets_[c] = random_.below(Index{1} << coarsening(c));
       std::fill_n(&carries_[c * W], W, is_number(c) ? 1 : 0);
-      const std::uint8_t* bins = job_.bins[columns_.data()[c]];
-      std::uint16_t* cell = cells_.data() + c;
-      for (const std::uint32_t row : rows) {
-        *cell = std::min((bins[row] + offset) >> shift, last) * stride + c;
-        cell += width;
-      }
     }
+    constexpr Index kBlock = 256;  // rows, whose cells stay in the level-1 cache
+    const Index count = std::ssize(rows);
+    parallel_each(ceil_div(count, kBlock), static_cast<double>(kBlock * width_), [&](Index block) {
+      const Range own = block_of(count, kBlock, block);
+      const Index width = width_, stride = stride_, last = bins_ - 1;
+      for (Index c = 0; c < width; ++c) {
+        const Index shift = coarsening(c), offset = offsets_[c];
+        const std::uint8_t* bins = job_.bins[columns_.data()[c]];
+        std::uint16_t* cell = cells_.matrix()[own.begin] + c;
+        for (const std::uint32_t row : rows.subspan(own.begin, own.size())) {
+          *cell = std::min((bins[row] + offset) >> shift, last) * stride + c;
+          cell += width;
+        }
+      }
+    });
   }
 
   // The first of the job's bins that passes the leaf's best split.
@@ -111,12 +120,27 @@ class Grower {
     return std::min(kEdges, (leaf.bin << job_.options.coarsening) - offsets_[leaf.column]);
   }
 
+  // A large leaf is counted in blocks of rows, whose histograms are then added up.
   void count(const Leaf& leaf) const {
-    float* histogram = leaf.histogram;
+    constexpr Index kRowsPerBin = 32, kMostBlocks = 16;
+    const Index rows = leaf.rows.size();
+    const Index blocks = std::min(kMostBlocks, rows / (kRowsPerBin * bins_));
+    if (blocks < 2) return count(leaf.rows, leaf.histogram);
+    const Scratch<float> parts(blocks, histograms_.matrix().cols);
+    parallel_each(blocks, 0.7 * static_cast<double>(rows * width_) / static_cast<double>(blocks),
+                  [&](Index block) {
+                    const Range own = share_of(rows, blocks, block);
+                    count({leaf.rows.begin + own.begin, leaf.rows.begin + own.end},
+                          parts.matrix()[block]);
+                  });
+    sum_columns<float>(parts.matrix(), leaf.histogram);
+  }
+
+  void count(Range rows, float* histogram) const {
     fill(histogram, histograms_.matrix().cols, 0.0F);
     const Matrix<const std::uint16_t> cells = cells_.matrix();
     const float* statistics = statistics_;
-    for (const Index row : std::span(order_.data() + leaf.rows.begin, leaf.rows.size())) {
+    for (const Index row : std::span(order_.data() + rows.begin, rows.size())) {
       Statistics own, sum;
       std::memcpy(&own, statistics + row * W, sizeof own);
 #pragma GCC unroll 4
