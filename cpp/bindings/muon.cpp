@@ -22,9 +22,10 @@ void muon(const Array& parameter, Array grad, const Array& momentum_buffer, doub
     check.fail("ns_steps is ", steps, ", but must be from 0 to ", kMostSteps);
   if (parameter.size() == 0) return;
   check.floating("a parameter", parameter, [&]<class T>(T) {
-    // The products can be interrupted, so the step is made on copies and then stored.
-    const Array weights = parameter.copy(kTypeNumber<T>);
-    const Array buffer = momentum_buffer.copy(kTypeNumber<T>);
+    // An array that is not dense is updated through a copy.
+    Array weights = parameter, buffer = momentum_buffer;
+    weights.dense<T>();
+    buffer.dense<T>();
     grad.dense<T>();
     launch(Muon<T>{weights.out<T>(),
                    buffer.out<T>(),
@@ -35,8 +36,8 @@ void muon(const Array& parameter, Array grad, const Array& momentum_buffer, doub
                    momentum,
                    nesterov,
                    {coefficients, steps, eps}});
-    parameter.assign(weights);
-    momentum_buffer.assign(buffer);
+    if (weights.get() != parameter.get()) parameter.assign(weights);
+    if (buffer.get() != momentum_buffer.get()) momentum_buffer.assign(buffer);
   });
 }
 

@@ -1,6 +1,5 @@
 // G linear layers side by side, as the members of an ensemble have them. Group g reads columns
 // [g I, (g + 1) I) of x, or all of x if that has only I, and writes [g O, (g + 1) O) of y.
-// A thread takes whole groups, so a member's activations stay in one core's cache.
 #pragma once
 
 #include <cstdint>
