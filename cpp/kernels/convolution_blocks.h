@@ -287,11 +287,16 @@ Index slices_for(const WeightGradient<T>& job, Nanoseconds cost, Nanoseconds sto
 template <class Kernel, class T>
 void sum_blocks(const WeightGradient<T>& job, Nanoseconds cost, const Blocking& blocking,
                 auto&... options) {
-  const FilterBlocks<T> filters(job.groups, job.filters(), blocking.most_filters);
+  const FilterBlocks<T> widest(job.groups, job.filters(), blocking.most_filters);
   const Index outputs = job.groups * job.filters(), weights = outputs * job.channels() * job.taps();
-  const Index wanted = slices_for(job, cost, blocking.store_cost, filters.count());
+  const Index wanted = slices_for(job, cost, blocking.store_cost, widest.count());
   const PixelBlocks pixels = pixel_blocks(job.y.size, blocking, wanted);
-  const Index slices = std::min(wanted, pixels.count()), count = slices * filters.count();
+  const Index slices = std::min(wanted, pixels.count());
+  // No sum spans two filters, so threads that would have no slice can share the filters.
+  const Index shares = std::max<Index>(1, plan_tasks(cost, kMaxThreads) / (slices * job.groups));
+  const FilterBlocks<T> filters(job.groups, job.filters(),
+                                std::min(blocking.most_filters, ceil_div(job.filters(), shares)));
+  const Index count = slices * filters.count();
   const Scratch<T> weight_sums(slices > 1 ? slices : 0, weights);
   const Scratch<T> bias_sums(slices, outputs);
 
