@@ -76,6 +76,45 @@ Array cell_statistics(Array cells, Array counts, Array shares) {
   return out;
 }
 
+// Returns the cells' counts and sizes, and the rows' statistics.
+std::tuple<Array, Array, Array> out_of_fold_statistics(Array cells, Array bounds, Array folds,
+                                                       Index fold_count, Index least, Array columns,
+                                                       MaybeArray weights, Array shares) {
+  constexpr Check check("out_of_fold_statistics");
+  constexpr Index kMostFolds = 100;
+  check.ndim("cells", cells, 2);
+  check.ndim("shares", shares, 1);
+  const Index crosses = cells.rows(), rows = cells.cols(), width = 1 + shares.size();
+  if (cells.size() == 0) check.fail("there are no cells");
+  if (cells.type() != NPY_INT32) check.wrong_type("cells", cells, "int32");
+  if (fold_count < 1 || fold_count > kMostFolds)
+    check.fail("fold_count is ", fold_count, ", but must be from 1 to ", kMostFolds);
+  check.shape("bounds", bounds, {crosses + 1});
+  check.shape("folds", folds, {rows});
+  check.shape("columns", columns, {rows});
+  check.shape("weights", weights, {rows});
+  cells.convert(NPY_INT32, true);
+  const Matrix<const std::int32_t> places = cells.out<std::int32_t>();
+  const Ids ends =
+      check.indices("bounds", bounds, {"there are at most", cells.size() + 1, "bounds"});
+  if (ends.front() != 0) check.fail("bounds must start at 0");
+  for (Index k = 0; k < crosses; ++k) {
+    std::uint32_t greatest = 0;  // a negative cell is greater than any other
+    for (const std::uint32_t cell : std::span(places[k], rows)) greatest = std::max(greatest, cell);
+    if (greatest > INT32_MAX || greatest >= ends[k + 1] - ends[k])
+      check.fail<py::index_error>("a cell of cross ", k, " is outside its bounds");
+  }
+  const Array counts = Array::empty<float>({ends.back(), width});
+  const Array sizes = Array::empty<Index>({ends.back()});
+  const Array out = Array::empty<float>({rows, crosses * width});
+  launch(OutOfFoldStatistics{
+      places, ends, check.indices("folds", folds, {"there are", fold_count, "folds"}), fold_count,
+      least, check.indices("columns", columns, {"the counts have", width, "columns"}),
+      weights ? weights->dense<double>() : nullptr, shares.dense<float>(), counts.out<float>(),
+      sizes.data<Index>(), out.out<float>()});
+  return {counts, sizes, out};
+}
+
 Array cross_scores(Array codes, Array crosses, Array residuals) {
   constexpr Check check("cross_scores");
   check.ndim("residuals", residuals, 2);
@@ -98,6 +137,8 @@ const Bindings bindings([](py::module_& m) {
   m.def("cross_cells", &cross_cells, "codes"_a, "crosses"_a, "keys"_a = py::none(),
         "bounds"_a = py::none());
   m.def("cell_statistics", &cell_statistics, "cells"_a, "counts"_a, "shares"_a);
+  m.def("out_of_fold_statistics", &out_of_fold_statistics, "cells"_a, "bounds"_a, "folds"_a,
+        "fold_count"_a, "least"_a, "columns"_a, "weights"_a, "shares"_a);
   m.def("cross_scores", &cross_scores, "codes"_a, "crosses"_a, "residuals"_a);
 });
 

@@ -13,6 +13,10 @@ SparseRows read_sparse_rows(const Check& check, Index height, Array& ids, Array&
       ids.data<std::int32_t>(), values.dense<float>(), {bounds.data(), spans.rows(), 2, 2}};
   const auto last = static_cast<std::int32_t>(std::min<Index>(height - 1, INT32_MAX));
   for (Index r = 0; r < rows.size(); ++r) {
+    constexpr Index kAhead = 16;  // A batch's rows lie anywhere, so each starts with a cache miss.
+    const Index later = rows[std::min(r + kAhead, rows.size() - 1)].begin;
+    __builtin_prefetch(rows.ids + later);
+    __builtin_prefetch(rows.values + later);
     const Range span = rows[r];
     std::int32_t signs = 0;  // negative once an id is below 0 or above the last
     for (Index i = span.begin; i < span.end; ++i)

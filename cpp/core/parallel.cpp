@@ -140,6 +140,7 @@ Guest::~Guest() { guest = outer_; }
 int thread_count() { return guest ? guest->threads : threads.load(); }
 void set_thread_count(int count) {
   threads = count;
+  team.sizes = {};
   team.backoff = {};
 }
 

@@ -60,27 +60,96 @@ void compute(const CrossCells& job) {
   });
 }
 
+// A statistic is a quarter of the logarithm of what this writes for a cell. The square root gives
+// the count its smaller factor.
+void write_ratios(const float* counts, const float* shares, Index width, float* out) {
+  out[0] = std::sqrt(1 + counts[0]);
+  for (Index c = 1; c < width; ++c) {
+    const float share = shares[c - 1], others = std::max(0.F, counts[0] - counts[c]);
+    out[c] = (counts[c] / share + kPriorRows) / (others / (1 - share) + kPriorRows);
+  }
+}
+
+void take_logarithms(float* values, Index count) {
+  for_vectors<float>(
+      count, [=](auto at) { at.store(values, xsimd::log(at.load(values)) * Floats(0.25F)); });
+}
+
 void compute(const CellStatistics& job) {
   const Index width = job.counts.cols;
   parallel_each(job.out.rows, 3 * static_cast<double>(job.out.cols), [&](Index row) {
     float* out = job.out[row];
-    // First what to take the logarithm of. The square root gives the count its smaller factor.
     for (Index k = 0; k < job.cells.cols; ++k) {
-      float* own = out + k * width;
       if (job.cells[row][k] < 0) {
-        std::fill_n(own, width, 1.F);
-        continue;
-      }
-      const float* counts = job.counts[job.cells[row][k]];
-      own[0] = std::sqrt(1 + counts[0]);
-      for (Index c = 1; c < width; ++c) {
-        const float share = job.shares[c - 1], others = std::max(0.F, counts[0] - counts[c]);
-        own[c] = (counts[c] / share + kPriorRows) / (others / (1 - share) + kPriorRows);
+        std::fill_n(out + k * width, width, 1.F);
+      } else {
+        write_ratios(job.counts[job.cells[row][k]], job.shares, width, out + k * width);
       }
     }
-    for_vectors<float>(job.out.cols,
-                       [=](auto at) { at.store(out, xsimd::log(at.load(out)) * Floats(0.25F)); });
+    take_logarithms(out, job.out.cols);
   });
+}
+
+// Counts the cells of cross k, and writes the statistics of each row to `out` (N, 1 + C).
+void count_cross(const OutOfFoldStatistics& job, Index k, Matrix<float> out) {
+  const Index width = out.cols, size = job.bounds[k + 1] - job.bounds[k], folds = job.fold_count;
+  const std::int32_t* cells = job.cells[k];
+  // For each cell, a row for each fold and one for all: the counts, and then the number of rows.
+  const Scratch<double> scratch(size * (folds + 1), width + 1);
+  const auto tally = [&, all = scratch.matrix()](Index cell, Index fold) {
+    return all[cell * (folds + 1) + fold];
+  };
+  fill(scratch.data(), scratch.matrix().size(), 0.0);
+  for (Index row = 0; row < out.rows; ++row) {
+    double* own = tally(cells[row], job.folds[row]);
+    const double weight = job.weights ? job.weights[row] : 1;
+    own[job.columns[row]] += weight;  // column 0 gets the other columns below
+    own[width] += 1;
+  }
+  for (Index cell = 0; cell < size; ++cell) {
+    double* whole = tally(cell, folds);
+    for (Index fold = 0; fold < folds; ++fold) {
+      double* own = tally(cell, fold);
+      own[0] = std::accumulate(own, own + width, 0.0);
+      for (Index c = 0; c <= width; ++c) whole[c] += own[c];
+    }
+    std::copy_n(whole, width, job.counts[job.bounds[k] + cell]);
+    job.sizes[job.bounds[k] + cell] = static_cast<Index>(whole[width]);
+  }
+  const Scratch<float> others(width);
+  for (Index row = 0; row < out.rows; ++row) {
+    const double *own = tally(cells[row], job.folds[row]), *whole = tally(cells[row], folds);
+    const bool is_empty = whole[width] - own[width] < static_cast<double>(job.least);
+    for (Index c = 0; c < width; ++c)
+      others.data()[c] = is_empty ? 0 : static_cast<float>(whole[c] - own[c]);
+    write_ratios(others.data(), job.shares, width, out[row]);
+  }
+}
+
+// Threads take whole crosses, a few at a time to bound the memory, and then whole rows.
+void compute(const OutOfFoldStatistics& job) {
+  const Index rows = job.out.rows, width = job.counts.cols, crosses = job.cells.rows;
+  const Nanoseconds per_cross = 4 * static_cast<double>(rows * width);
+  constexpr Index kMostBytes = Index{512} << 20;
+  Index cells = 0;
+  for (Index k = 0; k < crosses; ++k) cells = std::max(cells, job.bounds[k + 1] - job.bounds[k]);
+  const Index bytes = 8 * cells * (job.fold_count + 1) * (width + 1) + 4 * rows * width;
+  const Index at_once =
+      plan_tasks(per_cross * static_cast<double>(crosses), std::min(crosses, kMostBytes / bytes));
+  const Scratch<float> scratch(at_once * rows, width);
+  const auto ratios = [&](Index i) { return scratch.matrix().slice({i * rows, (i + 1) * rows}); };
+  for (Index first = 0; first < crosses; first += at_once) {
+    check_interrupt();
+    const Index count = std::min(at_once, crosses - first);
+    parallel_each(count, per_cross, [&](Index i) { count_cross(job, first + i, ratios(i)); });
+    parallel_each(rows, 2 * static_cast<double>(count * width), [&](Index row) {
+      for (Index i = 0; i < count; ++i) {
+        for (Index c = 0; c < width; ++c) job.out[row][(first + i) * width + c] = ratios(i)[row][c];
+      }
+    });
+  }
+  parallel_each(rows, static_cast<double>(job.out.cols),
+                [&](Index row) { take_logarithms(job.out[row], job.out.cols); });
 }
 
 // With G the sum of a cell's n residuals and S that of their squares, G^2 - S is the sum of the
@@ -138,6 +207,7 @@ void compute(const CrossScores& job) {
 FASTCLS_KERNEL(CrossCodes)
 FASTCLS_KERNEL(CrossCells)
 FASTCLS_KERNEL(CellStatistics)
+FASTCLS_KERNEL(OutOfFoldStatistics)
 FASTCLS_KERNEL(CrossScores)
 
 }  // namespace fastcls

@@ -42,6 +42,21 @@ struct CellStatistics {
   Matrix<float> out;
 };
 
+// The same for training rows, each of which counts only the rows of the other folds. A cell with
+// fewer than `least` of those has no rows.
+struct OutOfFoldStatistics {
+  Matrix<const std::int32_t> cells;  // (K, N): those of cross k are below bounds[k + 1] - bounds[k]
+  Ids bounds;
+  Ids folds;  // (N), each below `fold_count`
+  Index fold_count, least;
+  Ids columns;            // (N): the column of `counts` for each row's class, or 0 if it has none
+  const double* weights;  // (N), or null
+  const float* shares;
+  Matrix<float> counts;  // of all folds
+  Index* sizes;          // (M): each cell's rows, whatever their weights
+  Matrix<float> out;
+};
+
 // For each cross, a z-score of how far the `residuals` (N, C) within a cell agree, beyond chance.
 // Here `codes` is (columns, N), and those of column j are below sizes[j].
 struct CrossScores {

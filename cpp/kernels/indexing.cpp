@@ -56,9 +56,12 @@ void compute(const CopyRows& job) {
     });
   }
   constexpr Index kAhead = 8;  // rows in flight, to hide a miss to memory
+  // However short it is, a row of a table that outgrows the caches has to be waited for.
+  constexpr Index kCachedBytes = 2 << 20;
+  const Nanoseconds least = job.ids && job.from.size() > kCachedBytes && !job.scattering ? 20 : 0;
   with_constant<1, 4, 8>(job.to.cols, [&](auto bytes) {
-    parallel_for(job.scattering ? job.from.rows : job.to.rows, 1 + kPerByte * bytes,
-                 [&](Range range) {
+    parallel_for(job.scattering ? job.from.rows : job.to.rows,
+                 std::max(least, 1 + kPerByte * bytes), [&](Range range) {
                    const auto [from, ids, to, scattering] = job;
                    if (scattering) {
                      for (Index i = range.begin; i < range.end; ++i)

@@ -87,6 +87,7 @@ __all__: list[str] = [
     "nonzero",
     "one_hot",
     "order",
+    "out_of_fold_statistics",
     "pack_int8",
     "pack_weight",
     "packed_linear",
@@ -748,6 +749,20 @@ def order(
     count: typing.SupportsInt | typing.SupportsIndex,
     descending: bool,
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def out_of_fold_statistics(
+    cells: numpy.typing.NDArray[typing.Any],
+    bounds: numpy.typing.NDArray[typing.Any],
+    folds: numpy.typing.NDArray[typing.Any],
+    fold_count: typing.SupportsInt | typing.SupportsIndex,
+    least: typing.SupportsInt | typing.SupportsIndex,
+    columns: numpy.typing.NDArray[typing.Any],
+    weights: numpy.typing.NDArray[typing.Any] | None,
+    shares: numpy.typing.NDArray[typing.Any],
+) -> tuple[
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+    numpy.typing.NDArray[typing.Any],
+]: ...
 def pack_int8(weight: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
 def pack_weight(weight: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
 def packed_linear(

@@ -235,5 +235,10 @@ class Arguments:
     def cell_statistics(self):
         return self.ids(self.i + 1, self.n, 2) - 1, self.floats(self.i, 4), self.floats(3)
 
+    def out_of_fold_statistics(self):
+        cells, rows = self.ids(self.n, 2, self.n).astype(np.int32), self.ids(3, self.n)
+        bounds, weights = np.arange(3) * self.n, np.abs(self.floats(self.n))
+        return cells, bounds, rows, 3, 2, self.ids(4, self.n), weights, self.floats(3)
+
     def bin_columns(self):
         return self.floats(self.n, self.i), np.sort(self.floats(self.i, 255))

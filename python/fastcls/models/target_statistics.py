@@ -57,8 +57,7 @@ def learn_statistics(
 
     keys, cells = _number_cells(_core.cross_codes(numbers, ids, **coding), crosses)
     bounds = np.cumsum([0, *map(len, keys)])
-    counts, shares, statistics = _out_of_fold(training, classes, cells, bounds, rng)
-    sizes = np.concatenate([np.bincount(own) for own in cells])
+    counts, sizes, shares, statistics = _out_of_fold(training, classes, cells, bounds, rng)
     if not len(kept := np.flatnonzero(sizes >= _LEAST_CELL)):
         return None
     table = {
@@ -120,26 +119,17 @@ def _number_cells(codes: Array, crosses: Array) -> tuple[list[Array], Array]:
 
 def _out_of_fold(
     training: TrainingSet, classes: Array, cells: Array, bounds: Array, rng: np.random.Generator
-) -> tuple[Array, Array, Array]:
-    """Return the counts of all rows, the shares of `classes`, and each row's statistics."""
+) -> tuple[Array, Array, Array, Array]:
+    """Return the cells' counts and sizes, the shares of `classes`, and each row's statistics."""
     labels, weights, groups = training.targets.labels, training.targets.weights, training.groups
     # Stratified folds would make a fold's counts depend on its own labels.
     folds = rng.permutation(len(labels)) % _FOLDS
     folds = folds if groups is None else folds[groups]
-    class_count, width = len(training.targets.classes), 1 + len(classes)
-    totals = np.bincount(labels, weights, class_count) + 0.5
+    totals = np.bincount(labels, weights, len(training.targets.classes)) + 0.5
     shares = (totals[classes] / totals.sum()).astype(np.float32)
-    counts = np.empty((bounds[-1], width), np.float32)
-    statistics = np.empty((len(labels), len(cells), width), np.float32)
-    for k, own in enumerate(cells):
-        size = bounds[k + 1] - bounds[k]
-        places = folds * size + own
-        sums = np.bincount(labels * (_FOLDS * size) + places, weights, class_count * _FOLDS * size)
-        tally = sums.astype(np.float32).reshape(class_count, _FOLDS, size)
-        by_fold = np.stack([tally.sum(0), *tally[classes]], -1)
-        whole = counts[bounds[k] : bounds[k + 1]] = by_fold.sum(0)
-        others = (whole - by_fold).reshape(-1, width)
-        rows = np.bincount(places, minlength=_FOLDS * size).reshape(_FOLDS, size)
-        others[(rows.sum(0) - rows).ravel() < _LEAST_CELL] = 0
-        statistics[:, k] = _core.cell_statistics(places[None], others, shares).reshape(-1, width)
-    return counts, shares, statistics.reshape(len(labels), -1)
+    columns = np.zeros(len(totals), np.int64)
+    columns[classes] = np.arange(1, 1 + len(classes))
+    counts, sizes, statistics = _core.out_of_fold_statistics(
+        cells, bounds, folds, _FOLDS, _LEAST_CELL, columns[labels], weights, shares
+    )
+    return counts, sizes, shares, statistics

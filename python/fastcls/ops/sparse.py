@@ -29,7 +29,8 @@ class SparseRows:
         return len(self.spans)
 
     def __getitem__(self, rows: Array | slice) -> "SparseRows":
-        return SparseRows(self.ids, self.values, self.spans[rows])
+        spans = self.spans[rows] if isinstance(rows, slice) else self.spans.take(rows, 0)
+        return SparseRows(self.ids, self.values, spans)
 
     def times(self, table: Array) -> Array:
         """Return the product of these rows (N, V) and a float32 `table` (V, D)."""

@@ -5,10 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from fastcls import _core
 from fastcls.ops.op import Array
 from fastcls.predictor.graph import Graph
 
+_MANY_ROWS = 256
 _CHUNK_ROWS = 512  # So that the layers of a table work within the cache.
+
+
+def _take(value: Any, rows: Array) -> Any:
+    if type(value) is not np.ndarray:
+        return value[rows]
+    # The kernel fetches rows ahead of their use, which pays for its slower call only with many.
+    is_many = len(rows) >= _MANY_ROWS and value.ndim == 2
+    return _core.take_rows("batch", value, rows) if is_many else value.take(rows, 0)
 
 
 class Features:
@@ -27,10 +37,7 @@ class Features:
         return self.count
 
     def __getitem__(self, rows: Array) -> dict[str, Any]:
-        return {
-            name: value.take(rows, 0) if type(value) is np.ndarray else value[rows]
-            for name, value in self.values.items()
-        }
+        return {name: _take(value, rows) for name, value in self.values.items()}
 
     def chunks(self, rows: Array | None = None) -> Iterator[dict[str, Any]]:
         """Yield all rows, or those listed, in batches that take little memory to evaluate."""

@@ -68,7 +68,7 @@ def expand(
 
 def concatenate(run: Pass, x: Array, extra: Array, *, p: float) -> Array:
     """Join two inputs. In training, the share `p` of the (shuffled) rows gets zeros for `extra`."""
-    joined = np.concatenate((x, extra), 1)
+    joined = _core.concatenate([x, extra], 1)
     if run.seeds:
         joined[: round(p * len(x)), x.shape[1] :] = 0
     return joined

@@ -91,7 +91,7 @@ def target_statistics(
 
 def find(numbers: Array, values: Array) -> Array:
     """Return the position of each number among the sorted `values`, or -1."""
-    found = values[:-1].searchsorted(numbers)
+    found = _core.search_sorted(values[:-1], numbers, False)
     return np.where(values[found] == numbers, found, -1)
 
 
