@@ -170,3 +170,22 @@ def test_the_cache_takes_an_eighth_of_a_containers_memory(limit, least, most, tm
     """
     files = version_2("/a/b", {"a": limit, "a/b": "max"}, "memory.max")
     assert least <= int(run(MOCK_MACHINE, MEMORY, script, **machine(tmp_path, files))) <= most
+
+
+@pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") < 8e9, reason="memory")
+def test_the_cache_grows_only_for_buffers_that_are_needed_again(tmp_path):
+    script = """
+    builtins.open = real_open
+    before = megabytes("VmSize")
+    for _ in range(3):
+        len([tensor(60) for _ in range(12)])
+        print(megabytes("VmSize") - before)
+    torch.empty_cache()
+    len([tensor(60) for _ in range(12)])
+    print(megabytes("VmSize") - before)
+    """
+    files = version_2("/a", {"a": "max"}, "memory.max")
+    held = run(MOCK_MACHINE, MEMORY, script, **machine(tmp_path, files))
+    once, twice, thrice, emptied = map(int, held.split())
+    assert max(once, emptied) <= 520
+    assert 720 <= twice <= thrice <= 780

@@ -25,7 +25,7 @@ constexpr bool kCaching = false;  // exact sizes and real frees, for the sanitiz
 #else
 constexpr bool kCaching = true;
 #endif
-// Room for the temporaries of a large training step, and few enough entries for a linear search.
+// Room for the temporaries of most training steps, and few enough entries for a linear search.
 constexpr std::size_t kCachedBytes = std::size_t{512} << 20;
 constexpr std::size_t kCachedBlocks = 512;
 // NumPy and Python cannot empty the cache when their own allocations fail. So where memory is
@@ -121,6 +121,7 @@ class Cache {
       // Limits and free space change as the program runs. Reading them takes system calls, which
       // cost little beside touching a megabyte of new memory.
       missed_bytes_ += bytes;
+      grow_if_dropped(bytes);
       if (missed_bytes_ >= kHugePage / 2) fit_to_limits();
       return {nullptr, bytes};
     }
@@ -153,18 +154,36 @@ class Cache {
   void clear() {
     const std::scoped_lock lock(mutex_);
     while (!blocks_.empty()) drop_oldest();
+    dropped_ = {};
+    wanted_ = kCachedBytes;
+    capacity_ = std::min(capacity_, wanted_);
   }
 
  private:
+  // A step whose temporaries outgrow the cache would unmap and fault in the rest each time, and
+  // unmapping is serial. So the cache grows when it is asked for a block that it had no room for.
+  void grow_if_dropped(std::size_t bytes) {
+    const auto found = std::ranges::find(dropped_, bytes);
+    if (found == dropped_.end()) return;
+    *found = 0;
+    wanted_ = std::max(wanted_, capacity_ + bytes);
+    fit_to_limits();
+  }
+
   void fit_to_limits() {
     missed_bytes_ = 0;
     const double room = std::min(memory_limit_, address_space_left() + static_cast<double>(bytes_));
-    capacity_ = static_cast<std::size_t>(std::clamp<double>(kCachedShare * room, 0, kCachedBytes));
+    capacity_ = static_cast<std::size_t>(
+        std::clamp<double>(kCachedShare * room, 0, static_cast<double>(wanted_)));
     trim();
   }
 
   void trim() {
-    while (bytes_ > capacity_ || blocks_.size() > kCachedBlocks) drop_oldest();
+    while (blocks_.size() > kCachedBlocks) drop_oldest();
+    while (bytes_ > capacity_) {
+      if (blocks_.back().mapped()) dropped_.at(drops_++ % dropped_.size()) = blocks_.back().bytes;
+      drop_oldest();
+    }
   }
 
   void drop_oldest() {
@@ -176,6 +195,9 @@ class Cache {
   std::mutex mutex_;
   std::deque<Block> blocks_;  // newest first
   std::size_t bytes_ = 0, capacity_ = kCachedBytes;
+  std::size_t wanted_ = kCachedBytes;       // the capacity, where the limits allow it
+  std::array<std::size_t, 128> dropped_{};  // the sizes of the latest blocks that had no room
+  std::size_t drops_ = 0;
   std::size_t missed_bytes_ = 0;  // asked for and not found since the limits were last read
   double memory_limit_ = physical_memory();
 };
