@@ -49,9 +49,9 @@ def check_model(model: "Model") -> None:
 
 
 def check_weights(network: Network) -> None:
-    used, rounded = set(), set()
+    used = {name for layer in network.layers for name in layer.inputs}
+    rounded = set()
     for layer in network.layers:
-        used.update(layer.inputs)
         if layer.type == "dequantize":
             rounded.add(layer.inputs[0])
             require(_is_finite(network.operands[layer.name]), "weights")

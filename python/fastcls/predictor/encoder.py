@@ -62,6 +62,8 @@ class Encoder:
 
     def quantized(self) -> Self:
         """Return this encoder with int8 weights and products. It cannot be fine-tuned."""
+        if self.network.is_quantized:
+            return self
         return self.with_network(quantize(self.network, {"tokens": sample_tokens(self.tokenizer)}))
 
     def embed(

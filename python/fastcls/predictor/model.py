@@ -147,7 +147,7 @@ class Model:
 
     @property
     def is_quantized(self) -> bool:
-        return self.network.is_quantized
+        return any(own.network.is_quantized for own in (self, self.encoder) if own)
 
     def quantized(self) -> "Model":
         """Return a model that only predicts, with int8 weights. It shares the other arrays."""
@@ -156,6 +156,7 @@ class Model:
         model = copy.copy(self)
         features = self.features(self.encoding.encode(blank_row(self), Reading()))
         model.network = quantize(self.network, features.slice(_ALL_ROWS))
+        model.encoder = self.encoder and self.encoder.quantized()
         if model.is_quantized:
             model.encoding = with_short_keys(self.encoding)
         return model

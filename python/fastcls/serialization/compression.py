@@ -26,7 +26,8 @@ def deflate(array: Array) -> Array | None:
             return None
     # Bytes may be text. Numbers seldom repeat but in runs, and looking for more only costs time.
     strategy = zlib.Z_DEFAULT_STRATEGY if array.dtype == np.uint8 else zlib.Z_RLE
-    stream, parts = zlib.compressobj(strategy=strategy), []
+    stream = zlib.compressobj(strategy=strategy)
+    parts: list[bytes] = []
     for plane in items.view(np.uint8).reshape(-1, items.itemsize).T:  # all first bytes, and so on
         parts += stream.compress(plane.tobytes()), stream.flush(zlib.Z_BLOCK)
     data = b"".join([*parts, stream.flush()]).ljust(math.ceil(items.nbytes / _MOST_GROWTH), b"\0")

@@ -4,6 +4,8 @@ Later versions must open these files, so replace none. Each has, as its metadata
 and the probabilities that this version gave for them.
 """
 
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +41,18 @@ def sequence():
     save("sequence", model.fit(WORDS, LABELS % 3), [*WORDS[:3], "", "new"])
 
 
+def encoder():
+    sys.path.append(str(FOLDER.parents[1]))
+    from tiny_encoders import make_model
+
+    with tempfile.TemporaryDirectory() as folder:
+        make_model(Path(folder))
+        model = TextClassifier(encoder=folder, random_state=0).fit(WORDS, LABELS % 3)
+    save("encoder", model, [*WORDS[:3], "", "new"])
+
+
 if __name__ == "__main__":
     table()
     text()
     sequence()
+    encoder()
