@@ -25,6 +25,27 @@ def test_gradients_accumulate_in_the_tensor_that_the_user_holds():
     assert held.tolist() == [5, 7]
 
 
+@pytest.mark.parametrize("retain_graph", [False, True])
+def test_a_gradient_that_passes_through_views_is_still_the_leafs_own(retain_graph):
+    a, b, held = leaf(1.0, 2.0), leaf(1.0, 2.0), torch.tensor([[7.0, 7.0]])
+    hooked = a.view(1, 2)
+    hooked.register_hook(lambda grad: held)
+    for output, expected in [
+        (lambda: (a.clone().view(1, 2) + b.view(1, 2)).exp().log().sum(), [1, 1]),
+        (lambda: F.mse_loss(a.view(2, 1), torch.zeros(2, 1)), [1, 2]),
+        (lambda: a.expand(3, 2).clone().sum(), [3, 3]),
+        (lambda: (hooked * 2).sum(), [7, 7]),
+    ]:
+        loss = output()
+        for _ in range(1 + retain_graph):
+            a.grad = b.grad = None
+            loss.backward(retain_graph=retain_graph)
+            assert a.grad.tolist() == pytest.approx(expected)
+            a.grad.zero_()
+            assert b.grad is None or b.grad.tolist() == pytest.approx(expected)
+    assert held.tolist() == [[7, 7]]
+
+
 def test_leaves_share_no_gradient_memory():
     a, b, start = leaf(1.0), leaf(1.0), torch.tensor([2.0])
     (a + b).backward(start)

@@ -27,6 +27,8 @@ class Op:
             or None. For a tuple of outputs `grad` is a list, with None for the unused ones.
         owns_grads: No two gradients share memory with each other or with `grad`, so a caller may
             keep and change them. They may be arrays in `saved`.
+        passes_grad: There is one gradient, and it is `grad`, a view of it or a new array. So a
+            caller that may keep `grad` may keep the result.
         saves_no_values: `saved` holds no input or output values, only such things as shapes. So it
             is not freed, and backward may run again without `retain_graph`.
         is_loss: `saved[0]` is what the output's sum was divided by, or None if it is no mean.
@@ -39,3 +41,4 @@ class Op:
     owns_grads: bool = False
     saves_no_values: bool = False
     is_loss: bool = False
+    passes_grad: bool = False

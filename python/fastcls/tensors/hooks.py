@@ -57,7 +57,9 @@ class NodeHooks:
         hooks = node.op.backward
         if not isinstance(hooks, NodeHooks):
             hooks = cls(hooks)
-            node.op = dataclasses.replace(node.op, backward=hooks, owns_grads=False)
+            node.op = dataclasses.replace(
+                node.op, backward=hooks, owns_grads=False, passes_grad=False
+            )
         return hooks
 
     def __call__(self, grad: Any, saved: Saved, needs: Needs) -> Grads:

@@ -126,6 +126,7 @@ def propagate(root: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[L
     reached: dict[Leaf, Any] = {}
     waiting: dict[Node, Any] = {}
     latest_first: list[tuple[int, Node]] = []
+    shared: bool | None = True  # whether anything else may hold the gradient
     while True:
         op, parents, saved = node.op, node.parents, node.saved
         if saved is None:
@@ -138,7 +139,10 @@ def propagate(root: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[L
         grads = op.backward(grad.dense() if type(grad) is RowGradient else grad, saved, parents)
         if not (retain_graph or op.saves_no_values):
             node.saved = None
-        shared = retain_graph or not op.owns_grads
+        if op.owns_grads:
+            shared = retain_graph
+        elif not shared:
+            shared = not (op.passes_grad and grads[0].flags.c_contiguous)
 
         following = None  # the next node while the graph is a chain, which needs no heap
         i = -1
@@ -169,7 +173,7 @@ def propagate(root: Node | Leaf, grad: Any, retain_graph: bool | None) -> dict[L
             node = following
         elif waiting:
             node = heappop(latest_first)[1]
-            grad = waiting.pop(node)
+            grad, shared = waiting.pop(node), True
         else:
             return reached
 
