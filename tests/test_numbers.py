@@ -84,6 +84,30 @@ def test_activations_keep_relative_precision(function, reference, dtype, toleran
     )
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log2", "log10", "log1p"])
+def test_exponentials_and_logarithms_over_the_whole_range(name, dtype):
+    limits = np.finfo(dtype)
+    sizes = np.geomspace(float(limits.smallest_subnormal), float(limits.max) / 2, 4000)
+    powers = np.linspace(0, 1.2, 4000) * math.log(limits.max)  # past overflow and underflow
+    near_one = 1 + np.concatenate([sizes, -sizes])
+    special = [0, 1, limits.max, INF, NAN]
+    x = np.concatenate([sizes, powers, near_one, special]).astype(dtype)
+    x = np.concatenate([x, -x])
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x.astype(np.longdouble)).astype(dtype)
+    actual = getattr(torch, name)(torch.from_numpy(x)).numpy()
+    np.testing.assert_allclose(actual, expected, 3 * limits.eps, limits.smallest_subnormal)
+    assert (np.signbit(actual) == np.signbit(expected))[expected == 0].all()
+
+
+def test_logarithms_of_whole_powers_are_whole():
+    assert torch.tensor([2.0**i for i in range(-149, 128)]).log2().tolist() == [*range(-149, 128)]
+    for dtype, count in [(torch.float32, 11), (torch.float64, 23)]:
+        powers = torch.tensor([10.0**i for i in range(count)], dtype=dtype)
+        assert powers.log10().tolist() == [*range(count)]
+
+
 @both_layouts
 def test_zero_times_infinity_in_soft_targets(width):
     x = row([0.0, 0.0], width)

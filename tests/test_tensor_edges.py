@@ -243,3 +243,20 @@ def test_no_infinite_slope_gets_through_a_mask(text):
     fastcls.where(x > 0, eval(text, {"x": x, "w": w}), 0).sum().backward()
     assert x.grad[0] == w.grad[0] == 0
     assert x.grad[1].abs() == 1
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+@pytest.mark.parametrize("distinct", [1, 3, 300, 10**9])
+def test_the_median_of_a_long_line_is_where_a_stable_sort_puts_it(distinct, dtype):
+    x = (np.random.default_rng(0).integers(0, distinct, (1000, 5)) - distinct // 2).astype(dtype)
+    expected = x.argsort(0, stable=True)[499]
+    np.testing.assert_array_equal(fastcls.tensor(x).median(0).indices, expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(1, 1), (3, 70), (70, 3), (2, 3, 5, 4), (2, 0, 3)])
+def test_triangles_and_rows_side_by_side(shape, dtype):
+    x = scattered(np.random.default_rng(0), shape, dtype)
+    for diagonal in (-(2**62), -69, -2, 0, 1, 3, 69, 2**62):
+        assert_same(f"t.stack([x.tril({diagonal}), x.triu({diagonal})], -1)", x)
+    assert_same("t.cat([x, x[..., :1].clone(), x[..., :0], x], -1)", x)

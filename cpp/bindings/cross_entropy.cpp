@@ -45,31 +45,21 @@ LossResult<T> result_for(Reduction reduction, const Shape& logits, const Targets
 // Returns the loss, its divisor and, if needed, its gradient by the logits.
 std::tuple<Array, Divisor, MaybeArray> cross_entropy(Array logits, Array target, MaybeArray weight,
                                                      Index ignore_index, Name reduction,
-                                                     double smoothing, bool normalized,
-                                                     Needs needs) {
-  const Check check(normalized ? "nll_loss" : "cross_entropy");
+                                                     double smoothing, Needs needs) {
+  constexpr Check check("cross_entropy");
   const Shape shape = logits.shape();
-  if (normalized) check.shape("target", target, shape.leading());
   return check.floating("input", logits, [&]<class T>(T) {
     const Targets<T> targets =
         read_targets<T>(check, shape, target, weight, ignore_index, smoothing);
     LossResult<T> result =
         result_for(parse_reduction(check, reduction), shape, targets, logits.rows());
     MaybeArray grad = Array::empty_if<T>(needs[0], shape);
-    const CrossEntropy<T> loss{.logits = normalized ? Matrix<const T>{} : logits.matrix<T>(),
-                               .targets = targets,
-                               .total = result.total(),
-                               .losses = result.terms().data,
-                               .grad = out<T>(grad),
-                               .scale = result.scale()};
-    if (!normalized) {
-      launch(loss);
-    } else if (logits.ndim() == 3) {
-      const auto [first, step] = logits.stack<T>();
-      launch(NegativeLogLikelihood<T>{first, logits.dim(0), step, loss});
-    } else {
-      launch(NegativeLogLikelihood<T>{logits.strided<T>(), 1, 0, loss});
-    }
+    launch(CrossEntropy<T>{.logits = logits.matrix<T>(),
+                           .targets = targets,
+                           .total = result.total(),
+                           .losses = result.terms().data,
+                           .grad = out<T>(grad),
+                           .scale = result.scale()});
     return std::tuple(result.finish(), result.divisor(), std::move(grad));
   });
 }
@@ -107,7 +97,7 @@ std::tuple<Array, Divisor, MaybeArray, MaybeArray, MaybeArray> linear_cross_entr
 
 const Bindings bindings([](py::module_& m) {
   m.def("cross_entropy", &cross_entropy, "logits"_a, "target"_a, "weight"_a, "ignore_index"_a,
-        "reduction"_a, "smoothing"_a, "normalized"_a, "needs"_a);
+        "reduction"_a, "smoothing"_a, "needs"_a);
   m.def("linear_cross_entropy", &linear_cross_entropy, "x"_a, "weight"_a, "bias"_a, "target"_a,
         "class_weight"_a, "ignore_index"_a, "reduction"_a, "smoothing"_a, "row_scale"_a, "needs"_a,
         "bfloat16"_a = false);

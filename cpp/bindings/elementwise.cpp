@@ -116,7 +116,7 @@ Array evaluate_by_numpy(Name name, Operands operands, const MaybeArray& out) {
   for (Index loop = 0; loop < function->ntypes && !may_raise; ++loop) {
     const std::span types(function->types + loop * function->nargs, count + 1);
     if (std::ranges::count(types.first(count), type) < count) continue;
-    // Floats come from exp and its like; the rest is comparisons and integer arithmetic.
+    // Floats come from sin and its like; the rest is comparisons and integer arithmetic.
     const Nanoseconds cost = PyTypeNum_ISFLOAT(types.back())
                                  ? 0.4
                                  : 0.02 * static_cast<double>(operands[0].item_bytes());
@@ -130,12 +130,13 @@ Array evaluate_by_numpy(Name name, Operands operands, const MaybeArray& out) {
 // A Formula, or else the NumPy function of that name, in the dtype of `out` or the first operand.
 Array evaluate_into(Name name, Operands operands, const MaybeArray& out) {
   static constexpr auto kNames = std::to_array<std::string_view>(
-      {"add",     "subtract",    "multiply",   "divide",       "chain",        "chain_divide",
-       "maximum", "minimum",     "remainder",  "floor_divide", "trunc_divide", "heaviside",
-       "ties",    "prelu",       "absolute",   "sign",         "floor",        "ceil",
-       "trunc",   "rint",        "sqrt",       "rsqrt",        "reciprocal",   "cube",
-       "odds",    "logit_slope", "add_scaled", "lerp",         "clamp",        "within",
-       "addcmul", "addcdiv",     "nan_to_num"});
+      {"add",     "subtract", "multiply",    "divide",       "chain",        "chain_divide",
+       "maximum", "minimum",  "remainder",   "floor_divide", "trunc_divide", "heaviside",
+       "ties",    "prelu",    "absolute",    "negative",     "sign",         "floor",
+       "ceil",    "trunc",    "rint",        "sqrt",         "rsqrt",        "reciprocal",
+       "cube",    "exp",      "expm1",       "log",          "log2",         "log10",
+       "log1p",   "logit",    "logit_slope", "add_scaled",   "lerp",         "clamp",
+       "within",  "addcmul",  "addcdiv",     "nan_to_num"});
   static_assert(kNames.size() == static_cast<std::size_t>(Formula::nan_to_num) + 1);
   const Check check(name);
   const int type = out ? out->type() : operands[0].type();

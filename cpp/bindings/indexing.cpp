@@ -141,6 +141,20 @@ Array add_slices(Array slices, Array index, Index size) {
   });
 }
 
+// Zeroes what is above a diagonal of the last two axes if `lower`, and otherwise what is below it.
+Array triangle(Array x, Index diagonal, bool lower) {
+  if (x.ndim() < 2)
+    Check(lower ? "tril" : "triu")
+        .fail("the tensor has shape ", x.shape(), ", but must be at least 2-D");
+  Array out = Array::empty(x.shape(), x.type());
+  if (out.size() == 0) return out;
+  x.convert(x.type(), true);
+  const Index rows = x.dim(x.ndim() - 2);
+  launch(Triangle{x.data<std::byte>(), x.rows() / rows, rows, x.cols(), x.item_bytes(),
+                  std::clamp(diagonal, -rows, x.cols()), lower, out.data<std::byte>()});
+  return out;
+}
+
 // The coordinates (N, ndim) of the elements that are true.
 Array nonzero(Array mask) {
   if (mask.type() != NPY_BOOL) Check("nonzero").wrong_type("the mask", mask, "bool");
@@ -181,6 +195,7 @@ const Bindings bindings([](py::module_& m) {
   m.def("stack", &stack, "parts"_a, "dim"_a);
   m.def("take_slices", &take_slices, "x"_a, "ids"_a);
   m.def("add_slices", &add_slices, "slices"_a, "ids"_a, "size"_a);
+  m.def("triangle", &triangle, "x"_a, "diagonal"_a, "lower"_a);
   m.def("nonzero", &nonzero, "mask"_a);
   m.def("from_the_front", &from_the_front, "index"_a, "size"_a);
   m.def("check_indices", &check_indices, "operation"_a, "index"_a, "size"_a);

@@ -18,6 +18,12 @@ inline Reduction parse_reduction(const Check& check, std::string_view name) {
 // What a mean was divided by. A sum and unreduced terms have none.
 using Divisor = std::optional<double>;
 
+// What a term counts for. With nothing to average the loss is NaN, and its gradient zero.
+template <class T>
+T scale_of(double divisor) {
+  return divisor == 0 ? 0 : static_cast<T>(1 / divisor);
+}
+
 // The result of a loss: its terms, or their total over `count` if it is a mean.
 template <class T>
 class LossResult {
@@ -28,8 +34,10 @@ class LossResult {
         divisor_(mean_ ? count : 1),
         array_(Array::empty<T>(each_ ? terms : Shape{})) {}
 
-  // What a term counts for. With nothing to average the loss is NaN, and its gradient zero.
-  T scale() const { return divisor_ == 0 ? 0 : static_cast<T>(1 / divisor_); }
+  // For a count that is found along with the terms.
+  void set_count(double count) { divisor_ = mean_ ? count : 1; }
+
+  T scale() const { return scale_of<T>(divisor_); }
   Matrix<T> terms() const { return each_ ? array_.out<T>() : Matrix<T>{}; }
   Divisor divisor() const { return mean_ ? Divisor(divisor_) : std::nullopt; }
   double* total() { return &total_; }

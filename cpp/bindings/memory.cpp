@@ -49,24 +49,26 @@ Array broadcast(Array x, const std::vector<npy_intp>& shape) {
   return x;
 }
 
-// A read-only view from the first element on, with strides in bytes. It must stay within `x`.
-Array restride(const Array& x, const std::vector<npy_intp>& dims,
-               const std::vector<npy_intp>& strides) {
-  constexpr Check check("a view");
-  const Shape shape = check.sizes(dims);
-  if (strides.size() != dims.size()) check.fail("there must be a stride for each size");
-  const auto start = reinterpret_cast<std::intptr_t>(x.data<void>());
-  const Range allowed = x.extent();
-  double below = 0, above = static_cast<double>(x.item_bytes());
-  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
-    const double reach = static_cast<double>(dims[axis] - 1) * static_cast<double>(strides[axis]);
-    (reach < 0 ? below : above) += reach;
+// A view of the windows of `size` that start `step` apart along `dim`. A new last axis runs through
+// each window. The view is read-only if windows overlap.
+Array window_view(const Array& x, int dim, Index size, Index step) {
+  constexpr Check check("unfold");
+  const int axis = check.axis(dim, x);
+  if (size < 0 || size > x.dim(axis) || step < 1) {
+    check.fail("size is ", size, " and step is ", step, ", but size must be from 0 to ",
+               x.dim(axis), " and step positive");
   }
-  const bool outside = below < static_cast<double>(allowed.begin - start) ||
-                       above > static_cast<double>(allowed.end - start);
-  if (outside && std::ranges::count(dims, 0) == 0)
-    check.fail("shape ", shape, " reaches outside the tensor");
-  return x.view(shape, strides.data());
+  const Index count = (x.dim(axis) - size) / step + 1;
+  Shape shape = x.shape().plus(size);
+  shape[axis] = count;
+  std::array<npy_intp, NPY_MAXDIMS> strides{};
+  std::copy_n(PyArray_STRIDES(x.get()), x.ndim(), strides.begin());
+  strides.at(x.ndim()) = x.byte_stride(axis);
+  if (count > 1) strides.at(axis) *= step;
+  Array windows = x.view(shape, strides.data());
+  if (PyArray_ISWRITEABLE(x.get()) && (step >= size || count == 1))
+    PyArray_ENABLEFLAGS(windows.get(), NPY_ARRAY_WRITEABLE);
+  return windows;
 }
 
 // The address of an array's first element, of its lowest byte, and of the byte past its highest.
@@ -113,7 +115,7 @@ const Bindings bindings([](py::module_& m) {
   m.def("assign", &assign, "to"_a, "values"_a);
   m.def("copy", &copy, "x"_a, "like"_a);
   m.def("broadcast", &broadcast, "x"_a, "shape"_a);
-  m.def("restride", &restride, "x"_a, "shape"_a, "strides"_a);
+  m.def("window_view", &window_view, "x"_a, "dim"_a, "size"_a, "step"_a);
   m.def("addresses", &addresses, "x"_a);
   m.def("element_types", &element_types, "data"_a);
 });

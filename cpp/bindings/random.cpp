@@ -41,6 +41,33 @@ std::span<T> in_place(Check check, const Array& out) {
   return {out.data<T>(), static_cast<std::size_t>(out.size())};
 }
 
+std::span<std::uint32_t> twister_state(const Array& state) {
+  constexpr Check check("a generator");
+  if (state.type() != NPY_UINT32) check.wrong_type("the state", state, "uint32");
+  check.shape("the state", state, {Twister::kKeyWords + 1});
+  return in_place<std::uint32_t>(check, state);
+}
+
+// Seeds a Mersenne Twister as PyTorch's and std::mt19937 are seeded.
+void seed_twister(const Array& state, std::uint32_t seed) {
+  const std::span words = twister_state(state);
+  words[0] = seed;
+  for (std::uint32_t i = 1; i < Twister::kKeyWords; ++i)
+    words[i] = 1812433253U * (words[i - 1] ^ (words[i - 1] >> 30)) + i;
+  words[Twister::kKeyWords] = Twister::kKeyWords;
+}
+
+// Draws `count` int64 of 32 random bits each. The GIL is kept, so threads may share a state.
+Array random_words(const Array& state, Index count) {
+  constexpr Check check("a generator");
+  const std::span words = twister_state(state);
+  if (words.back() > Twister::kKeyWords) check.fail("the state's position is past its key");
+  if (count < 0) check.fail("cannot draw ", count, " numbers");
+  Array out = Array::empty<Index>({count});
+  launch(Twister{words.data(), {out.data<Index>(), static_cast<std::size_t>(count)}});
+  return out;
+}
+
 void uniform(Array words, const Array& out, double low, double high) {
   constexpr Check check("uniform");
   check.floating("out", out, [&]<class T>(T) {
@@ -67,6 +94,8 @@ Array permutation(Array draws) {
 const Bindings bindings([](py::module_& m) {
   m.def("dropout", &dropout, "x"_a, "p"_a, "seed"_a);
   m.def("dropout_in_place", &dropout_in_place, "x"_a, "p"_a, "seed"_a);
+  m.def("seed_twister", &seed_twister, "state"_a, "seed"_a);
+  m.def("random_words", &random_words, "state"_a, "count"_a);
   m.def("uniform", &uniform, "words"_a, "out"_a, "low"_a, "high"_a);
   m.def("box_muller", &box_muller, "out"_a, "mean"_a, "deviation"_a);
   m.def("permutation", &permutation, "draws"_a);

@@ -1,7 +1,5 @@
 #include "kernels/cross_entropy.h"
 
-#include <cstring>
-
 #include "core/kernel.h"
 #include "kernels/gemm.h"
 #include "kernels/linear.h"
@@ -118,37 +116,6 @@ void compute(const CrossEntropy<T>& job) {
 }
 
 template <class T>
-void compute(const NegativeLogLikelihood<T>& whole) {
-  const Index rows = whole.count * whole.first.rows, classes = whole.first.cols;
-  const Index block_rows = ceil_div(4096, classes);
-  const Nanoseconds cost =
-      static_cast<double>(block_rows) * (1 + vectors_in<T>(whole.loss.grad.cols));
-  *whole.loss.total += parallel_sum(ceil_div(rows, block_rows), cost, [&](Index i) {
-    const CrossEntropy<T> job = whole.loss;
-    const Range block = block_of(rows, block_rows, i);
-    if (job.grad) std::memset(job.grad[block.begin], 0, block.size() * classes * sizeof(T));
-    Index matrix = block.begin / whole.first.rows, within = block.begin % whole.first.rows;
-    double total = 0;
-    for (Index row = block.begin; row < block.end; ++row) {
-      const Index label = job.targets.labels[row];
-      T loss = 0;
-      if (label != job.targets.ignore_index) {
-        const T weight = label_weight(job.targets, row);
-        const T log_p = whole.first.at(within, label)[matrix * whole.step];
-        if (weight != 0 || std::isnan(log_p)) loss = -weight * log_p;
-        if (job.grad) job.grad[row][label] = -weight * job.scale;
-      }
-      total += loss;
-      if (job.losses) job.losses[row] = loss;
-      if (++within < whole.first.rows) continue;
-      within = 0;
-      ++matrix;
-    }
-    return total;
-  });
-}
-
-template <class T>
 void compute(const LinearCrossEntropy<T>& job) {
   // Every slab reads the whole weight and its gradient, so a slab needs enough rows to hide that.
   constexpr Index kSlabBytes = Index{64} << 20, kFewestRows = 32;
@@ -201,7 +168,6 @@ void compute(const LinearCrossEntropy<T>& job) {
 
 FASTCLS_FLOAT_KERNEL(TargetWeight)
 FASTCLS_FLOAT_KERNEL(CrossEntropy)
-FASTCLS_FLOAT_KERNEL(NegativeLogLikelihood)
 FASTCLS_FLOAT_KERNEL(LinearCrossEntropy)
 
 }  // namespace fastcls

@@ -43,15 +43,6 @@ struct CrossEntropy {
   const T* row_scale = nullptr;
 };
 
-// The same for log-probabilities and labels. It reads one element of each row, so the rows stay
-// where they are: in `count` matrices like `first`, each a step further on. `loss` has no logits.
-template <class T>
-struct NegativeLogLikelihood {
-  Strided<T> first;
-  Index count, step;
-  CrossEntropy<T> loss;
-};
-
 // The same for logits x (N, D) weight' (D, C) + bias (C), which exist only a slab of rows at a
 // time. `loss` has neither logits nor grad.
 template <class T>

@@ -38,6 +38,42 @@ struct FlooredDivision {
   }
 };
 
+// xsimd's exp and expm1 overflow a little early, and give no subnormal results. Beyond this limit,
+// exp(x) is therefore the square of exp(x / 2).
+template <class T>
+constexpr T kExpLimit = (FloatFormat<T>::kBias - 2) * std::numbers::ln2_v<T>;
+
+template <class T>
+FASTCLS_INLINE Vec<T> full_range_exp(Vec<T> x) {
+  const auto extreme = abs(x) > kExpLimit<T>;
+  const Vec<T> y = exp(select(extreme, x * T(0.5), x));
+  return y * select(extreme, y, Vec<T>(1));
+}
+
+template <class T>
+FASTCLS_INLINE Vec<T> full_range_expm1(Vec<T> x) {
+  const auto huge = x > kExpLimit<T>;
+  const Vec<T> y = expm1(select(huge, x * T(0.5), x));
+  return copysign(y * select(huge, y, Vec<T>(1)), x);
+}
+
+// xsimd's logarithms are wrong for a subnormal float64, so that is scaled by a power of two first.
+template <class T, class Log>
+FASTCLS_INLINE Vec<T> full_range_log(Vec<T> x, Log log, double log_of_two) {
+  if constexpr (std::is_same_v<T, float>) {
+    return log(x);
+  } else {
+    const auto tiny = abs(x) < std::numeric_limits<T>::min();
+    return log(x * select(tiny, Vec<T>(0x1p54), Vec<T>(1))) -
+           select(tiny, Vec<T>(54 * log_of_two), Vec<T>(0));
+  }
+}
+
+template <class T>
+FASTCLS_INLINE Vec<T> natural_log(Vec<T> x) {
+  return full_range_log(x, [](Vec<T> y) { return log(y); }, std::numbers::ln2);
+}
+
 template <class T, class Function, int... i>
 FASTCLS_FLATTEN void evaluate_tile(const Tile& given, std::integer_sequence<int, i...>) {
   const Tile tile = given;  // which no store can change
@@ -95,6 +131,7 @@ TileFunction tile_function(Formula formula) {
       return of(kCheap, [](V a, V b) { return select(a == b || isnan(a), V(1), V(0)); });
     case Formula::prelu: return of(kCheap, [](V a, V b) { return select(a > T(0), a, a * b); });
     case Formula::absolute: return of(kCheap, [](V a) { return abs(a); });
+    case Formula::negative: return of(kCheap, std::negate<V>());
     case Formula::sign:
       return of(kCheap, [](V a) { return select(abs(a) > T(0), copysign(V(1), a), abs(a)); });
     // SSE2 rounds by way of integers, which have no minus zero.
@@ -106,7 +143,18 @@ TileFunction tile_function(Formula formula) {
     case Formula::rsqrt: return of(kCostly, [](V a) { return T(1) / sqrt(a); });
     case Formula::reciprocal: return of(kCheap, [](V a) { return T(1) / a; });
     case Formula::cube: return of(kCheap, [](V a) { return a * a * a; });
-    case Formula::odds: return of(kCheap, [](V a) { return a / (T(1) - a); });
+    case Formula::exp: return of(kCostly, [](V a) { return full_range_exp(a); });
+    case Formula::expm1: return of(kCostly, [](V a) { return full_range_expm1(a); });
+    case Formula::log: return of(kCostly, [](V a) { return natural_log(a); });
+    case Formula::log2:
+      return of(kCostly, [](V a) { return full_range_log(a, [](V y) { return log2(y); }, 1); });
+    case Formula::log10:
+      return of(kCostly, [](V a) {
+        return full_range_log(
+            a, [](V y) { return log10(y); }, std::numbers::ln2 * std::numbers::log10e);
+      });
+    case Formula::log1p: return of(kCostly, [](V a) { return copysign(log1p(a), a); });
+    case Formula::logit: return of(kCostly, [](V a) { return natural_log(a / (T(1) - a)); });
     case Formula::logit_slope: return of(kCheap, [](V a) { return T(1) / (a * (T(1) - a)); });
     case Formula::add_scaled: return of(kCheap, [](V a, V b, V c) { return fma(b, c, a); });
     case Formula::lerp:  // from the nearer end, so that both are exact

@@ -24,6 +24,7 @@ enum class Formula : std::uint8_t {
   ties,   // 1 where a is b or NaN, else 0
   prelu,  // a above zero, else a * b
   absolute,
+  negative,
   sign,
   floor,
   ceil,
@@ -33,7 +34,13 @@ enum class Formula : std::uint8_t {
   rsqrt,
   reciprocal,
   cube,
-  odds,         // a / (1 - a)
+  exp,
+  expm1,
+  log,
+  log2,
+  log10,
+  log1p,
+  logit,
   logit_slope,  // 1 / (a (1 - a))
   add_scaled,   // a + b * c
   lerp,         // from a to b by the share c

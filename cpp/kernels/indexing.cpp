@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/kernel.h"
+#include "kernels/copy_row.h"
 #include "kernels/one_hot.h"
 #include "kernels/walk.h"
 
@@ -14,25 +15,27 @@ constexpr Nanoseconds kPerByte = 0.02;
 
 void compute(const GreatestId& job) {
   using Bits = std::uint64_t;
-  using V = xsimd::batch<Bits>;
-  constexpr Index kStep = 2 * V::size;
+  using V = xsimd::batch<Index>;
+  // Ids are compared as signed numbers with the top bit flipped: AVX2 has no unsigned comparison.
+  constexpr Index kTop = std::numeric_limits<Index>::min();
+  constexpr Index kChains = 4, kStep = kChains * V::size;
   std::mutex mutex;
   *job.greatest = 0;
   parallel_for(std::ssize(job.ids), 0.05, [&](Range range) {
-    const auto* ids = reinterpret_cast<const Bits*>(job.ids.data());
-    const auto ignored = static_cast<Bits>(job.ignored);
-    std::array<V, 2> most{V(0), V(0)};
+    const Index *ids = job.ids.data(), ignored = job.ignored;
+    std::array<V, kChains> most;
+    most.fill(V(kTop));
     Index i = range.begin;
     for (; i + kStep <= range.end; i += kStep) {
-      unroll<2>([&](auto j) {
+      unroll<kChains>([&](auto j) {
         const V id = V::load_unaligned(ids + i + j * V::size);
-        most[j] = max(most[j], select(id == V(ignored), V(0), id));
+        most[j] = max(most[j], select(id == V(ignored), V(0), id) ^ V(kTop));
       });
     }
-    std::array<Bits, V::size> lanes;
-    max(most[0], most[1]).store_unaligned(lanes.data());
-    Bits greatest = std::ranges::max(lanes);
-    for (; i < range.end; ++i) greatest = std::max(greatest, ids[i] == ignored ? 0 : ids[i]);
+    std::array<Index, V::size> lanes;
+    max(max(most[0], most[1]), max(most[2], most[3])).store_unaligned(lanes.data());
+    auto greatest = static_cast<Bits>(std::ranges::max(lanes) ^ kTop);
+    for (; i < range.end; ++i) greatest = std::max<Bits>(greatest, ids[i] == ignored ? 0 : ids[i]);
     const std::scoped_lock lock(mutex);
     *job.greatest = std::max(*job.greatest, greatest);
   });
@@ -40,10 +43,10 @@ void compute(const GreatestId& job) {
 
 // A call to memcpy costs as much as copying a short row, so those are copied by vectors.
 template <class Size>
-FASTCLS_INLINE void copy_row(const std::byte* from, Size bytes, std::byte* to) {
+FASTCLS_INLINE void copy_bytes(const std::byte* from, Size bytes, std::byte* to) {
   constexpr Index kShort = 2048;
   if (std::is_same_v<Size, Index> && bytes <= kShort && bytes % 4 == 0) {
-    copy(reinterpret_cast<const float*>(from), bytes / 4, reinterpret_cast<float*>(to));
+    copy_row(reinterpret_cast<const float*>(from), bytes / 4, reinterpret_cast<float*>(to));
   } else {
     std::memcpy(to, from, bytes);
   }
@@ -65,23 +68,52 @@ void compute(const CopyRows& job) {
                    const auto [from, ids, to, scattering] = job;
                    if (scattering) {
                      for (Index i = range.begin; i < range.end; ++i)
-                       copy_row(from[i], bytes, to[ids[i]]);
+                       copy_bytes(from[i], bytes, to[ids[i]]);
                      return;
                    }
                    for (Index i = range.begin; i < range.end; ++i) {
                      if (ids && i + kAhead < range.end) prefetch(from[ids[i + kAhead]], bytes);
-                     copy_row(from[ids ? ids[i] : i], bytes, to[i]);
+                     copy_bytes(from[ids ? ids[i] : i], bytes, to[i]);
                    }
                  });
   });
 }
 
-// A few copies are each shared among the threads; many are dealt out whole.
+// Many rows are copied a band at a time, so that the output is written in order. Otherwise a few
+// copies are each shared among the threads, and many are dealt out whole.
 void compute(const CopyMany& job) {
+  constexpr Index kBandBytes = 8192, kLeastHeight = 4, kLeastRows = 64;
   const Index count = std::ssize(job.copies);
+  const Matrix<std::byte> first = job.copies[0].to;
+  if (count > 1 && first.rows >= kLeastRows) {
+    const Index height = std::max(kLeastHeight, kBandBytes / first.stride);
+    const Nanoseconds per_row = static_cast<double>(count) + kPerByte * first.stride;
+    return parallel_each(ceil_div(first.rows, height), per_row * height, [&](Index band) {
+      const Range rows = block_of(first.rows, height, band);
+      for (const CopyRows& part : job.copies) {
+        with_constant<1, 4, 8>(part.to.cols, [from = part.from, to = part.to, rows](auto bytes) {
+          for (Index i = rows.begin; i < rows.end; ++i) copy_bytes(from[i], bytes, to[i]);
+        });
+      }
+    });
+  }
   const bool many = count >= Index{4} * thread_count();
   parallel_each(count, many ? kPerByte * static_cast<double>(job.copies[0].to.size()) : 0,
                 [&](Index i) { compute(job.copies[i]); });
+}
+
+void compute(const Triangle& job) {
+  const Index bytes = job.cols * job.item_bytes;
+  parallel_for(job.count * job.rows, 5 + kPerByte * static_cast<double>(bytes), [=](Range range) {
+    for (Index i = range.begin, row = i % job.rows; i < range.end; ++i) {
+      const Index cut =
+          std::clamp<Index>(row + job.diagonal + (job.lower ? 1 : 0), 0, job.cols) * job.item_bytes;
+      const Range kept = job.lower ? Range{0, cut} : Range{cut, bytes};
+      std::memcpy(job.to + i * bytes + kept.begin, job.from + i * bytes + kept.begin, kept.size());
+      std::memset(job.to + i * bytes + (job.lower ? cut : 0), 0, bytes - kept.size());
+      if (++row == job.rows) row = 0;
+    }
+  });
 }
 
 void compute(const TakeSlices& job) {
@@ -92,7 +124,7 @@ void compute(const TakeSlices& job) {
       const std::byte* from = first.from[i * first.from.rows];
       std::byte* to = first.to[i * first.to.rows];
       for (Index j = 0; j < first.to.rows; ++j)
-        copy_row(from + first.ids[j] * bytes, bytes, to + j * bytes);
+        copy_bytes(from + first.ids[j] * bytes, bytes, to + j * bytes);
     });
   });
 }
@@ -174,6 +206,7 @@ void compute(const FindTrue& job) {
 }  // namespace
 
 FASTCLS_FLOAT_KERNEL(AddSlices)
+FASTCLS_KERNEL(Triangle)
 FASTCLS_KERNEL(TakeSlices)
 FASTCLS_KERNEL(CountTrue)
 FASTCLS_KERNEL(FindTrue)

@@ -26,7 +26,16 @@ struct CopyMany {
   std::span<const CopyRows> copies;
 };
 
-// The same rows from each of `count` dense matrices that follow one another.
+// Copies dense matrices, with zeros above a diagonal if `lower`, and otherwise below it.
+struct Triangle {
+  const std::byte* from;
+  Index count, rows, cols, item_bytes;
+  Index diagonal;  // how far right of the main one: from -rows to cols
+  bool lower;
+  std::byte* to;
+};
+
+// `CopyRows` from each of `count` dense matrices that follow one another.
 struct TakeSlices {
   CopyRows first;
   Index count;

@@ -2,6 +2,7 @@
 
 #include "core/kernel.h"
 #include "core/transpose.h"
+#include "kernels/copy_row.h"
 
 namespace fastcls {
 namespace {
@@ -64,7 +65,8 @@ void copy_tile(const Tile& given) {
     using T = std::conditional_t<kItem == 4, float, double>;
     const Walk::Axis &cols = given.cols, &rows = given.rows;
     if (cols.steps[0] == kItem && cols.steps[1] == kItem && cols.size > 2) {
-      for (Index r = 0; r < rows.size; ++r) copy(given.row<T>(1, r), cols.size, given.row<T>(0, r));
+      for (Index r = 0; r < rows.size; ++r)
+        copy_row(given.row<T>(1, r), cols.size, given.row<T>(0, r));
       return;
     }
     if (cols.steps[0] == kItem && rows.steps[1] == kItem && cols.size >= kFewest &&

@@ -1,6 +1,7 @@
 #include "kernels/order.h"
 
 #include <cmath>
+#include <ranges>
 
 #include "core/kernel.h"
 #include "core/strips.h"
@@ -118,6 +119,31 @@ std::span<Item<T>> radix_sort(std::span<Item<T>> items, std::span<Item<T>> spare
   return items;
 }
 
+// The item of this rank. Each pass keeps the items that share the leading byte of the wanted one.
+template <class T>
+Item<T> radix_select(std::span<Item<T>> items, Index rank) {
+  constexpr std::size_t kFew = 16;
+  while (items.size() > kFew) {
+    const auto range = std::ranges::minmax(items | std::views::keys);
+    if (range.min == range.max) return items[rank];
+    const int shift = std::max(0, static_cast<int>(std::bit_width(range.max - range.min)) - 8);
+    const auto digit = [=](const Item<T>& item) { return (item.first - range.min) >> shift; };
+    std::array<Index, 256> counts{};
+    for (const Item<T>& item : items) ++counts[digit(item)];
+    Key<T> wanted = 0;
+    while (rank >= counts[wanted]) rank -= counts[wanted++];
+    std::size_t kept = 0;
+    for (const Item<T>& item : items) {  // every item is written, which leaves no branch to miss
+      items[kept] = item;
+      kept += digit(item) == wanted ? 1 : 0;
+    }
+    items = items.first(kept);
+    check_interrupt();
+  }
+  std::ranges::nth_element(items, items.begin() + rank);
+  return items[rank];
+}
+
 // Given a line's first items, leaves there the least of all its `n`, in order. They form a heap,
 // which most blocks of values are seen at a glance not to enter.
 template <class T>
@@ -149,7 +175,7 @@ template <class T>
 void compute(const Order<T>& job) {
   const Index n = job.n, inner = job.inner, lines = job.outer * inner;
   const Range ranks = job.ranks;
-  const bool few = ranks.end * 32 < n || (n > kMostCounted && ranks.end <= 32);
+  const bool few = ranks.end * 2 * kLanes<T> < n || (n > kMostCounted && ranks.end <= 32);
   if (n <= kMostCounted && !few) return order_by_counting(job);
   parallel_each(lines, (few ? 0.5 : 10.0) * n, [&](Index line) {
     const Index kept = few ? ranks.end : n;
@@ -159,6 +185,8 @@ void compute(const Order<T>& job) {
     for (Index i = 0; i < kept; ++i) items[i] = {sort_key(x[i * inner], job.descending), i};
     if (few) {
       with_constant<1>(inner, [&](auto step) { keep_least(items, x, n, step, job.descending); });
+    } else if (ranks.size() == 1) {
+      items[ranks.begin] = radix_select<T>(items, ranks.begin);
     } else {
       items = radix_sort<T>(items, std::span(scratch.data() + n, n));
     }

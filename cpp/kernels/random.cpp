@@ -47,6 +47,41 @@ void compute(const Dropout<T>& job) {
   });
 }
 
+// Replaces a key whose words are used up.
+void twist(std::uint32_t* key) {
+  constexpr Index kSize = Twister::kKeyWords, kAhead = 397;
+  const auto mix = [key](Index i, Index next, Index ahead) {
+    const std::uint32_t joined = (key[i] & 0x80000000U) | (key[next] & 0x7FFFFFFFU);
+    key[i] = key[ahead] ^ (joined >> 1) ^ (-(joined & 1U) & 0x9908B0DFU);
+  };
+  // The indices wrap round. Three steps without that can be vectorised.
+  for (Index i = 0; i < kSize - kAhead; ++i) mix(i, i + 1, i + kAhead);
+  for (Index i = kSize - kAhead; i < kSize - 1; ++i) mix(i, i + 1, i + kAhead - kSize);
+  mix(kSize - 1, 0, kAhead - 1);
+}
+
+std::uint32_t temper(std::uint32_t word) {
+  word ^= word >> 11;
+  word ^= (word << 7) & 0x9D2C5680U;
+  word ^= (word << 15) & 0xEFC60000U;
+  return word ^ (word >> 18);
+}
+
+void compute(const Twister& job) {
+  std::uint32_t& used = job.state[Twister::kKeyWords];
+  for (std::span rest = job.words; !rest.empty();) {
+    if (used == Twister::kKeyWords) {
+      twist(job.state);
+      used = 0;
+    }
+    const auto count = std::min<std::size_t>(rest.size(), Twister::kKeyWords - used);
+    std::ranges::transform(std::span(job.state + used, count), rest.begin(),
+                           [](std::uint32_t word) { return temper(word); });
+    used += count;
+    rest = rest.subspan(count);
+  }
+}
+
 template <class T>
 void compute(const Uniform<T>& job) {
   using Integer = typename FloatFormat<T>::Bits;
@@ -101,6 +136,7 @@ void compute(const Permutation& job) {
 }  // namespace
 
 FASTCLS_FLOAT_KERNEL(Dropout)
+FASTCLS_KERNEL(Twister)
 FASTCLS_FLOAT_KERNEL(Uniform)
 FASTCLS_FLOAT_KERNEL(BoxMuller)
 FASTCLS_KERNEL(Permutation)

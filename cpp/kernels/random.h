@@ -1,4 +1,4 @@
-// Dropout, and what turns random bits into fractions, normal numbers and permutations.
+// Dropout, random bits, and what turns them into fractions, normal numbers and permutations.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +18,15 @@ struct Dropout {
   std::uint64_t seed;
   Index sample = 1;    // the size of one (C, ...) of an array (N, C, ...); 1 for a matrix
   Index channels = 1;  // C, if x and y lie in memory as (N, ..., C)
+};
+
+// The next words of the Mersenne Twister MT19937. NumPy's makes one at a time, several times
+// slower.
+struct Twister {
+  static constexpr Index kKeyWords = 624;
+
+  std::uint32_t* state;  // the key, and then how many of its words are used up
+  std::span<Index> words;
 };
 
 // out = low + (high - low) * u, with u in [0, 1) from the low bits of 32 random ones, or for

@@ -65,7 +65,6 @@ from fastcls.tensors.composite import (
     trace,
     tril,
     triu,
-    unflatten,
     vstack,
 )
 from fastcls.tensors.creation import (
@@ -219,6 +218,7 @@ from fastcls.tensors.shapes import (
     t,
     transpose,
     unbind,
+    unflatten,
     unsqueeze,
 )
 

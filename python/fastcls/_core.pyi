@@ -84,6 +84,8 @@ __all__: list[str] = [
     "mode",
     "most_argmax_columns",
     "muon",
+    "nll_loss",
+    "nll_loss_backward",
     "nonzero",
     "one_hot",
     "order",
@@ -101,14 +103,15 @@ __all__: list[str] = [
     "prenormalize",
     "put_rows",
     "radam",
+    "random_words",
     "recurrent",
     "recurrent_backward",
     "reduce",
-    "restride",
     "rmsprop",
     "scan",
     "scatter",
     "search_sorted",
+    "seed_twister",
     "select_isa",
     "set_num_threads",
     "sgd",
@@ -120,12 +123,14 @@ __all__: list[str] = [
     "sum_of_squares",
     "take_rows",
     "take_slices",
+    "triangle",
     "unfold",
     "unfold_backward",
     "uniform",
     "update",
     "version",
     "where",
+    "window_view",
 ]
 
 class NgramIndex:
@@ -484,7 +489,6 @@ def cross_entropy(
     ignore_index: typing.SupportsInt | typing.SupportsIndex,
     reduction: str,
     smoothing: typing.SupportsFloat | typing.SupportsIndex,
-    normalized: bool,
     needs: collections.abc.Sequence[typing.Any],
 ) -> tuple[
     numpy.typing.NDArray[typing.Any], float | None, numpy.typing.NDArray[typing.Any] | None
@@ -736,6 +740,21 @@ def muon(
     steps: typing.SupportsInt | typing.SupportsIndex,
     eps: typing.SupportsFloat | typing.SupportsIndex,
 ) -> None: ...
+def nll_loss(
+    input: numpy.typing.NDArray[typing.Any],
+    target: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any] | None,
+    ignore_index: typing.SupportsInt | typing.SupportsIndex,
+    reduction: str,
+) -> tuple[numpy.typing.NDArray[typing.Any], float | None]: ...
+def nll_loss_backward(
+    grad: numpy.typing.NDArray[typing.Any],
+    divisor: typing.SupportsFloat | typing.SupportsIndex | None,
+    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
+    target: numpy.typing.NDArray[typing.Any],
+    weight: numpy.typing.NDArray[typing.Any] | None,
+    ignore_index: typing.SupportsInt | typing.SupportsIndex,
+) -> numpy.typing.NDArray[typing.Any]: ...
 def nonzero(mask: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
 def one_hot(
     labels: numpy.typing.NDArray[typing.Any],
@@ -848,6 +867,9 @@ def radam(
     eps: typing.SupportsFloat | typing.SupportsIndex,
     decoupled_decay: bool,
 ) -> None: ...
+def random_words(
+    state: numpy.typing.NDArray[typing.Any], count: typing.SupportsInt | typing.SupportsIndex
+) -> numpy.typing.NDArray[typing.Any]: ...
 def recurrent(
     cell: str,
     x: numpy.typing.NDArray[typing.Any],
@@ -883,11 +905,6 @@ def reduce(
     shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
     divisor: typing.SupportsFloat | typing.SupportsIndex,
 ) -> numpy.typing.NDArray[typing.Any]: ...
-def restride(
-    x: numpy.typing.NDArray[typing.Any],
-    shape: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
-    strides: collections.abc.Sequence[typing.SupportsInt | typing.SupportsIndex],
-) -> numpy.typing.NDArray[typing.Any]: ...
 def rmsprop(
     entries: list[typing.Any],
     lr: typing.SupportsFloat | typing.SupportsIndex,
@@ -914,6 +931,9 @@ def scatter(
 def search_sorted(
     edges: numpy.typing.NDArray[typing.Any], values: numpy.typing.NDArray[typing.Any], right: bool
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def seed_twister(
+    state: numpy.typing.NDArray[typing.Any], seed: typing.SupportsInt | typing.SupportsIndex
+) -> None: ...
 def select_isa(name: str) -> None: ...
 def set_num_threads(count: typing.SupportsInt | typing.SupportsIndex) -> None: ...
 def sgd(
@@ -960,6 +980,11 @@ def take_rows(
 def take_slices(
     x: numpy.typing.NDArray[typing.Any], ids: numpy.typing.NDArray[typing.Any]
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def triangle(
+    x: numpy.typing.NDArray[typing.Any],
+    diagonal: typing.SupportsInt | typing.SupportsIndex,
+    lower: bool,
+) -> numpy.typing.NDArray[typing.Any]: ...
 def unfold(
     x: numpy.typing.NDArray[typing.Any], windows: tuple[typing.Any, ...]
 ) -> numpy.typing.NDArray[typing.Any]: ...
@@ -986,6 +1011,12 @@ def where(
     a: numpy.typing.NDArray[typing.Any],
     b: numpy.typing.NDArray[typing.Any],
     out: numpy.typing.NDArray[typing.Any] | None,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def window_view(
+    x: numpy.typing.NDArray[typing.Any],
+    dim: typing.SupportsInt | typing.SupportsIndex,
+    size: typing.SupportsInt | typing.SupportsIndex,
+    step: typing.SupportsInt | typing.SupportsIndex,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 
 compiler: str

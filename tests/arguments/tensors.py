@@ -35,9 +35,11 @@ class Arguments:
     def clone(self):
         return self.images(), self.ids(2, 1)
 
-    def restride(self):
-        x = self.floats(self.n + 1)
-        return x, [self.n, 2], [x.itemsize] * 2
+    def window_view(self):
+        return self.floats(self.n + 2, self.i), 0, 2, self.pick([1, 3])
+
+    def triangle(self):
+        return self.batch(), self.pick([-2, 0, 1]), *self.flags(1)
 
     def logsumexp(self):
         return self.batch(), self.pick([0, -1])
@@ -146,6 +148,11 @@ class Arguments:
         out = self.floats(self.n)
         return self.ids(2**32, out.nbytes // 4), out, -1.0, 2.0
 
+    def random_words(self):
+        return np.arange(625, dtype=np.uint32), self.pick([self.n, 700])
+
+    seed_twister = random_words
+
     def box_muller(self):
         return self.floats(self.n, 9), 1.0, 2.0
 
@@ -195,9 +202,17 @@ class Arguments:
         )
 
     def cross_entropy(self):
-        targets = self.targets()
-        normalized = targets[0].ndim == 1 and self.pick([False, True])
-        return self.floats(self.n, self.o), *targets, normalized, self.flags(1)
+        return self.floats(self.n, self.o), *self.targets(), self.flags(1)
+
+    def nll_loss(self):
+        places = self.pick([(), (3,), (2, 3)])
+        x, labels = self.floats(self.n, self.o, *places), self.ids(self.o, self.n, *places)
+        return x, labels, self.maybe(self.floats(self.o)), -100, self.reduction()
+
+    def nll_loss_backward(self):
+        x, labels, weight, ignored, _ = self.nll_loss()
+        grad = self.floats(*self.pick([(), labels.shape]))
+        return grad, self.maybe(2.0), list(x.shape), labels, weight, ignored
 
     def linear_cross_entropy(self):
         x, scale = self.floats(self.n, self.i), self.maybe(self.floats(self.n))

@@ -189,6 +189,7 @@ for text in [
     ],
     *["t.zeros_like(x)", "t.ones_like(x)", "t.full_like(x, 2)", "t.arange(x.numel())"],
     *["x.clone().fill_(2)", "x.clone().zero_()", "x[t.arange(len(x)), (x[:, 0, 0] > 0).long()]"],
+    "x[t.tensor([[0], [-1]]), t.tensor([2, -1, 0]), t.tensor([-1])]",
     "x.mT > x[0, :, 0]",
     *["x.trunc()", "x.tile(2)", "x.roll(1, 0)", "x.roll((-2, 5), (1, 2))", "x.roll(4)"],
     *["x.tril()", "x.triu(1)", "x[0].trace()", "x.mT.ravel()", "x.unflatten(1, (-1, 1))"],

@@ -1,7 +1,7 @@
 """Cross-entropy over the last axis, on logits or on a linear layer's input.
 
-`cross_entropy.forward(needs, logits, target, weight, ignore_index, reduction, smoothing,
-normalized)`, where `normalized` logits are log-probabilities, which makes it NLL.
+`cross_entropy.forward(needs, logits, target, weight, ignore_index, reduction, smoothing)`
+
 `linear_cross_entropy.forward(needs, x, linear_weight, linear_bias, target, weight, ignore_index,
 reduction, smoothing)`, whose target gets no gradient.
 """
@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from fastcls import _core
+from fastcls.ops import memory
 from fastcls.ops.loss import refuse_weight_gradient, scale_gradients
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
 from fastcls.ops.precision import setting
@@ -21,7 +22,7 @@ def _target_gradient(
 ) -> Array:
     rows = max(1, math.prod(logits.shape[:-1])) if reduction == "mean" else 1
     factor = np.asarray((smoothing - 1) / rows * (1 if weight is None else weight))
-    return _core.combine("chain", _core.softmax(logits, -1, True), factor, None)
+    return _core.update("chain", _core.softmax(logits, -1, True), factor)
 
 
 def _forward(
@@ -32,12 +33,13 @@ def _forward(
     ignore_index: int,
     reduction: str,
     smoothing: float,
-    normalized: bool,
 ) -> tuple[Array, Saved]:
     if needs[2]:
         raise refuse_weight_gradient("cross_entropy")
+    if needs[1] and not logits.flags.c_contiguous:  # two kernels read them, and each would copy
+        logits = memory.copy(logits)
     loss, divisor, by_logits = _core.cross_entropy(
-        logits, target, weight, ignore_index, reduction, smoothing, normalized, needs
+        logits, target, weight, ignore_index, reduction, smoothing, needs
     )
     by_target = _target_gradient(logits, weight, reduction, smoothing) if needs[1] else None
     return loss, (divisor, by_logits, by_target, None)

@@ -41,7 +41,7 @@ def _scaled(own: Array, factor: float) -> Array:
 
 
 def _negated(x: Array) -> Array:
-    return evaluate("multiply", x, np.array(-1, x.dtype))
+    return evaluate("negative", x)
 
 
 def _sum_op(operator: str, compute: Callable[..., Array] = evaluate) -> Op:
@@ -182,6 +182,20 @@ def _divergence_slope(log_q: Array, p: Array) -> Array:
     return _core.where(evaluate("equal", p, _zero(p)), _zero(p), slope, None)
 
 
+def _divergence_of_logs(needs: Needs, log_q: Array, log_p: Array) -> tuple[Array, Saved]:
+    p = evaluate("exp", log_p)
+    terms = _divergence(log_q, p, log_p)
+    return terms, (p, evaluate("add", terms, p) if needs[1] else None)
+
+
+def _divergence_of_logs_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    p, slope = saved
+    return (
+        _core.update("negative", evaluate("chain", p, grad)) if needs[0] else None,
+        evaluate("chain", slope, grad) if needs[1] else None,
+    )
+
+
 def _clamped_root(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
     y = memory.copy(x, dtype)
     _core.update("maximum", y, _zero(y))
@@ -214,6 +228,13 @@ def _where_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 add = _sum_op("add")
 subtract = _sum_op("subtract")
+negative = Op(
+    "neg",
+    lambda needs, x: (evaluate("negative", x), ()),
+    lambda grad, saved, needs: (_negated(grad),),
+    owns_grads=True,
+    saves_no_values=True,
+)
 multiply = Op("multiply", _multiply, _multiply_backward, owns_grads=True)
 divide = Op("divide", _divide, _divide_backward, owns_grads=True)
 where = Op("where", _where, _where_backward, owns_grads=True)
@@ -276,11 +297,8 @@ divergence = _rule(
     _divergence_slope,
 )
 """`p * (log(p) - log_q)`, which is 0 where `p` is."""
-divergence_of_logs = _rule(
-    "kl_div",
-    lambda log_q, log_p: _divergence(log_q, evaluate("exp", log_p), log_p),
-    lambda log_q, log_p: _negated(evaluate("exp", log_p)),
-    lambda log_q, log_p: _divergence(log_q, evaluate("exp", log_p), _successor(log_p)),
+divergence_of_logs = Op(
+    "kl_div", _divergence_of_logs, _divergence_of_logs_backward, owns_grads=True
 )
 """The same of `log(p)`."""
 
@@ -296,11 +314,7 @@ reciprocal = _rule(
 )
 rsqrt = _rule("rsqrt", "rsqrt", lambda y: _scaled(evaluate("cube", y), -0.5), from_output=True)
 cube = _rule("pow", "cube", lambda x: _scaled(evaluate("multiply", x, x), 3))
-logit = _rule(
-    "logit",
-    lambda p: _core.update("log", evaluate("odds", p)),
-    partial(evaluate, "logit_slope"),
-)
+logit = _rule("logit", "logit", partial(evaluate, "logit_slope"))
 log = _rule("log", "log", partial(evaluate, "reciprocal"))
 log2 = _rule("log2", "log2", lambda x: _over(x, math.log2(math.e)))
 log10 = _rule("log10", "log10", lambda x: _over(x, math.log10(math.e)))

@@ -12,7 +12,9 @@ from fastcls.ops.shapes import reshaped
 
 def _forward(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
     bfloat16 = setting.bfloat16
-    saved = (a if needs[1] else None, b if needs[0] else None, a.shape, b.shape, bfloat16)
+    saved: Saved = ()
+    if needs[0] or needs[1]:
+        saved = (a if needs[1] else None, b if needs[0] else None, a.shape, b.shape, bfloat16)
     if a.dtype.kind != "f":
         return np.asarray(a @ b), saved  # integers never reach BLAS
     return _core.matmul(a, b, bfloat16), saved

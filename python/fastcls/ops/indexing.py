@@ -34,14 +34,32 @@ def _add_at(shape: tuple[int, ...], basic: Key, advanced: Key, values: Array) ->
     return RowGradient.merge(positions, values.reshape(-1, 1), size).dense().reshape(shape)
 
 
+def _join_positions(
+    shape: tuple[int, ...], basic: Key, advanced: Key
+) -> tuple[Array, tuple[int, int, int]] | None:
+    """If only positions on the first axes select, as in `x[rows, labels]`, treat those axes as one.
+
+    Returns the positions on that axis, and the sizes before, of and after it.
+    """
+    if 0 in shape or basic != (*[slice(None)] * len(advanced), ...):
+        return None
+    if not all(isinstance(item, np.ndarray) and item.dtype.kind == "i" for item in advanced):
+        return None
+    indexed, rest = shape[: len(advanced)], shape[len(advanced) :]
+    ids = np.ravel_multi_index(advanced, indexed, mode="wrap")  # the forward pass checked them
+    return np.asarray(ids), (1, math.prod(indexed), math.prod(rest))
+
+
 def _index(needs: Needs, x: Array, basic: Key, advanced: Key | None) -> tuple[Array, Saved]:
     y = x[basic]
-    saved = x.shape, memory.is_channels_last(x), basic, advanced
+    saved = (x.shape, memory.is_channels_last(x), basic, advanced) if needs[0] else ()
     return y if advanced is None else np.asarray(y[advanced], order="C"), saved
 
 
 def _index_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     shape, channels_last, basic, advanced = saved
+    if advanced is not None and (joined := _join_positions(shape, basic, advanced)):
+        return _take_backward(grad, (shape, *joined), needs)
     if advanced is not None:
         return (_add_at(shape, basic, advanced, grad),)
     by_x = memory.zeros(shape, grad.dtype, channels_last)
@@ -158,6 +176,10 @@ add_slices = Op("index_add", _add_slices, _add_slices_backward, owns_grads=True)
 """`forward(needs, slices, ids, axis, shape)`: zeros of `shape`, with floats added at `ids`."""
 assign_ = Op("assignment", _assign, _assign_backward, saves_no_values=True)
 """`x[basic][advanced] = value`, written into `x`."""
+assign_constant_ = Op(
+    "assignment", _assign, _assign_backward, owns_grads=True, saves_no_values=True
+)
+"""The same for a value that needs no gradient."""
 cat = Op("cat", _cat, _cat_backward, saves_no_values=True)
 stack = Op("stack", _stack, _stack_backward, saves_no_values=True)
 """Both take their inputs as one list: `forward(needs, parts, axis)`."""

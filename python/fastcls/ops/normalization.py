@@ -4,10 +4,13 @@ Layer norm works along the last dimension. The other two take (N, C, ...), and k
 layout. Each saves x, the means and the inverse deviations, but not its output.
 """
 
+import math
+
 import numpy as np
 
 from fastcls import _core
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
+from fastcls.ops.shapes import reshaped
 
 
 def _layer_norm(
@@ -20,6 +23,26 @@ def _layer_norm(
 def _layer_norm_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     x, weight, mean, inverse = saved
     return _core.layer_norm_backward(grad, x, weight, mean, inverse, needs)
+
+
+def _flat(parameter: Array | None) -> Array | None:
+    return None if parameter is None else parameter.reshape(-1)
+
+
+def _layer_norm_nd(
+    needs: Needs, x: Array, weight: Array | None, bias: Array | None, eps: float, dims: int
+) -> tuple[Array, Saved]:
+    shape = x.shape
+    rows = reshaped(x, (*shape[:-dims], math.prod(shape[-dims:])))
+    y, saved = _layer_norm(needs, rows, _flat(weight), _flat(bias), eps)
+    return y.reshape(shape), (*saved, dims)
+
+
+def _layer_norm_nd_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    grads = _layer_norm_backward(reshaped(grad, saved[0].shape), saved[:-1], needs)
+    within = grad.shape[-saved[-1] :]
+    pairs = zip(grads, (grad.shape, within, within), strict=True)
+    return [None if own is None else own.reshape(shape) for own, shape in pairs]
 
 
 def _batch_norm(
@@ -71,6 +94,8 @@ def _unit_rows_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 unit_rows = Op("normalize", _unit_rows, _unit_rows_backward, owns_grads=True)
 """Scales each row of a matrix to length 1. A row of zeros stays as it is."""
 layer_norm = Op("layer_norm", _layer_norm, _layer_norm_backward, owns_grads=True)
+layer_norm_nd = Op("layer_norm", _layer_norm_nd, _layer_norm_nd_backward, owns_grads=True)
+"""`forward(needs, x, weight, bias, eps, dims)`: the same along the last `dims` dimensions."""
 batch_norm = Op("batch_norm", _batch_norm, _batch_norm_backward, owns_grads=True)
 """In training it updates the running statistics in place. With `relu` it ends in a ReLU."""
 group_norm = Op("group_norm", _group_norm, _group_norm_backward, owns_grads=True)

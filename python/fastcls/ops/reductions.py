@@ -36,9 +36,12 @@ def reduce(fold: str, x: Array, axes: Sequence[int], shape: Sizes, divisor: floa
     if x.size >= _LEAST_REORDERED and not x.flags.c_contiguous:
         x, axes = _in_memory_order(x, axes)
     while axes[-1] - axes[0] >= len(axes):  # the kernel takes adjacent axes
-        old = x.shape
-        axis, axes = (axes[0], axes[1:]) if old[axes[0]] > old[axes[-1]] else (axes[-1], axes[:-1])
-        x = _core.reduce(fold, x, axis, axis, (*old[:axis], 1, *old[axis + 1 :]), 1)
+        kept = [*x.shape]
+        axis, axes = (
+            (axes[0], axes[1:]) if kept[axes[0]] > kept[axes[-1]] else (axes[-1], axes[:-1])
+        )
+        kept[axis] = 1
+        x = _core.reduce(fold, x, axis, axis, kept, 1)
         fold = "sum" if fold == "squares" else fold
     return _core.reduce(fold, x, axes[0], axes[-1], shape, divisor)
 

@@ -19,7 +19,8 @@ def _copy(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
 
 
 def _clone(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
-    return (_core.clone if _core.is_private(x) else _core.copy)(x, memory.ONE[dtype]), (x.dtype,)
+    like = x if dtype is (own := x.dtype) else memory.ONE[dtype]
+    return _core.clone(x, like) if _core.is_private(x) else _core.copy(x, like), (own,)
 
 
 def _channels_last(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
@@ -31,23 +32,25 @@ def _cast_back(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 
 def _unfold(needs: Needs, x: Array, axis: int, size: int, step: int) -> tuple[Array, Saved]:
-    shape, strides = [*x.shape, size], [*x.strides, x.strides[axis]]
-    shape[axis] = (shape[axis] - size) // step + 1
-    strides[axis] *= step if shape[axis] > 1 else 1
-    windows = _core.restride(x, shape, strides)
-    windows.flags.writeable = x.flags.writeable and (step >= size or shape[axis] == 1)
-    return windows, (x.shape, axis, step)
+    return _core.window_view(x, axis, size, step), (x.shape, axis, step)
 
 
 def _unfold_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     shape, axis, step = saved
     by_x = memory.zeros(shape, grad.dtype)
-    windows = _unfold(needs, by_x, axis, grad.shape[-1], step)[0]
-    windows.flags.writeable = True
-    # Windows overlap, but their parts of `step` places do not.
-    for first in range(0, grad.shape[-1] if grad.size else 0, step):
-        part = windows[..., first : first + step]
-        _core.update("add", part, grad[..., first : first + step])
+    if not grad.size:
+        return (by_x,)
+    before, count, size = (slice(None),) * axis, grad.shape[axis], grad.shape[-1]
+    apart = -(-size // step)  # windows this many apart do not overlap
+    if size > count and axis == by_x.ndim - 1:  # add whole windows: they are the long rows
+        for i in range(min(apart, count)):
+            windows = _core.window_view(by_x[..., i * step :], axis, size, apart * step)
+            _core.update("add", windows, grad[..., i::apart, :])
+        return (by_x,)
+    for first in range(0, size, step):  # add a part of `step` places from each window
+        part = grad[..., first : first + step]
+        windows = _core.window_view(by_x[*before, first:], axis, part.shape[-1], step)
+        _core.update("add", windows[*before, :count], part)
     return (by_x,)
 
 
@@ -68,24 +71,12 @@ def _roll(x: Array, shift: int, axis: int | None) -> Array:
     return _core.concatenate((x[*before, cut:], x[*before, :cut]), axis)
 
 
-def _triangle(x: Array, diagonal: int, lower: bool) -> Array:
-    rows, cols = x.shape[-2:]
-    # Only columns from `first` to `last` meet the diagonal. The others are kept or 0 throughout.
-    first, last = (min(max(0, n), cols) for n in (diagonal, diagonal + rows))
-    y, zero = memory.empty(x.shape, x.dtype), np.zeros((), x.dtype)
-    if 2 * (last - first) > cols:  # whole rows are quicker than three parts
-        first, last = 0, cols
-    else:
-        _core.assign(y[..., :first], x[..., :first] if lower else zero)
-        _core.assign(y[..., last:], zero if lower else x[..., last:])
-    compare = np.less_equal if lower else np.greater_equal
-    kept = compare(np.arange(first, last), np.arange(diagonal, rows + diagonal)[:, None])
-    _core.where(kept, x[..., first:last], zero, y[..., first:last])
-    return y
-
-
 def _trace(needs: Needs, x: Array) -> tuple[Array, Saved]:
     return reduce("sum", x.diagonal(), (0,), ()), (0, x.shape)
+
+
+def _expand_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    return (memory.copy(grad) if grad.shape == saved[0] else sum_to_shape(grad, saved[0]),)
 
 
 def _permute_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
@@ -106,6 +97,7 @@ reshape = Op(
     lambda needs, x, shape: (reshaped(x, shape), (x.shape,)),
     lambda grad, saved, needs: (reshaped(grad, saved[0]),),
     saves_no_values=True,
+    passes_grad=True,
 )
 permute = Op(
     "permute",
@@ -119,15 +111,22 @@ transpose = Op(
     lambda grad, saved, needs: (grad.swapaxes(*saved),),
     saves_no_values=True,
 )
+reverse_axes = Op(
+    "permute",
+    lambda needs, x: (x.T, ()),
+    lambda grad, saved, needs: (grad.T,),
+    saves_no_values=True,
+)
 expand = Op(
     "expand",
     lambda needs, x, shape: (_core.broadcast(x, shape), (x.shape,)),
-    lambda grad, saved, needs: (sum_to_shape(grad, saved[0]),),
+    _expand_backward,
+    owns_grads=True,
     saves_no_values=True,
 )
-copy = Op("copy", _copy, _cast_back, saves_no_values=True)
+copy = Op("copy", _copy, _cast_back, saves_no_values=True, passes_grad=True)
 """A C-contiguous copy with the given dtype."""
-clone = Op("copy", _clone, _cast_back, saves_no_values=True)
+clone = Op("copy", _clone, _cast_back, saves_no_values=True, passes_grad=True)
 """The same, except that a layer's channels-last result keeps its layout."""
 channels_last = Op("copy", _channels_last, _cast_back, saves_no_values=True)
 """A copy of (N, C, H, W) that is channels last for users to see."""
@@ -151,8 +150,8 @@ roll = Op(
 """`forward(needs, x, shift, axis)`. With an axis of None, `x` rolls as if it were flat."""
 triangle = Op(
     "tril or triu",
-    lambda needs, x, *which: (_triangle(x, *which), which),
-    lambda grad, saved, needs: (_triangle(grad, *saved),),
+    lambda needs, x, *which: (_core.triangle(x, *which), which),
+    lambda grad, saved, needs: (_core.triangle(grad, *saved),),
     owns_grads=True,
     saves_no_values=True,
 )
@@ -179,4 +178,3 @@ on_diagonal = Op(
     saves_no_values=True,
 )
 """`forward(needs, vector, offset)`: the square matrix that is zero off that diagonal."""
-"""`forward(needs, x, shape, inside, value)`: `value` throughout `shape`, but `x` at `inside`."""

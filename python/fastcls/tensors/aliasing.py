@@ -118,8 +118,11 @@ def reshape_(name: str, tensor: Tensor, view: Callable[..., Tensor], *options: A
     """Give `tensor` the shape of `view(tensor, *options)`, in place."""
     check_not_leaf(name, tensor)
     node = tensor._node
-    with enable_grad():  # under no_grad too, a node's gradient must have the shape of its tensor
+    if node is None:
         reshaped = view(tensor, *options)
+    else:
+        with enable_grad():  # under no_grad too, a node's gradient must have its tensor's shape
+            reshaped = view(tensor, *options)
     tensor._array = reshaped._array
     if isinstance(node, tape.Node):
         _replace_node(tensor, reshaped._node)

@@ -17,6 +17,8 @@ from fastcls.tensors.record import apply, apply_to, to_array, to_tensor, wrap
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
+_ALL_BUT_FIRST, _ALL_BUT_LAST = slice(1, None), slice(-1)
+
 
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join vectors end to end, or matrices side by side."""
@@ -53,18 +55,20 @@ def diff(
     `prepend` and `append` are first joined to the ends of `input`.
     """
     input = to_tensor(input)
-    if n < 0 or input.ndim == 0:
+    shape = input._array.shape
+    if n < 0 or not shape:
         raise ValueError(
-            f"diff: n is {n} and the tensor has shape {input._array.shape}, but n cannot be "
+            f"diff: n is {n} and the tensor has shape {shape}, but n cannot be "
             "negative and the tensor needs a dimension"
         )
-    before = (slice(None),) * shapes.axis_of(dim, input.ndim)
+    before = (slice(None),) * shapes.axis_of(dim, len(shape))
     if n and (prepend is not None or append is not None):
         input = shapes.cat([part for part in (prepend, input, append) if part is not None], dim)
-    times = min(n, input.size(dim))
+    times = min(n, input._array.shape[dim])
     for _ in range(times):
-        later, earlier = input[*before, 1:], input[*before, :-1]
-        input = later ^ earlier if input.dtype.kind == "b" else later - earlier
+        later = apply_to(indexing.index, input, (*before, _ALL_BUT_FIRST), None)
+        earlier = apply_to(indexing.index, input, (*before, _ALL_BUT_LAST), None)
+        input = later ^ earlier if input._array.dtype.kind == "b" else later - earlier
     return input if times else input.clone()
 
 
@@ -110,28 +114,14 @@ def ravel(input: Tensor) -> Tensor:
     return to_tensor(input).contiguous().reshape(-1)
 
 
-def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
-    """Split one dimension into several. One of `sizes` may be -1."""
-    old = to_array(input).shape
-    axis = shapes.axis_of(dim, len(old))
-    return shapes.reshape(input, (*old[:axis], *sizes, *old[axis + 1 :]))
-
-
-def _triangle(name: str, input: Tensor, diagonal: int) -> Tensor:
-    shape = to_array(input).shape
-    if len(shape) < 2:
-        raise ValueError(f"{name}: the tensor has shape {shape}, but must be at least 2-D")
-    return apply_to(shape_ops.triangle, input, operator.index(diagonal), name == "tril")
-
-
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what is above a diagonal of the last two dimensions."""
-    return _triangle("tril", input, diagonal)
+    return apply_to(shape_ops.triangle, input, operator.index(diagonal), True)
 
 
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what is below a diagonal of the last two dimensions."""
-    return _triangle("triu", input, diagonal)
+    return apply_to(shape_ops.triangle, input, operator.index(diagonal), False)
 
 
 def trace(input: Tensor) -> Tensor:
@@ -144,10 +134,11 @@ def trace(input: Tensor) -> Tensor:
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Return `input` with `src` added at the places along `dim` that `index` names."""
     input = to_tensor(input)
-    source = creation.as_tensor(src, input.dtype)[tuple(map(slice, np.shape(index)))]
-    return input + apply(
-        one_hot.spread, (source, index), shapes.axis_of(dim, input.ndim), input._array.shape
-    )
+    source, places = creation.as_tensor(src, input._array.dtype), to_array(index).shape
+    if source._array.shape != places:
+        source = source[tuple(map(slice, places))]
+    shape = input._array.shape
+    return input + apply(one_hot.spread, (source, index), shapes.axis_of(dim, len(shape)), shape)
 
 
 def index_add(

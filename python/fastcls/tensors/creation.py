@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -47,7 +48,7 @@ def make(
     """Return `build(dtype)` as a tensor with the given options."""
     check_device(device)
     result = wrap(build(default if dtype is None else dtypes.resolve(dtype)))
-    if memory_format not in (None, layout.memory_format.preserve_format):
+    if memory_format is not None and memory_format is not layout.memory_format.preserve_format:
         result = result.contiguous(memory_format=memory_format)
     return result.requires_grad_() if requires_grad else result
 
@@ -190,21 +191,24 @@ full_like = like(full, lambda shape, dtype, value: _core.full(shape, exact_array
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Options]) -> Tensor:
     """Return `start`, `start + step`, ... short of `end`. With one number, count up to it."""
-    given = (0, start, step) if end is None else (start, end, step)
-    start, end, step = bounds = tuple(
-        [x if type(x) is int else np.asarray(x).item() for x in given]
-    )
+    if end is None:
+        start, end = 0, start
+    default = dtypes.int64
+    if not type(start) is type(end) is type(step) is int:
+        start, end, step = (np.asarray(x).item() for x in (start, end, step))
+        default = dtypes.float32 if float in map(type, (start, end, step)) else default
     if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
         raise ValueError(f"arange: steps of {step} do not lead from {start} to {end}")
-    default = dtypes.float32 if float in map(type, bounds) else dtypes.int64
-    return make(lambda dtype: _count(*bounds).astype(dtype, copy=False), default, **options)
+    values = _count(start, end, step)
+    return make(lambda dtype: values.astype(dtype, copy=False), default, **options)
 
 
 def _count(start: Any, end: Any, step: Any) -> Array:
     """`numpy.arange`. A long run of integers is made on our threads, as rows and their starts."""
-    integers = type(start) is type(end) is type(step) is int and max(abs(start), abs(end)) < 2**62
-    if not integers or (count := len(range(start, end, step))) < 32 * _ROW:
+    integers = type(start) is type(end) is type(step) is int
+    if not integers or (end - start) // step < 32 * _ROW or max(abs(start), abs(end)) >= 2**62:
         return np.arange(start, end, step)
+    count = len(range(start, end, step))
     out, rows = memory.empty((count,), dtypes.int64), count // _ROW
     starts = start + np.arange(rows)[:, None] * (step * _ROW)
     _core.combine("add", starts, np.arange(_ROW) * step, out[: rows * _ROW].reshape(rows, _ROW))
@@ -214,7 +218,12 @@ def _count(start: Any, end: Any, step: Any) -> Array:
 
 def linspace(start: float, end: float, steps: int, **options: Unpack[Options]) -> Tensor:
     """Return `steps` evenly spaced numbers from `start` to `end`, both included."""
-    values = np.linspace(float(start), float(end), steps)
+    start, end, steps = float(start), float(end), operator.index(steps)
+    if steps < 0:
+        raise ValueError(f"linspace: steps is {steps}, but cannot be negative")
+    values = np.arange(steps) * ((end - start) / max(1, steps - 1)) + start
+    if steps > 1:
+        values[-1] = end
     return make(values.astype, dtypes.float32, **options)
 
 

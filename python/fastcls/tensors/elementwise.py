@@ -21,13 +21,15 @@ from fastcls.tensors.promotion import (
     constant,
     promote,
 )
-from fastcls.tensors.record import apply, apply_to, exact_array, record, to_tensor, wrap
+from fastcls.tensors.record import apply, apply_to, record, to_tensor
 
 if TYPE_CHECKING:
     from fastcls.tensors.tensor import Tensor
 
 Unary: TypeAlias = "Callable[[Any], Tensor]"
 Binary: TypeAlias = "Callable[[Any, Any], Tensor]"
+
+_GREATEST = {dtype: float(np.finfo(dtype).max) for dtype in (dtypes.float32, dtypes.float64)}
 
 
 def _add_scaled(a: Tensor, b: Tensor, alpha: Any) -> Tensor:
@@ -192,10 +194,7 @@ def rounded(input: Any, *, decimals: int = 0) -> Tensor:
 
 def neg(input: Any) -> Tensor:
     """Return `-input`."""
-    try:
-        return apply_promoted(elementwise.multiply, input, -1)
-    except ValueError:  # an unsigned dtype has no -1
-        return sub(0, input)
+    return apply_to(elementwise.negative, input)
 
 
 def square(input: Any) -> Tensor:
@@ -229,9 +228,9 @@ def nan_to_num(
     dtype = input._array.dtype
     if dtype.kind != "f":
         return input.clone()
-    most = float(np.finfo(dtype).max)
+    most = _GREATEST[dtype]
     values = nan or 0.0, most if posinf is None else posinf, -most if neginf is None else neginf
-    return apply(elementwise.nan_to_num, (input, *[wrap(exact_array(v, dtype)) for v in values]))
+    return apply(elementwise.nan_to_num, (input, *[constant(float(v), dtype) for v in values]))
 
 
 def where(condition: Any, input: Any = None, other: Any = None) -> Any:

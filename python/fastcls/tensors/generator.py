@@ -25,8 +25,15 @@ if TYPE_CHECKING:
 
 _CHUNK = 1 << 14  # numbers made at a time, so that temporaries stay in cache
 _BLOCK = 16  # normal numbers made together from as many uniform ones
+_KEY_WORDS = 624
 _STATE = np.dtype(
-    [("key", "<u4", 624), ("position", "<i8"), ("seed", "<u8"), ("masks", "<u8"), ("spare", "<f8")]
+    [
+        ("key", "<u4", _KEY_WORDS),
+        ("position", "<i8"),
+        ("seed", "<u8"),
+        ("masks", "<u8"),
+        ("spare", "<f8"),
+    ]
 )
 
 
@@ -37,14 +44,13 @@ class Generator:
 
     def __init__(self, device: Any = None) -> None:
         check_device(device)
-        self._twister: np.random.RandomState | None = None
+        self._twister = np.empty(_KEY_WORDS + 1, np.uint32)  # the key, and then the position in it
         self.seed()
 
     def manual_seed(self, seed: int) -> Generator:
         """Start the stream again from `seed`."""
         self._seed, self._has_manual_seed = operator.index(seed) % 2**64, True
-        if self._twister is not None:
-            self._twister.seed(self._seed % 2**32)
+        _core.seed_twister(self._twister, self._seed % 2**32)
         self._masks = 0
         self._spare_normal = math.nan
         return self
@@ -60,7 +66,7 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """Return the stream's position as bytes, for `set_state`."""
-        _, key, position, *_ = self._engine().get_state()
+        key, position = self._twister[:-1], self._twister[-1]
         state = np.array([(key, position, self._seed, self._masks, self._spare_normal)], _STATE)
         return wrap(state.view(np.uint8))
 
@@ -71,17 +77,9 @@ class Generator:
         key, position, seed, masks, spare = np.frombuffer(data.tobytes(), _STATE)[0]
         if not 0 <= position <= len(key):
             raise ValueError("the state is not one that get_state returned")
-        self._engine().set_state(("MT19937", key, int(position), 0, 0.0))
+        self._twister = np.append(key, np.uint32(position))
         self._seed, self._masks, self._spare_normal = int(seed), int(masks), float(spare)
         return self
-
-    def _engine(self) -> np.random.RandomState:
-        if self._twister is None:  # importing numpy.random takes longer than all of fastcls
-            source = np.random.MT19937(0)
-            twister = np.random.RandomState(source)  # which seeds it as PyTorch does
-            twister.seed(self._seed % 2**32)
-            self._source, self._twister = source, twister
-        return self._twister
 
     def mask_seed(self) -> int:
         """Return the seed of the next dropout mask. Masks leave the main stream where it is."""
@@ -90,9 +88,7 @@ class Generator:
 
     def _words(self, count: int) -> Array:
         """Return `count` int64 of 32 random bits each."""
-        if self._twister is None:
-            self._engine()
-        return self._source.random_raw(count).view(np.int64)
+        return _core.random_words(self._twister, count)
 
     def bits(self, count: int, wide: bool = False) -> Array:
         """Return `count` uint64 of 32 random bits each, or of 64 if `wide`."""

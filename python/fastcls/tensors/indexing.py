@@ -184,11 +184,18 @@ def _value_for(target: Tensor, value: Any) -> Tensor:
     return wrap(exact_array(value, dtype))
 
 
+def _record_assignment(
+    name: str, target: Tensor, value: Tensor, basic: Key, advanced: Key | None
+) -> Tensor:
+    op = indexing.assign_ if value._node else indexing.assign_constant_
+    return aliasing.write(name, op, target, (value,), basic, advanced)
+
+
 def setitem(target: Tensor, key: Any, value: Any) -> None:
     basic, advanced = _parse(target._array, key)
     value = _value_for(target, value)
     if mode.recording and (target._node or value._node):
-        aliasing.write("assignment", indexing.assign_, target, (value,), basic, advanced)
+        _record_assignment("assignment", target, value, basic, advanced)
         return
     aliasing.check_writable("assignment", target)
     indexing.assign_.forward((), target._array, value._array, basic, advanced)
@@ -199,7 +206,7 @@ def copy_(target: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     """Overwrite the tensor with `src`, broadcast and cast."""
     array, value = target._array, _value_for(target, src)
     if ((target._node or value._node) and mode.recording) or value._array.ndim > array.ndim:
-        return aliasing.write("copy_", indexing.assign_, target, (value,), (...,), None)
+        return _record_assignment("copy_", target, value, (...,), None)
     aliasing.check_writable("copy_", target)
     _core.assign(array, value._array)
     tape.mark_written((array,))
@@ -227,9 +234,13 @@ def scatter_(
     if (src is None) == (value is None):
         raise TypeError("scatter_: give either src or value")
     source = _value_for(target, value if src is None else src)
-    return aliasing.write(
-        "scatter_", one_hot.scatter_, target, (index, source), operator.index(dim)
-    )
+    if (target._node or source._node) and mode.recording:
+        inputs = (index, source)
+        return aliasing.write("scatter_", one_hot.scatter_, target, inputs, operator.index(dim))
+    aliasing.check_writable("scatter_", target)
+    one_hot.scatter_.forward((), target._array, to_array(index), source._array, operator.index(dim))
+    tape.mark_written((target._array,))
+    return target
 
 
 def scatter(

@@ -186,9 +186,7 @@ def bucketize(
     values, edges = promote(input, edges)
     array = values._array
     found = _core.search_sorted(edges._array, reshaped(array, (array.size,)), right)
-    return wrap(
-        memory.cast(found, np.dtype(np.int32 if out_int32 else np.int64)).reshape(array.shape)
-    )
+    return wrap((found.astype(np.int32) if out_int32 else found).reshape(array.shape))
 
 
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastcls.ops import gemm, shapes
 from fastcls.tensors.promotion import promote
-from fastcls.tensors.record import apply, apply_to, record, to_array
+from fastcls.tensors.record import apply, apply_to, record, to_array, wrap
 from fastcls.tensors.shapes import planned
 
 if TYPE_CHECKING:
@@ -24,10 +24,11 @@ def matmul(input: Any, other: Any) -> Tensor:
     left, right = a._array.shape, b._array.shape
     if not left or not right or left[-1] != right[-2 if len(right) > 1 else 0]:
         raise ValueError(f"matmul: shapes {left} and {right} cannot be multiplied")
-    if len(left) <= 4 and len(right) <= 4 and (left[:-2] == right[:-2] or len(left) == 1):
+    rank = len(left) if len(left) > len(right) else len(right)
+    if rank <= 2 or (rank <= 4 and (left[:-2] == right[:-2] or len(left) == 1)):
         parents = (a._node, b._node)
         y, saved = gemm.matmul.forward(parents, a._array, b._array)
-        return record(gemm.matmul, parents, y, saved)
+        return record(gemm.matmul, parents, y, saved) if parents[0] or parents[1] else wrap(y)
     if len(right) == 1:
         return matmul(a, b.unsqueeze(1)).squeeze(-1)
     if len(right) == 2:

@@ -111,7 +111,12 @@ def apply_to(op: Op, input: Any, *options: Any) -> Any:
     except AttributeError:
         return apply_to(op, wrap(to_array(input)), *options)
     output, saved = op.forward((node,), input._array, *options)
-    return record(op, (node,), output, saved) if node or type(output) is tuple else wrap(output)
+    if node or type(output) is tuple:
+        return record(op, (node,), output, saved)
+    result = _new(_class.Tensor)  # `wrap`, without the call
+    result._array = output
+    result._node = result._leaf = None
+    return result
 
 
 def record(op: Op, parents: Sequence[Any], output: Any, saved: Saved) -> Any:

@@ -47,13 +47,15 @@ def reduction(function: _Function) -> _Function:
 
 def _plan(input: Tensor, dim: Dims, keepdim: bool) -> tuple[Sizes, Sizes, int]:
     """Return the reduced axes, the result's shape, and how many elements make each result."""
-    dims = () if dim is None else (dim,) if type(dim) is int else sizes((dim,))
-    return _plan_for(input._array.shape, dims, keepdim)
+    if dim is None or type(dim) is int:
+        return _plan_for(input._array.shape, dim, keepdim)
+    return _plan_for(input._array.shape, sizes((dim,)), keepdim)
 
 
 @planned
-def _plan_for(shape: Sizes, dim: Sizes, keepdim: bool) -> tuple[Sizes, Sizes, int]:
-    axes = sorted([axis_of(d, len(shape)) for d in dim] or range(len(shape)))
+def _plan_for(shape: Sizes, dim: int | Sizes | None, keepdim: bool) -> tuple[Sizes, Sizes, int]:
+    dims = () if dim is None else sizes((dim,))
+    axes = sorted([axis_of(d, len(shape)) for d in dims] or range(len(shape)))
     if len(set(axes)) < len(axes):
         raise ValueError(f"dim is {dim}, which names a dimension twice")
     kept = [1 if i in axes else n for i, n in enumerate(shape) if keepdim or i not in axes]
@@ -79,6 +81,8 @@ def floating(name: str, input: Tensor) -> Tensor:
 def sum(input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """Add up all elements, or along `dim`. Integers and booleans give int64."""
     axes, shape, _ = _plan(input, dim, keepdim)
+    if dtype is None and input._node is None:
+        return wrap(reductions.reduce("sum", input._array, axes, shape))
     if dtype is None:
         return apply_to(reductions.total, input, axes, shape, 1)
     return _as(apply_to(reductions.total, _as(input, dtype), axes, shape, 1), dtype)
@@ -174,7 +178,8 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """Return `log(sum(exp(input)))` without overflow."""
     result = as_float(input)
     axes, shape, _ = _plan(result, dim, keepdim)
-    for axis in axes:
+    # The longest axis goes first, since that leaves the least for the others.
+    for axis in sorted(axes, key=result._array.shape.__getitem__, reverse=True):
         result = apply_to(softmax_op.logsumexp, result, axis)
     return apply_to(reshape, result, shape) if axes else result.clone()
 
@@ -212,10 +217,12 @@ def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
 def extreme(fold: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     """Return the "maximum" or "minimum" along `dim`."""
     axes, shape, count = (
-        _plan_for(input._array.shape, (), keepdim) if dim is None else _plan(input, dim, keepdim)
+        _plan_for(input._array.shape, None, keepdim) if dim is None else _plan(input, dim, keepdim)
     )
     if count == 0:
         refuse_empty(fold, input, dim)
+    if input._node is None:
+        return wrap(reductions.reduce(fold, input._array, axes, shape))
     return apply_to(reductions.extreme, input, fold, axes, shape)
 
 

@@ -145,22 +145,42 @@ def _read_only(result: Tensor) -> Tensor:
     return result
 
 
-def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    """Join the dimensions from `start_dim` to `end_dim` into one."""
-    old = to_array(input).shape
+@planned
+def _flattened(old: Sizes, start_dim: int, end_dim: int) -> Sizes:
     first, last = axis_of(start_dim, len(old)), axis_of(end_dim, len(old))
     if first > last:
         raise ValueError(f"flatten: start_dim {start_dim} comes after end_dim {end_dim}")
-    if first == last and old:
-        return to_tensor(input)
-    return _reshaped(input, (*old[:first], math.prod(old[first : last + 1]), *old[last + 1 :]))
+    return *old[:first], math.prod(old[first : last + 1]), *old[last + 1 :]
+
+
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Join the dimensions from `start_dim` to `end_dim` into one."""
+    input = to_tensor(input)
+    old = input._array.shape
+    flat = _flattened(old, operator.index(start_dim), operator.index(end_dim))
+    return input if flat == old else _reshaped(input, flat)
+
+
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split one dimension into several. One of `sizes` may be -1."""
+    old = to_array(input).shape
+    axis = axis_of(dim, len(old))
+    for size in sizes:
+        if size < -1:
+            raise ValueError(f"unflatten: sizes is {sizes}, but only -1 stands for the rest")
+    return _reshaped(input, (*old[:axis], *sizes, *old[axis + 1 :]))
+
+
+@planned
+def _squeezed(old: Sizes, dims: Sizes | None) -> Sizes:
+    axes = range(len(old)) if dims is None else [axis_of(dim, len(old)) for dim in dims]
+    return tuple([size for i, size in enumerate(old) if size != 1 or i not in axes])
 
 
 def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """Drop dimensions of size 1: all of them, or those among `dim`."""
-    old = to_array(input).shape
-    axes = range(len(old)) if dim is None else [axis_of(d, len(old)) for d in sizes((dim,))]
-    return _reshaped(input, [size for i, size in enumerate(old) if size != 1 or i not in axes])
+    dims = None if dim is None else sizes((dim,))
+    return _reshaped(input, _squeezed(to_array(input).shape, dims))
 
 
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
@@ -209,16 +229,11 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
 
     A new last dimension runs through each window. The view is read-only if windows overlap.
     """
-    axis = axis_of(dimension, input.ndim)
-    size, step, length = operator.index(size), operator.index(step), (*input._array.shape, 1)[axis]
-    if not 0 <= size <= length or step < 1:
-        raise ValueError(
-            f"unfold: size is {size} and step is {step}, but size must be from 0 to {length} and "
-            "step positive"
-        )
-    if input.ndim == 0:
-        return input[None][:size]
-    return apply_view(shape_ops.unfold, input, axis, size, step)
+    ndim = input._array.ndim
+    axis = axis_of(dimension, ndim)
+    if ndim == 0:
+        return unfold(input[None], 0, size, step)[0]
+    return apply_view(shape_ops.unfold, input, axis, operator.index(size), operator.index(step))
 
 
 @planned

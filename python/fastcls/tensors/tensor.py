@@ -14,6 +14,7 @@ from fastcls._core import is_private
 from fastcls.ops import memory
 from fastcls.ops.op import Array
 from fastcls.ops.rows import RowGradient
+from fastcls.ops.shapes import reverse_axes
 from fastcls.tensors import (
     aliasing,
     comparisons,
@@ -301,7 +302,7 @@ class Tensor:
 
     @property
     def T(self) -> Tensor:
-        return shapes.permute(self, tuple(reversed(range(self.ndim))))
+        return aliasing.apply_view(reverse_axes, self)
 
     @property
     def mT(self) -> Tensor:
@@ -420,7 +421,7 @@ class Tensor:
     reciprocal, rsqrt, logit = elementwise.reciprocal, elementwise.rsqrt, elementwise.logit
     tile, roll, ravel = composite.tile, composite.roll, composite.ravel
     tril, triu, trace = composite.tril, composite.triu, composite.trace
-    unflatten, outer, diff = composite.unflatten, products.outer, composite.diff
+    unflatten, outer, diff = shapes.unflatten, products.outer, composite.diff
 
     new_zeros, new_ones = creation.new(creation.zeros), creation.new(creation.ones)
     new_empty, new_full = creation.new(creation.empty), creation.new(creation.full)

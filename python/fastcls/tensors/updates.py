@@ -116,7 +116,7 @@ addcdiv_: Method = _updating(
     elementwise.addcdiv, lambda tensor1, tensor2, *, value=1: ("addcdiv", tensor1, tensor2, value)
 )
 clamp_: Method = _updating(elementwise.clamp, _clamp)
-neg_: Method = _updating(elementwise.neg, lambda: ("multiply", -1))
+neg_: Method = _updating(elementwise.neg, lambda: ("negative",))
 abs_: Method = _updating(elementwise.absolute, lambda: ("absolute",))
 exp_: Method = _updating(elementwise.exp, lambda: ("exp",))
 log_: Method = _updating(elementwise.log, lambda: ("log",))

@@ -5,13 +5,14 @@ from typing import Any
 
 from fastcls.ops import elementwise as elementwise_ops
 from fastcls.ops import random as random_ops
+from fastcls.ops.activation import glu as glu_op
 from fastcls.ops.shapes import reshape
 from fastcls.ops.softmax import softmax as softmax_op
 from fastcls.tensors import Tensor, elementwise, updates
 from fastcls.tensors.aliasing import write
 from fastcls.tensors.creation import as_tensor
 from fastcls.tensors.generator import default_generator
-from fastcls.tensors.promotion import apply_promoted
+from fastcls.tensors.promotion import apply_promoted, as_float
 from fastcls.tensors.record import apply_to, to_tensor
 
 
@@ -107,11 +108,10 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half of `dim`, times the sigmoid of the second half."""
-    input = to_tensor(input)
-    if input.size(dim) % 2:
-        raise ValueError(f"glu: dimension {dim} has size {input.size(dim)}, but must be even")
-    values, gates = input.chunk(2, dim)
-    return values * gates.sigmoid()
+    input = as_float(input)
+    if (size := input.size(dim)) % 2:
+        raise ValueError(f"glu: dimension {dim} has size {size}, but must be even")
+    return apply_to(glu_op, input, dim % input._array.ndim)
 
 
 def _softmax(input: Tensor, dim: int | None, dtype: Any, log: bool) -> Tensor:

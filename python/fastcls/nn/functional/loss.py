@@ -5,6 +5,8 @@ from typing import Any
 from fastcls.ops import cross_entropy as cross_entropy_ops
 from fastcls.ops import elementwise as elementwise_ops
 from fastcls.ops.loss import finish_loss, pointwise_loss
+from fastcls.ops.nll_loss import nll_loss as nll_loss_op
+from fastcls.ops.shapes import permute
 from fastcls.tensors import Tensor
 from fastcls.tensors.device import refuse_options
 from fastcls.tensors.promotion import apply_promoted
@@ -18,18 +20,20 @@ def reduction_from(size_average: bool | None, reduce: bool | None, reduction: st
     return "none" if reduce == 0 else "sum" if size_average == 0 else "mean"
 
 
-def _classes_last(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+def _classes_last(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """Move the classes of (N, C, d1, ...) logits, and of probability targets, to the end."""
     target = to_tensor(target)
     shape = input._array.shape
     labels = shape[:1] + shape[2:]
     if target._array.shape not in (shape, labels):
         raise ValueError(
-            f"{name}: target has shape {target._array.shape}, but input of shape {shape}, with "
-            f"its classes in dimension 1, takes labels of shape {labels}"
+            f"cross_entropy: target has shape {target._array.shape}, but input of shape {shape}, "
+            f"with its classes in dimension 1, takes labels of shape {labels}"
         )
     order = (0, *range(2, len(shape)), 1)
-    return input.permute(order), target.permute(order) if target.ndim == len(shape) else target
+    if target._array.ndim == len(shape):
+        target = apply_to(permute, target, order)
+    return apply_to(permute, input, order), target
 
 
 def cross_entropy(
@@ -50,11 +54,11 @@ def cross_entropy(
     if type(input) is not Tensor:
         input = to_tensor(input)
     if input._array.ndim > 2:
-        input, target = _classes_last("cross_entropy", input, target)
+        input, target = _classes_last(input, target)
     if size_average is not None or reduce is not None:
         reduction = reduction_from(size_average, reduce, reduction)
     op = cross_entropy_ops.cross_entropy
-    return apply(op, (input, target, weight), ignore_index, reduction, label_smoothing, False)
+    return apply(op, (input, target, weight), ignore_index, reduction, label_smoothing)
 
 
 def nll_loss(
@@ -67,12 +71,8 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """`-input` at the target class: `cross_entropy` for log-probabilities and labels."""
-    input = to_tensor(input)
-    if input._array.ndim > 2:
-        input, target = _classes_last("nll_loss", input, target)
     reduction = reduction_from(size_average, reduce, reduction)
-    op = cross_entropy_ops.cross_entropy
-    return apply(op, (input, target, weight), ignore_index, reduction, 0.0, True)
+    return apply(nll_loss_op, (input, target, weight), ignore_index, reduction)
 
 
 def linear_cross_entropy(

@@ -1,6 +1,5 @@
 """Layer, RMS, batch and group norm, and scaling to unit length."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -33,15 +32,13 @@ def layer_norm(
 ) -> Tensor:
     """`(x - mean) / sqrt(variance + eps) * weight + bias` over the last dimensions."""
     input = _like_parameter(input, weight)
-    shape, within = input._array.shape, _last_sizes("layer_norm", input, normalized_shape)
+    within = _last_sizes("layer_norm", input, normalized_shape)
     if len(within) == 1:
         return apply(ops.layer_norm, (input, weight, bias), eps)
     for name, parameter in (("weight", weight), ("bias", bias)):
-        if parameter is not None and np.shape(parameter) != within:
-            raise ValueError(f"layer_norm: {name} has shape {np.shape(parameter)}, not {within}")
-    weight, bias = (None if p is None else to_tensor(p).flatten() for p in (weight, bias))
-    flat = input.flatten(-len(within))
-    return layer_norm(flat, (math.prod(within),), weight, bias, eps).reshape(shape)
+        if parameter is not None and (shape := to_array(parameter).shape) != within:
+            raise ValueError(f"layer_norm: {name} has shape {shape}, not {within}")
+    return apply(ops.layer_norm_nd, (input, weight, bias), eps, len(within))
 
 
 def rms_norm(

@@ -60,7 +60,7 @@ def _cross_entropy(
             x, target = x.movedim(-1, 1), target.movedim(-1, 1) if soft else target
         return F.cross_entropy(x, target, weight, None, ignored, None, name, smoothing)
 
-    options = (ignored, name, smoothing, False)
+    options = (ignored, name, smoothing)
     return apply(cross_entropy_ops.cross_entropy, (x, target, weight), options, reference)
 
 
