@@ -376,3 +376,17 @@ def test_ranks_share_the_batches_and_one_writes(command, monkeypatch):
     np.testing.assert_allclose(shared.predict_proba(NEW_X), alone.predict_proba(NEW_X), atol=1e-3)
     np.testing.assert_allclose(shared.history_["loss"], alone.history_["loss"], rtol=1e-3)
     assert "mpi4py.MPI" not in sys.modules
+
+
+@pytest.mark.skipif(not MPIEXEC, reason="needs the mpi4py and mpich packages")
+def test_ranks_with_other_labels_are_refused(folder):
+    script = """if True:
+        import sys
+        from fastcls.distributed import rank
+        from fastcls.models.settings import TextSettings
+        from fastcls.models.trainer import Trainer
+        settings = TextSettings(encoder=sys.argv[1], fine_tune=True)
+        Trainer.fit(settings, ["fine", "dull"], [rank, 1 - rank])"""
+    result = launch(2, "-c", script, folder)
+    assert result.returncode
+    assert "all ranks must fine-tune alike, but one has other labels" in result.stderr

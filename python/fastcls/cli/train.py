@@ -54,6 +54,8 @@ def train(data: Data, output: Path, flags: ColumnFlags, training: TrainingFlags)
         model, seconds = _fit(data, flags, training, options, checkpoint)
         if not (fine_tunes and launched_rank()[0]):
             model.save(output, quantize=training.quantize)
+        if options.get("encoder") and model.encoder is None:
+            note("the encoder added nothing on the held-out rows, so the model leaves it out")
         say(f"Trained a {SavedModel(model).title} in {seconds:.2f} s and saved it as {output}.")
         show_held_out(SavedModel(model))
 

@@ -15,7 +15,7 @@ from fastcls.predictor.embeddings import Embeddings
 from fastcls.predictor.encoder import Encoder
 from fastcls.predictor.features import Features
 from fastcls.predictor.network import Network
-from fastcls.training.progress import Progress
+from fastcls.training.progress import Progress, Setting
 
 FEATURE = "embeddings"
 PREFIX = "encoder."  # of the names of a head's layers and weights
@@ -52,18 +52,23 @@ class FrozenEncoderGroup(NamedTuple):
 
     def train(self, session: Session) -> Trained:
         embeddings: Embeddings = session.features.values[FEATURE]
-        total, done = len(embeddings) * len(embeddings.columns), 0
-        bar = Progress(session.progress, total, "encode")
-
-        def advance(texts: int) -> None:
-            nonlocal done
-            done += texts
-            if perf_counter() >= bar.due:
-                bar.show(done, {})
-
-        try:
-            embeddings.prefetch(np.arange(len(embeddings)), advance)
-            bar.finish(total, {})
-        finally:
-            bar.close()
+        prefetch(embeddings, np.arange(len(embeddings)), session.progress)
         return self.head.train(session._replace(progress=False))
+
+
+def prefetch(embeddings: Embeddings, rows: Array, progress: Setting) -> None:
+    """Encode these rows for later use, and show how far that is."""
+    total, done = len(rows) * len(embeddings.columns), 0
+    bar = Progress(progress, total, "encode")
+
+    def advance(texts: int) -> None:
+        nonlocal done
+        done += texts
+        if perf_counter() >= bar.due:
+            bar.show(done, {})
+
+    try:
+        embeddings.prefetch(rows, advance)
+        bar.finish(total, {})
+    finally:
+        bar.close()

@@ -1,7 +1,6 @@
 """Fine-tuning: a pretrained encoder and a linear head, trained together."""
 
 import os
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +10,9 @@ from fastcls.data.targets import Targets
 from fastcls.data.tokens import Tokens
 from fastcls.mixed_precision import autocast
 from fastcls.models.builder import NetworkBuilder
-from fastcls.models.encoder_head import FEATURE, OUTPUT
+from fastcls.models.encoder_head import FEATURE, OUTPUT, prefetch
 from fastcls.models.group import Session, Trained
-from fastcls.models.tuning_batches import Share, TuningLoader, plan_batches
+from fastcls.models.tuning_batches import Share, TuningLoader, plan_batches, step_tokens
 from fastcls.nn import functional as F
 from fastcls.ops.op import Array
 from fastcls.optim.lr_scheduler import LambdaLR
@@ -26,9 +25,10 @@ from fastcls.training import History, fit
 from fastcls.training.calibration import probabilities
 from fastcls.training.convex import BlockGram, lbfgs
 from fastcls.training.fingerprint import checksum
+from fastcls.training.progress import Setting
 from fastcls.training.ranks import Distributed, across_ranks
 
-WARM_UP, CLIP_NORM = 0.1, 1.0
+_WARM_UP, _CLIP_NORM = 0.1, 1.0
 # The head starts from logistic regression on a sample of so many rows.
 _LEAST_PROBE_ROWS, _PROBE_ROWS_PER_CLASS, _MOST_PROBE_ROWS = 1000, 50, 20_000
 _PROBE_VARIANCE, _PROBE_STEPS = 16, 30  # The prior variance of a logit, and the steps of L-BFGS.
@@ -50,15 +50,10 @@ class FineTuningGroup(NamedTuple):
     def train(self, session: Session) -> Trained:
         embeddings: Embeddings = session.features.values[FEATURE]
         targets, validation, prior = self.targets, session.validation, self.targets.prior()
-        texts = embeddings.columns[0].strings(np.arange(len(embeddings)))
-        tokens, is_held_out = embeddings.encoder.tokenizer(texts), session.folds >= 0
+        tokens = embeddings.encoder.tokenizer(_texts_of(embeddings))
+        is_held_out, costs = session.folds >= 0, step_tokens(tokens)
         plan = plan_batches(
-            tokens.text_lengths,
-            targets.weights,
-            is_held_out,
-            self.batch_size,
-            self.steps,
-            session.rng,
+            costs, targets.weights, is_held_out, self.batch_size, self.steps, session.rng
         )
         probed = _probe_rows(targets, is_held_out, session.rng)
 
@@ -70,25 +65,22 @@ class FineTuningGroup(NamedTuple):
             "weights, groups, epochs, batch_size or random_state": [plan.rows, plan.bounds],
         }
         module = TunedClassifier(embeddings, len(prior), identity)
-        optimizer = optim.AdamW(module.parameters(), self.rate)
-        optimizer, ranks = across_ranks(optimizer)
+        optimizer, ranks = across_ranks(optim.AdamW(module.parameters(), self.rate))
         for other in ranks.gather(module.identity):
             module.require_identity(other, "all ranks must fine-tune alike, but one has")
-        steps = plan.stages[-1]
-        scheduler = LambdaLR(optimizer, lambda step: warm_linear((step + 0.5) / steps))
-        if not all(ranks.gather(bool(self.checkpoint and os.path.exists(self.checkpoint)))):
-            x = _shared(ranks, embeddings.__getitem__, probed)
+        scheduler = LambdaLR(optimizer, lambda step: warm_linear((step + 0.5) / plan.stages[-1]))
+        is_resumed = all(ranks.gather(bool(self.checkpoint and os.path.exists(self.checkpoint))))
+        if not is_resumed:  # A function for progress hears only of the steps.
+            bar = False if callable(session.progress) else session.progress
+            x = _embed_together(ranks, embeddings, probed, bar)
             module.start_head(*logistic_regression(x, targets.take(probed), prior))
 
         def validate(history: History) -> None:
-            if (
-                validation
-                and module.held_out is None
-                and history.last("step") >= plan.held_out_until
-            ):
+            is_due = module.held_out is None and history.last("step") >= plan.held_out_until
+            if validation and is_due:
                 own: Embeddings = validation.features.values[FEATURE]
                 own.use(module.text_encoder.to_encoder())
-                x = _shared(ranks, own.__getitem__, validation.rows)
+                x = _embed_together(ranks, own, validation.rows, False)
                 module.held_out = module.head_network()({FEATURE: x})
 
         with autocast("cpu"):
@@ -99,7 +91,7 @@ class FineTuningGroup(NamedTuple):
                 optimizer=optimizer,
                 epochs=len(plan.stages) - 1,
                 scheduler=scheduler,
-                clip_norm=CLIP_NORM,
+                clip_norm=_CLIP_NORM,
                 callbacks=[validate],
                 checkpoint=self.checkpoint,
                 progress=session.progress,
@@ -117,7 +109,7 @@ class FineTuningGroup(NamedTuple):
 
 def warm_linear(done: float) -> float:
     """Rise for a tenth of the run, then fall along a line."""
-    return max(0, min(done / WARM_UP, (1 - done) / (1 - WARM_UP)))
+    return max(0, min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)))
 
 
 class TunedClassifier(nn.Module):
@@ -175,10 +167,13 @@ def _texts_of(embeddings: Embeddings) -> list[str]:
     return embeddings.columns[0].strings(np.arange(len(embeddings)))
 
 
-def _shared(ranks: Distributed, compute: Callable[[Array], Array], rows: Array) -> Array:
-    """Return `compute(rows)`, of which each rank does a part."""
+def _embed_together(
+    ranks: Distributed, embeddings: Embeddings, rows: Array, progress: Setting
+) -> Array:
+    """Return `embeddings[rows]`, of which each rank computes a part."""
     own = np.array_split(rows, ranks.world_size)[ranks.rank]
-    return np.concatenate(ranks.gather(compute(own)))
+    prefetch(embeddings.cached(), own, progress)
+    return np.concatenate(ranks.gather(embeddings[own]))
 
 
 def _probe_rows(targets: Targets, is_held_out: Array, rng: np.random.Generator) -> Array:

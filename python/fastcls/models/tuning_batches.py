@@ -37,8 +37,13 @@ class Plan(NamedTuple):
     seed: int
 
 
+def step_tokens(tokens: Tokens) -> Array:
+    """Return the most tokens that a step reads of each text. That is at least one window."""
+    return np.minimum(tokens.text_lengths, max(_MOST_TEXT_TOKENS, tokens.lengths.max()))
+
+
 def plan_batches(
-    text_lengths: Array,
+    costs: Array,
     weights: Array | None,
     is_held_out: Array,
     batch_size: int,
@@ -47,16 +52,16 @@ def plan_batches(
 ) -> Plan:
     """Plan shuffled passes of `steps` full batches, or of more batches if the texts are long.
 
-    The held-out rows wait for the end of the run, among at least as many other rows.
+    `costs` are the `step_tokens`. The held-out rows wait for the end of the run, where they are
+    mixed with other rows.
     """
-    drawn = next(weighted_batches(np.arange(len(text_lengths)), weights, batch_size * steps, rng))
+    drawn = next(weighted_batches(np.arange(len(costs)), weights, batch_size * steps, rng))
     held, others = drawn[is_held_out[drawn]], drawn[~is_held_out[drawn]]
     phases = [drawn]
     if len(held):
         joining = max(len(held), round(_LAST_SHARE * len(drawn)) - len(held))
         cut = len(others) - min(joining, len(others) // 2)
         phases = [others[:cut], rng.permutation(np.append(others[cut:], held))]
-    costs = np.minimum(text_lengths, _MOST_TEXT_TOKENS)
     sizes = [_batch_sizes(costs[rows], batch_size) for rows in phases]
     stages = [0]
     for own in sizes:
@@ -72,8 +77,8 @@ def _batch_sizes(costs: Array, batch_size: int) -> list[int]:
     for batch in np.array_split(costs, math.ceil(len(costs) / batch_size)) if len(costs) else ():
         while len(batch):
             parts = math.ceil(batch.sum() / most)
-            fitting = int(batch.cumsum().searchsorted(most, "right"))
-            sizes.append(min(fitting, math.ceil(len(batch) / max(1, parts))))
+            fitting = max(1, int(batch.cumsum().searchsorted(most, "right")))
+            sizes.append(min(fitting, math.ceil(len(batch) / parts)))
             batch = batch[sizes[-1] :]
     return sizes
 
