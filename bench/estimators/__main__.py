@@ -13,7 +13,7 @@ import fastcls
 from bench.estimators import costs, report
 from bench.estimators.contest import contest
 from bench.estimators.datasets import GROUPS
-from bench.machine import _processor
+from bench.machine import processor
 from bench.paths import RESULTS
 
 
@@ -43,7 +43,7 @@ def main() -> None:
     warnings.simplefilter("ignore", ConvergenceWarning)  # the peers keep their defaults
 
     versions = ", ".join(f"{name} {version(name)}" for name in ("scikit-learn", "pandas", "torch"))
-    machine = f"{_processor()} ({fastcls.config()['isa']}), {fastcls.get_num_threads()} threads"
+    machine = f"{processor()} ({fastcls.config()['isa']}), {fastcls.get_num_threads()} threads"
     stored: dict[str, Any] = {"machine": f"{machine}, with {versions}", "results": {}}
     path = RESULTS / "estimators" / "results.json"
     if path.exists() and (earlier := json.loads(path.read_text()))["machine"] == stored["machine"]:

@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 import fastcls
 from bench.estimators.contest import Figures
 from bench.estimators.datasets import Split
-from bench.machine import _processor
+from bench.machine import processor
 from bench.paths import RESULTS
 from bench.presets import report
 from bench.presets.contestants import CONTESTANTS, PRESETS, index, read_table
@@ -39,7 +39,7 @@ def main() -> None:
         parser.error(f"there is no table named {unknown[0]}; there are {', '.join(index())}")
     fastcls.set_num_threads(1)
 
-    machine = f"{_processor()} ({fastcls.config()['isa']}), one thread"
+    machine = f"{processor()} ({fastcls.config()['isa']}), one thread"
     stored: dict[str, Any] = {"machine": machine, "versions": {}, "results": {}}
     path = RESULTS / "presets" / "results.json"
     if path.exists() and (earlier := json.loads(path.read_text()))["machine"] == machine:
