@@ -12,11 +12,11 @@ using Floats = Vec<float>;
 
 // A block of rows is quantized once, and multiplied by one chunk of the weights after another.
 // Both stay in the level-2 cache, and the sums of one tile of rows in the first.
-constexpr Index kBlockBytes = 160 << 10, kChunkBytes = 112 << 10, kMostChunkColumns = 384;
+constexpr Index kBlockBytes = 160 << 10, kChunkBytes = 112 << 10;
 constexpr Index kMostBlockTiles = 32;
 constexpr Index kTileColumns = kInt8Vectors * kLanes<Word>;
 
-using Multiply = void (*)(const Word*, const Word*, Index, Index, Word*, Index);
+using Multiply = void (*)(const Word*, const Word*, Index, Index, Word*, const Word*);
 
 // For each number of rows, a tile of the full width and one for what is left of the columns.
 struct Tiles {
@@ -43,11 +43,28 @@ struct Tiles {
 
 // GELU is relu(x) - |x| P(Z > |x|) for a standard normal Z. That probability is close to the 32nd
 // power of this parabola, which is a minimax fit for |x| up to 5.
-FASTCLS_INLINE Floats quick_gelu(Floats x) {
-  const Floats size = min(abs(x), Floats(5));
-  Floats tail = (size * -0.010460944F - 0.024080207F) * size + 0.97859747F;
-  unroll<5>([&](auto) { tail *= tail; });
-  return relu(x) - size * tail;
+template <int N>
+FASTCLS_INLINE void quick_gelu(float* y, auto at) {
+  std::array<Floats, N> sizes, tails;
+  const auto each = [](const auto& body) { unroll<N>(body); };
+  each([&](auto v) {
+    sizes[v] = min(abs(at.load(y + v * kLanes<float>)), Floats(5));
+    tails[v] = (sizes[v] * -0.010460944F - 0.024080207F) * sizes[v] + 0.97859747F;
+  });
+  unroll<5>([&](auto) { each([&](auto v) { tails[v] *= tails[v]; }); });
+  each([&](auto v) {
+    float* own = y + v * kLanes<float>;
+    at.store(own, relu(at.load(own)) - sizes[v] * tails[v]);
+  });
+}
+
+// Each vector is a long chain of multiplications, so several go side by side.
+FASTCLS_INLINE void quick_gelu(float* y, Index count) {
+  constexpr int kTogether = 4;
+  Index i = 0;
+  for (; i + kTogether * kLanes<float> <= count; i += kTogether * kLanes<float>)
+    quick_gelu<kTogether>(y, Whole<float>{i});
+  for_vectors<float>({i, count}, [=](auto at) { quick_gelu<1>(y, at); });
 }
 
 // Writes one row of y, at these columns, from its sums.
@@ -56,24 +73,34 @@ FASTCLS_FLATTEN void finish(const Int8Linear& job, const Word* sums, float unit,
   float* y = job.y[row] + columns.begin;
   const float* residual = job.residual ? job.residual[row] + columns.begin : nullptr;
   const float *scales = job.scales + columns.begin, *bias = job.bias + columns.begin;
-  const auto write = [&](const auto& activation) {
+  const auto write = [&](const auto& then) {
     for_vectors<float>(columns.size(), [=](auto at) {
       const Floats sum = to_float(Words::load_aligned(sums + at.index));
-      at.store(y, activation(sum * (at.load(scales) * unit) + at.load(bias)));
+      at.store(y, then(sum * (at.load(scales) * unit) + at.load(bias), at));
     });
   };
+  const auto plus_residual = [=](Floats x, auto at) { return x + at.load(residual); };
   const Activation::Kind kind = job.activation.kind;
-  if (kind == Activation::gelu) {
-    write([](Floats x) { return quick_gelu(x); });
-  } else if (kind == Activation::relu) {
-    write([](Floats x) { return relu(x); });
+  if (kind == Activation::identity && residual) return write(plus_residual);
+  if (kind == Activation::relu) {
+    write([](Floats x, auto) { return relu(x); });
   } else {
-    write([](Floats x) { return x; });
+    write([](Floats x, auto) { return x; });
     const Matrix<float> own{y, 1, columns.size(), columns.size()};
-    if (kind != Activation::identity) run(Activate<float>{job.activation, own, own});
+    if (kind == Activation::gelu) {
+      quick_gelu(y, columns.size());
+    } else if (kind != Activation::identity) {
+      run(Activate<float>{job.activation, own, own});
+    }
   }
   if (!residual) return;
-  for_vectors<float>(columns.size(), [=](auto at) { at.store(y, at.load(y) + at.load(residual)); });
+  for_vectors<float>(columns.size(), [=](auto at) { at.store(y, plus_residual(at.load(y), at)); });
+}
+
+template <int ForWriting, class T>
+FASTCLS_INLINE void prefetch_lines(Matrix<T> matrix, Range columns) {
+  for (Index c = columns.begin; c < std::min(columns.end, matrix.cols); c += 64 / sizeof(T))
+    for (Index r = 0; r < matrix.rows; ++r) __builtin_prefetch(matrix[r] + c, ForWriting);
 }
 
 // One thread's memory, and its work on a block of rows.
@@ -84,12 +111,12 @@ class Worker {
         inputs_(job.x.cols / job.groups),
         outputs_(job.y.cols / job.groups),
         runs_(ceil_div(inputs_, kRun)),
-        chunk_(std::clamp(kChunkBytes / (runs_ * kRun) / kRun * kRun, kRun, kMostChunkColumns)),
+        chunk_(std::clamp(kChunkBytes / (runs_ * kRun) / kRun * kRun, kRun, kSumsStride)),
         block_(kInt8Rows *
                std::clamp<Index>(kBlockBytes / (runs_ * kRun * kInt8Rows), 1, kMostBlockTiles)),
         quantize_(inputs_),
         words_(ceil_div(std::min(block_, most_rows), kInt8Rows), runs_ * kTileRunWords),
-        sums_(kInt8Rows, chunk_) {}
+        sums_(kInt8Rows, kSumsStride) {}
 
   // Computes these rows for these outputs of one group.
   void operator()(Range rows, Index group, Range outputs) {
@@ -103,30 +130,47 @@ class Worker {
 
  private:
   void multiply_block(Range rows, Index group, Range outputs) {
-    const Index first_input = group * inputs_, first_output = group * outputs_;
-    const Word* panels =
-        job_.panels + group * ceil_div(outputs_, kPanel) * panel_lines(inputs_) * kPanel;
-    const Index tiles = ceil_div(rows.size(), kInt8Rows);
-    const Matrix<Word> sums = sums_.matrix();
+    const Index panel_words = panel_lines(inputs_) * kPanel;
+    const Word* panels = job_.panels + group * ceil_div(outputs_, kPanel) * panel_words;
+    const Matrix<const float> x = job_.x.slice(rows).columns(block_of(job_.x.cols, inputs_, group));
+    const float* centers = advance(job_.centers, group * inputs_);
+    const float* gains = advance(job_.gains, group * inputs_);
+    const Index tiles = ceil_div(rows.size(), kInt8Rows), first_output = group * outputs_;
     std::array<float, kMostBlockTiles * kInt8Rows> units;
     for (Index begin = outputs.begin; begin < outputs.end; begin += chunk_) {
       const Index end = std::min(outputs.end, begin + chunk_);
+      const Index next_end = std::min(outputs.end, end + chunk_);
+      Range later{end / kPanel * panel_words, next_end / kPanel * panel_words};
       for (Index tile = 0; tile < tiles; ++tile) {
         const Range own = share_of(rows.size(), tiles, tile);
         Word* words = words_.matrix()[tile];
-        for (Index r = own.begin; begin == outputs.begin && r < own.end; ++r) {
-          units[r] =
-              quantize_(job_.x[rows.begin + r] + first_input, advance(job_.centers, first_input),
-                        advance(job_.gains, first_input), words + (r - own.begin) * kSteps);
-        }
+        const bool is_first = begin == outputs.begin;
+        for (Index r = own.begin; is_first && r < own.end; ++r)
+          units[r] = quantize_(x[r], centers, gains, words + (r - own.begin) * kSteps);
+        const Matrix<float> y = job_.y.slice(rows).slice(own);
+        // The next tile's inputs, this one's outputs and the next chunk's weights are far from the
+        // core. They are asked for a little at a time, while the products hide the wait.
+        const Matrix<const float> next =
+            x.slice({own.end, is_first ? std::min(x.rows, own.end + kInt8Rows) : own.end});
+        const Index inputs_each = ceil_div(inputs_, end - begin);
         for (Index column = begin; column < end;) {
           const bool is_whole = column + kTileColumns <= round_up(end, kPanel);
-          const Multiply multiply = (is_whole ? tiles_.whole : tiles_.last)[own.size() - 1];
-          multiply(words, panels, runs_, column, sums.data + column - begin, sums.stride);
-          column += is_whole ? kTileColumns : Tiles::kLastColumns;
+          const Index last = column + (is_whole ? kTileColumns : Tiles::kLastColumns);
+          prefetch_lines<0>(next, {(column - begin) * inputs_each, (last - begin) * inputs_each});
+          prefetch_lines<1>(y, {first_output + column, first_output + last});
+          prefetch_lines<0>(job_.residual.slice(rows).slice(own),
+                            {first_output + column, first_output + last});
+          const Word* line = panels + column / kPanel * panel_words + column % kPanel;
+          const Index prefetched = runs_ * kSteps / kStepsPerPrefetch * kPanel;
+          const bool has_later = later.size() >= prefetched;
+          (is_whole ? tiles_.whole : tiles_.last)[own.size() - 1](
+              words, line, panel_words, runs_, sums_.data() + column - begin,
+              has_later ? panels + later.begin : line);
+          later.begin += prefetched;
+          column = last;
         }
         for (Index r = own.begin; r < own.end; ++r) {
-          finish(job_, sums[r - own.begin], units[r], rows.begin + r,
+          finish(job_, sums_.matrix()[r - own.begin], units[r], rows.begin + r,
                  {first_output + begin, first_output + end});
         }
       }

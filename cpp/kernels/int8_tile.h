@@ -65,22 +65,26 @@ inline constexpr int kInt8Vectors = kVectorRegisters == 32 ? 4 : 2;
 // The words of a tile's rows lie run by run, and within a run row by row.
 inline constexpr Index kTileRunWords = kInt8Rows * int8::kSteps;
 
-// sums (Rows, Vectors * lanes) = the products of a tile of inputs and the outputs from `column` on.
+// The distance between the rows of a tile's sums.
+inline constexpr Index kSumsStride = 384;
+// A tile asks for one line of later weights in every so many steps.
+inline constexpr int kStepsPerPrefetch = 4;
+
+// sums (Rows, Vectors * lanes) = the products of a tile of inputs and of the outputs whose words
+// start at `line`, in panels `panel_words` apart. Meanwhile it prefetches from `later` on.
 template <class Dot, int Rows, int Vectors>
-[[gnu::noinline, gnu::flatten]] void multiply_int8(const int8::Word* inputs,
-                                                   const int8::Word* panels, Index runs,
-                                                   Index column, int8::Word* sums, Index stride) {
+[[gnu::noinline, gnu::flatten]] void multiply_int8(const int8::Word* inputs, const int8::Word* line,
+                                                   Index panel_words, Index runs, int8::Word* sums,
+                                                   const int8::Word* later) {
   using namespace int8;
   constexpr Index kWidth = kLanes<Word>;
-  const Index panel_words = panel_lines(runs * kRun) * kPanel;
-  const Word* line = panels + column / kPanel * panel_words + column % kPanel;
   const auto weights_at = [&](int v) {
     return Words::load_unaligned(line + v * kWidth / kPanel * panel_words + v * kWidth % kPanel);
   };
   std::array<std::array<Words, Vectors>, Rows> tile;
   const auto each = [&](const auto& body) {
     unroll<Rows>([&](auto r) {
-      unroll<Vectors>([&](auto v) { body(tile[r][v], v, sums + r * stride + v * kWidth); });
+      unroll<Vectors>([&](auto v) { body(tile[r][v], v, sums + r * kSumsStride + v * kWidth); });
     });
   };
 
@@ -93,7 +97,9 @@ template <class Dot, int Rows, int Vectors>
     if constexpr (Dot::kNarrow) each([&](Words& sum, int v, Word*) { sum = weights_at(v); });
     line += kPanel;
     for (const Word* x = inputs; x < inputs + kSteps;) {
-      unroll<4>([&](auto) {
+      __builtin_prefetch(later, 0, 2);
+      later += kPanel;
+      unroll<kStepsPerPrefetch>([&](auto) {
         std::array<Words, Vectors> weights;
         unroll<Vectors>([&](auto v) { weights[v] = weights_at(v); });
         unroll<Rows>([&](auto r) {
