@@ -200,6 +200,16 @@ def _show(name: str, record: dict[str, Any], cores: int) -> None:
     print(flush=True)
 
 
+def _table(records: dict[str, Any], cores: list[int]) -> str:
+    """The speed-ups in Markdown, as docs/runtime.md has them."""
+    rows = [["Workload", "One core, ms", *(f"{count} cores" for count in cores)]]
+    rows.append(["---", *["--:"] * (1 + len(cores))])
+    for name, record in records.items():
+        speedups = (f"{value:.1f}x" for value in record["speedups"].values())
+        rows.append([name, f"{1e3 * record['seconds']:,.0f}", *speedups])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def main() -> None:
     parser = ArgumentParser(prog="python -m bench.scaling", description=__doc__)
     parser.add_argument("words", nargs="*", help=f"parts of the names: {', '.join(WORKLOADS)}")
@@ -217,6 +227,7 @@ def main() -> None:
         call = WORKLOADS[name]()
         records[name] = _record(call, arguments.cores, arguments.measure, arguments.worst)
         _show(name, records[name], _middle(arguments.cores))
+    print(_table(records, arguments.cores))
     if arguments.json:
         results = {"processor": processor(), "isa": _core.isa(), "workloads": records}
         arguments.json.write_text(json.dumps(results, indent=1) + "\n")

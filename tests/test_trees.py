@@ -66,9 +66,12 @@ def problem(rows, columns, outputs, softmax, members, seed, most_bin=6):
     return x, targets, weights, rng.normal(size=(members, outputs, rows)).astype(np.float32) / 3
 
 
-@pytest.mark.parametrize(("outputs", "softmax"), [(1, False), (3, True), (2, False)])
-def test_boosting_matches_a_search_of_every_split(isa, outputs, softmax):
-    x, targets, weights, before = problem(301, 4, outputs, softmax, 2, 0)
+@pytest.mark.parametrize(
+    ("count", "outputs", "softmax"),
+    [(301, 1, False), (301, 3, True), (301, 2, False), (17_001, 3, True)],  # in several blocks
+)
+def test_boosting_matches_a_search_of_every_split(isa, count, outputs, softmax):
+    x, targets, weights, before = problem(count, 4, outputs, softmax, 2, 0)
     rows = x.T, 2, targets.T, softmax, weights, before
     after, *_ = _core.boost_trees(*rows, trees=3, splits=5, columns=4, seed=0, **EXACT)
     for member in range(2):

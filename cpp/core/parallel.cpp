@@ -197,9 +197,10 @@ int plan_tasks(Nanoseconds cost, Index pieces) {
   }
   const int share = std::max(1, thread_count() / callers);
   if (share == 1 && team.started) team.end();
-  team.size = team.backoff.allowed(share, time);
+  // A guest shares its team with its host, which would start any thread that was ended again.
+  team.size = guest ? team.backoff.all_or_one(share, time) : team.backoff.allowed(share, time);
   constexpr int kLeastToHalve = 4;
-  if (team.size >= kLeastToHalve && !guest) {  // a guest shares its team with its host
+  if (team.size >= kLeastToHalve && !guest) {
     const Nanoseconds active = own_reckoning ? own_reckoning->totals().serial : time;
     const Nanoseconds idle = std::max(0.0, active - std::exchange(team.last_active, active));
     team.size = team.sizes.choose(cost, pieces, idle, team.size);

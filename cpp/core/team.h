@@ -83,12 +83,16 @@ class Backoff {
  public:
   // How many of `threads` to use at this time.
   int allowed(int threads, Nanoseconds time) {
-    if (most_ < threads && time >= retry_at_) {
-      most_ *= 2;
-      credit_ = 0;
-      retry_at_ = kOnTrial;
-    }
+    if (most_ < threads && time >= retry_at_) begin_trial(2 * most_);
     return std::min(most_, threads);
+  }
+
+  // The same for a team that must not change its size: all of `threads`, or one.
+  int all_or_one(int threads, Nanoseconds time) {
+    if (most_ >= threads) return threads;
+    if (time < retry_at_ && retry_at_ != kOnTrial) return 1;
+    begin_trial(threads);
+    return threads;
   }
 
   // A region of `team` threads ended at `time`. It took `wall`, where one thread would have taken
@@ -115,6 +119,12 @@ class Backoff {
   static constexpr Nanoseconds kShortestRest = 40e6;
   static constexpr Nanoseconds kLongestRest = 640e6;  // a failed retry then costs about 1%
   static constexpr Nanoseconds kOnTrial = std::numeric_limits<Nanoseconds>::infinity();
+
+  void begin_trial(int threads) {
+    most_ = threads;
+    credit_ = 0;
+    retry_at_ = kOnTrial;
+  }
 
   int most_ = kMaxThreads;
   Nanoseconds credit_ = kMostCredit;
