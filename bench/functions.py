@@ -26,8 +26,15 @@ harness: Any = importlib.import_module("harness")
 # Rows and columns. Each case makes its own shapes from them, most often (n, d) or (n, 3, d).
 SIZES = {"small": (29, 21), "large": (1003, 101), "tenfold": (3167, 319)}
 
+# Attention's work grows with the square of the rows, so fewer of them make it tenfold.
+TENFOLD_ATTENTION = (1783, 319)
+
 # These build a module in every call, which would be timed too. `bench.sweep` times their layers.
 BUILDS_A_MODULE = re.compile("RNN|GRU|LSTM|linear-fused")
+
+# Where PyTorch lets a leaf's `.grad` share the memory of the gradient that `backward` was given,
+# fastcls copies it, so that changing one does not change the other. Those rows are listed apart.
+COPYING = "copying the given gradient"
 
 GLANCE = Pace(warm_up=0.003, turn=0.0015, rounds=3, fewest_rounds=2)
 SECOND_LOOK = Pace(warm_up=0.02, turn=0.003, rounds=5, fewest_rounds=3)
@@ -40,8 +47,11 @@ def cases() -> dict[str, Any]:
 
 
 @lru_cache(1)  # neighbours in the table mostly share their inputs
-def _arrays(inputs: Function, size: str) -> list[Array]:
-    return harness.rounded(inputs(harness.Draw(0), *SIZES[size]), "float32")
+def _arrays(inputs: Function, rows: int, columns: int) -> list[Array]:
+    return harness.rounded(inputs(harness.Draw(0), rows, columns), "float32")
+
+
+_upstream = lru_cache(4)(data.upstream)
 
 
 @dataclass(frozen=True)
@@ -61,7 +71,9 @@ class Call(Workload):
 
     def _trial(self, lib: Library) -> Trial:
         case, library = cases()[self.name], lib.torch
-        function, arrays = case.function, _arrays(case.inputs, self.size)
+        attends = self.size == "tenfold" and "attention" in self.name.lower()
+        shape = TENFOLD_ATTENTION if attends else SIZES[self.size]
+        function, arrays = case.function, _arrays(case.inputs, *shape)
         inputs = [lib.tensor(np.asarray(array)) for array in arrays]
         if not self.gradients:
             trial = lib.forward(lambda: function(library, *inputs))
@@ -75,7 +87,7 @@ class Call(Workload):
             result = function(library, *inputs)
             return result[position] if isinstance(result, tuple | list) else result
 
-        upstream = lib.tensor(data.upstream(tuple(outputs[position].shape), self.dtype))
+        upstream = lib.tensor(_upstream(tuple(outputs[position].shape), self.dtype))
         trial = lib.backward(output, leaves, upstream)
         return replace(trial, results=lambda: [x for x in trial.results() if x is not None])
 
@@ -83,21 +95,35 @@ class Call(Workload):
         return Cost(0, 0)  # no limit is worked out for these
 
 
-def _has_gradients(name: str) -> bool:
-    case = cases()[name]
-    library = importlib.import_module("fastcls")
-    arrays = _arrays(case.inputs, "small")
+def _inputs_and_output(name: str, module: str) -> tuple[list[Tensor], Tensor | None]:
+    """Run a small case in this process. The output is its first that has a gradient, if any."""
+    case, library = cases()[name], importlib.import_module(module)
+    arrays = _arrays(case.inputs, *SIZES["small"])
     inputs = [library.tensor(x, requires_grad=harness.differentiable(x)) for x in arrays]
-    return any(y.requires_grad for y in harness.flattened(case.function(library, *inputs)))
+    outputs = harness.flattened(case.function(library, *inputs))
+    return inputs, next((y for y in outputs if y.requires_grad), None)
+
+
+def _backward_label(name: str) -> str | None:
+    """What the case's rows with gradients are called, or None if it has none."""
+    if _inputs_and_output(name, "fastcls")[1] is None:
+        return None
+    inputs, output = _inputs_and_output(name, "torch")
+    assert output is not None
+    given = output.new_ones(output.shape)
+    output.backward(given)
+    shared = any(np.shares_memory(x.grad, given) for x in inputs if x.grad is not None)
+    return COPYING if shared else "with gradients"
 
 
 def _rows(names: list[str], sizes: list[str], threads: int) -> Iterator[tuple[Row, Call]]:
-    modes = {name: [False, True] if _has_gradients(name) else [False] for name in names}
+    labels = {name: _backward_label(name) for name in names}
     for size in sizes:
         for name in names:
-            for gradients in modes[name]:
-                group = f"{size}, with gradients" if gradients else size
-                yield Row(group, f"{name} ({group})", threads), Call(name, size, gradients)
+            yield Row(size, f"{name} ({size})", threads), Call(name, size, False)
+            if labels[name]:
+                group = f"{size}, {labels[name]}"
+                yield Row(group, f"{name} ({group})", threads), Call(name, size, True)
 
 
 def _parser() -> ArgumentParser:
@@ -128,7 +154,8 @@ def main() -> int:
                 row.runs.clear()  # the glance is biased: the row was picked for how it came out
                 arena.measure(row, call, SECOND_LOOK)
             results.rows.append(row)
-    worst = tables.worst(results.rows, arguments.subject, arguments.worst)
+    like_for_like = [row for row in results.rows if COPYING not in row.group]
+    worst = tables.worst(like_for_like, arguments.subject, arguments.worst)
     return cli.finish(results, [worst, tables.families(results)], arguments.json)
 
 
