@@ -121,6 +121,17 @@ def test_pooling_of_large_images(shape):
         compare_function(rng, f"adaptive_avg_pool{dims}d", x, size)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "windows", [(2, 2), (2, 1), (3, 2), (4, 1, 0, 3), (3, 1, 1), (2, 2, 0, 1, True)]
+)
+def test_max_pooling_along_long_sequences_without_a_gradient(windows, dtype):
+    x = np.random.default_rng(0).standard_normal((2, 3, 151)).astype(dtype)
+    x[0, 1, 7], x[1, 2, -2] = math.nan, math.nan
+    expected = torch.nn.functional.max_pool1d(torch.from_numpy(x), *windows)
+    np.testing.assert_array_equal(F.max_pool1d(fastcls.tensor(x), *windows), expected)
+
+
 def test_a_window_of_padding_alone_has_no_maximum():
     for return_indices in (False, True):
         x = fastcls.ones(2, 3, 2, requires_grad=True)

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/kernel.h"
+#include "kernels/copy_row.h"
 
 namespace fastcls {
 namespace {
@@ -58,7 +59,10 @@ FASTCLS_INLINE void copy_run(const Item* from, Index count, Item* to) {
     std::memcpy(to + count - kPiece, from + count - kPiece, kPiece * sizeof(Item));  // may overlap
     return true;
   };
-  if (count * sizeof(Item) > 512) {
+  const Index size = count * Index{sizeof(Item)};
+  if (sizeof(Item) >= sizeof(float) && size >= 128 && size <= 2048) {
+    copy_row(reinterpret_cast<const float*>(from), size / 4, reinterpret_cast<float*>(to));
+  } else if (size > 512) {
     std::memcpy(to, from, count * sizeof(Item));
   } else if (!in_pieces(std::integral_constant<Index, 32>{}) &&
              !in_pieces(std::integral_constant<Index, 16>{})) {

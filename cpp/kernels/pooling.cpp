@@ -295,8 +295,54 @@ void pool(const Pooling<T>& job) {
   });
 }
 
+// The distance between the windows of a sequence of one channel, if they are alike and evenly
+// spaced. Otherwise 0.
+Index even_spacing(const Windows& windows) {
+  const WindowAxis& axis = windows.cols;
+  if (windows.channels != 1 || windows.rows.size != 1 || windows.rows.count != 1) return 0;
+  if (axis.count < 2 || windows.rows[0].taps != 1) return 0;
+  const Window start = axis[0];
+  const Index step = axis[1].first - start.first;
+  for (Index col = 1; col < axis.count; ++col) {
+    if (axis[col].taps != start.taps || axis[col].first != start.first + col * step) return 0;
+  }
+  return step;
+}
+
+// Short windows that are `step` apart need no transposing: the lanes run along the sequence.
+template <class T, Index step>
+void maxima_along_sequences(const MaxPool<T>& job) {
+  const WindowAxis axis = job.windows.cols;
+  const Window start = axis[0];
+  const Nanoseconds cost = 10 + vectors_in<T>(axis.count) * static_cast<double>(start.taps);
+  parallel_each(job.windows.images, cost, [&](Index image) {
+    const T* x = job.x + image * axis.size + start.first;
+    T* y = job.y + image * axis.count;
+    const Index count = axis.count;
+    for (Index tap = 1; tap < start.taps; ++tap) {
+      const T* next = x + tap * axis.dilation;
+      const auto join = [=](auto so_far) {
+#pragma omp simd
+        for (Index i = 0; i < count; ++i) {
+          const T most = so_far(i), own = next[i * step], greater = own > most ? own : most;
+          y[i] = std::isnan(own) ? own : greater;
+        }
+      };
+      tap == 1 ? join([=](Index i) { return x[i * step]; }) : join([=](Index i) { return y[i]; });
+    }
+  });
+}
+
 template <class T>
 void compute(const MaxPool<T>& job) {
+  constexpr Index kLeastCount = 64, kMostCount = 4096, kMostTaps = 4;
+  const WindowAxis& axis = job.windows.cols;
+  if (!job.positions.taps && !job.positions.pixels && axis.count >= kLeastCount &&
+      axis.count <= kMostCount && axis[0].taps >= 2 && axis[0].taps <= kMostTaps) {
+    const Index step = even_spacing(job.windows);
+    if (step == 1) return maxima_along_sequences<T, 1>(job);
+    if (step == 2) return maxima_along_sequences<T, 2>(job);
+  }
   const Pooling<T> pooling{job.windows, job.x, job.y, job.positions, {}};
   job.positions.taps || job.positions.pixels ? pool<LocatedMaximum<T>>(pooling)
                                              : pool<Maximum<T>>(pooling);

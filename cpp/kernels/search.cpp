@@ -10,6 +10,15 @@ constexpr Index kTogether = 32;
 
 template <class T>
 void search(const T* edges, Index n, const T* values, Index count, Index* out, auto is_passed) {
+  constexpr Index kFewEdges = 16;
+  if (n <= kFewEdges) {  // vectors compare with every edge sooner than a search finds one
+    std::array<std::int32_t, kTogether> passed{};
+    for (const T edge : std::span(edges, n)) {
+      for (Index i = 0; i < count; ++i) passed[i] += is_passed(edge, values[i]) ? 1 : 0;
+    }
+    std::copy_n(passed.begin(), count, out);
+    return;
+  }
   std::array<Index, kTogether> found{};
   for (Index length = n; length > 0;) {
     const Index step = (length + 1) / 2;

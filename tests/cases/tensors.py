@@ -214,6 +214,7 @@ for text in [
     *["x.lerp(y, 0.25)", "(x * 1).lerp_(y, 0.75)", "x.lerp(y, x.sigmoid())", "t.outer(x[0], y[0])"],
     *["(x * 1).addcmul_(x, y, value=0.5)", "x.addcdiv(x, y * y + 1, value=-2)"],
     *["t.cdist(x, y[:40] + 9)", "t.cdist(x, y[:5], 1.0)"],
+    "t.cdist(t.stack([x[:40], x[:40] * 2]), y[:5] + 9)",
 ]:
     expression(text, pair)
 

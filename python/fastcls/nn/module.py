@@ -187,9 +187,11 @@ class Module(Hookable):
         below = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
         seen = set()
         for path, module in below if recurse else [(prefix, self)]:
+            if not module._member_kinds:
+                continue
             for name, tensor in module._members(*kinds):
-                if not (remove_duplicate and id(tensor) in seen):
-                    seen.add(id(tensor))
+                if (key := id(tensor)) not in seen or not remove_duplicate:
+                    seen.add(key)
                     yield f"{path}.{name}" if path else name, tensor
 
     def named_parameters(

@@ -196,18 +196,6 @@ def _divergence_of_logs_backward(grad: Array, saved: Saved, needs: Needs) -> Gra
     )
 
 
-def _clamped_root(needs: Needs, x: Array, dtype: np.dtype[Any]) -> tuple[Array, Saved]:
-    y = memory.copy(x, dtype)
-    _core.update("maximum", y, _zero(y))
-    return _core.update("sqrt", y), (y, x.dtype)
-
-
-def _clamped_root_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
-    y, dtype = saved
-    slope = _core.update("chain", _over(y, 0.5), evaluate("sign", y))
-    return (memory.cast(_core.update("chain", slope, grad), dtype),)
-
-
 def _share(ahead: Array, own: Array, other: Array) -> Array:
     return np.where(own == other, 0.5, ahead | np.isnan(own) | np.isnan(other))
 
@@ -301,9 +289,6 @@ divergence_of_logs = Op(
     "kl_div", _divergence_of_logs, _divergence_of_logs_backward, owns_grads=True
 )
 """The same of `log(p)`."""
-
-clamped_root = Op("sqrt", _clamped_root, _clamped_root_backward, owns_grads=True)
-"""`forward(needs, x, dtype)`: the root, in that dtype. It and its slope are 0 unless x > 0."""
 
 absolute = _rule("abs", "absolute", partial(evaluate, "sign"))
 exp = _rule("exp", "exp", lambda y: y, from_output=True)

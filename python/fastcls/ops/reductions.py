@@ -115,9 +115,9 @@ def _fold(needs: Needs, x: Array, fold: str, axes: Sizes, shape: Sizes) -> tuple
 def _median(needs: Needs, x: Array) -> tuple[Array, Saved]:
     middle, values = (x.size - 1) // 2, x.flatten()
     values.partition(middle)
-    has_nan = np.count_nonzero(evaluate("isnan", x))
+    has_nan = x.dtype.kind == "f" and math.isnan(_core.reduce("maximum", values, 0, 0, (), 1))
     y = np.array(math.nan if has_nan else values[middle], x.dtype)
-    return y, (x, y, tuple(range(x.ndim)))
+    return y, (x, y, tuple(range(x.ndim))) if needs[0] else ()
 
 
 def _share_among_ties(grad: Array, saved: Saved, needs: Needs) -> Grads:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from fastcls.ops import elementwise, reductions, shapes
-from fastcls.tensors.products import matmul
+import numpy as np
+
+from fastcls.ops import shapes
+from fastcls.ops.distances import euclidean
+from fastcls.tensors.products import stacked
 from fastcls.tensors.promotion import promote
-from fastcls.tensors.record import apply_to
+from fastcls.tensors.record import apply, apply_to
 from fastcls.tensors.shapes import cat
 
 if TYPE_CHECKING:
@@ -37,14 +40,10 @@ def cdist(x1: Any, x2: Any, p: float = 2.0) -> Tensor:
     return cat([(block - b).norm(p, -1) for block in a.split(rows, -3)], -2)
 
 
-def _euclidean(x1: Tensor, x2: Tensor) -> Tensor:
-    a, b = x1.double(), x2.double()
+def _euclidean(a: Tensor, b: Tensor) -> Tensor:
     left, right = a._array.shape, b._array.shape
-    squares = matmul(a, (b * -2).mT)
-    squares += _squared_lengths(a, (*left[:-1], 1))
-    squares += _squared_lengths(b, (*right[:-2], 1, right[-2]))
-    return apply_to(elementwise.clamped_root, squares, x1._array.dtype)
-
-
-def _squared_lengths(x: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return apply_to(reductions.squares, x, (x._array.ndim - 1,), shape, 1, False)
+    if len(left) == len(right) == 2:
+        return apply(euclidean, (a, b))
+    stack = np.broadcast_shapes(left[:-2], right[:-2])
+    distances = apply(euclidean, (stacked(a, stack), stacked(b, stack)))
+    return apply_to(shapes.reshape, distances, (*stack, left[-2], right[-2]))

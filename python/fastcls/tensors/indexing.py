@@ -213,6 +213,16 @@ def copy_(target: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
     return target
 
 
+def zero_(target: Tensor) -> Tensor:
+    """Overwrite the tensor with zeros."""
+    if target._node and mode.recording:
+        return copy_(target, 0)
+    aliasing.check_writable("zero_", target)
+    _core.assign(target._array, np.zeros((), target._array.dtype))
+    tape.mark_written((target._array,))
+    return target
+
+
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     """Return a copy with `value` wherever the boolean `mask`, broadcast, is true."""
     input = to_tensor(input)

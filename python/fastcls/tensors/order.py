@@ -49,6 +49,11 @@ def _taken(input: Tensor, axis: int, positions: Array, keepdim: bool = True) -> 
     indices = wrap(positions)
     if input._array.ndim == 0:
         return ValuesAndIndices(input.clone(), indices)
+    if input._node is None:
+        found = _core.gather(input._array, axis, positions)
+        if keepdim:
+            return ValuesAndIndices(wrap(found), indices)
+        return ValuesAndIndices(wrap(found.squeeze(axis)), wrap(positions.squeeze(axis)))
     values = apply(one_hot.gather, (input, indices), axis)
     if keepdim:
         return ValuesAndIndices(values, indices)

@@ -37,11 +37,11 @@ def matmul(input: Any, other: Any) -> Tensor:
     if len(left) == 1:
         return matmul(a.unsqueeze(0), b).squeeze(-2)
     stack = _broadcast_shapes(left[:-2], right[:-2])
-    a, b = _stacked(a, stack), _stacked(b, stack)
+    a, b = stacked(a, stack), stacked(b, stack)
     return apply(gemm.matmul, (a, b)).reshape(*stack, left[-2], right[-1])
 
 
-def _stacked(x: Tensor, stack: tuple[int, ...]) -> Tensor:
+def stacked(x: Tensor, stack: tuple[int, ...]) -> Tensor:
     """Broadcast `x` to the stack, and give that two axes: the kernel takes a stride for each."""
     shape = x._array.shape
     if shape[:-2] != stack:

@@ -143,7 +143,9 @@ def std(
     """Return the square root of `var`."""
     result = _spread("std", input, dim, unbiased, keepdim, correction)
     array = result._array
-    finite = np.count_nonzero(_core.evaluate("isfinite", array))
+    finite = (
+        np.count_nonzero(_core.evaluate("isfinite", array)) if array.ndim else math.isfinite(array)
+    )
     if finite < array.size and array.dtype == dtypes.float32:  # a sum may have overflowed
         return _spread("std", input.double(), dim, unbiased, keepdim, correction).float()
     return result

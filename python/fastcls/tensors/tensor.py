@@ -327,9 +327,6 @@ class Tensor:
     def __pos__(self) -> Self:
         return self
 
-    def zero_(self) -> Tensor:
-        return indexing.copy_(self, 0)
-
     register_hook, retain_grad = hooks.register_hook, hooks.retain_grad
     retains_grad = property(hooks.retains_grad)
     nelement, ndimension, type_as = numel, dim, to
@@ -343,6 +340,7 @@ class Tensor:
 
     __getitem__, __setitem__ = indexing.getitem, indexing.setitem
     copy_ = fill_ = indexing.copy_
+    zero_ = indexing.zero_
     gather, scatter, scatter_ = indexing.gather, indexing.scatter, indexing.scatter_
     index_select, nonzero = indexing.index_select, indexing.nonzero
     masked_select, masked_fill = indexing.masked_select, indexing.masked_fill
