@@ -79,7 +79,10 @@ def finish(results: Results, sections: Iterable[str], path: Path | None) -> int:
         f"{machine.processor}: {machine.limits()}"
     )
     if "--bfloat16" in results.command and results.libraries[SUBJECT].get("bfloat16") == "False":
-        header += "\nThis processor does not gain from bfloat16, so fastcls ran in float32."
+        header += (
+            "\nfastcls ran in float32, since this processor does not gain from bfloat16.\n"
+            "If it lacks the instructions, PyTorch emulates them and these ratios mean nothing."
+        )
     print(header, *filter(None, sections), sep="\n\n", flush=True)
     failed = [row for row in results.rows if row.failure]
     for row in failed:

@@ -18,6 +18,7 @@ import fastcls
 from fastcls import _core
 from fastcls.nn import functional as F
 from fastcls.nn.functional.linear import dropout_linear
+from fastcls.ops.attention import self_attention
 from fastcls.ops.recurrent import recurrent as recurrent_op
 from fastcls.tensors.record import apply
 
@@ -286,6 +287,12 @@ def test_recurrent(each_isa, kind, hidden):
     assert spoiled.sum() == 2 * hidden
 
 
+def test_a_recurrent_layer_reads_arrays_without_a_contiguous_axis(each_isa):
+    arrays = recurrent_arrays("GRU", 67)
+    spread = [np.stack([array, array], -1)[..., 0] for array in arrays]
+    assert same_bits(run(recurrent("GRU"), spread)[:2], run(recurrent("GRU"), arrays)[:2])
+
+
 def attention_reference(query, key, value, grad, causal, cast):
     """Both passes over one block of keys, whose weights are rounded before they are normalized."""
     scale = np.float32(query.shape[-1] ** -0.5)
@@ -325,6 +332,15 @@ def test_attention_over_several_blocks_with_a_mask_and_a_nan(each_isa):
     for own, full in zip(run(attend, arrays), run(attend, arrays, nullcontext()), strict=True):
         np.testing.assert_allclose(own, full, atol=0.02)
         assert not np.allclose(own, full, atol=1e-4, equal_nan=True)
+
+
+def test_packed_sequences_with_dropout(each_isa):
+    def attend(x):
+        return apply(self_attention, (x,), np.array([90, 1, 0, 131, 64]), 2, 0.2, 7)
+
+    arrays = [floats(286, 3 * 2 * 32)]
+    for own, full in zip(run(attend, arrays), run(attend, arrays, nullcontext()), strict=True):
+        assert 1e-4 < np.linalg.norm(own - full) / np.linalg.norm(full) < 1e-2
 
 
 CALLS = {
@@ -402,7 +418,7 @@ def test_the_switches(one_isa):
         assert not fastcls.is_autocast_enabled()
         with fastcls.autocast("cuda", enabled=False):
             assert rounds()
-        with pytest.raises(KeyError), fastcls.cpu.amp.autocast(enabled=False):
+        with pytest.raises(KeyError, match="False"), fastcls.cpu.amp.autocast(enabled=False):
             raise KeyError(rounds())
         assert rounds()
     assert fastcls.autocast("cpu")(rounds)()

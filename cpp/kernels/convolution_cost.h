@@ -53,7 +53,10 @@ class Costs {
          {Algorithm::winograd_8, Algorithm::winograd_4x4, Algorithm::winograd_6x6}) {
       consider(kind, winograd(points_of(kind)));
     }
-    consider(Algorithm::bfloat16, bfloat16() / kMostBfloat16Share);
+    // With fewer channels the pairs of a pixel are mostly padding, which the estimate leaves out.
+    constexpr double kFewestPairedChannels = 16;
+    if (channels_ >= kFewestPairedChannels || wanted == Algorithm::bfloat16)
+      consider(Algorithm::bfloat16, bfloat16() / kMostBfloat16Share);
     return best;
   }
 
