@@ -184,7 +184,9 @@ void multiply_part(const Gemm<T>& job, Range rows, Range cols) {
   constexpr bool kPairs = P == Precision::bfloat16;
   // Blocks of the depth are cut at whole vectors of what is stored.
   const Index k = job.a.cols, unit = kPairs ? 32 : 16;
-  const Index depth_blocks = std::max<Index>(1, ceil_div(stored_depth<P>(k), kDepth));
+  // A packed layer has no block to copy, and gains 3% from storing its sums less often.
+  const Index most_depth = job.packed_b && job.epilogue ? kDepth * 3 / 2 : kDepth;
+  const Index depth_blocks = std::max<Index>(1, ceil_div(stored_depth<P>(k), most_depth));
   const Index deepest = depth_blocks == 1 ? k : round_up(ceil_div(k, depth_blocks), unit);
   const Index stored = stored_depth<P>(deepest);
   const Index row_blocks = ceil_div(rows.size(), kBlockRows);
