@@ -20,32 +20,33 @@ struct Term {
 template <class T, class TermAt>
 FASTCLS_FLATTEN void sum_rows(Range range, Index width, TermAt term, T scale, T* out,
                               Index aligned = 0) {
-  constexpr Index kMostVectors = 8;
-  // `first` is where the block starts, and `last` its last vector.
+  // Each block reads the ids again, so the last one may fill the registers.
+  constexpr Index kVectors = 8, kMostVectors = kVectorRegisters == 16 ? 14 : kVectors;
+  // `first` is where the block starts, and `last` its last vector, counted from there.
   const auto sum_block = [&](auto vectors, Index first, auto last) {
     Vec<T> sums[vectors];
     const auto each = [&](auto body) {
-      unroll<vectors - 1>([&](auto v) { body(sums[v], Whole<T>{first + v * kLanes<T>}); });
+      unroll<vectors - 1>([&](auto v) { body(sums[v], Whole<T>{v * kLanes<T>}); });
       body(sums[vectors - 1], last);
     };
     each([](Vec<T>& sum, auto /*at*/) { sum = Vec<T>(0); });
     for (Index i = range.begin; i < range.end; ++i) {
       const Term<T> next = term(i);
-      if (next.row)
-        each([&](Vec<T>& sum, auto at) { sum = fma(Vec<T>(next.weight), at.load(next.row), sum); });
+      if (!next.row) continue;
+      const T* row = next.row + first;
+      each([&](Vec<T>& sum, auto at) { sum = fma(Vec<T>(next.weight), at.load(row), sum); });
     }
-    each([&](Vec<T>& sum, auto at) { at.store(out, sum * scale); });
+    each([&](Vec<T>& sum, auto at) { at.store(out + first, sum * scale); });
   };
+  if (width < kLanes<T>)
+    return sum_block(std::integral_constant<int, 1>{}, 0, Partial<T>{0, width});
   if (aligned > 0) sum_block(std::integral_constant<int, 1>{}, 0, Whole<T>{0});
   Index c = aligned;
-  for (; c + kMostVectors * kLanes<T> <= width; c += kMostVectors * kLanes<T>) {
-    sum_block(std::integral_constant<int, kMostVectors>{}, c,
-              Whole<T>{c + (kMostVectors - 1) * kLanes<T>});
-  }
-  unroll<kMostVectors>([&](auto before) {
-    const Index last = c + before * kLanes<T>;
-    if (last >= width || last + kLanes<T> < width) return;
-    sum_block(std::integral_constant<int, before + 1>{}, c, Partial<T>{last, width - last});
+  for (; c + kMostVectors * kLanes<T> < width; c += kVectors * kLanes<T>)
+    sum_block(std::integral_constant<int, kVectors>{}, c, Whole<T>{(kVectors - 1) * kLanes<T>});
+  unroll<kMostVectors>([&](auto before) {  // the last vector may overlap the one before
+    if (ceil_div(width - c, kLanes<T>) == before + 1)
+      sum_block(std::integral_constant<int, before + 1>{}, c, Whole<T>{width - c - kLanes<T>});
   });
 }
 
