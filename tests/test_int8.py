@@ -130,6 +130,26 @@ def test_a_row_has_the_same_bits_in_any_batch_on_any_threads_and_instructions(gr
             np.testing.assert_array_equal(y, expected[rows])
 
 
+@pytest.mark.parametrize("directions", [1, 2])
+@pytest.mark.parametrize(("cell", "gates"), [("RNN_TANH", 1), ("GRU", 3), ("LSTM", 4)])
+def test_a_recurrent_layer_is_close_to_float64s(cell, gates, directions, isa, rng):
+    sizes, units = np.array([53, 53, 30, 25, 24, 2, 1]), 19
+    x = rng.normal(size=(6, 11))[rng.integers(6, size=sizes.sum())]  # The rows repeat.
+    weights = [rng.normal(0, 0.15, (directions, gates * units, n)) for n in (11, units)]
+    biases, stored = rng.normal(size=(2, directions, gates * units)), []
+    for weight, bias in zip(weights, biases, strict=True):
+        values, scales = round_for_product(weight)
+        stored += guarded(_core.pack_int8(values)), scales, bias
+    floats = [array[d] for d in range(directions) for array in (*weights, *biases)]
+    with threads(3):
+        y = _core.int8_recurrent(cell, guarded(x.astype("f4")), sizes, *stored)
+    expected = _core.recurrent(cell, x, sizes, None, None, floats, False)[0]
+    np.testing.assert_allclose(y, expected, rtol=0, atol=0.03)
+    longest = sizes.cumsum() - sizes
+    alone = _core.int8_recurrent(cell, x[longest], np.ones_like(sizes), *stored)
+    np.testing.assert_array_equal(alone, y[longest])
+
+
 @pytest.mark.parametrize("width", [1, 16, 37, 64, 115, 200])
 def test_tables_sum_their_rows(width, isa, rng):
     table, ids = rng.normal(size=(30, width)), rng.integers(30, size=(5, 20), dtype="i4")

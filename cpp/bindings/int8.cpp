@@ -1,7 +1,9 @@
 #include "bindings/activation.h"
 #include "bindings/call.h"
+#include "bindings/recurrent.h"
 #include "bindings/sparse.h"
 #include "kernels/int8_linear.h"
+#include "kernels/int8_recurrent.h"
 #include "kernels/int8_tables.h"
 
 namespace fastcls {
@@ -36,28 +38,53 @@ Array pack_int8(Array weight) {
   return packed;
 }
 
-// `scales` and `bias` are (groups, outputs). `smoothing` is the centers above the gains.
+// `scales` and `bias` are (groups, outputs), and each group has so many inputs.
+int8::Weights read_weights(const Check& check, Array& packed, Array& scales, Array& bias,
+                           Index inputs) {
+  check.ndim("scales", scales, 2);
+  if (packed.type() != NPY_INT32) check.wrong_type("packed", packed, "int32");
+  check.shape("packed", packed, packed_shape(check, scales.rows(), scales.cols(), inputs));
+  check.shape("bias", bias, scales.shape());
+  packed.convert(NPY_INT32, true);
+  return {packed.data<int8::Word>(), scales.dense<float>(), bias.dense<float>(), scales.rows()};
+}
+
+// `smoothing` is the centers above the gains.
 Array int8_linear(Array x, Array packed, Array scales, Array bias, MaybeArray smoothing,
                   Name activation, MaybeArray residual) {
   constexpr Check check("int8_linear");
   check.ndim("input", x, 2);
-  check.ndim("scales", scales, 2);
   const Index groups = scales.rows();
   if (groups < 1 || x.cols() % groups != 0)
     check.fail("the input's ", x.cols(), " columns do not go into ", groups, " groups");
-  if (packed.type() != NPY_INT32) check.wrong_type("packed", packed, "int32");
-  check.shape("packed", packed, packed_shape(check, groups, scales.cols(), x.cols() / groups));
-  check.shape("bias", bias, scales.shape());
+  const int8::Weights weights = read_weights(check, packed, scales, bias, x.cols() / groups);
   check.shape("smoothing", smoothing, {2, x.cols()});
   check.shape("residual", residual, {x.rows(), scales.size()});
   const Activation kind = parse_activation(check, activation);
   Array y = Array::empty<float>({x.rows(), scales.size()});
   if (y.size() == 0) return y;
-  packed.convert(NPY_INT32, true);
   const auto* centers = dense<float>(smoothing);
-  launch(Int8Linear{x.matrix<float>(), centers, advance(centers, x.cols()),
-                    packed.data<int8::Word>(), groups, scales.dense<float>(), bias.dense<float>(),
-                    kind, elements<float>(residual), y.out<float>()});
+  launch(Int8Linear{x.matrix<float>(), centers, advance(centers, x.cols()), weights, kind,
+                    elements<float>(residual), y.out<float>()});
+  return y;
+}
+
+// Each weight is as for int8_linear, with a group for each direction.
+Array int8_recurrent(Name cell_name, Array x, Array batch_sizes, Array packed_ih, Array scales_ih,
+                     Array bias_ih, Array packed_hh, Array scales_hh, Array bias_hh) {
+  constexpr Check check("int8_recurrent");
+  const Cell cell = parse_cell(check, cell_name);
+  check.ndim("input", x, 2);
+  check.shape("scales_hh", scales_hh, scales_ih.shape());
+  const Index units = scales_hh.cols() / gate_count(cell);
+  if (scales_hh.rows() > 2 || units * gate_count(cell) != scales_hh.cols())
+    check.fail("scales have shape ", scales_hh.shape(), ", but must be (directions, gates)");
+  const int8::Weights input = read_weights(check, packed_ih, scales_ih, bias_ih, x.cols());
+  const int8::Weights hidden = read_weights(check, packed_hh, scales_hh, bias_hh, units);
+  const std::vector<Index> starts = step_starts(check, batch_sizes, x.rows());
+  Array y = Array::empty<float>({x.rows(), hidden.groups * units});
+  if (y.size() > 0)
+    launch(Int8Recurrent{cell, starts, x.matrix<float>(), input, hidden, y.out<float>()});
   return y;
 }
 
@@ -102,6 +129,8 @@ const Bindings bindings([](py::module_& m) {
   m.def("pack_int8", &pack_int8, "weight"_a);
   m.def("int8_linear", &int8_linear, "x"_a, "packed"_a, "scales"_a, "bias"_a, "smoothing"_a,
         "activation"_a, "residual"_a);
+  m.def("int8_recurrent", &int8_recurrent, "cell"_a, "x"_a, "batch_sizes"_a, "packed_ih"_a,
+        "scales_ih"_a, "bias_ih"_a, "packed_hh"_a, "scales_hh"_a, "bias_hh"_a);
   m.def("int8_sparse_linear", &int8_sparse_linear, "table"_a, "scales"_a, "bias"_a, "ids"_a,
         "values"_a, "spans"_a);
   m.def("int8_lookup", &int8_lookup, "table"_a, "scales"_a, "ids"_a, "width"_a);

@@ -1,10 +1,34 @@
-#include "kernels/recurrent.h"
+#include "bindings/recurrent.h"
 
-#include "bindings/call.h"
 #include "bindings/precision.h"
 #include "core/allocator.h"
 
 namespace fastcls {
+
+Cell parse_cell(const Check& check, std::string_view name) {
+  static constexpr auto kCells =
+      std::to_array<std::string_view>({"RNN_TANH", "RNN_RELU", "GRU", "LSTM"});
+  return check.choice<Cell>("the cell", name, kCells);
+}
+
+std::vector<Index> step_starts(const Check& check, Array& batch_sizes, Index rows) {
+  const Ids sizes = check.integers("batch_sizes", batch_sizes);
+  std::vector<Index> starts;
+  starts.reserve(sizes.size() + 1);
+  starts.push_back(0);
+  for (Index t = 0; t < std::ssize(sizes); ++t) {
+    if (sizes[t] < 1 || sizes[t] > (t > 0 ? sizes[t - 1] : rows)) {
+      check.fail(describe_element("batch_sizes", batch_sizes, t),
+                 ", but they must be positive, never rise, and add up to the ", rows, " rows");
+    }
+    starts.push_back(starts.back() + sizes[t]);
+  }
+  if (starts.back() != rows) {
+    check.fail("batch_sizes add up to ", starts.back(), ", but input has ", rows, " rows");
+  }
+  return starts;
+}
+
 namespace {
 
 // For each direction: weight_ih, weight_hh, bias_ih, bias_hh. The biases may be None.
@@ -17,9 +41,7 @@ class Problem {
  public:
   Problem(Name cell_name, Array& x, MaybeArray& batch_sizes, Parameters& parameters)
       : check(cell_name), x_(x), parameters_(parameters) {
-    static constexpr auto kCells =
-        std::to_array<std::string_view>({"RNN_TANH", "RNN_RELU", "GRU", "LSTM"});
-    cell = check.choice<Cell>("the cell", cell_name, kCells);
+    cell = parse_cell(check, cell_name);
     directions = std::ssize(parameters) / kPerDirection;
     if (parameters.size() != kPerDirection && parameters.size() != 2 * kPerDirection) {
       check.fail("each of one or two directions takes four parameters");
@@ -40,7 +62,11 @@ class Problem {
       check.fail("input has ", x.cols(), " features, but input_size is ", inputs);
     one_step = !batch_sizes && x.ndim() == 2;
     if (one_step && directions > 1) check.fail("a single step has one direction");
-    batch_sizes ? read_batch_sizes(*batch_sizes) : read_padded();
+    if (batch_sizes) {
+      starts_ = step_starts(check, *batch_sizes, x.rows());
+    } else {
+      read_padded();
+    }
     if (starts_.size() < 2) check.fail("the sequences are empty, but need at least one step");
   }
 
@@ -107,23 +133,6 @@ class Problem {
                (2 + static_cast<double>(x_.dim(x_.ndim() - 2)) * static_cast<double>(gates())));
     starts_.resize(steps + 1);
     for (Index t = 0; t <= steps; ++t) starts_[t] = t * x_.dim(x_.ndim() - 2);
-  }
-
-  void read_batch_sizes(Array& batch_sizes) {
-    const Ids sizes = check.integers("batch_sizes", batch_sizes);
-    starts_.reserve(sizes.size() + 1);
-    starts_.push_back(0);
-    for (Index t = 0; t < std::ssize(sizes); ++t) {
-      if (sizes[t] < 1 || sizes[t] > (t > 0 ? sizes[t - 1] : x_.rows())) {
-        check.fail(describe_element("batch_sizes", batch_sizes, t),
-                   ", but they must be positive, never rise, and add up to the ", x_.rows(),
-                   " rows");
-      }
-      starts_.push_back(starts_.back() + sizes[t]);
-    }
-    if (starts_.back() != x_.rows()) {
-      check.fail("batch_sizes add up to ", starts_.back(), ", but input has ", x_.rows(), " rows");
-    }
   }
 
   Array& x_;

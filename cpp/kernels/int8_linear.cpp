@@ -72,7 +72,8 @@ FASTCLS_FLATTEN void finish(const Int8Linear& job, const Word* sums, float unit,
                             Range columns) {
   float* y = job.y[row] + columns.begin;
   const float* residual = job.residual ? job.residual[row] + columns.begin : nullptr;
-  const float *scales = job.scales + columns.begin, *bias = job.bias + columns.begin;
+  const float *scales = job.weights.scales + columns.begin,
+              *bias = job.weights.bias + columns.begin;
   const auto write = [&](const auto& then) {
     for_vectors<float>(columns.size(), [=](auto at) {
       const Floats sum = to_float(Words::load_aligned(sums + at.index));
@@ -108,8 +109,8 @@ class Worker {
  public:
   Worker(const Int8Linear& job, Index most_rows)
       : job_(job),
-        inputs_(job.x.cols / job.groups),
-        outputs_(job.y.cols / job.groups),
+        inputs_(job.x.cols / job.weights.groups),
+        outputs_(job.y.cols / job.weights.groups),
         runs_(ceil_div(inputs_, kRun)),
         chunk_(std::clamp(kChunkBytes / (runs_ * kRun) / kRun * kRun, kRun, kSumsStride)),
         block_(kInt8Rows *
@@ -131,7 +132,7 @@ class Worker {
  private:
   void multiply_block(Range rows, Index group, Range outputs) {
     const Index panel_words = panel_lines(inputs_) * kPanel;
-    const Word* panels = job_.panels + group * ceil_div(outputs_, kPanel) * panel_words;
+    const Word* panels = job_.weights.group(group, inputs_, outputs_).panels;
     const Matrix<const float> x = job_.x.slice(rows).columns(block_of(job_.x.cols, inputs_, group));
     const float* centers = advance(job_.centers, group * inputs_);
     const float* gains = advance(job_.gains, group * inputs_);
@@ -186,8 +187,8 @@ class Worker {
 
 // Threads share the rows. Only if those are few do they share the columns, and each quantize them.
 void compute(const Int8Linear& job) {
-  const Index rows = job.x.rows, outputs = job.y.cols / job.groups;
-  const Index slices_each = ceil_div(outputs, kRun), slices = job.groups * slices_each;
+  const Index rows = job.x.rows, outputs = job.y.cols / job.weights.groups;
+  const Index slices_each = ceil_div(outputs, kRun), slices = job.weights.groups * slices_each;
   const Index most_row_shares = std::max<Index>(1, rows / kInt8Rows);
   // Reading the weights takes as long as multiplying them by two rows.
   const Nanoseconds cost = 0.06 * vectors_in<Word>(outputs + kRun) *

@@ -40,6 +40,19 @@ inline constexpr Index kRun = 2 * kSpan, kSteps = kRun / 4;
 inline constexpr Index kPanel = 16;
 constexpr Index panel_lines(Index inputs) { return 1 + ceil_div(inputs, kRun) * (1 + kSteps); }
 
+// Packed weights, with a scale and a bias for each output. Groups follow each other in all three.
+struct Weights {
+  const Word* panels;
+  const float *scales, *bias;
+  Index groups;
+
+  // One group, where each has so many inputs and outputs.
+  Weights group(Index i, Index inputs, Index outputs) const {
+    const Index words = round_up(outputs, kPanel) * panel_lines(inputs);
+    return {panels + i * words, scales + i * outputs, bias + i * outputs, 1};
+  }
+};
+
 }  // namespace int8
 
 // Lays out weights (outputs, inputs) as panels, and tells whether they keep the limits above.
@@ -57,9 +70,7 @@ struct PackInt8 {
 struct Int8Linear {
   Matrix<const float> x;
   const float *centers, *gains;  // one for each column of x; both may be absent
-  const int8::Word* panels;
-  Index groups;
-  const float *scales, *bias;  // one for each column of y
+  int8::Weights weights;
   Activation activation;
   Matrix<const float> residual;  // may be absent
   Matrix<float> y;

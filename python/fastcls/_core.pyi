@@ -67,6 +67,7 @@ __all__: list[str] = [
     "has_fast_bfloat16",
     "int8_linear",
     "int8_lookup",
+    "int8_recurrent",
     "int8_sparse_linear",
     "is_private",
     "isa",
@@ -629,6 +630,17 @@ def int8_lookup(
     scales: numpy.typing.NDArray[typing.Any],
     ids: numpy.typing.NDArray[typing.Any],
     width: typing.SupportsInt | typing.SupportsIndex,
+) -> numpy.typing.NDArray[typing.Any]: ...
+def int8_recurrent(
+    cell: str,
+    x: numpy.typing.NDArray[typing.Any],
+    batch_sizes: numpy.typing.NDArray[typing.Any],
+    packed_ih: numpy.typing.NDArray[typing.Any],
+    scales_ih: numpy.typing.NDArray[typing.Any],
+    bias_ih: numpy.typing.NDArray[typing.Any],
+    packed_hh: numpy.typing.NDArray[typing.Any],
+    scales_hh: numpy.typing.NDArray[typing.Any],
+    bias_hh: numpy.typing.NDArray[typing.Any],
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def int8_sparse_linear(
     table: numpy.typing.NDArray[typing.Any],

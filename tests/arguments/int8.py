@@ -17,6 +17,14 @@ class Arguments:
         options = self.maybe(smoothing), activation, self.maybe(residual)
         return x, packed, self.floats(2, self.o), self.floats(2, self.o), *options
 
+    def int8_recurrent(self):
+        cell, gates = self.pick([("RNN_TANH", 1), ("GRU", 3), ("LSTM", 4)])
+        shape, weights = (self.pick([1, 2]), gates * self.o), []
+        for inputs in (self.i, self.o):
+            values, scales = round_for_product(self.floats(*shape, inputs))
+            weights += _core.pack_int8(values), scales, self.floats(*shape)
+        return cell, self.floats(2 * self.n + 1, self.i), np.array([self.n, self.n, 1]), *weights
+
     def _int8_table(self):
         return pad_columns(self.ids(127, self.o, self.i, dtype=np.int8), TABLE_UNIT)
 

@@ -12,7 +12,7 @@ from fastcls.data.table import SparseColumn, Table
 from fastcls.ops.sparse import SparseRows
 from fastcls.predictor.features import code_sizes
 from fastcls.predictor.graph import Node, require
-from fastcls.predictor.int8_layers import INT8_LAYERS
+from fastcls.predictor.int8_layers import int8_inputs
 from fastcls.predictor.network import Network
 
 if TYPE_CHECKING:
@@ -50,15 +50,12 @@ def check_model(model: "Model") -> None:
 
 def check_weights(network: Network) -> None:
     used = {name for layer in network.layers for name in layer.inputs}
-    rounded = set()
+    rounded = {name for layer in network.layers for name in int8_inputs(layer)}
     for layer in network.layers:
         if layer.type == "dequantize":
-            rounded.add(layer.inputs[0])
             require(_is_finite(network.operands[layer.name]), "weights")
-        elif layer.type in INT8_LAYERS:
-            rounded.add(layer.inputs[1])
-            smoothing = layer.options.get("smoothing")
-            require(smoothing is None or _is_finite(smoothing), "smoothing")
+        elif (smoothing := layer.options.get("smoothing")) is not None:
+            require(_is_finite(smoothing), "smoothing")
     require(set(network.weights) <= used, "weights, of which some are unused")
     for name, array in network.weights.items():
         is_float = array.dtype == np.float32 and _is_finite(array)

@@ -27,6 +27,11 @@ def int8_linear(
     return _core.int8_linear(x, packed, scales, bias, smoothing, activation, residual)
 
 
+def int8_recurrent(run: Pass, x: Array, sequences: Any, *weights: Array, cell: str) -> Array:
+    """Like `recurrent`. `weights` are those of two `int8_linear`: for inputs, and for states."""
+    return _core.int8_recurrent(cell, x, sequences.batch_sizes, *weights)
+
+
 def int8_sparse_linear(
     run: Pass, rows: SparseRows, table: Array, scales: Array, bias: Array
 ) -> Array:
@@ -45,8 +50,24 @@ def int8_embedding(run: Pass, sequences: Any, table: Array, scales: Array, *, wi
 
 INT8_LAYERS: dict[str, Callable[..., Any]] = {
     layer.__name__: layer
-    for layer in (int8_linear, int8_sparse_linear, int8_embedding_bag, int8_embedding)
+    for layer in (
+        int8_linear,
+        int8_recurrent,
+        int8_sparse_linear,
+        int8_embedding_bag,
+        int8_embedding,
+    )
 }
+
+
+_PACKED = {"int8_linear": slice(1, 2), "int8_recurrent": slice(2, None, 3)}  # among the inputs
+
+
+def int8_inputs(layer: Node) -> Sequence[str]:
+    """Return the names of the weights that must be int8 for this layer."""
+    if layer.type == "dequantize":
+        return layer.inputs[:1]
+    return layer.inputs[_PACKED.get(layer.type, slice(1, 2))] if layer.type in INT8_LAYERS else ()
 
 
 def prepare(
@@ -61,7 +82,7 @@ def prepare(
             require(fits and layer.name not in operands, f"weight {layer.name!r:.40}")
             operands[layer.name] = values * scales
             continue
-        if layer.type == "int8_linear":
-            operands[layer.inputs[1]] = _core.pack_int8(weights[layer.inputs[1]])
+        if layer.type in _PACKED:
+            operands |= {name: _core.pack_int8(weights[name]) for name in int8_inputs(layer)}
         remaining.append(layer)
     return remaining, operands

@@ -89,6 +89,8 @@ class _Quantizer:
             return self._dense(layer)
         if layer.type == "linear" and (product := self._linear(layer)):
             return product
+        if layer.type == "recurrent" and self.weights[layer.inputs[3]].shape[1] >= _FEWEST_INPUTS:
+            return self._recurrent(layer)
         if layer.type in ("sparse_linear", "embedding", "embedding_bag"):
             if weight.shape[1] >= TABLE_UNIT:
                 return self._table(layer)
@@ -135,6 +137,15 @@ class _Quantizer:
             return None
         activation = "relu" if layer.options.get("relu") else "identity"
         return self._product(layer, weight, self.weights[bias], activation=activation)
+
+    def _recurrent(self, layer: Node) -> Node:
+        x, sequences, *names = layer.inputs
+        stored: list[str] = []
+        for i in range(2):  # Each direction has weight_ih, weight_hh, bias_ih and bias_hh.
+            weight, bias = (np.stack([self.weights[n] for n in names[j::4]]) for j in (i, i + 2))
+            self.weights[names[i + 2]] = bias
+            stored += *self._add(names[i], *round_for_product(weight)), names[i + 2]
+        return node("int8_recurrent", layer.name, x, sequences, *stored, **layer.options)
 
     def _dense(self, layer: Node) -> Node:
         x, weight, bias = (self.values[name] for name in layer.inputs[:3])

@@ -41,6 +41,11 @@ def sequence():
     save("sequence", model.fit(WORDS, LABELS % 3), [*WORDS[:3], "", "new"])
 
 
+def wide_sequence():
+    model = SequenceClassifier(cell="rnn", embedding_size=8, hidden_size=64, random_state=0)
+    save("wide_sequence", model.fit(WORDS, LABELS % 3), [*WORDS[:3], "", "new"])
+
+
 def encoder():
     sys.path.append(str(FOLDER.parents[1]))
     from tiny_encoders import make_model
@@ -55,4 +60,5 @@ if __name__ == "__main__":
     table()
     text()
     sequence()
+    wide_sequence()
     encoder()
