@@ -46,7 +46,7 @@ NOT_SANITIZED := distributed docs examples limits packaging process tools \
   awkward_tables cli* estimators fit_* growth interop_models migrations predictor routes scripts \
   tabular_classifier text_classifiers text_quality validation \
   encoder_* format2 fuzz_reading interop_launcher interop_samples io_* module_programs reading_* \
-  quantization
+  quantization onnx*
 sanitize: build .venv/dev
 	$(PIP) --no-build-isolation --no-deps --upgrade --target build/sanitized -Cbuild-dir=build/sanitize \
 	  -Ccmake.define.FASTCLS_SANITIZE=ON -Cinstall.strip=false .

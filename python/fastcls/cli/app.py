@@ -272,6 +272,21 @@ def evaluate(
 
 
 @app.command(cls=_Command)
+def export(
+    model: ModelFile,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="By default MODEL, ending in .onnx."),
+    ] = None,
+) -> None:
+    """Write a model as an ONNX file, which runs without Python."""
+    with _loading():
+        from fastcls.cli.export import export
+
+    export(model, output)
+
+
+@app.command(cls=_Command)
 def info(
     model: Annotated[
         Path | None, typer.Argument(metavar="[MODEL]", help="A saved classifier.")

@@ -43,7 +43,7 @@ Prefer = Callable[[str], str | None]
 
 
 @lru_cache(64)
-def _missing_numbers(missing: Missing) -> Array:
+def missing_numbers(missing: Missing) -> Array:
     words = [word for word in missing.declared if not is_padded(word)]
     found = np.array([n.either for n in map(parse_number, words) if n.affix == BARE], float)
     with np.errstate(over="ignore"):  # a column of float32 holds them rounded
@@ -53,7 +53,7 @@ def _missing_numbers(missing: Missing) -> Array:
 def blank_missing(numbers: Array, missing: Missing) -> Array:
     """Write NaN over the numbers that the user declared missing, and return the array."""
     if missing.declared:
-        numbers[np.isin(numbers, _missing_numbers(missing))] = np.nan
+        numbers[np.isin(numbers, missing_numbers(missing))] = np.nan
     return numbers
 
 

@@ -120,6 +120,11 @@ class Tokenizer:
         """The number of distinct tokens."""
         return self._library.get_vocab_size()
 
+    @property
+    def framing(self) -> tuple[list[int], list[int], list[int]]:
+        """The ids that open a window, those of the prefix, and those that close it."""
+        return self._opening.tolist(), self._prefix_ids.tolist(), self._closing.tolist()
+
     def __call__(self, texts: Iterable[str]) -> Tokens:
         ids, lengths, counts = array("i"), array("q"), array("q")
         for text in texts:

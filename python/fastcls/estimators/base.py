@@ -161,6 +161,10 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
         """
         self._fitted().save(path, self, self.metadata_ if metadata is None else metadata, quantize)
 
+    def export_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write an ONNX file that gives `predict_proba`, as `Predictor.export_onnx` does."""
+        self._fitted().predictor().export_onnx(path)
+
     @classmethod
     def load(cls, path: File) -> Self:
         """Return what `save` wrote, which must be a classifier of this kind."""

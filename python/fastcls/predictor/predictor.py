@@ -1,5 +1,6 @@
 """`Predictor`: a saved classifier, ready to predict."""
 
+import os
 from typing import Any, Self
 
 from fastcls.data.options import CellOptions
@@ -37,6 +38,15 @@ class Predictor:
     def quantized(self) -> Self:
         """Return a predictor with int8 weights and products, which cannot be trained further."""
         return type(self)(self._model.quantized())
+
+    def export_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write an ONNX file that gives `predict_proba`. This needs the extra "onnx".
+
+        A model that ONNX cannot express whole, such as one of n-grams, raises ValueError.
+        """
+        from fastcls.predictor.onnx import export
+
+        export(self._model, path, self.label_names_)
 
     def __getstate__(self) -> dict[str, Any]:
         return self._model.state()
