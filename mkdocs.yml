@@ -53,6 +53,7 @@ nav:
   - With other tools:
       - pytorch-adapter.md
       - mpi.md
+      - onnx.md
   - Measurements:
       - performance.md
       - accuracy.md

@@ -3,7 +3,7 @@
 # refreshed when the source changes: start with `make -C tools clean`.
 PYTHON ?= python3
 PYTHONS ?= python3.11 python3.12 python3.13
-EXTRAS ?= estimators plot cli formats pretrained mpi torch
+EXTRAS ?= estimators plot cli formats pretrained onnx mpi torch
 CLANG ?= clang++
 ROOT := $(abspath ..)
 OUT := $(ROOT)/build/tools

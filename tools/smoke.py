@@ -91,6 +91,13 @@ def _pretrained() -> None:
     assert tasty @ delicious > 0.5 > tasty @ late
 
 
+def _onnx() -> None:
+    import onnx
+
+    fastcls.Predictor.load(EXAMPLES.parent / "tests/saved/sequence.fastcls").export_onnx("model")
+    onnx.checker.check_model("model", full_check=True)
+
+
 def _torch() -> None:
     import torch
 
@@ -113,7 +120,7 @@ def _mpi() -> None:
 
 JOBS = {
     job.__name__[1:]: job
-    for job in (_base, _estimators, _plot, _cli, _formats, _pretrained, _torch, _mpi)
+    for job in (_base, _estimators, _plot, _cli, _formats, _pretrained, _onnx, _torch, _mpi)
 }
 
 if __name__ == "__main__":

@@ -31,8 +31,6 @@ class NgramOptions(NamedTuple):
         words, characters, most, unknown, pivot = (
             given.get(name, default) for name, default in cls._field_defaults.items()
         )
-        if words is None and characters is None:
-            raise ValueError("word_ngrams and char_ngrams are both None, so a text has no features")
         if most is not None and not (isinstance(most, Integral) and int(most) > 0):
             raise ValueError(
                 f"max_features is {most!r:.40}, but must be a positive integer or None"

@@ -90,6 +90,8 @@ class TextEncoding:
 
     @classmethod
     def fit(cls, texts: OneColumn, options: NgramOptions, pivoted: bool) -> Self:
+        if not options.per_character:  # A pretrained encoder alone reads the texts.
+            return cls(texts.schema, Vocabulary(options=options))
         vocabulary = Vocabulary.of(texts.values, options)
         if not len(vocabulary):
             raise InputError("the texts are empty, or have nothing in common")

@@ -74,7 +74,8 @@ class TextClassifier(TextSettings, Classifier):
         fine_tune: Train the encoder too. Those three then default to 2 (more for few texts), 32
             and 0.0001 (less for an encoder wider than 384).
         word_ngrams: The least and the most tokens in an n-gram, up to 8, or None for no such.
-        char_ngrams: The same for characters. These n-grams also reach across spaces.
+        char_ngrams: The same for characters. These n-grams also reach across spaces. With both
+            None, the `encoder` alone reads the texts.
         max_features: The most n-grams to keep, or None for all. The most frequent are kept.
         missing: Strings that stand for an empty text.
         epochs: Passes over the texts. By default 5, rising to 10 from 1,000 texts down to 500.

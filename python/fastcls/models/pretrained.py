@@ -96,34 +96,37 @@ class EncoderRecipe(Recipe[EncoderSettings]):
         scaling = {"center": embeddings.center, "gain": embeddings.gain}
         steps = [*steps, node("embed", FEATURE, *columns, "encoder", **scaling)]
 
-        first = next(iter(groups.values()))
-        assert isinstance(first, GradientGroup)
-        builder, prior = NetworkBuilder(first.network.members, rng), training.targets.prior()
+        first = next(iter(groups.values()), None)  # Texts without n-grams have no other group.
+        assert isinstance(first, GradientGroup | None)
+        members = first.network.members if first else int(folds.max()) + 2
+        builder, prior = NetworkBuilder(members, rng), training.targets.prior()
         if training.validation == "stream":  # One network, whose parts learn together.
             head = head_network(builder, embeddings.width, prior)
-            both = first._replace(network=mixed([first.network, head], [1, 1], -prior))
-            return Untrained(encoding, steps, features, folds, {"both": both})
+            if first:
+                only = first._replace(network=mixed([first.network, head], [1, 1], -prior))
+            else:
+                only = self._head_group(training, head, members - 1)
+            return Untrained(encoding, steps, features, folds, {"stream": only})
         group: MemberGroup
         if self.settings.fine_tune:
             group = self._fine_tuning_group(training)
         else:
             head = head_network(builder, embeddings.width, prior)
-            group = self._frozen_group(training, head, first.config.kept_member)
+            kept = first.config.kept_member if first else members - 1
+            group = FrozenEncoderGroup(self._head_group(training, head, kept))
         # The first group stays in the model whatever its share, and its history is the model's.
         own = {"encoder": group}
         groups = own | groups if isinstance(self.settings, TextSettings) else groups | own
         return Untrained(encoding, steps, features, folds, groups)
 
-    def _frozen_group(self, training: TrainingSet, head: Network, kept: int | None) -> MemberGroup:
+    def _head_group(self, training: TrainingSet, head: Network, kept: int | None) -> GradientGroup:
         rows = len(training.inputs)
         usual = max(_LEAST_HEAD_STEPS, _HEAD_EPOCHS * rows / _HEAD_BATCH)
         size, steps = self.length(rows, _HEAD_BATCH, usual)
         rate, checks = self.settings.learning_rate or _HEAD_RATE, min(_HEAD_CHECKS, steps)
         config = TrainingConfig(size, steps, checks, rate, warm_cosine, kept_member=kept)
-        return FrozenEncoderGroup(
-            GradientGroup(
-                head, training.targets, config, lambda _, own, rate, __: [head_optimizer(own, rate)]
-            )
+        return GradientGroup(
+            head, training.targets, config, lambda _, own, rate, __: [head_optimizer(own, rate)]
         )
 
     def _fine_tuning_group(self, training: TrainingSet) -> MemberGroup:

@@ -109,7 +109,12 @@ def check_settings(settings: Settings) -> None:
     if not isinstance(seed := settings.random_state, Integral | np.random.RandomState | None):
         raise ValueError(f"random_state is {seed!r}, but must be an integer or a RandomState")
     if isinstance(settings, TextSettings):
-        ngram_options(settings)
+        has_ngrams = ngram_options(settings).per_character > 0
+        if not has_ngrams and settings.encoder is None:
+            raise ValueError(
+                "word_ngrams and char_ngrams are both None, so without an encoder a text has no "
+                "features"
+            )
     if isinstance(settings, EncoderSettings):
         _check_encoder(settings)
 

@@ -50,9 +50,12 @@ class TextRecipe(Recipe[TextSettings]):
         commonest = 0 if multilabel else np.bincount(targets.labels).max() / len(texts)
         is_small = rows < _FEW_TEXTS or rows * (1 - commonest) < _FEW_IN_MINORITY
         wanted = 5 if is_small else 3 if rows < 5000 else 1
-        each = encoding.size * sparse_output_width(len(targets.classes), multilabel)
+        each = max(1, encoding.size) * sparse_output_width(len(targets.classes), multilabel)
         held_out = 1 if self._one_fold else max(1, min(wanted, _MOST_HELD_OUT_WEIGHTS // each))
         folds = training.folds(5 if is_small else fold_count(rows), held_out, rng)
+        features = Features(named_codes(encoding.encode(texts)), len(texts))
+        if not encoding.size:  # `EncoderRecipe` adds the only group.
+            return Untrained(encoding, [], features, folds, {})
 
         bias = targets.prior()
         if multilabel and not is_stream:
@@ -67,7 +70,6 @@ class TextRecipe(Recipe[TextSettings]):
         config = self._config(rows, network.members - 1, 0.5 if is_binary else 1.0)
         optimizers = partial(self.optimizers, encoding, gain=0 if is_binary else _GAIN)
         group = GradientGroup(network, targets, config, optimizers)
-        features = Features(named_codes(encoding.encode(texts)), len(texts))
         return Untrained(encoding, [], features, folds, {"ngrams": group})
 
     def config(self, network: Network, steps: list[Node], features: Features) -> TrainingConfig:
