@@ -4,8 +4,8 @@ import numpy as np
 
 from fastcls.data import dates, zones
 from fastcls.data.column import OWN_ZONES, Column
-from fastcls.data.dates import DAY
 from fastcls.data.date_columns import seconds_of
+from fastcls.data.dates import DAY
 from fastcls.data.schema import Schema
 from fastcls.predictor.onnx.builder import DOUBLE, INT64, Builder, count_below
 
@@ -58,7 +58,8 @@ def date_parts(g: Builder, x: str, schema: Schema, column: Column) -> str:
 
 def _offsets(g: Builder, utc: str, zone: str | None) -> str:
     """Return the zone's offset at each moment, from a list of the moments when it changes."""
-    weeks = np.arange(*seconds_of(_CHANGES_OF_CLOCKS), _WEEK)
+    first, last = seconds_of(_CHANGES_OF_CLOCKS).tolist()
+    weeks = np.arange(first, last, _WEEK)
     offsets = zones.offsets_in(zone, weeks)
     changes = np.flatnonzero(np.diff(offsets))
     before, after = weeks[changes], weeks[changes + 1]
