@@ -17,6 +17,7 @@ from fastcls.files import atomic_write
 from fastcls.predictor.checks import blank_row
 from fastcls.predictor.features import named_codes
 from fastcls.predictor.graph import Node
+from fastcls.predictor.int8_layers import INT8_LAYERS
 from fastcls.predictor.layers import PREDICTION
 from fastcls.predictor.model import Model
 from fastcls.predictor.onnx import tokens
@@ -36,10 +37,7 @@ _QUANTIZED = (
     "it was made from, which onnxruntime.quantization can then shrink"
 )
 EXPORTS = STEPS | LAYERS
-REFUSALS = dict.fromkeys(
-    ("int8_linear", "int8_sparse_linear", "int8_embedding", "int8_embedding_bag", "dequantize"),
-    _QUANTIZED,
-)
+REFUSALS = dict.fromkeys((*INT8_LAYERS, "dequantize"), _QUANTIZED)
 
 
 def export(model: Model, path: str | os.PathLike[str], label_names: list[str] | None) -> None:
