@@ -4,8 +4,11 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from porting import EXAMPLES, run
+
+from fastcls import Predictor
 
 pytest.importorskip("sklearn")
 imread = pytest.importorskip("matplotlib.image").imread
@@ -104,3 +107,23 @@ def test_mse_stalls_where_cross_entropy_arrives(lesson):
     paths = lesson("lesson5_surfaces.py")["paths"]
     np.testing.assert_allclose(paths["MSE"][-1], [-10, 10], atol=1e-3)
     assert paths["cross-entropy"][-1].softmax(0)[0] > 0.95
+
+
+@pytest.mark.whole_model
+def test_dask_scores_each_row_under_its_id(tmp_path):
+    pytest.importorskip("distributed")
+    script, output = EXAMPLES / "score_with_dask.py", tmp_path / "scores"
+    model, data = run(script, name="example")["make_up"](tmp_path)
+    subprocess.run([sys.executable, script, model, data, output], check=True, timeout=200)
+    rows, scores = pd.read_parquet(data), pd.read_parquet(output)
+    assert scores["id"].tolist() == rows["id"].tolist() == list(range(2000, 6000))
+    expected = Predictor.load(model).predict_proba(rows)
+    np.testing.assert_allclose(scores[["p_basic", "p_premium"]], expected, atol=1e-6)
+
+
+@pytest.mark.whole_model
+def test_dask_without_arguments():
+    pytest.importorskip("distributed")
+    command = [sys.executable, EXAMPLES / "score_with_dask.py", "--workers", "1"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True, timeout=200)
+    assert printed.stdout.endswith("scored 4,000 rows\n")
