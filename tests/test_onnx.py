@@ -170,6 +170,24 @@ def test_codes_that_a_float_cannot_hold_are_strings(export):
     assert_agrees(session, model, X)
 
 
+@pytest.mark.parametrize(("zone", "ends"), [(None, [""]), ("UTC", ["+00:00", "Z"])])
+def test_dates_as_categories_in_each_iso_notation(zone, ends, export):
+    days = pd.Series(pd.date_range("2024-01-31", periods=3, freq="12h", tz=zone).repeat(9))
+    session = export(model := fitted(days.to_frame("day"), categorical=["day"]))
+    expected = model.predict_proba(days[::9].to_frame("day"))
+    for form in ("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S.000"):
+        for end in ends:
+            written = days[::9].dt.strftime(form + end).to_numpy(object)
+            np.testing.assert_allclose(run(session, {"day": written}), expected, atol=1e-5)
+
+
+def test_levels_are_in_the_metadata(export):
+    X = pd.DataFrame({"city": ["Oslo", None, "Lima"], "code": [7, 2, 7], "size": ["S", "L", "S"]})
+    model = fitted(pd.concat([X] * 9), categorical=["code"], ordinal={"size": ["S", "M", "L"]})
+    levels = [own["levels"] for own in json.loads(metadata(export(model))["inputs"])]
+    assert levels == [["Lima", "Oslo"], [2, 7], ["S", "M", "L"]]
+
+
 def test_written_numbers_times_and_vectors(export):
     X = pd.DataFrame(
         {

@@ -16,6 +16,7 @@ from fastcls.data.number_columns import missing_numbers
 from fastcls.data.numbers import DURATION
 from fastcls.data.reading import missing_values
 from fastcls.data.scaling import FARTHEST
+from fastcls.data.values import text_of
 from fastcls.predictor.onnx.builder import DOUBLE, FLOAT, Builder, join, size_of
 from fastcls.predictor.onnx.dates import date_parts, is_no_date, takes_utc
 from fastcls.predictor.onnx.levels import find_level, has_number_levels
@@ -61,7 +62,8 @@ class TableInputs:
 
     Attributes:
         codes: What `named_codes` gives, but sparse rows are dense.
-        descriptions: For each input, its "name", its "column" and what it "takes".
+        descriptions: For each input, its "name", its "column", what it "takes", and for a category
+            or a rank its "levels".
     """
 
     def __init__(self, g: Builder, encoding: TableEncoding, names: dict[Hashable, str]) -> None:
@@ -85,11 +87,15 @@ class TableInputs:
 
     def _add_input(self, column: Column) -> None:
         name, takes = self._names[column.name], _meaning(column)
-        is_string = column.kind in ("categorical", "ordinal") and not has_number_levels(column)
+        has_levels = column.kind in ("categorical", "ordinal")
+        is_string = has_levels and not has_number_levels(column)
         shape = ["rows", column.size] if column.size else ["rows"]
         self._g.add_input(name, TensorProto.STRING if is_string else DOUBLE, shape, takes)
         own = column.name if isinstance(column.name, str | int) else str(column.name)
         self.descriptions.append({"name": name, "column": own, "takes": takes})
+        if has_levels:
+            levels = [level for level in column.levels if level is not None]
+            self.descriptions[-1]["levels"] = list(map(text_of, levels)) if is_string else levels
 
     def _stacked(self, columns: list[str]) -> str:
         """Return (columns, N), which runtimes join much sooner than (N, columns)."""

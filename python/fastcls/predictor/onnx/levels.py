@@ -3,6 +3,7 @@
 `Levels.place` decides every entry of the tables here, so its rules are not written again.
 """
 
+import datetime
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -128,11 +129,22 @@ def _spellings(texts: list[str]) -> list[str]:
     """Return these texts, and the other ways in which programs and people commonly write them."""
     found = {*texts, *map(plain, texts), *(text.removesuffix(".") for text in texts)}
     found |= {spell(number) for number in _numbers_among(found) for spell in (text_of, repr)}
+    found |= {notation for text in texts for notation in _iso_notations(text)}
     found |= {case(text) for text in found for case in (str.lower, str.upper, str.title)}
     found |= {text.capitalize() for text in found}
     found |= {text.replace("'", "\u2019") for text in found}
     found |= {unicodedata.normalize("NFD", text) for text in found}
     return _valid(sorted(found | {f"{text}." for text in found}))
+
+
+def _iso_notations(text: str) -> list[str]:
+    """Return the forms of ISO 8601 in which libraries write this date, or none if it is no date."""
+    try:
+        moment = datetime.datetime.fromisoformat(text)
+    except ValueError:
+        return []
+    forms = [moment.isoformat(mark, unit) for mark in "T " for unit in ("auto", "milliseconds")]
+    return [text_of(moment), *forms, *(form.replace("+00:00", "Z") for form in forms)]
 
 
 def _valid(texts: list[str]) -> list[str]:
