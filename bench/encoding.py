@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from operator import truediv
 from statistics import median, quantiles
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,9 +26,28 @@ _CONTESTANTS = {
     "onnx": Contestant("ONNX Runtime", "onnxruntime"),
     "torch": PEERS["tuned"],
 }
-# The greatest distance from a float32 embedding of PyTorch's, all of which have length 1.
-_TOLERANCES = {"float32": 1e-4, "int8": 0.35}
 _SENTENCES_IN_LONG_TEXT, _SINGLE_SENTENCES = 8, 32
+
+
+class Precision(NamedTuple):
+    """How a row is run and checked.
+
+    Attributes:
+        fields: Those of the workload that select it.
+        peers: The contestants that have it.
+        tolerance: The greatest distance from PyTorch's float32 embedding, whose length is 1.
+    """
+
+    fields: dict[str, Any]
+    peers: tuple[str, ...]
+    tolerance: float
+
+
+_PRECISIONS = {
+    "float32": Precision({}, ("onnx", "torch"), 1e-4),
+    "bfloat16": Precision({"bfloat16": True}, ("torch",), 0.05),
+    "int8": Precision({"dtype": "int8"}, ("onnx",), 0.35),
+}
 
 
 def _workloads(count: int) -> dict[str, Encoding]:
@@ -42,23 +62,27 @@ def _workloads(count: int) -> dict[str, Encoding]:
     }
 
 
-def _check(workers: Mapping[str, Worker], workload: Encoding, expected: np.ndarray) -> None:
+def _check(workers: Mapping[str, Worker], texts: int, precision: str, expected: np.ndarray) -> None:
     for name, worker in workers.items():
-        difference = (worker.call("sample")[0].values - expected).reshape(len(workload.texts), -1)
-        if not (distance := np.linalg.norm(difference, axis=1).max()) < _TOLERANCES[workload.dtype]:
-            raise SystemExit(f"{name}'s {workload.dtype} embeddings are off by {distance:.1e}")
+        difference = (worker.call("sample")[0].values - expected).reshape(texts, -1)
+        distance = np.linalg.norm(difference, axis=1).max()
+        if not distance < _PRECISIONS[precision].tolerance:
+            raise SystemExit(f"{name}'s {precision} embeddings are off by {distance:.1e}")
 
 
-def _print_row(workload: Encoding, rounds: Mapping[str, list[float]], machine: Machine) -> None:
+def _print_row(
+    workload: Encoding, precision: str, rounds: Mapping[str, list[float]], machine: Machine
+) -> None:
     tokens, seconds = workload.lengths().mean(), {name: median(own) for name, own in rounds.items()}
     texts = "1 text" if workload.singly else f"{len(workload.texts)} texts"
-    low, _, high = quantiles(map(truediv, rounds["onnx"], rounds["fastcls"]), method="inclusive")
+    peer = min(_PRECISIONS[precision].peers, key=seconds.__getitem__)
+    low, _, high = quantiles(map(truediv, rounds[peer], rounds["fastcls"]), method="inclusive")
     share = machine.limit(workload.cost()).seconds / seconds["fastcls"]
     cells = [
         f"{texts} of {tokens:.0f} tokens",
-        workload.dtype,
+        precision,
         *(f"{1e3 * seconds[name]:.4g}" if name in seconds else "" for name in _CONTESTANTS),
-        f"{seconds['onnx'] / seconds['fastcls']:.2f}x ({low:.2f}-{high:.2f})",
+        f"{seconds[peer] / seconds['fastcls']:.2f}x ({low:.2f}-{high:.2f})",
         f"{share:.0%}",
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
@@ -67,7 +91,7 @@ def _print_row(workload: Encoding, rounds: Mapping[str, list[float]], machine: M
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", nargs="+", choices=("short", "long", "one"))
-    parser.add_argument("--dtypes", nargs="+", choices=_TOLERANCES, default=list(_TOLERANCES))
+    parser.add_argument("--dtypes", nargs="+", choices=_PRECISIONS, default=list(_PRECISIONS))
     parser.add_argument("--sentences", type=int, default=512)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=usable_cores())
@@ -75,8 +99,8 @@ def main() -> None:
     threads, workloads = arguments.threads, _workloads(arguments.sentences)
     machine, pace = Machine.measure("native", threads), Pace(0, 0, *[arguments.rounds] * 2)
     print(f"{machine.processor}, {threads} threads: {machine.limits()}\n")
-    print("| Input | Precision | fastcls, ms | ONNX Runtime, ms | PyTorch, ms | Over ONNX Runtime "
-          "| Share of the float32 limit |\n" + "| --- " * 7 + "|")  # fmt: skip
+    print("| Input | Precision | fastcls, ms | ONNX Runtime, ms | PyTorch, ms "
+          "| Over the faster peer | Share of the float32 limit |\n" + "| --- " * 7 + "|")  # fmt: skip
     with ExitStack() as stack:
         workers = {
             name: stack.enter_context(closing(Worker(contestant, "native", threads)))
@@ -85,14 +109,13 @@ def main() -> None:
         for row in arguments.rows or workloads:
             workers["torch"].call("load", workloads[row], threads)
             expected = workers["torch"].call("sample")[0].values
-            for dtype in arguments.dtypes:
-                workload = replace(workloads[row], dtype=dtype)
-                timed = {name: workers[name] for name in ("fastcls", "onnx")}
+            for precision in arguments.dtypes:
+                workload = replace(workloads[row], **_PRECISIONS[precision].fields)
+                timed = {name: workers[name] for name in ("fastcls", *_PRECISIONS[precision].peers)}
                 for worker in timed.values():
                     worker.call("load", workload, threads)
-                _check(timed, workload, expected)
-                rounds = alternate(workers if dtype == "float32" else timed, pace)
-                _print_row(workload, rounds, machine)
+                _check(timed, len(workload.texts), precision, expected)
+                _print_row(workload, precision, alternate(timed, pace), machine)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,10 @@ def make_tokenizer() -> Any:
 
 @dataclass(frozen=True)
 class Encoding(Workload):
-    """Embeds `texts`, all in one call or else `singly`. Its dtype may be "int8"."""
+    """Embeds `texts`, all in one call or else `singly`. Its dtype may be "int8".
+
+    With `bfloat16`, PyTorch gets weights of that type, which spares it the casts of autocast.
+    """
 
     texts: tuple[str, ...]
     singly: bool = False
@@ -33,14 +36,16 @@ class Encoding(Workload):
     def build(self, lib: Library) -> Trial:
         if lib.name == "fastcls":
             encoder = lib.submodule("pretrained").load_encoder(MODEL)
-            return self.trial((encoder.quantized() if self.dtype == "int8" else encoder).embed)
+            embed = (encoder.quantized() if self.dtype == "int8" else encoder).embed
+            return self.trial(lib.torch.autocast("cpu")(embed) if self.bfloat16 else embed)
         from transformers import AutoModel
 
-        model, torch = AutoModel.from_pretrained(MODEL), lib.torch
+        torch = lib.torch
+        model = AutoModel.from_pretrained(MODEL, dtype=torch.bfloat16 if self.bfloat16 else None)
 
         def states(ids: Array, mask: Array) -> Array:
             with torch.inference_mode():
-                return model(torch.from_numpy(ids), torch.from_numpy(mask))[0].numpy()
+                return model(torch.from_numpy(ids), torch.from_numpy(mask))[0].float().numpy()
 
         return self.padded_trial(states)
 

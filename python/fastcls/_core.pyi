@@ -795,7 +795,9 @@ def out_of_fold_statistics(
     numpy.typing.NDArray[typing.Any],
 ]: ...
 def pack_int8(weight: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
-def pack_weight(weight: numpy.typing.NDArray[typing.Any]) -> numpy.typing.NDArray[typing.Any]: ...
+def pack_weight(
+    weight: numpy.typing.NDArray[typing.Any], bfloat16: bool = False
+) -> numpy.typing.NDArray[typing.Any]: ...
 def packed_linear(
     x: numpy.typing.NDArray[typing.Any],
     weight: numpy.typing.NDArray[typing.Any],
@@ -803,6 +805,7 @@ def packed_linear(
     bias: numpy.typing.NDArray[typing.Any] | None,
     residual: numpy.typing.NDArray[typing.Any] | None,
     activation: str,
+    bfloat16: bool = False,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def pad(
     x: numpy.typing.NDArray[typing.Any],

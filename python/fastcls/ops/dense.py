@@ -13,14 +13,18 @@ from fastcls.ops.op import Array, Grads, Needs, Op, Saved
 
 
 class PackedWeight(NamedTuple):
-    """A float32 weight (O, I), and its copy in the layout of the instruction set in use."""
+    """A float32 weight (O, I), and its copy in the layout of the instruction set in use.
+
+    With `bfloat16`, products with it may round their operands, whatever the thread's setting.
+    """
 
     weight: Array
     packed: Array
+    bfloat16: bool
 
     @classmethod
-    def of(cls, weight: Array) -> "PackedWeight":
-        return cls(weight, _core.pack_weight(weight))
+    def of(cls, weight: Array, bfloat16: bool) -> "PackedWeight":
+        return cls(weight, _core.pack_weight(weight, bfloat16), bfloat16)
 
 
 def _forward(
@@ -34,7 +38,8 @@ def _forward(
     seed: int,
 ) -> tuple[Array, Saved]:
     if isinstance(weight, PackedWeight):
-        return _core.packed_linear(x, *weight, bias, residual, activation), ()
+        plain, packed, bfloat16 = weight
+        return _core.packed_linear(x, plain, packed, bias, residual, activation, bfloat16), ()
     if activation == "tanh" and residual is None and not p:  # It cannot be fused with those.
         y, saved = linear.forward(needs, x, weight, bias, activation)
         return y, (*saved, linear)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastcls.data.vocabulary import TextRows
 from fastcls.ops.op import Array
+from fastcls.ops.precision import full_precision
 
 if TYPE_CHECKING:
     from fastcls.predictor.encoder import Encoder
@@ -68,6 +69,7 @@ class Embeddings:
             part = missing[start : start + self.chunk]
             values[part], is_known[part] = self._encode(part, progress), True
 
+    @full_precision
     def _encode(self, rows: Array, progress: Callable[[int], object] | None = None) -> Array:
         parts = [self.encoder.embed(column.strings(rows), progress) for column in self.columns]
         for part in parts:

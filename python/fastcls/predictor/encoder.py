@@ -13,6 +13,7 @@ from fastcls.ops.dense import PackedWeight
 from fastcls.ops.embedding import embedding_bag
 from fastcls.ops.normalization import unit_rows
 from fastcls.ops.op import Array
+from fastcls.ops.precision import setting
 from fastcls.predictor.checks import check_weights
 from fastcls.predictor.graph import nodes_from_state, nodes_state, require
 from fastcls.predictor.layers import PREDICTION, Pass
@@ -51,7 +52,7 @@ class Encoder:
         blank = network({"tokens": tokenizer([""])})
         require(blank.ndim == 2 and len(blank) == 1, "encoder's pooling")
         self.width: int = blank.shape[1]
-        self._packed: dict[str, Network] = {}  # by instruction set
+        self._packed: dict[tuple[str, bool], Network] = {}  # by instruction set and precision
 
     def __repr__(self) -> str:
         return f"<Encoder: {self.name!r}, of width {self.width}>"
@@ -72,6 +73,7 @@ class Encoder:
         """Return float32 (N, width). A text gets the same bits whatever the other texts are.
 
         `progress` is called now and then with the number of texts done since its last call.
+        Under `autocast`, the linear layers may multiply in bfloat16.
         """
         texts = [texts] if isinstance(texts, str) else texts
         embeddings = np.empty((len(texts), self.width), np.float32)
@@ -118,12 +120,14 @@ class Encoder:
             yield list(group), self.tokenizer(group.values())
 
     def _packed_network(self) -> Network:
-        if (isa := _core.isa()) not in self._packed:
+        # Attention stays in float32: its choice of bfloat16 depends on the other texts' lengths.
+        bfloat16 = setting.bfloat16 and _core.has_fast_bfloat16()
+        if (key := (_core.isa(), bfloat16)) not in self._packed:
             layers, weights = self.network.layers, self.network.weights
             names = (layer.inputs[1] for layer in layers if layer.type == "dense")
-            packed: dict[str, Any] = {name: PackedWeight.of(weights[name]) for name in names}
-            self._packed[isa] = Network(layers, weights | packed) if packed else self.network
-        return self._packed[isa]
+            packed: dict[str, Any] = {n: PackedWeight.of(weights[n], bfloat16) for n in names}
+            self._packed[key] = Network(layers, weights | packed) if packed else self.network
+        return self._packed[key]
 
     def state(self) -> dict[str, Any]:
         """Return the encoder as data, which shares its arrays."""
