@@ -99,8 +99,9 @@ def main() -> None:
     threads, workloads = arguments.threads, _workloads(arguments.sentences)
     machine, pace = Machine.measure("native", threads), Pace(0, 0, *[arguments.rounds] * 2)
     print(f"{machine.processor}, {threads} threads: {machine.limits()}\n")
-    print("| Input | Precision | fastcls, ms | ONNX Runtime, ms | PyTorch, ms "
-          "| Over the faster peer | Share of the float32 limit |\n" + "| --- " * 7 + "|")  # fmt: skip
+    times = " | ".join(f"{name}, ms" for name in ("fastcls", "ONNX Runtime", "PyTorch"))
+    print(f"| Input | Precision | {times} | Over the faster peer | Share of the float32 limit |")
+    print("| --- " * 7 + "|")
     with ExitStack() as stack:
         workers = {
             name: stack.enter_context(closing(Worker(contestant, "native", threads)))

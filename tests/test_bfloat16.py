@@ -13,6 +13,7 @@ import pytest
 import torch
 from harness import guarded, threads
 from routed import routed
+from tiny_encoders import TEXTS, make_model
 
 import fastcls
 from fastcls import _core
@@ -20,6 +21,8 @@ from fastcls.nn import functional as F
 from fastcls.nn.functional.linear import dropout_linear
 from fastcls.ops.attention import self_attention
 from fastcls.ops.recurrent import recurrent as recurrent_op
+from fastcls.preprocessing import TextEmbedder
+from fastcls.pretrained import load_encoder
 from fastcls.tensors.record import apply
 
 FLOAT32_SUMS = 2e-6  # of the largest value; rounding the operands gives a thousand times that
@@ -163,6 +166,44 @@ def test_linear_with_its_epilogue(each_isa):
     arrays = [floats(163, 145), floats(139, 145), floats(139), floats(163, 139)]
     actual = run(lambda x, w, b, r: dropout_linear(x, w, b, 0.0, "identity", r), arrays)
     assert_close(actual, reference(lambda x, w, b, r: rounded_linear(x, w, b) + r, arrays))
+
+
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(29, 384, 70), (103, 791, 131)])
+def test_a_packed_layer_gives_a_row_the_same_bits_in_any_batch(each_isa, rows, inputs, outputs):
+    x, weight, bias = floats(rows, inputs), floats(outputs, inputs), floats(outputs)
+    residual, layer = floats(rows, outputs), (weight, _core.pack_weight(weight, True), bias)
+    found = _core.packed_linear(x, *layer, residual, "relu", True)
+    product = (rounded(x) @ rounded(weight).T).numpy()
+    assert_close([found], [np.maximum(product + bias, 0) + residual])
+    for own in (slice(1), slice(2, 7), slice(5, None)):
+        with threads(3):
+            part = _core.packed_linear(x[own], *layer, residual[own], "relu", True)
+        assert same_bits([part], [found[own]])
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    make_model(folder := tmp_path_factory.mktemp("encoder"), width=96)
+    return load_encoder(folder)
+
+
+def test_an_encoder_follows_autocast_on_all_its_threads(each_isa, encoder):
+    texts = [" ".join(TEXTS)[:length] for length in range(0, 400, 10)]
+    exact = encoder.embed(texts)
+    with fastcls.autocast("cpu"), threads(2):
+        together = encoder.embed(texts)
+        assert same_bits(together, [encoder.embed(text) for text in texts])
+    errors = np.linalg.norm(together - exact, axis=1) / np.linalg.norm(exact, axis=1)
+    assert FLOAT32_SUMS < errors.min() <= errors.max() < 0.03
+    assert same_bits(encoder.embed(texts), exact)
+
+
+def test_estimators_keep_their_encoder_in_float32(one_isa, encoder):
+    model = fastcls.TextClassifier(encoder=encoder, epochs=1).fit(TEXTS[:4], [0, 1, 0, 1])
+    calls = model.predict_proba, TextEmbedder(encoder).fit(TEXTS).transform
+    expected = [call(TEXTS) for call in calls]
+    with fastcls.autocast("cpu"):
+        assert same_bits([call(TEXTS) for call in calls], expected)
 
 
 def test_a_stack_of_products(each_isa):

@@ -44,13 +44,13 @@ def make_tokenizer(family):
     return tokenizer
 
 
-def make_model(folder, family="bert", kind=transformers.AutoModel, **settings):
+def make_model(folder, family="bert", kind=transformers.AutoModel, width=WIDTH, **settings):
     """Write a model and its tokenizer to `folder`, and return the model."""
     tokenizer = make_tokenizer(family)
     config = transformers.AutoConfig.for_model(
         family,
         vocab_size=128,
-        hidden_size=WIDTH,
+        hidden_size=width,
         num_hidden_layers=2,
         num_attention_heads=3,
         max_position_embeddings=POSITIONS + 2 * family.endswith("roberta"),

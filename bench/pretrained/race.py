@@ -1,7 +1,7 @@
 """Steps of fine-tuning on sst2, in fastcls and in transformers, timed in alternating rounds.
 
 Each library has a process of its own, which runs this module. In a round, all train on the same
-texts. Tokenizing is not timed.
+texts, so the same recipe must give the same loss at each step. Tokenizing is not timed.
 """
 
 import json
@@ -58,7 +58,7 @@ def _transformers(
 
 
 def _work(name: str, steps: int) -> None:
-    """For each line of standard input, train a round and print its seconds and its mean loss."""
+    """For each line of standard input, train a round and print its seconds and its losses."""
     library, weights, tokenize, embed = _fastcls() if name == OURS else _transformers(name == USUAL)
     split, rng = DATA_SETS["sst2"].split(0), np.random.default_rng(0)
     texts, labels = split.x_train, np.unique(split.y_train, return_inverse=True)[1]
@@ -75,7 +75,7 @@ def _work(name: str, steps: int) -> None:
         if name == USUAL:
             rows = np.random.default_rng(0).permutation(rows.ravel()).reshape(rows.shape)
         data = [(tokenize([texts[i] for i in own]), library.tensor(labels[own])) for own in rows]
-        start, total = perf_counter(), 0.0
+        start, losses = perf_counter(), []
         for inputs, target in data:
             optimizer.zero_grad()
             with library.autocast("cpu", enabled=is_mixed):
@@ -84,8 +84,8 @@ def _work(name: str, steps: int) -> None:
             loss.backward()
             library.nn.utils.clip_grad_norm_(weights, 1.0)
             optimizer.step()
-            total += loss.item()
-        print(json.dumps([(perf_counter() - start) / steps, total / steps]), flush=True)
+            losses.append(loss.item())
+        print(json.dumps([(perf_counter() - start) / steps, losses]), flush=True)
 
 
 def _token_lists(texts: list[str]) -> list[list[int]]:
@@ -97,8 +97,12 @@ def _token_lists(texts: list[str]) -> list[list[int]]:
 
 
 def race(rounds: int, steps: int, threads: int) -> dict[str, dict[str, float]]:
-    """Return each contestant's seconds for a step, and the ratio to ours with its range."""
+    """Return each contestant's seconds for a step, and the ratio to ours with its range.
+
+    Its "loss_gap" is the most by which a step's loss differs from that of `SAME`, in float32.
+    """
     times: dict[str, list[float]] = {name: [] for name in (OURS, SAME, BEST, USUAL)}
+    losses: dict[str, list[float]] = {name: [] for name in times}
     with ExitStack() as stack:
         workers: dict[str, Any] = {}
         for name in times:
@@ -109,13 +113,14 @@ def race(rounds: int, steps: int, threads: int) -> dict[str, dict[str, float]]:
             pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             workers[name] = stack.enter_context(subprocess.Popen(command, env=environment, **pipes))
         for turn in range(1 + rounds):
-            losses = {}
             for name, worker in workers.items():
                 print(file=worker.stdin, flush=True)
-                seconds, losses[name] = json.loads(worker.stdout.readline())
+                seconds, curve = json.loads(worker.stdout.readline())
+                losses[name] += curve
                 times[name] += [seconds] if turn else []  # The first round warms up.
-            if not turn and abs(losses[OURS] - losses[SAME]) > _LOSS_TOLERANCE:
-                raise SystemExit(f"the losses differ: {losses}")
+    gaps = {name: np.abs(np.subtract(own, losses[SAME])).max() for name, own in losses.items()}
+    if not gaps[OURS] <= _LOSS_TOLERANCE:
+        raise SystemExit(f"the losses differ by up to {gaps[OURS]:.3f}")
     ratios = {name: np.divide(own, times[OURS]).tolist() for name, own in times.items()}
     return {
         name: {
@@ -123,6 +128,7 @@ def race(rounds: int, steps: int, threads: int) -> dict[str, dict[str, float]]:
             "ratio": median(own),
             "least": min(own),
             "most": max(own),
+            "loss_gap": gaps[name],
         }
         for name, own in ratios.items()
     }

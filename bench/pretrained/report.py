@@ -11,6 +11,7 @@ from bench.chart import FASTER, GRID, INK, SLOWER, STYLE
 from bench.pages import markdown_table, replace_marked
 from bench.paths import DOCS, RESULTS
 from bench.pretrained.contestants import AVERAGED, CONTESTANTS, DATA_SETS
+from bench.pretrained.race import OURS
 
 FOLDER = RESULTS / "pretrained"
 _PLOT = "images/pretrained.svg"
@@ -70,7 +71,9 @@ def _race(stored: dict[str, Any]) -> list[str]:
     method = "Medians of {rounds} alternating rounds of {steps} steps, not whole runs, on {machine}"
     return [
         markdown_table(lines),
-        f"{method.format(**stored)}, with {versions}. Threads: {stored['threads']}.",
+        f"{method.format(**stored)}, with {versions}. Threads: {stored['threads']}. "
+        f"At every step, fastcls's loss is within {stored['results'][OURS]['loss_gap']:.1g} of "
+        "that of the same recipe in float32.",
     ]
 
 

@@ -27,8 +27,9 @@ class Arguments:
 
     def packed_linear(self):
         x, weight, bias, activation = self.linear()
-        packed = _core.pack_weight(weight)
-        return x, weight, packed, bias, self.maybe(self.floats(*x.shape[:-1], self.o)), activation
+        bfloat16, residual = self.pick([False, True]), self.floats(*x.shape[:-1], self.o)
+        packed = _core.pack_weight(weight, bfloat16)
+        return x, weight, packed, bias, self.maybe(residual), activation, bfloat16
 
     def linear_backward(self):
         x, weight, _, activation = self.linear()

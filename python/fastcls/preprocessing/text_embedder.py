@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastcls.data.texts import read_texts
 from fastcls.ops.op import Array
+from fastcls.ops.precision import full_precision
 from fastcls.predictor.encoder import Encoder
 from fastcls.pretrained.loading import as_encoder
 
@@ -53,6 +54,7 @@ class TextEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self._schema = schema
         return self
 
+    @full_precision
     def transform(self, X: Any) -> Array:
         """Return an embedding for each text, (N, `encoder_.width`)."""
         return self._fitted().embed(read_texts(X, None, self._schema).values)
