@@ -14,6 +14,7 @@
 #include <fstream>
 #include <limits>
 #include <mutex>
+#include <thread>
 
 namespace fastcls {
 namespace {
@@ -37,6 +38,7 @@ constexpr double kCachedShare = 1.0 / 8;
 struct Block {
   std::byte* start;
   std::size_t bytes;
+  std::thread::id taker = std::this_thread::get_id();  // the thread that allocated it last
 
   bool mapped() const { return kCaching && bytes >= kHugePage / 2; }
 };
@@ -112,11 +114,15 @@ class Cache {
     return *cache;
   }
 
-  // The most recently freed block of this size, which is the likeliest to be in a CPU cache. Its
-  // start is null if there is none.
+  // The most recently freed block of this size, which is the likeliest to be in a CPU cache. One of
+  // this thread's comes first, since another's would have to be fetched from that thread's core.
+  // Its start is null if there is none.
   Block take(std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
-    const auto found = std::ranges::find(blocks_, bytes, &Block::bytes);
+    auto found = std::ranges::find_if(blocks_, [bytes, self = std::this_thread::get_id()](Block b) {
+      return b.bytes == bytes && b.taker == self;
+    });
+    if (found == blocks_.end()) found = std::ranges::find(blocks_, bytes, &Block::bytes);
     if (found == blocks_.end()) {
       // Limits and free space change as the program runs. Reading them takes system calls, which
       // cost little beside touching a megabyte of new memory.
@@ -125,7 +131,7 @@ class Cache {
       if (missed_bytes_ >= kHugePage / 2) fit_to_limits();
       return {nullptr, bytes};
     }
-    const Block block = *found;
+    const Block block{found->start, bytes};
     blocks_.erase(found);
     bytes_ -= bytes;
     return block;
