@@ -1,5 +1,7 @@
 """What the package declares: the notices of the code in its wheels, and its oldest dependencies."""
 
+import re
+import runpy
 import tomllib
 from pathlib import Path
 
@@ -40,6 +42,17 @@ def test_versions_that_fail_the_tests_below_are_ruled_out(package, last_faulty, 
     (allowed,) = [each.specifier for each in map(Requirement, lines) if each.name == package]
     assert last_faulty not in allowed
     assert first_right in allowed
+
+
+def test_the_checks_of_installs_cover_every_extra():
+    [listed] = re.findall(r"^EXTRAS \?= (.*)", (ROOT / "tools/Makefile").read_text("utf-8"), re.M)
+    assert set(listed.split()) == set(PROJECT["optional-dependencies"])
+    assert set(runpy.run_path(ROOT / "tools/smoke.py")["JOBS"]) == {"base", *listed.split()}
+
+
+def test_the_changelog_starts_with_this_version():
+    headings = re.findall(r"^## ([\d.]+)$", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.M)
+    assert headings[0] == PROJECT["version"]
 
 
 def test_numpy_imports_writable_memory_through_dlpack():

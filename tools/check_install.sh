@@ -2,6 +2,7 @@
 # Install fastcls into new virtual environments, alone and with each extra, and use it in each.
 #   check_install.sh PYTHON SOURCE [EXTRA...]
 # SOURCE is a wheel, an sdist or a git URL. pip builds it once; uv, which is quicker, installs it.
+# The job of the extra "pretrained" downloads all-MiniLM-L6-v2, unless it is in the cache.
 # With OLDEST=1 the dependencies are the oldest that pyproject.toml allows.
 set -euo pipefail
 python=$1 source=$2
@@ -13,6 +14,10 @@ export VIRTUAL_ENV=$work/venv
 
 "$python" -m pip wheel --quiet --no-deps --wheel-dir "$work" "$source"
 wheel=$(echo "$work"/*.whl)
+if [ "$(wc -c < "$wheel")" -ge 5000000 ]; then
+  echo "the wheel from $source is over 5 MB" >&2
+  exit 1
+fi
 
 for job in base "$@"; do
   uv venv --quiet --clear --python "$python" "$VIRTUAL_ENV"
@@ -30,6 +35,8 @@ for job in base "$@"; do
       --requirements "$root/pyproject.toml" ${extras:+--extra "$extras"}
   fi
   uv pip install --quiet "${wheel}[$extras]"
+  # The extra only writes the file, and the job also runs it.
+  if [ "$job" = onnx ]; then uv pip install --quiet onnxruntime; fi
   "$VIRTUAL_ENV/bin/python" "$root/tools/smoke.py" "$job" > "$work/log" 2>&1 || {
     cat "$work/log"
     exit 1

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from contextlib import chdir
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ import fastcls
 from fastcls import nn
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+SAVED = EXAMPLES.parent / "tests" / "saved"
 SCRIPTS = Path(sys.executable).parent
 X = np.random.default_rng(0).standard_normal((600, 8), np.float32)
 Y = X[:, :3].argmax(1)
@@ -32,18 +34,23 @@ def _run(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def _check_saved(path: Path, tolerance: float = 1e-5) -> None:
+    predictor = fastcls.Predictor.load(path)
+    expected = predictor.metadata_
+    np.testing.assert_allclose(
+        predictor.predict_proba(expected["rows"]), expected["probabilities"], atol=tolerance
+    )
+
+
 def _base() -> None:
     trained, loaded = _network(), _network()
     _train(trained)
     fastcls.save(trained.state_dict(), "weights")
     loaded.load_state_dict(fastcls.load("weights"))
     assert (loaded(fastcls.from_numpy(X)).argmax(1).numpy() == Y).mean() > 0.9
-    for path in (EXAMPLES.parent / "tests" / "saved").glob("*.fastcls"):
-        predictor = fastcls.Predictor.load(path)
-        expected = predictor.metadata_
-        np.testing.assert_allclose(
-            predictor.predict_proba(expected["rows"]), expected["probabilities"], atol=1e-5
-        )
+    for path in SAVED.glob("*.fastcls"):
+        _check_saved(path)
+    _check_saved(SAVED / "quantized/table.fastcls", tolerance=2e-3)
 
 
 def _estimators() -> None:
@@ -86,6 +93,8 @@ def _formats() -> None:
 
 
 def _pretrained() -> None:
+    for path in SAVED.glob("encoders/*.fastcls"):
+        _check_saved(path)
     encoder = fastcls.pretrained.load_encoder("sentence-transformers/all-MiniLM-L6-v2")
     tasty, delicious, late = encoder.embed(["Very tasty", "Delicious", "An hour late"])
     assert tasty @ delicious > 0.5 > tasty @ late
@@ -93,9 +102,19 @@ def _pretrained() -> None:
 
 def _onnx() -> None:
     import onnx
+    import onnxruntime
 
-    fastcls.Predictor.load(EXAMPLES.parent / "tests/saved/sequence.fastcls").export_onnx("model")
-    onnx.checker.check_model("model", full_check=True)
+    def run(name: str, inputs: dict[str, Any], rows: Any) -> None:
+        predictor = fastcls.Predictor.load(SAVED / name)
+        predictor.export_onnx("model.onnx")
+        onnx.checker.check_model("model.onnx", full_check=True)
+        [actual] = onnxruntime.InferenceSession("model.onnx").run(None, inputs)
+        np.testing.assert_allclose(actual, predictor.predict_proba(rows), atol=1e-4)
+
+    unknown = np.zeros((1, 3), np.int64)
+    run("sequence.fastcls", {"input_ids": unknown, "attention_mask": unknown + 1}, ["###"])
+    table = {"price": np.array([28.5, np.nan, 7]), "shop": np.array(["S55", "new", ""])}
+    run("format1/table_effects.fastcls", table, table)
 
 
 def _torch() -> None:
