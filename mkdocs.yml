@@ -34,30 +34,30 @@ plugins:
 nav:
   - index.md
   - install.md
-  - Models of your own:
-      - pytorch.md
-      - fit.md
-      - encoders.md
-      - lessons.md
-      - saving.md
-      - runtime.md
   - From raw data:
+      - command-line.md
       - estimators.md
       - tables.md
       - text-and-sequences.md
       - pretrained.md
-      - predictor.md
-      - command-line.md
       - reading-files.md
       - reading-columns.md
-  - With other tools:
-      - pytorch-adapter.md
-      - mpi.md
+      - predictor.md
       - onnx.md
-  - Measurements:
-      - performance.md
       - accuracy.md
+  - With a changed import:
+      - pytorch.md
+      - fit.md
+      - saving.md
+      - encoders.md
+      - mpi.md
+      - lessons.md
+      - performance.md
+  - In an unchanged PyTorch program:
+      - pytorch-adapter.md
   - Reference:
+      - runtime.md
+      - model-format.md
       - reference/tensors.md
       - reference/nn.md
       - reference/functional.md
@@ -65,4 +65,3 @@ nav:
       - reference/data.md
       - reference/estimators.md
       - reference/integrations.md
-      - model-format.md
