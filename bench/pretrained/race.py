@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from operator import sub
 from statistics import median
 from time import perf_counter
 from typing import Any
@@ -118,7 +119,7 @@ def race(rounds: int, steps: int, threads: int) -> dict[str, dict[str, float]]:
                 seconds, curve = json.loads(worker.stdout.readline())
                 losses[name] += curve
                 times[name] += [seconds] if turn else []  # The first round warms up.
-    gaps = {name: np.abs(np.subtract(own, losses[SAME])).max() for name, own in losses.items()}
+    gaps = {name: max(map(abs, map(sub, own, losses[SAME]))) for name, own in losses.items()}
     if not gaps[OURS] <= _LOSS_TOLERANCE:
         raise SystemExit(f"the losses differ by up to {gaps[OURS]:.3f}")
     ratios = {name: np.divide(own, times[OURS]).tolist() for name, own in times.items()}
