@@ -27,7 +27,10 @@ _CASES: dict[str, tuple[str, str, dict[str, Any]]] = {
     "hypothyroid-best": ("hypothyroid", "TabularClassifier", {"preset": "best"}),
     "sst2": ("sst2", "TextClassifier", {}),
     "banking77": ("banking77", "TextClassifier", {}),
-    "banking77-7000": ("banking77", "TextClassifier", {"max_features": 7000}),
+    **{
+        f"banking77-{count}": ("banking77", "TextClassifier", {"max_features": count})
+        for count in (6000, 2000, 1000)
+    },
     "names": ("names", "SequenceClassifier", {}),
     **{
         f"{name}-encoder": (name, "TextClassifier", {"encoder": MODEL})

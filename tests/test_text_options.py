@@ -43,10 +43,31 @@ def test_options_survive_files_pickles_and_partial_fit(labels, tmp_path):
         assert len(vocabulary_of(copy)) == 7
 
 
-def test_max_features_keeps_the_most_frequent_ngrams():
-    texts = [f"{word} rare{i}" for i, word in enumerate(["good", "bad"] * 10)]
-    model = TextClassifier(char_ngrams=None, max_features=2, random_state=0).fit(texts, LABELS)
+@pytest.mark.parametrize("given", [False, True], ids=["folds", "X_val"])
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_max_features_keeps_the_telling_ngrams_and_not_the_frequent(multilabel, given):
+    texts = [f"it was a {word} film {i}" for i, word in enumerate(["good", "bad"] * 50)]
+    labels = np.eye(2, dtype=int)[LABELS * 5] if multilabel else np.array(LABELS * 5)
+    model = TextClassifier(word_ngrams=(1, 1), char_ngrams=None, max_features=2, random_state=0)
+    model.fit(texts, labels, **{"X_val": texts, "y_val": labels} if given else {})
     assert len(vocabulary_of(model)) == 2
+    np.testing.assert_array_equal(model.predict(["good", "bad"]), labels[:2])
+    model.partial_fit(["other words"] * 20, labels[:20])
+    assert len(vocabulary_of(model)) == 2
+
+
+def test_held_out_texts_have_no_say_in_the_choice_of_ngrams():
+    rng = np.random.default_rng(0)
+    texts = [" ".join(map(str, row)) for row in rng.integers(3000, size=(1000, 12))]
+    model = TextClassifier(char_ngrams=None, max_features=300, random_state=0)
+    model.fit(texts, rng.integers(2, size=len(texts)))
+    assert model.validation_["accuracy"] < 0.58  # With a say, they seem 83% right on this noise.
+
+
+def test_a_stream_keeps_its_most_frequent_ngrams():
+    texts = [f"{word} rare{i}" for i, word in enumerate(["good", "bad"] * 10)]
+    model = TextClassifier(char_ngrams=None, max_features=2, random_state=0)
+    assert len(vocabulary_of(model.partial_fit(texts, LABELS))) == 2
     assert model.predict(["good", "bad"]).tolist() == [0, 1]
 
 

@@ -12,6 +12,7 @@ from fastcls.data.schema import Schema
 from fastcls.data.table import Table, as_table
 from fastcls.data.values import as_list, is_missing
 from fastcls.data.vocabulary import TextRows, Vocabulary
+from fastcls.ops.op import Array
 
 
 class OneColumn:
@@ -89,13 +90,25 @@ class TextEncoding:
         self.schema, self.vocabulary = schema, vocabulary
 
     @classmethod
-    def fit(cls, texts: OneColumn, options: NgramOptions, pivoted: bool) -> Self:
+    def fit(
+        cls, texts: OneColumn, options: NgramOptions, pivoted: bool, candidates: int | None = None
+    ) -> Self:
+        """`candidates` is as for `Vocabulary.of`."""
         if not options.per_character:  # A pretrained encoder alone reads the texts.
             return cls(texts.schema, Vocabulary(options=options))
-        vocabulary = Vocabulary.of(texts.values, options)
+        vocabulary = Vocabulary.of(texts.values, options, candidates)
         if not len(vocabulary):
             raise InputError("the texts are empty, or have nothing in common")
         return cls(texts.schema, vocabulary.pivoted(texts.values) if pivoted else vocabulary)
+
+    def pruned(self, kept: Array, texts: OneColumn) -> Self:
+        """Return the encoding of the same `texts` that has only the n-grams at these positions."""
+        own = self.vocabulary
+        options = own.options._replace(unknown_weight=0.0)  # Most unknown ones are now common.
+        vocabulary = Vocabulary(own.keys[kept], own.weights[kept], own.tokenizer, options)
+        if options.pivot:
+            vocabulary = vocabulary.pivoted(texts.values)
+        return type(self)(self.schema, vocabulary)
 
     @property
     def size(self) -> int:

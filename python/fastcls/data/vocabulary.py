@@ -50,10 +50,19 @@ class Vocabulary:
         return _core.NgramIndex(self.keys, self.weights, *rules, self.key_bits)
 
     @classmethod
-    def of(cls, texts: Sequence[str], options: NgramOptions = _DEFAULT_OPTIONS) -> Self:
-        """Return the vocabulary of `texts`, by the newest tokenizer."""
-        keys, weights = cls(options=options).new_in(texts)
-        if len(texts) <= _FEW_TEXTS and len(keys) != options.max_features:
+    def of(
+        cls,
+        texts: Sequence[str],
+        options: NgramOptions = _DEFAULT_OPTIONS,
+        candidates: int | None = None,
+    ) -> Self:
+        """Return the vocabulary of `texts`, by the newest tokenizer.
+
+        A caller that will prune it may ask for up to `candidates` n-grams, past `max_features`.
+        """
+        most = candidates or options.max_features
+        keys, weights = cls(options=options._replace(max_features=most)).new_in(texts)
+        if len(texts) <= _FEW_TEXTS and len(keys) != most:
             # A held-out text's own n-grams are in this vocabulary, and shorten its other entries.
             # Those of a new text must do the same, or it would get larger logits than were tested.
             options = options._replace(unknown_weight=float(weights.max(initial=0)))

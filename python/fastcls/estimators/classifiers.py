@@ -76,7 +76,8 @@ class TextClassifier(TextSettings, Classifier):
         word_ngrams: The least and the most tokens in an n-gram, up to 8, or None for no such.
         char_ngrams: The same for characters. These n-grams also reach across spaces. With both
             None, the `encoder` alone reads the texts.
-        max_features: The most n-grams to keep, or None for all. The most frequent are kept.
+        max_features: The most n-grams to keep, or None for all. Below the default, `fit` keeps
+            those with the largest weights in a first model.
         missing: Strings that stand for an empty text.
         epochs: Passes over the texts. By default 5, rising to 10 from 1,000 texts down to 500.
         batch_size: By default 32.
