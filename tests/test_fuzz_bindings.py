@@ -29,11 +29,13 @@ FLOATS = [0.0, 1.0, -1.0, 0.5, 1e-45, 1e38, 1e300, math.inf, -math.inf, math.nan
 DTYPES = ["?", "u1", "i2", "i4", "u4", "i8", "u8", "q", "f2", "f4", "f8", "g", "c8", "O", "U1"]
 
 
-def index_and_weigh(keys, weights, tokenizer, texts, least, most):
+def index_and_weigh(keys, weights, tokenizer, texts, least, most, starts, bounds):
     index = _core.NgramIndex(keys, weights, tokenizer)
     index.count_new(texts, least, most)
     index.add(keys, weights)
-    return index.weigh(texts), _core.prenormalize(texts[0], tokenizer)
+    return index.spread(texts, *index.weigh(texts), starts, bounds), _core.prenormalize(
+        texts[0], tokenizer
+    )
 
 
 # These take no array, and would change the tests that follow.

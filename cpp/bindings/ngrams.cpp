@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "bindings/call.h"
+#include "bindings/sparse.h"
 #include "core/allocator.h"
 
 namespace fastcls {
@@ -147,6 +148,23 @@ std::tuple<Array, Array, Array> weigh_ngrams(const Vocabulary& known, const Stri
   return {ids, values, spans};
 }
 
+Array spread_ngrams(const Vocabulary& known, const Strings& strings, Array ids, Array amounts,
+                    Array spans, Array starts, Array bounds) {
+  const std::shared_ptr<const NgramIndex> index = known.index;
+  const Texts texts(strings);
+  const Index count = std::ssize(texts.views()), words = starts.size();
+  check.shape("spans", spans, {count, 2});
+  check.shape("bounds", bounds, {count + 1});
+  const SparseRows rows = read_sparse_rows(check, index->size, ids, amounts, spans);
+  const Ids firsts = check.integers("bounds", bounds);
+  if (firsts.front() != 0 || firsts.back() != words || !std::ranges::is_sorted(firsts))
+    check.fail("bounds must rise from 0 to ", words, ", the number of starts");
+  Array out = Array::empty<double>({words});
+  launch(SpreadNgrams{texts.views(), index.get(), rows, check.integers("starts", starts), firsts,
+                      out.data<double>()});
+  return out;
+}
+
 const Bindings bindings([](py::module_& m) {
   m.def("prenormalize", &prenormalize, "text"_a, "tokenizer"_a);
   py::class_<Vocabulary>(m, "NgramIndex")
@@ -155,7 +173,9 @@ const Bindings bindings([](py::module_& m) {
            "unknown_weight"_a = 0, "pivot"_a = 0, "key_bits"_a = 64)
       .def("add", &add_keys, "keys"_a, "weights"_a)
       .def("count_new", &count_ngrams, "texts"_a, "least"_a, "most"_a)
-      .def("weigh", &weigh_ngrams, "texts"_a);
+      .def("weigh", &weigh_ngrams, "texts"_a)
+      .def("spread", &spread_ngrams, "texts"_a, "ids"_a, "amounts"_a, "spans"_a, "starts"_a,
+           "bounds"_a);
 });
 
 }  // namespace

@@ -25,9 +25,9 @@ void check_count(const Check& check, const char* name, Index value, Index most) 
   check_range(check, name, static_cast<double>(value), 1, static_cast<double>(most));
 }
 
-Array predict_trees(Array x, Index numbers, Array features, Array thresholds, Array children,
-                    Array leaves, bool binary) {
-  constexpr Check check("predict_trees");
+// Checks the shapes of the trees, and that of the rows `x` that they test.
+FittedTrees read_trees(const Check& check, const Array& x, Array& features, Array& thresholds,
+                       Array& children, Array& leaves, bool binary) {
   check.ndim("x", x, 2);
   check.ndim("features", features, 3);
   check.ndim("leaves", leaves, 4);
@@ -40,12 +40,32 @@ Array predict_trees(Array x, Index numbers, Array features, Array thresholds, Ar
   check.shape("children", children, features.shape().plus(2));
   check.shape("leaves", leaves, {members, features.dim(1), splits + 1, outputs});
   const Index count = features.rows(), values = (splits + 1) * outputs;
-  const FittedTrees trees{exactly<std::uint16_t>(check, "features", features, count),
-                          {thresholds.dense<float>(), count, splits, splits},
-                          exactly<std::uint8_t>(check, "children", children, count),
-                          {leaves.dense<float>(), count, values, values}};
-  Array out = Array::empty<float>({x.rows(), members * (binary ? 2 : outputs)});
+  return {exactly<std::uint16_t>(check, "features", features, count),
+          {thresholds.dense<float>(), count, splits, splits},
+          exactly<std::uint8_t>(check, "children", children, count),
+          {leaves.dense<float>(), count, values, values}};
+}
+
+Array predict_trees(Array x, Index numbers, Array features, Array thresholds, Array children,
+                    Array leaves, bool binary) {
+  constexpr Check check("predict_trees");
+  const FittedTrees trees = read_trees(check, x, features, thresholds, children, leaves, binary);
+  const Index members = features.dim(0);
+  Array out = Array::empty<float>({x.rows(), members * (binary ? 2 : trees.outputs())});
   launch(PredictTrees{x.matrix<float>(), numbers, trees, members, out.out<float>()});
+  return out;
+}
+
+Array tree_shapley(Array x, Array references, Index numbers, Array features, Array thresholds,
+                   Array children, Array leaves, Array directions) {
+  constexpr Check check("tree_shapley");
+  const FittedTrees trees = read_trees(check, x, features, thresholds, children, leaves, false);
+  check.shape("references", references, {references.rows(), x.cols()});
+  check_count(check, "the number of references", references.rows(), INT32_MAX);
+  check.shape("directions", directions, {x.rows(), trees.outputs()});
+  Array out = Array::empty<float>(x.shape());
+  launch(TreeShapley{x.matrix<float>(), references.matrix<float>(), numbers, trees,
+                     directions.matrix<float>(), out.out<float>()});
   return out;
 }
 
@@ -108,6 +128,8 @@ std::tuple<Array, Array, Array, Array, Array> boost_trees(Array bins, Index numb
 const Bindings bindings([](py::module_& m) {
   m.def("predict_trees", &predict_trees, "x"_a, "numbers"_a, "features"_a, "thresholds"_a,
         "children"_a, "leaves"_a, "binary"_a);
+  m.def("tree_shapley", &tree_shapley, "x"_a, "references"_a, "numbers"_a, "features"_a,
+        "thresholds"_a, "children"_a, "leaves"_a, "directions"_a);
   m.def("bin_columns", &bin_columns, "x"_a, "edges"_a);
   m.def("boost_trees", &boost_trees, "bins"_a, "numbers"_a, "targets"_a, "softmax"_a, "weights"_a,
         "logits"_a, "trees"_a, "splits"_a, "rate"_a, "l2"_a, "sample"_a, "columns"_a,

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/view.h"
+#include "kernels/sparse.h"
 
 namespace fastcls {
 
@@ -122,6 +123,17 @@ struct WeighNgrams {
   std::int32_t* ids;  // room for each text's most_entries, as has `values`; only spans are written
   float* values;
   Matrix<Index> spans;  // (texts, 2)
+};
+
+// Gives the amounts of a text's n-grams to its words. An amount is shared equally among the uses of
+// its n-gram, and the share of a use equally among the words that it touches.
+struct SpreadNgrams {
+  std::span<const Text> texts;
+  const NgramIndex* index;
+  SparseRows amounts;  // a row for each text, with the ids that WeighNgrams gives
+  Ids starts;          // the place of each word in its text, where the word before it ends
+  Ids bounds;          // text t has the words from bounds[t] up to bounds[t + 1]
+  double* out;         // for each word
 };
 
 }  // namespace fastcls

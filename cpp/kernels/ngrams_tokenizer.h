@@ -2,6 +2,7 @@
 // Unicode cannot change a saved model's tokens.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -105,14 +106,24 @@ FASTCLS_INLINE char32_t simplified(char32_t c, char32_t previous, int tokenizer)
   return c;
 }
 
-// Reads a text in blocks, so that its memory does not depend on the text's length.
-class NgramReader {
+// Reads a text in blocks, so that its memory does not depend on the text's length. With
+// `kLocates`, it also notes where each n-gram stands.
+template <bool kLocates>
+class BasicNgramReader {
  public:
   static constexpr Index kBlock = 512, kCarried = kLongestNgram - 1;  // in characters
   static constexpr Index kLongestLine = kCarried + kBlock + 1;
   static constexpr Index kMostKeys = kLongestNgram * kLongestLine;  // in a batch
 
-  explicit NgramReader(const NgramRules& rules) : rules_(rules) {}
+  // The places in the text of an n-gram's first and last character, other than a space.
+  struct Extent {
+    Index first, last;
+  };
+
+  explicit BasicNgramReader(const NgramRules& rules) : rules_(rules) {}
+
+  // Where key i of the batch that is being visited stands.
+  Extent extent(Index i) const { return extents_[i]; }
 
   // Calls visit(keys, count) on batches of the keys of tokens, then end_group(), and then the same
   // for the keys of characters.
@@ -154,6 +165,10 @@ class NgramReader {
     if (++loads_ % 64 == 0) check_interrupt();
     const Index carried = begin == 0 ? 1 : std::min(length_, kCarried);
     for (Index i = 0; i < carried; ++i) line_[i] = begin == 0 ? ' ' : line_[length_ - carried + i];
+    if constexpr (kLocates) {
+      for (Index i = 0; i < carried; ++i)
+        places_[i] = begin == 0 ? 0 : places_[length_ - carried + i];
+    }
     length_ = carried;
     const Range block{begin, std::min(begin + kBlock, text.length)};
     if (text.width == 1) append<std::uint8_t>(text, block);
@@ -172,10 +187,35 @@ class NgramReader {
       const char32_t c = simplified(points[i], previous, rules_.tokenizer);
       if (c == 0) continue;
       line_[length] = c;
+      if constexpr (kLocates) places_[length] = i;
       length += c != ' ' || previous != ' ';
       previous = c;
     }
     length_ = length;
+  }
+
+  // Notes that the key at `out` is of the line's characters from `first` to `last`.
+  FASTCLS_INLINE void locate_run(const Key* out, Index first, Index last) {
+    if constexpr (kLocates) {
+      extents_[out - keys_.data()] = {places_[first + (line_[first] == ' ')],
+                                      places_[last - (line_[last] == ' ')]};
+    }
+  }
+
+  // Notes that the character at `i` in the line is part of a token.
+  FASTCLS_INLINE void locate_letter(Index i, bool starts_token) {
+    if constexpr (kLocates) {
+      if (starts_token) {
+        std::shift_right(token_starts_.begin(), token_starts_.end(), 1);
+        token_starts_[0] = places_[i];
+      }
+      token_end_ = places_[i];
+    }
+  }
+
+  // Notes that the key at `out` is of the last `count` tokens.
+  FASTCLS_INLINE void locate_tokens(const Key* out, int count) {
+    if constexpr (kLocates) extents_[out - keys_.data()] = {token_starts_[count - 1], token_end_};
   }
 
   // Both write keys for the line, and return how many.
@@ -187,7 +227,10 @@ class NgramReader {
       if (token == 0) return;
       Key ngram = token;
       for (int n = 1; n <= lengths.longest && ngram != 0; ++n) {
-        if (n >= lengths.shortest) *out++ = ngram | 1;
+        if (n >= lengths.shortest) {
+          locate_tokens(out, n);
+          *out++ = ngram | 1;
+        }
         const Key earlier = std::exchange(endings[n - 1], ngram);
         ngram = earlier ? extend(std::rotl(earlier, 23), token) : 0;
       }
@@ -197,9 +240,15 @@ class NgramReader {
       const char32_t c = line_[i];
       const Role role = role_of(c, rules_.tokenizer);
       if (role == Role::space || role == Role::alone) end_token();
-      if (role != Role::space) token = extend(token ? token : kTokenSeed, c);
+      if (role != Role::space) {
+        locate_letter(i, token == 0);
+        token = extend(token ? token : kTokenSeed, c);
+      }
       if (role == Role::alone) end_token();
-      if (role == Role::syllable && lengths.shortest == 1) *out++ = extend(kRunSeed, c) | 1;
+      if (role == Role::syllable && lengths.shortest == 1) {
+        locate_run(out, i, i);
+        *out++ = extend(kRunSeed, c) | 1;
+      }
     }
     token_ = token;
     endings_ = endings;
@@ -211,10 +260,16 @@ class NgramReader {
     const Index length = length_;
     const auto hash_from = [&](Index i, Index longest) {
       Key run = extend(kRunSeed, line_[i]);
-      if (lengths.shortest == 1 && line_[i] != ' ') *out++ = run | 1;
+      if (lengths.shortest == 1 && line_[i] != ' ') {
+        locate_run(out, i, i);
+        *out++ = run | 1;
+      }
       for (Index n = 2; n <= longest; ++n) {
         run = extend(run, line_[i + n - 1]);
-        if (n >= lengths.shortest) *out++ = run | 1;
+        if (n >= lengths.shortest) {
+          locate_run(out, i, i + n - 1);
+          *out++ = run | 1;
+        }
       }
     };
     // The runs that start in the carried characters are left to the next block.
@@ -231,6 +286,13 @@ class NgramReader {
   std::array<Key, kLongestNgram> endings_{};  // the hashes of the last 1, 2, ... tokens, or 0
   std::array<char32_t, kLongestLine> line_;
   std::array<Key, kMostKeys> keys_;
+  // These are for kLocates.
+  std::array<Index, kLocates ? kLongestLine : 0> places_;  // in the text, of the line's characters
+  std::array<Extent, kLocates ? kMostKeys : 0> extents_;   // of the keys
+  std::array<Index, kLongestNgram> token_starts_{};        // in the text, from the last token back
+  Index token_end_ = 0;
 };
+
+using NgramReader = BasicNgramReader<false>;
 
 }  // namespace fastcls::inline FASTCLS_ISA

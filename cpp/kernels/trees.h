@@ -44,6 +44,17 @@ struct PredictTrees {
   Matrix<float> out;  // (rows, members * width): zeros, and then the outputs, for each member
 };
 
+// The Shapley values of the columns for the sum of all trees. Tree t is compared with the reference
+// row t % references.rows: a column that is left out has that row's value. Like PredictTrees, it
+// stays in bounds and ends whatever the trees hold.
+struct TreeShapley {
+  Matrix<const float> x, references;
+  Index numbers;  // the first columns; the others are categories
+  FittedTrees trees;
+  Matrix<const float> directions;  // (rows, outputs): a row explains this weighted sum of outputs
+  Matrix<float> out;               // like x
+};
+
 // bins[column][row] = how many of the column's sorted edges are at most x[row][column].
 struct BinColumns {
   Matrix<const float> x;

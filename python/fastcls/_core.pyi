@@ -124,6 +124,7 @@ __all__: list[str] = [
     "sum_of_squares",
     "take_rows",
     "take_slices",
+    "tree_shapley",
     "triangle",
     "unfold",
     "unfold_backward",
@@ -161,6 +162,15 @@ class NgramIndex:
         least: typing.SupportsInt | typing.SupportsIndex,
         most: typing.SupportsInt | typing.SupportsIndex,
     ) -> tuple[numpy.typing.NDArray[typing.Any], numpy.typing.NDArray[typing.Any]]: ...
+    def spread(
+        self,
+        texts: list[str],
+        ids: numpy.typing.NDArray[typing.Any],
+        amounts: numpy.typing.NDArray[typing.Any],
+        spans: numpy.typing.NDArray[typing.Any],
+        starts: numpy.typing.NDArray[typing.Any],
+        bounds: numpy.typing.NDArray[typing.Any],
+    ) -> numpy.typing.NDArray[typing.Any]: ...
     def weigh(
         self, texts: list[str]
     ) -> tuple[
@@ -994,6 +1004,16 @@ def take_rows(
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def take_slices(
     x: numpy.typing.NDArray[typing.Any], ids: numpy.typing.NDArray[typing.Any]
+) -> numpy.typing.NDArray[typing.Any]: ...
+def tree_shapley(
+    x: numpy.typing.NDArray[typing.Any],
+    references: numpy.typing.NDArray[typing.Any],
+    numbers: typing.SupportsInt | typing.SupportsIndex,
+    features: numpy.typing.NDArray[typing.Any],
+    thresholds: numpy.typing.NDArray[typing.Any],
+    children: numpy.typing.NDArray[typing.Any],
+    leaves: numpy.typing.NDArray[typing.Any],
+    directions: numpy.typing.NDArray[typing.Any],
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def triangle(
     x: numpy.typing.NDArray[typing.Any],

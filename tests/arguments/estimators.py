@@ -48,6 +48,10 @@ class Arguments:
         leaves = self.floats(*shape[:2], shape[2] + 1, self.o)
         return self.floats(self.n, self.i), self.i // 2, *nodes, leaves, self.o == 1
 
+    def tree_shapley(self):
+        x, *trees, _ = self.predict_trees()
+        return x, self.floats(3, self.i), *trees, self.floats(self.n, self.o)
+
     def sparse_product(self):
         table, ids = self.floats(self.o, self.i).astype("f4"), self.ids(self.o, self.n, dtype="i4")
         return table, ids, self.floats(self.n), np.array([[0, self.n], [self.n // 2, self.n]])
@@ -59,4 +63,5 @@ class Arguments:
         texts = ["".join(self.numbers.choice(list(" ab中가\u00ad😀"), self.n)) for _ in range(3)]
         empty = _core.NgramIndex(np.empty(0, np.int64), np.empty(0, np.float32), 2)
         keys, _ = empty.count_new(texts, 1, 1000)
-        return keys, self.floats(len(keys)), self.pick([1, 2]), texts, 1, 10
+        words = self.ids(self.n + 1, 6), np.array([0, 1, 1, 6])
+        return keys, self.floats(len(keys)), self.pick([1, 2]), texts, 1, 10, *words

@@ -41,6 +41,13 @@ class Sequences:
     def __init__(self, ids: Array, lengths: Array) -> None:
         self.ids, self.lengths, self.starts = ids, lengths, lengths.cumsum() - lengths
 
+    @classmethod
+    def of(cls, ids: Array, lengths: Array) -> Self:
+        """Like the constructor, where some sequences may be empty."""
+        if not lengths.all():
+            ids = np.insert(ids, lengths.cumsum()[lengths == 0], EMPTY)
+        return cls(ids, np.maximum(lengths, 1))
+
     def __len__(self) -> int:
         return len(self.lengths)
 
@@ -145,13 +152,14 @@ class SequenceEncoding:
         return OneColumn(self.schema, values)
 
     def encode(self, X: Any, reading: Reading | None = None) -> Sequences:
-        sequences = _cut(self.read(X, reading).values, self.max_length)
+        return Sequences.of(*self.token_ids(self.read(X, reading).values))
+
+    def token_ids(self, sequences: list[Any]) -> tuple[Array, Array]:
+        """Return the ids of the tokens that are read, end to end, and their number in each row."""
+        sequences = _cut(sequences, self.max_length)
         lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
         tokens = chain.from_iterable(sequences)
-        ids = np.fromiter(map(self._ids.__getitem__, tokens), np.int32, lengths.sum())
-        if not lengths.all():
-            ids = np.insert(ids, lengths.cumsum()[lengths == 0], EMPTY)
-        return Sequences(ids, np.maximum(lengths, 1))
+        return np.fromiter(map(self._ids.__getitem__, tokens), np.int32, lengths.sum()), lengths
 
     def unknown_in(self, sequences: OneColumn) -> Counter[Any]:
         """Count the tokens of further training data that have no id of their own."""

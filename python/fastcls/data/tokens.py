@@ -35,7 +35,7 @@ class Tokens:
 
     def __getitem__(self, rows: Array | slice) -> "Tokens":
         counts = self.counts[rows]
-        return self._of_windows(_ranges(self.first_windows[rows], counts), counts)
+        return self._of_windows(ranges(self.first_windows[rows], counts), counts)
 
     def sample_windows(self, most: int, rng: np.random.Generator) -> "Tokens":
         """Keep random windows of each text, with at most `most` tokens in all, or else one."""
@@ -45,11 +45,11 @@ class Tokens:
             return self
         texts = np.arange(len(self)).repeat(self.counts)
         shuffled = np.lexsort((rng.random(len(texts)), texts))
-        return self._of_windows(shuffled[_ranges(self.first_windows, counts)], counts)
+        return self._of_windows(shuffled[ranges(self.first_windows, counts)], counts)
 
     def _of_windows(self, windows: Array, counts: Array) -> "Tokens":
         lengths = self.lengths[windows]
-        return Tokens(self.ids[_ranges(self.starts[windows], lengths)], lengths, counts)
+        return Tokens(self.ids[ranges(self.starts[windows], lengths)], lengths, counts)
 
     @cached_property
     def starts(self) -> Array:
@@ -87,7 +87,7 @@ def _starts(lengths: Array) -> Array:
     return lengths.cumsum() - lengths
 
 
-def _ranges(starts: Array, lengths: Array) -> Array:
+def ranges(starts: Array, lengths: Array) -> Array:
     """Return the ranges with these starts and lengths, end to end."""
     return np.arange(lengths.sum()) + (starts - _starts(lengths)).repeat(lengths)
 

@@ -141,6 +141,13 @@ class Vocabulary:
         """Return a row for each text, with a column for each n-gram."""
         return SparseRows(*self._index.weigh(folded(texts, self.tokenizer)))
 
+    def spread(self, texts: list[str], amounts: SparseRows, starts: Array, bounds: Array) -> Array:
+        """Share the `amounts` of each text's n-grams among the words that those touch.
+
+        The texts have been `folded`. The words of text t begin at `starts[bounds[t]:bounds[t+1]]`.
+        """
+        return self._index.spread(texts, amounts.ids, amounts.values, amounts.spans, starts, bounds)
+
 
 def _are_clustered(keys: Array) -> bool:
     """Whether some keys lie far closer together than hashes do, which makes indexing quadratic."""
