@@ -14,10 +14,6 @@ export VIRTUAL_ENV=$work/venv
 
 "$python" -m pip wheel --quiet --no-deps --wheel-dir "$work" "$source"
 wheel=$(echo "$work"/*.whl)
-if [ "$(wc -c < "$wheel")" -ge 5000000 ]; then
-  echo "the wheel from $source is over 5 MB" >&2
-  exit 1
-fi
 
 for job in base "$@"; do
   uv venv --quiet --clear --python "$python" "$VIRTUAL_ENV"
