@@ -1,6 +1,7 @@
 """Runs an exported file as a user without fastcls would: by its metadata and input types alone."""
 
 import json
+import unicodedata
 
 import numpy as np
 import onnx
@@ -53,6 +54,8 @@ def token_ids(session, rows):
     known = metadata(session)
     if "vocabulary" in known:
         ids = {token: i for i, token in json.loads(known["vocabulary"])}
+        if json.loads(known["strip"]):
+            rows = [unicodedata.normalize("NFC", r).strip() if type(r) is str else r for r in rows]
         return [[ids.get(token, 0) for token in row or ()] for row in rows]
     from tokenizers import Tokenizer
 

@@ -261,6 +261,8 @@ def test_saved_sequences(folder, name, export):
     model, rows = load(folder, name)
     session = export(model)
     assert_agrees(session, model, rows)
+    if isinstance(rows[0], str):
+        assert_agrees(session, model, [f" {rows[0]}e\u0301\t"])
     assert run(session, padded([])).shape == (0, len(model.classes_))
 
 

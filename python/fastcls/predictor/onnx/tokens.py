@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcls.data.schema import AS_GIVEN
 from fastcls.data.sequences import EMPTY, FIRST_TOKEN, UNKNOWN, SequenceEncoding
 from fastcls.data.tokens import Tokenizer
 from fastcls.predictor.onnx.builder import FLOAT, INT64, Builder, size_of
@@ -34,7 +35,10 @@ def add_inputs(g: Builder) -> dict[str, str]:
 
 
 def sequence_metadata(encoding: SequenceEncoding) -> dict[str, str]:
-    return {"vocabulary": json.dumps(list(enumerate(encoding.tokens, FIRST_TOKEN)))}
+    return {
+        "vocabulary": json.dumps(list(enumerate(encoding.tokens, FIRST_TOKEN))),
+        "strip": json.dumps(encoding.schema.cleaning != AS_GIVEN),
+    }
 
 
 def tokenizer_metadata(tokenizer: Tokenizer) -> dict[str, str]:
