@@ -257,6 +257,7 @@ def test_every_flipped_bit_and_every_cut_is_refused(obj, path):
     for bad in [*flipped, *(good[:end] for end in range(len(good))), good + b"\0"]:
         with pytest.raises(ValueError, match=r"damaged|empty"):
             loads(bad)
+        path.unlink(missing_ok=True)  # ext4 waits for the disk when a file is overwritten
         path.write_bytes(bad)
         with pytest.raises(ValueError, match=r"damaged|empty"):
             fastcls.load(path)

@@ -131,7 +131,8 @@ TileFunction tile_function(Formula formula) {
       return of(kCheap, [](V a, V b) { return select(a == b || isnan(a), V(1), V(0)); });
     case Formula::prelu: return of(kCheap, [](V a, V b) { return select(a > T(0), a, a * b); });
     case Formula::absolute: return of(kCheap, [](V a) { return abs(a); });
-    case Formula::negative: return of(kCheap, std::negate<V>());
+    // On AVX-512, xsimd's -a is 0 - a, which leaves 0 positive.
+    case Formula::negative: return of(kCheap, [](V a) { return a ^ V(T(-0.0)); });
     case Formula::sign:
       return of(kCheap, [](V a) { return select(abs(a) > T(0), copysign(V(1), a), abs(a)); });
     // SSE2 rounds by way of integers, which have no minus zero.
