@@ -25,12 +25,14 @@ def rng():
     return np.random.default_rng(0)
 
 
-def product(x, values, scales=None, bias=None, smoothing=None, activation="identity", extra=None):
+def product(
+    x, values, scales=None, bias=None, smoothing=None, activation="identity", extra=None, norm=None
+):
     scales = np.ones(values.shape[:2], "f4") if scales is None else scales
     bias = np.zeros_like(scales) if bias is None else bias
     packed = guarded(_core.pack_int8(guarded(values)))
     arrays = guarded(x.astype("f4")), packed, guarded(scales), guarded(bias)
-    return _core.int8_linear(*arrays, smoothing, activation, extra)
+    return _core.int8_linear(*arrays, smoothing, activation, extra, norm, 1e-5)
 
 
 def grouped_product(x, weight):
@@ -128,6 +130,19 @@ def test_a_row_has_the_same_bits_in_any_batch_on_any_threads_and_instructions(gr
             with instruction_set(isa), threads(count):
                 y = product(x[rows], *stored, *options, residual[rows])
             np.testing.assert_array_equal(y, expected[rows])
+
+
+@pytest.mark.parametrize(("rows", "groups"), [(1, 1), (7, 3), (40, 1), (40, 3)])
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_joined_layer_norm_has_the_bits_of_a_separate_one(rows, groups, count, isa, rng):
+    x, stored = (
+        rng.normal(size=(rows, groups * 900)),
+        round_for_product(rng.normal(size=(groups, 333, 900))),
+    )
+    norm = guarded(rng.normal(size=(2, groups * 333)).astype("f4"))
+    with threads(count):
+        expected = _core.layer_norm(product(x, *stored), *norm, 1e-5)[0]
+        np.testing.assert_array_equal(product(x, *stored, norm=norm), expected)
 
 
 @pytest.mark.parametrize("directions", [1, 2])

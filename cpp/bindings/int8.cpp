@@ -49,9 +49,10 @@ int8::Weights read_weights(const Check& check, Array& packed, Array& scales, Arr
   return {packed.data<int8::Word>(), scales.dense<float>(), bias.dense<float>(), scales.rows()};
 }
 
-// `smoothing` is the centers above the gains.
+// `smoothing` is the centers above the gains. With `norm`, a layer norm follows, whose weight is
+// above its bias.
 Array int8_linear(Array x, Array packed, Array scales, Array bias, MaybeArray smoothing,
-                  Name activation, MaybeArray residual) {
+                  Name activation, MaybeArray residual, MaybeArray norm, double eps) {
   constexpr Check check("int8_linear");
   check.ndim("input", x, 2);
   const Index groups = scales.rows();
@@ -60,13 +61,20 @@ Array int8_linear(Array x, Array packed, Array scales, Array bias, MaybeArray sm
   const int8::Weights weights = read_weights(check, packed, scales, bias, x.cols() / groups);
   check.shape("smoothing", smoothing, {2, x.cols()});
   check.shape("residual", residual, {x.rows(), scales.size()});
+  check.shape("norm", norm, {2, scales.size()});
+  if (!(eps >= 0)) check.fail("eps is ", eps, ", but cannot be negative");
   const Activation kind = parse_activation(check, activation);
   Array y = Array::empty<float>({x.rows(), scales.size()});
   if (y.size() == 0) return y;
   const auto* centers = dense<float>(smoothing);
-  launch(Int8Linear{x.matrix<float>(), centers, advance(centers, x.cols()), weights, kind,
-                    elements<float>(residual), y.out<float>()});
-  return y;
+  Int8Linear job{x.matrix<float>(), centers, advance(centers, x.cols()),
+                 weights,           kind,    elements<float>(residual),
+                 y.out<float>()};
+  const Array result = norm ? Array::empty<float>(y.shape()) : y;
+  if (const auto* both = dense<float>(norm))
+    job.norm = {both, both + y.cols(), static_cast<float>(eps), result.out<float>()};
+  launch(job);
+  return result;
 }
 
 // Each weight is as for int8_linear, with a group for each direction.
@@ -128,7 +136,7 @@ Array int8_lookup(Array table, Array scales, Array ids, Index width) {
 const Bindings bindings([](py::module_& m) {
   m.def("pack_int8", &pack_int8, "weight"_a);
   m.def("int8_linear", &int8_linear, "x"_a, "packed"_a, "scales"_a, "bias"_a, "smoothing"_a,
-        "activation"_a, "residual"_a);
+        "activation"_a, "residual"_a, "norm"_a, "eps"_a);
   m.def("int8_recurrent", &int8_recurrent, "cell"_a, "x"_a, "batch_sizes"_a, "packed_ih"_a,
         "scales_ih"_a, "bias_ih"_a, "packed_hh"_a, "scales_hh"_a, "bias_hh"_a);
   m.def("int8_sparse_linear", &int8_sparse_linear, "table"_a, "scales"_a, "bias"_a, "ids"_a,

@@ -238,6 +238,7 @@ struct AttentionTasks {
   Index heads, parts;
   Index most_queries = 0, most_keys = 0;
   Nanoseconds cost = 0;
+  bool are_alike;  // the tasks are the whole heads of one sequence
 
   // `products` is how many products each score takes part in.
   AttentionTasks(const Attention<T>& job, int products) : heads(job.sequences * job.heads) {
@@ -256,18 +257,22 @@ struct AttentionTasks {
     cost *= static_cast<double>(job.starts ? job.heads : heads);
     const Index most_parts = std::max<Index>(1, most_queries / (2 * kBlockQueries));
     parts = std::min(most_parts, ceil_div(kEnoughTasks, heads));
+    are_alike = job.sequences == 1 && parts == 1;
   }
 
   // Each thread makes a Worker(job, *this), and calls it with the head and the part of each task
   // that it takes. Tasks differ in length, so threads take a few at a time until none is left.
+  // If they are alike, each thread takes adjacent heads, and so prefetches only what it will read.
   template <class Worker, class Job, class... Shared>
   void run_with(const Job& job, const Shared&... shared) const {
     const Index count = heads * parts;
     const int threads = plan_tasks(cost, count);
     Queue queue(count, threads);
-    run_tasks(threads, [&](int /*thread*/) {
+    run_tasks(threads, [&](int thread) {
       Worker worker(job, *this, shared...);
-      queue.each([&](Index i) { worker(i / parts, i % parts); });
+      if (!are_alike) return queue.each([&](Index i) { worker(i / parts, i % parts); });
+      const Range own = share_of(heads, threads, thread);
+      for (Index i = own.begin; i < own.end; ++i) worker(i, 0);
     });
   }
 

@@ -3,6 +3,7 @@
 #include "core/kernel.h"
 #include "kernels/int8_quantize.h"
 #include "kernels/int8_tile.h"
+#include "kernels/layer_norm.h"
 
 namespace fastcls {
 namespace {
@@ -146,8 +147,7 @@ class Worker {
         const Range own = share_of(rows.size(), tiles, tile);
         Word* words = words_.matrix()[tile];
         const bool is_first = begin == outputs.begin;
-        for (Index r = own.begin; is_first && r < own.end; ++r)
-          units[r] = quantize_(x[r], centers, gains, words + (r - own.begin) * kSteps);
+        if (is_first) quantize_(x.slice(own), centers, gains, words, &units[own.begin]);
         const Matrix<float> y = job_.y.slice(rows).slice(own);
         // The next tile's inputs, this one's outputs and the next chunk's weights are far from the
         // core. They are asked for a little at a time, while the products hide the wait.
@@ -185,6 +185,13 @@ class Worker {
   Scratch<Word> words_, sums_;
 };
 
+void normalize(const Int8Linear& job, Range rows) {
+  if (!job.norm.y) return;
+  const Scratch<float> means(rows.size()), inverses(rows.size());
+  run(LayerNorm<float>{job.y.slice(rows), job.norm.weight, job.norm.bias, job.norm.eps,
+                       job.norm.y.slice(rows), means.data(), inverses.data()});
+}
+
 // Threads share the rows. Only if those are few do they share the columns, and each quantize them.
 void compute(const Int8Linear& job) {
   const Index rows = job.x.rows, outputs = job.y.cols / job.weights.groups;
@@ -207,7 +214,9 @@ void compute(const Int8Linear& job) {
              {std::max<Index>(0, own.begin - first) * kRun,
               std::min(outputs, (own.end - first) * kRun)});
     }
+    if (column_shares == 1) normalize(job, own_rows);
   });
+  if (column_shares > 1) normalize(job, {0, rows});
 }
 
 // Writes one output's words to its column of a panel. Returns whether they keep the limits.

@@ -74,6 +74,15 @@ struct Int8Linear {
   Activation activation;
   Matrix<const float> residual;  // may be absent
   Matrix<float> y;
+
+  // A layer norm of y, with the bits of layer_norm.h. Each thread normalizes the rows that it
+  // wrote, which as a kernel of its own would be too short to share, and would fetch them from
+  // other cores.
+  struct Norm {
+    const float *weight, *bias;
+    float eps;
+    Matrix<float> y;  // absent if there is no norm
+  } norm{};
 };
 
 }  // namespace fastcls

@@ -634,6 +634,8 @@ def int8_linear(
     smoothing: numpy.typing.NDArray[typing.Any] | None,
     activation: str,
     residual: numpy.typing.NDArray[typing.Any] | None,
+    norm: numpy.typing.NDArray[typing.Any] | None,
+    eps: typing.SupportsFloat | typing.SupportsIndex,
 ) -> numpy.typing.NDArray[typing.Any]: ...
 def int8_lookup(
     table: numpy.typing.NDArray[typing.Any],

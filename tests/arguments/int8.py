@@ -15,6 +15,7 @@ class Arguments:
         smoothing, residual = self.floats(2, 2 * self.i), self.floats(self.n, 2 * self.o)
         activation = self.pick(["identity", "relu", "gelu", "tanh"])
         options = self.maybe(smoothing), activation, self.maybe(residual)
+        options += self.maybe(self.floats(2, 2 * self.o)), 1e-5
         return x, packed, self.floats(2, self.o), self.floats(2, self.o), *options
 
     def int8_recurrent(self):

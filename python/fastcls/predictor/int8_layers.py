@@ -1,5 +1,6 @@
 """The layers of a quantized network, which only predict. docs/model-format.md describes each."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -22,9 +23,14 @@ def int8_linear(
     *,
     activation: str,
     smoothing: Array | None = None,
+    norm: Array | None = None,
+    eps: float = 0,
 ) -> Array:
-    """Like `linear` and `dense`, with the weight (G, O, I) as `prepare` packed it."""
-    return _core.int8_linear(x, packed, scales, bias, smoothing, activation, residual)
+    """Like `linear` and `dense`, with the weight (G, O, I) as `prepare` packed it.
+
+    `norm` and `eps` are those of a `layer_norm` that `prepare` joined to this layer.
+    """
+    return _core.int8_linear(x, packed, scales, bias, smoothing, activation, residual, norm, eps)
 
 
 def int8_recurrent(run: Pass, x: Array, sequences: Any, *weights: Array, cell: str) -> Array:
@@ -74,7 +80,8 @@ def prepare(
     layers: Sequence[Node], weights: Mapping[str, Array]
 ) -> tuple[list[Node], dict[str, Array]]:
     """Do, once, the work that depends on the weights alone. Return what is left of both."""
-    remaining, operands = [], dict(weights)
+    remaining: list[Node] = []
+    operands, readers = dict(weights), Counter(name for layer in layers for name in layer.inputs)
     for layer in layers:
         if layer.type == "dequantize":
             values, scales = (weights[name] for name in layer.inputs)
@@ -84,5 +91,13 @@ def prepare(
             continue
         if layer.type in _PACKED:
             operands |= {name: _core.pack_int8(weights[name]) for name in int8_inputs(layer)}
+        if layer.type == "layer_norm" and remaining and remaining[-1].type == "int8_linear":
+            product, (x, *names) = remaining[-1], layer.inputs
+            if x == product.name and readers[x] == 1 and "norm" not in product.options:
+                norm = {"norm": np.stack([weights[name] for name in names]), **layer.options}
+                remaining[-1] = product._replace(
+                    name=layer.name, options={**product.options, **norm}
+                )
+                continue
         remaining.append(layer)
     return remaining, operands
