@@ -141,7 +141,8 @@ def losses(call: Call, threads: int, repeats: int = 1) -> dict[str, dict[str, fl
 def _step(name: str) -> Call:
     model = MODELS[name][0]
     step = replace(model, batch=_BATCH_FACTOR * model.batch).build(Library("fastcls")).step
-    step()  # The first one allocates the optimizer's state.
+    for _ in range(2):  # These allocate the optimizer's state, and fill the buffer cache.
+        step()
     return step
 
 
