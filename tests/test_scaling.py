@@ -98,6 +98,23 @@ def convolution_gradients(channels, filters, kernel, groups=1, pooled=False):
     return layer.weight.grad.numpy(), layer.bias.grad.numpy()
 
 
+def convolution_by(algorithm, channels, filters, taps, row_major):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((8, 14, 14, channels), np.float32).transpose(0, 3, 1, 2)
+    weight = rng.standard_normal((filters, channels, taps, taps), np.float32)
+    grad = rng.standard_normal((8, filters, 15 - taps, 15 - taps), np.float32)
+    x = np.ascontiguousarray(x) if row_major else x
+    needs = [False, True, True]
+    return _core.convolution_backward(
+        grad, x, weight, [1], [0], [1], 1, needs, row_major, algorithm
+    )[1:]
+
+
+def deep_product(rows, depth, cols):
+    fastcls.manual_seed(0)
+    return [(fastcls.randn(depth, rows).T @ fastcls.randn(depth, cols)).numpy()]
+
+
 def counted_ngrams(most):
     letters = np.random.default_rng(0).choice(list("abcdefghijklmnop    "), (9000, 60))
     index = _core.NgramIndex(np.empty(0, np.uint64), np.empty(0, np.float32), 2)
@@ -114,6 +131,13 @@ def counted_ngrams(most):
         (convolution_gradients, (40, 150, 2)),
         (convolution_gradients, (128, 100, 5, 1, True)),
         (convolution_gradients, (192, 192, 5, 192)),
+        *[
+            (convolution_by, (algorithm, channels, filters, 3, row_major))
+            for algorithm, filters in [("direct", 40), ("winograd_6x6", 64), ("sparse", 40)]
+            for channels, row_major in [(64, False), (50, True)]
+        ],
+        (convolution_by, ("planar", 50, 6, 3, True)),
+        *[(deep_product, sizes) for sizes in [(70, 4100, 130), (3, 2100, 900)]],
         *[(counted_ngrams, [most]) for most in (5000, 1 << 20)],
     ],
 )

@@ -101,7 +101,8 @@ bool try_sparse(const Job& job, Nanoseconds dense_cost, Algorithm wanted) {
   if (wanted != Algorithm::sparse && wanted != Algorithm::fastest) return false;
   const Nanoseconds limit = wanted == Algorithm::sparse ? Costs<T>::kNever : dense_cost;
   if (2 * costs.sparse(0) >= limit) return false;
-  const double density = sample_density(job.y);
+  const double break_even = (limit - costs.sparse(0)) / (costs.sparse(1) - costs.sparse(0));
+  const double density = sample_density(job.y, break_even);
   if (costs.sparse(density) >= limit) return false;
   run(Sparse<Job>{job, costs.sparse(density), density});
   return true;

@@ -13,8 +13,9 @@ struct Blocking {
   std::array<Index, 2> tile = {1, 1};  // the pixels that it computes together
   // How x and y are staged. With `pixels`, x is read one element at a time, so it may be in planes.
   Layout layout = Layout::padded_pixels;
-  bool depthwise = false;      // filter i reads channel i alone
-  Nanoseconds store_cost = 0;  // of clearing and storing one weight's gradient
+  bool depthwise = false;              // filter i reads channel i alone
+  Nanoseconds store_cost = 0;          // of clearing and storing one weight's gradient
+  Index panel_vectors = kTileVectors;  // the vectors of filters that it computes together
 };
 
 // Cuts the output into blocks of roughly `about` tiles. The last tiles may overhang the output. A
@@ -56,26 +57,26 @@ class PixelBlocks {
 template <class T>
 class FilterBlocks {
  public:
-  FilterBlocks(Index groups, Index filters, Index most)
-      : groups_(groups),
-        filters_(filters),
-        per_group_(ceil_div(filters, round_up(std::max<Index>(1, most), kTileCols<T>))) {}
+  // Each group is cut into `shares` blocks if it has that many panels, or more if it is large.
+  FilterBlocks(const auto& job, const Blocking& blocking, Index shares)
+      : groups_(job.groups), filters_(job.filters()), panel_(blocking.panel_vectors * kLanes<T>) {
+    const Index most = std::min(blocking.most_filters, ceil_div(filters_, shares));
+    per_group_ = ceil_div(filters_, round_up(std::max<Index>(1, most), panel_));
+  }
 
   Index count() const { return groups_ * per_group_; }
   Index most() const {
-    return std::min(filters_, round_up(ceil_div(filters_, per_group_), kTileCols<T>));
+    return std::min(filters_, round_up(ceil_div(filters_, per_group_), panel_));
   }
   Index group(Index i) const { return i / per_group_; }
-  Range in_group(Index i) const {
-    return share_of(filters_, per_group_, i % per_group_, kTileCols<T>);
-  }
+  Range in_group(Index i) const { return share_of(filters_, per_group_, i % per_group_, panel_); }
   Range operator[](Index i) const {
     const Range own = in_group(i);
     return {group(i) * filters_ + own.begin, group(i) * filters_ + own.end};
   }
 
  private:
-  Index groups_, filters_, per_group_;
+  Index groups_, filters_, panel_, per_group_;
 };
 
 // The sizes and strides that all blocks of a job share.
@@ -204,8 +205,7 @@ void convolve_blocks(const Convolution<T>& job, Nanoseconds cost, const Blocking
   const Index wanted = threads > 1 ? kBlocksPerThread * threads : 1;
 
   const Index shares = few_pixels(job) ? ceil_div(threads, job.groups) : 1;
-  const FilterBlocks<T> filters(job.groups, job.filters(),
-                                std::min(blocking.most_filters, ceil_div(job.filters(), shares)));
+  const FilterBlocks<T> filters(job, blocking, shares);
   const PixelBlocks pixels = pixel_blocks(job.y.size, blocking, ceil_div(wanted, filters.count()));
   const Index blocks = filters.count() * pixels.count(), tasks = std::min(threads, blocks);
 
@@ -280,6 +280,15 @@ Index slices_for(const WeightGradient<T>& job, Nanoseconds cost, Nanoseconds sto
   return static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(std::max(most, least))));
 }
 
+// The part of a job of one group that these channels make. The first part has the bias.
+template <class T>
+WeightGradient<T> of_channels(WeightGradient<T> job, Range channels) {
+  job.x = job.x.slice(kChannel, channels);
+  job.weight = job.weight.slice(kChannel, channels);
+  if (channels.begin > 0) job.bias = nullptr;
+  return job;
+}
+
 // Computes the gradients of the weight and the bias. The pixels are cut into slices that depend on
 // the shapes and the cost alone. For a slice and a block of filters, a Kernel gets clear(), then
 // add(x, grad, prefetcher) for each block of pixels, then store(grad_weight). The slices are added
@@ -287,22 +296,28 @@ Index slices_for(const WeightGradient<T>& job, Nanoseconds cost, Nanoseconds sto
 template <class Kernel, class T>
 void sum_blocks(const WeightGradient<T>& job, Nanoseconds cost, const Blocking& blocking,
                 auto&... options) {
-  const FilterBlocks<T> widest(job.groups, job.filters(), blocking.most_filters);
+  const FilterBlocks<T> widest(job, blocking, 1);
   const Index outputs = job.groups * job.filters(), weights = outputs * job.channels() * job.taps();
   const Index wanted = slices_for(job, cost, blocking.store_cost, widest.count());
   const PixelBlocks pixels = pixel_blocks(job.y.size, blocking, wanted);
   const Index slices = std::min(wanted, pixels.count());
-  // No sum spans two filters, so threads that would have no slice can share the filters.
-  const Index shares = std::max<Index>(1, plan_tasks(cost, kMaxThreads) / (slices * job.groups));
-  const FilterBlocks<T> filters(job.groups, job.filters(),
-                                std::min(blocking.most_filters, ceil_div(job.filters(), shares)));
-  const Index count = slices * filters.count();
+  // No sum spans two filters or two channels, so threads that would have no slice share the
+  // filters, and any that are still left share the channels.
+  const Index threads = plan_tasks(cost, kMaxThreads);
+  const FilterBlocks<T> filters(job, blocking, std::max<Index>(1, threads / (slices * job.groups)));
+  const Index count = slices * filters.count(), tasks = std::min(threads, count);
+  const Index most_parts = job.groups > 1 ? 1 : std::max<Index>(1, job.channels() / kLanes<T>);
+  const Index parts = std::min(threads / tasks, most_parts);
   const Scratch<T> weight_sums(slices > 1 ? slices : 0, weights);
   const Scratch<T> bias_sums(slices, outputs);
 
-  parallel_for(count, cost / static_cast<double>(count), [&](Range own) {
-    BlockAccess<T, const T, WeightGradient<T>> access(job, blocking, pixels, filters);
-    Kernel kernel(job, access.shape(), options...);
+  run_tasks(static_cast<int>(tasks * parts), [&](int task) {
+    const Range own = share_of(count, tasks, task / parts);
+    const WeightGradient<T> part =
+        parts > 1 ? of_channels(job, share_of(job.channels(), parts, task % parts, kLanes<T>))
+                  : job;
+    BlockAccess<T, const T, WeightGradient<T>> access(part, blocking, pixels, filters);
+    Kernel kernel(part, access.shape(), options...);
     const Scratch<T> bias(whole_vectors<T>(filters.most()));
     for (Index i = own.begin; i < own.end; ++i) {
       const Index slice = i / filters.count(), f = i % filters.count();
@@ -316,12 +331,13 @@ void sum_blocks(const WeightGradient<T>& job, Nanoseconds cost, const Blocking& 
         const Box later = p + 1 < blocks.end ? pixels(p + 1, filters[f]) : Box{};
         Prefetcher next(access.input_source(f, later), access.y().source(later));
         kernel.add(access.read_input(f, box), grad, next);
-        if (job.bias) add_pixels(grad, blocking.layout, bias.data());
+        if (part.bias) add_pixels(grad, blocking.layout, bias.data());
       }
       Images<T> weight = access.weight(f);
       if (slices > 1) weight.data = weight_sums.matrix()[slice] + (weight.data - job.weight.data);
       kernel.store(weight);
-      copy<T>(bias.data(), filters[f].size(), bias_sums.matrix()[slice] + filters[f].begin);
+      if (part.bias)
+        copy<T>(bias.data(), filters[f].size(), bias_sums.matrix()[slice] + filters[f].begin);
     }
   });
   if (slices > 1) sum_columns<T>(weight_sums.matrix(), job.weight.data);

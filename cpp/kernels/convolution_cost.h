@@ -169,13 +169,15 @@ class Costs {
   bool sums_pixels_;  // whether the job is a weight's gradient
 };
 
-// The share of elements that are not zero, from a fixed sample of them. It is never 0.
+// The share of elements that are not zero, from a fixed sample of them. It is never 0. Most
+// samples miss the cache, so the count stops once the share is sure to be over `enough`.
 template <class T>
-double sample_density(const Images<const T>& images) {
-  constexpr int kSamples = 512;
+double sample_density(const Images<const T>& images, double enough) {
+  constexpr int kSamples = 512, kAtOnce = 32;
   int found = 1;
   std::uint64_t state = 1;
   for (int i = 0; i < kSamples; ++i) {
+    if (i % kAtOnce == 0 && found > enough * kSamples) break;
     state = state * 6364136223846793005U + 1442695040888963407U;  // Knuth's generator
     Index offset = 0;
     for (int axis = 0; axis < 4; ++axis) {

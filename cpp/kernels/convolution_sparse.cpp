@@ -160,7 +160,8 @@ void compute(const Sparse<WeightGradient<T>>& sparse) {
       {.most_filters = std::clamp<Index>(room / 2 / (job.channels() * job.taps()), 64, 256),
        .usual_tiles = static_cast<Index>(std::clamp(pixels, 32.0, 512.0)),
        .least_tiles = 32,
-       .store_cost = 0.4});
+       .store_cost = 0.4,
+       .panel_vectors = 1});
 }
 
 // Computes blocks of the input's gradient, with a list of filters for each pixel of the output.

@@ -1,5 +1,7 @@
 #include "kernels/gemm.h"
 
+#include <ranges>
+
 #include "core/kernel.h"
 #include "kernels/dropout_mask.h"
 #include "kernels/gemm_block.h"
@@ -219,14 +221,22 @@ void multiply_part(const Gemm<T>& job, Range rows, Range cols) {
   }
 }
 
-// Gives each thread a rectangle of c. Threads share nothing, so they need no barrier.
-template <Precision P = Precision::full, class T>
-void multiply_by_tiles(const Gemm<T>& job) {
-  const Index m = job.c.rows, n = job.c.cols;
-  const Index row_units = ceil_div(m, kTileRows), col_units = ceil_div(n, kTileCols<T>);
-  const int tasks = plan_tasks(cost_of(job), row_units * col_units);
-  if (tasks == 1) return multiply_part<P>(job, {0, m}, {0, n});
+// Cuts c into a rectangle for each thread. Threads share nothing, so they need no barrier.
+struct Grid {
+  Index down, across;
 
+  int cells() const { return static_cast<int>(down * across); }
+
+  template <Precision P, class T>
+  void multiply_cell(const Gemm<T>& job, int cell) const {
+    multiply_part<P>(job, share_of(job.c.rows, down, cell / across),
+                     share_of(job.c.cols, across, cell % across, kTileCols<T>));
+  }
+};
+
+template <class T>
+Grid grid_for(const Gemm<T>& job, Index tasks) {
+  const Index m = job.c.rows, n = job.c.cols, col_units = ceil_div(n, kTileCols<T>);
   // Choose the grid whose largest part costs least: its arithmetic, plus fetching its a and b.
   constexpr Index kFetchB = 12, kFetchA = 8;
   const auto largest_part = [&](Index across) {
@@ -238,11 +248,16 @@ void multiply_by_tiles(const Gemm<T>& job) {
   for (Index candidate = 2; candidate <= std::min<Index>(tasks, col_units); ++candidate) {
     if (largest_part(candidate) < largest_part(across)) across = candidate;
   }
-  const Index down = tasks / across;
-  run_tasks(static_cast<int>(down * across), [&](int task) {
-    multiply_part<P>(job, share_of(m, down, task / across),
-                     share_of(n, across, task % across, kTileCols<T>));
-  });
+  return {tasks / across, across};
+}
+
+template <Precision P = Precision::full, class T>
+void multiply_by_tiles(const Gemm<T>& job) {
+  const Index m = job.c.rows, n = job.c.cols;
+  const int tasks = plan_tasks(cost_of(job), ceil_div(m, kTileRows) * ceil_div(n, kTileCols<T>));
+  if (tasks == 1) return multiply_part<P>(job, {0, m}, {0, n});
+  const Grid grid = grid_for(job, tasks);
+  run_tasks(grid.cells(), [&](int cell) { grid.multiply_cell<P>(job, cell); });
 }
 
 // With only a few rows or columns in c, dot products along K need no packing and waste no lanes.
@@ -346,22 +361,46 @@ Index slices_of_depth(const Gemm<T>& job) {
   return std::max(static_cast<Index>(std::bit_floor<std::uint64_t>(slices)), ceil_div(k, kLongest));
 }
 
+// Multiplies slice(s) for each s, in one parallel region if the threads divide evenly among them.
+template <class T>
+void multiply_slices(Index slices, Nanoseconds cost, const auto& slice) {
+  const int threads = plan_tasks(cost, kMaxThreads);
+  const auto by_tiles = [&](Index s) {
+    const Gemm<T> job = slice(s);
+    return uses_bfloat16(job) || !(suits_dots(job) || suits_transposing(job) || job.c.cols == 1);
+  };
+  if (threads > slices && threads % slices == 0 &&
+      std::ranges::all_of(std::views::iota(Index{0}, slices), by_tiles)) {
+    const Grid grid = grid_for(slice(0), threads / slices);
+    return run_tasks(static_cast<int>(slices) * grid.cells(), [&](int task) {
+      const Gemm<T> job = slice(task / grid.cells());
+      if constexpr (std::is_same_v<T, float>) {
+        if (uses_bfloat16(job))
+          return grid.multiply_cell<Precision::bfloat16>(job, task % grid.cells());
+      }
+      grid.multiply_cell<Precision::full>(job, task % grid.cells());
+    });
+  }
+  const int tasks = slices >= threads ? threads : 1;  // else each slice is threaded by itself
+  run_tasks(tasks, [&](int task) {
+    const Range own = share_of(slices, tasks, task);
+    for (Index s = own.begin; s < own.end; ++s) {
+      if (cost > kLongProduct) check_interrupt();
+      multiply<T>(slice(s));
+    }
+  });
+}
+
 template <class T>
 void multiply_in_slices(const Gemm<T>& job, Index slices) {
   const Matrix<T> c = job.c;
   const Scratch<T> partials(slices, c.size());
-  const int wanted = plan_tasks(cost_of(job), kMaxThreads);
-  const int tasks = slices >= wanted ? wanted : 1;  // else each slice is threaded by itself
-  run_tasks(tasks, [&](int task) {
-    const Range own = share_of(slices, tasks, task);
-    for (Index s = own.begin; s < own.end; ++s) {
-      if (cost_of(job) > kLongProduct) check_interrupt();
-      const Range depth = share_of(job.a.cols, slices, s, 16);
-      multiply<T>({.a = job.a.columns(depth),
+  multiply_slices<T>(slices, cost_of(job), [&](Index s) {
+    const Range depth = share_of(job.a.cols, slices, s, 16);
+    return Gemm<T>{.a = job.a.columns(depth),
                    .b = job.b.slice(depth),
                    .c = {partials.matrix()[s], c.rows, c.cols, c.cols},
-                   .precision = job.precision});
-    }
+                   .precision = job.precision};
   });
   parallel_each(c.rows, vectors_in<T>(c.cols) * static_cast<double>(slices), [&](Index row) {
     const Matrix<T> terms = partials.matrix().columns({row * c.cols, (row + 1) * c.cols});

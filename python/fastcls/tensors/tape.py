@@ -90,7 +90,7 @@ def saved_arrays(saved: Sequence[Any]) -> Iterator[Array]:
     for item in saved:
         if isinstance(item, np.ndarray):
             yield item
-        elif isinstance(item, tuple | list):
+        elif isinstance(item, (tuple, list)):
             yield from saved_arrays(item)
 
 
