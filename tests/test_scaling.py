@@ -1,6 +1,7 @@
 """How work is cut for teams larger than this machine, as bench/scaling.py reckons it."""
 
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -48,22 +49,27 @@ def test_an_error_in_a_reckoned_region_leaves_the_reckoning_usable():
         assert regions() > before
 
 
+def product(side, vectors):
+    """A product that is some vectors wide, so that it costs the same on each instruction set."""
+    lanes = {"avx512": 16, "avx2": 8}.get(_core.isa(), 4)
+    return partial(fastcls.mm, fastcls.ones(side, side), fastcls.ones(side, vectors * lanes))
+
+
 def test_a_large_team_is_not_woken_for_what_two_threads_would_share():
-    x = fastcls.ones(64, 80)
     for count, expected in ((2, 1), (64, 0)):
         with reckoned(count) as regions:
-            x @ fastcls.ones(80, 80)
+            product(72, 10)()
             assert regions() == expected
 
 
 def test_the_team_shrinks_for_small_work_and_grows_back_for_large():
-    small, large = fastcls.ones(112, 112), fastcls.ones(700, 700)
+    small, large = product(112, 14), product(700, 88)
     with reckoned(64):
-        whole = starting_cost(lambda: large @ large)
-        costs = [starting_cost(lambda: small @ small) for _ in range(3000)]
+        whole = starting_cost(large)
+        costs = [starting_cost(small) for _ in range(3000)]
         assert costs[0] == whole
         assert 0 < np.median(costs[-1000:]) < whole / 2
-        costs = [starting_cost(lambda: large @ large) for _ in range(20)]
+        costs = [starting_cost(large) for _ in range(20)]
         assert costs[-1] > whole / 2
 
 
