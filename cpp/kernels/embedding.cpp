@@ -21,32 +21,33 @@ template <class T, class TermAt>
 FASTCLS_FLATTEN void sum_rows(Range range, Index width, TermAt term, T scale, T* out,
                               Index aligned = 0) {
   // Each block reads the ids again, so the last one may fill the registers.
-  constexpr Index kVectors = 8, kMostVectors = kVectorRegisters == 16 ? 14 : kVectors;
-  // `first` is where the block starts, and `last` its last vector, counted from there.
+  constexpr Index kVectors = 8, kMostVectors = kVectorRegisters == 16 ? 14 : kVectors + 1;
+  // The block's vectors follow one another from column `first`, but the row's first and last
+  // vectors stay inside the row, and may overlap their neighbours.
   const auto sum_block = [&](auto vectors, Index first, auto last) {
     Vec<T> sums[vectors];
     const auto each = [&](auto body) {
-      unroll<vectors - 1>([&](auto v) { body(sums[v], Whole<T>{v * kLanes<T>}); });
+      unroll<vectors - 1>([&](auto v) {
+        body(sums[v], Whole<T>{v == 0 ? std::max<Index>(0, first) : first + v * kLanes<T>});
+      });
       body(sums[vectors - 1], last);
     };
     each([](Vec<T>& sum, auto /*at*/) { sum = Vec<T>(0); });
     for (Index i = range.begin; i < range.end; ++i) {
       const Term<T> next = term(i);
       if (!next.row) continue;
-      const T* row = next.row + first;
-      each([&](Vec<T>& sum, auto at) { sum = fma(Vec<T>(next.weight), at.load(row), sum); });
+      each([&](Vec<T>& sum, auto at) { sum = fma(Vec<T>(next.weight), at.load(next.row), sum); });
     }
-    each([&](Vec<T>& sum, auto at) { at.store(out + first, sum * scale); });
+    each([&](Vec<T>& sum, auto at) { at.store(out, sum * scale); });
   };
   if (width < kLanes<T>)
     return sum_block(std::integral_constant<int, 1>{}, 0, Partial<T>{0, width});
-  if (aligned > 0) sum_block(std::integral_constant<int, 1>{}, 0, Whole<T>{0});
-  Index c = aligned;
+  Index c = aligned > 0 ? aligned - kLanes<T> : 0;
   for (; c + kMostVectors * kLanes<T> < width; c += kVectors * kLanes<T>)
-    sum_block(std::integral_constant<int, kVectors>{}, c, Whole<T>{(kVectors - 1) * kLanes<T>});
-  unroll<kMostVectors>([&](auto before) {  // the last vector may overlap the one before
+    sum_block(std::integral_constant<int, kVectors>{}, c, Whole<T>{c + (kVectors - 1) * kLanes<T>});
+  unroll<kMostVectors>([&](auto before) {
     if (ceil_div(width - c, kLanes<T>) == before + 1)
-      sum_block(std::integral_constant<int, before + 1>{}, c, Whole<T>{width - c - kLanes<T>});
+      sum_block(std::integral_constant<int, before + 1>{}, c, Whole<T>{width - kLanes<T>});
   });
 }
 
