@@ -1,6 +1,7 @@
 #include "kernels/ngrams.h"
 
 #include <cmath>
+#include <memory>
 #include <numeric>
 
 #include "core/kernel.h"
@@ -191,7 +192,7 @@ Index shard_of(Key key, Index shards) {
 
 // Gives each counter the uses of its keys, in rounds that fit the caches. Each thread reads a run
 // of texts and sorts their uses by shard, and then counts one shard's uses from all the runs.
-void count_in_shards(const CountNgrams& job, std::span<std::optional<NgramCounter>> counters) {
+void count_in_shards(const CountNgrams& job, std::span<std::unique_ptr<NgramCounter>> counters) {
   constexpr Index kRunCharacters = 8192;
   const int shards = static_cast<int>(counters.size());
   const Index texts = std::ssize(job.texts);
@@ -238,8 +239,10 @@ void compute(const CountNgrams& job) {
       plan_tasks(cost, any_long ? 1 : std::min(kMostShards, characters / kLeastPerShard));
   const Nanoseconds per_shard = cost / shards / 4;  // for making a table, or reading it out
 
-  std::vector<std::optional<NgramCounter>> counters(shards);
-  parallel_each(shards, per_shard, [&](Index i) { counters[i].emplace(job, characters, shards); });
+  std::vector<std::unique_ptr<NgramCounter>> counters(shards);
+  parallel_each(shards, per_shard, [&](Index i) {
+    counters[i] = std::make_unique<NgramCounter>(job, characters, shards);
+  });
   while (
       std::ranges::any_of(counters, [](const auto& counter) { return counter->is_counting(); })) {
     if (shards > 1) {
