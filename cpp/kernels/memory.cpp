@@ -69,6 +69,13 @@ void copy_tile(const Tile& given) {
         copy_row(given.row<T>(1, r), cols.size, given.row<T>(0, r));
       return;
     }
+    if (cols.steps[0] == kItem && cols.steps[1] == 0 && !down && rows.size > 1) {
+      for (Index r = 0; r < rows.size; ++r) {
+        const Vec<T> value(*given.row<T>(1, r));
+        write_row(given.row<T>(0, r), cols.size, [value](auto /*at*/) { return value; });
+      }
+      return;
+    }
     if (cols.steps[0] == kItem && rows.steps[1] == kItem && cols.size >= kFewest &&
         rows.size >= kFewest) {
       return transpose_tile<T>({given.row<T>(1, 0), cols.size, rows.size, cols.steps[1] / kItem},
