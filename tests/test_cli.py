@@ -247,7 +247,7 @@ def test_a_new_label_is_a_mistake_and_another_spelling_is_not(run):
 def test_the_report(run):
     run("evaluate model test.csv --report report.html")
     page = Page("report.html")
-    assert [link[:19] for link in page.links] == ["data:image/svg+xml;"] * 2
+    assert [link[:19] for link in page.links] == ["data:image/svg+xml;"] * 4
     columns = page.texts[page.texts.index("Columns that matter most") + 2 :]
     assert (columns[0], columns[2]) == ("income", "city")
 

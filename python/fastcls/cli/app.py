@@ -15,7 +15,7 @@ import typer
 from typer.core import TyperCommand
 
 import fastcls
-from fastcls.cli.options import ClassWeight, ColumnFlags, Data, Kind, TrainingFlags
+from fastcls.cli.options import ClassWeight, ColumnFlags, Data, Kind, RuleFlags, TrainingFlags
 from fastcls.data.options import CellOptions, Dates, Decimal, Spellings
 from fastcls.extras import needs_extra
 from fastcls.io.options import FileOptions
@@ -87,6 +87,10 @@ ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved classi
 TextColumn = Annotated[
     str | None, _column("The column that a model of texts or sequences reads.", "COLUMN")
 ]
+Targets = Annotated[
+    list[str] | None,
+    typer.Option("--target", "-t", metavar="COLUMN", help="The labels, if not as in training."),
+]
 Dropped = Annotated[list[str] | None, _column("Not input, where the model's have no names.")]
 _DATA_HELP = (
     "CSV or the like, Parquet, xlsx, JSON Lines, ARFF, fastText, libsvm or a folder of texts; "
@@ -133,27 +137,83 @@ def _data(
     return Data(path, file, CellOptions(decimal, dates, first_year, missing or ()))
 
 
-def _reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the argument and the flags of `_data` in place of its parameter `data`."""
-    shared = inspect.signature(_data).parameters
-    path, *flags = shared.values()
-    own = inspect.signature(command).parameters.values()
+def _rule(
+    threshold: Annotated[
+        str | None,
+        _column(
+            "The probability from which a label, or the second of two classes, is predicted; or "
+            "f1, balanced_accuracy or accuracy, to tune it.",
+            "P|METRIC",
+        ),
+    ] = None,
+    cost: Annotated[
+        list[str] | None,
+        _column("The cost of a mistake, where others cost 1. Repeatable.", "TRUE,PREDICTED=COST"),
+    ] = None,
+    min_confidence: Annotated[
+        float | None, _column("Abstain where the top probability is lower.", "P")
+    ] = None,
+    coverage: Annotated[
+        float | None, _column("Abstain on unclear rows, but answer this share of known.", "SHARE")
+    ] = None,
+    no_rule: Annotated[
+        bool, typer.Option("--no-rule", help="Leave out the rule that the model has.")
+    ] = False,
+) -> RuleFlags:
+    return RuleFlags(threshold, cost or (), min_confidence, coverage, no_rule)
 
-    @functools.wraps(command)
-    def with_flags(**values: Any) -> None:
-        data = _data(**{name: values.pop(name) for name in shared})
-        command(data=data, **values)
 
-    parameters = [*(path if each.name == "data" else each for each in own), *flags]
-    with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
-    return with_flags
+def _data_if_given(
+    path: Annotated[
+        str | None,
+        typer.Argument(metavar="[DATA]", help="Labelled rows that the model was not trained on."),
+    ] = None,
+    **flags: Any,
+) -> Data | None:
+    return None if path is None else _data(path, **flags)
+
+
+_Function = Callable[..., None]
+
+
+def _taking(
+    name: str, build: Callable[..., Any], shared: Sequence[inspect.Parameter]
+) -> Callable[[_Function], _Function]:
+    """Give a command the `shared` parameters in place of its own `name`, which `build` makes."""
+
+    def decorate(command: _Function) -> _Function:
+        @functools.wraps(command)
+        def with_flags(**values: Any) -> None:
+            built = build(**{each.name: values.pop(each.name) for each in shared})
+            command(**{name: built}, **values)
+
+        own = [each for each in _parameters(command) if each.name != name]
+        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared)]
+        with_flags.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_flags.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_flags
+
+    return decorate
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())
+
+
+_reads_a_file = _taking("data", _data, _parameters(_data))
+_may_read_a_file = _taking(
+    "data", _data_if_given, [_parameters(_data_if_given)[0], *_parameters(_data)[1:]]
+)
+_changes_the_rule = _taking("rule", _rule, _parameters(_rule))
+_sets_a_rule = _taking("rule", _rule, _parameters(_rule)[:-1])  # A new model has none to leave out.
 
 
 @app.command(cls=_Command)
 @_reads_a_file
+@_sets_a_rule
 def train(
     data: Data,
+    rule: RuleFlags,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="The file to write.")
     ] = Path("model.fastcls"),
@@ -217,24 +277,29 @@ def train(
     lists = (target, text, drop, None, numeric, categorical, ordinal)
     data = data._replace(cells=replace(data.cells, spellings=spellings))
     columns = ColumnFlags(*(names or () for names in lists))
-    rows = validation, group, time, weight
+    fitting = kind, seed, validation, group, time, weight, class_weight
     training = TrainingFlags(
-        kind, seed, *rows, class_weight, preset, metric, encoder, fine_tune, quantize, options or ()
+        *fitting, preset, metric, encoder, fine_tune, quantize, options or (), rule
     )
     train(data, output, columns, training)
 
 
 @app.command(cls=_Command)
 @_reads_a_file
+@_changes_the_rule
 def predict(
     model: ModelFile,
     data: Data,
+    rule: RuleFlags,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Instead of standard output."),
     ] = None,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COLUMNS", help="Columns to copy to the output.")
+    ] = None,
+    top_k: Annotated[
+        int | None, typer.Option(min=1, metavar="K", help="Write only the K most probable classes.")
     ] = None,
     text: TextColumn = None,
     drop: Dropped = None,
@@ -244,22 +309,24 @@ def predict(
         from fastcls.cli.predict import predict
 
     flags = ColumnFlags(text=[text] if text else (), drop=drop or (), keep=keep or ())
-    predict(model, data, None if output == Path("-") else output, flags)
+    predict(model, data, None if output == Path("-") else output, flags, rule, top_k)
 
 
 @app.command(cls=_Command)
 @_reads_a_file
+@_changes_the_rule
 def evaluate(
     model: ModelFile,
     data: Data,
+    rule: RuleFlags,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts.")
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the metrics as JSON.")] = False,
-    target: Annotated[
-        list[str] | None,
-        typer.Option("--target", "-t", metavar="COLUMN", help="The labels, if not as in training."),
+    top_k: Annotated[
+        int | None, typer.Option(min=1, metavar="K", help="Also score the K most probable classes.")
     ] = None,
+    target: Targets = None,
     text: TextColumn = None,
     drop: Dropped = None,
 ) -> None:
@@ -268,7 +335,29 @@ def evaluate(
         from fastcls.cli.evaluate import evaluate
 
     flags = ColumnFlags(target or (), [text] if text else (), drop or ())
-    evaluate(model, data, flags, report, json)
+    evaluate(model, data, flags, rule, top_k, report, json)
+
+
+@app.command(cls=_Command)
+@_may_read_a_file
+@_changes_the_rule
+def set_rule(
+    model: ModelFile,
+    data: Data | None,
+    rule: RuleFlags,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL", help="The file to write.")
+    ],
+    target: Targets = None,
+    text: TextColumn = None,
+    drop: Dropped = None,
+) -> None:
+    """Save a model with another decision rule, without training it again."""
+    with _loading():
+        from fastcls.cli.set_rule import set_rule
+
+    flags = ColumnFlags(target or (), [text] if text else (), drop or ())
+    set_rule(model, data, output, flags, rule)
 
 
 @app.command(cls=_Command)

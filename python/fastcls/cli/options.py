@@ -37,6 +37,16 @@ class ColumnFlags(NamedTuple):
     ordinal: Sequence[str] = ()
 
 
+class RuleFlags(NamedTuple):
+    """The flags of a decision rule. With `no_rule` they replace a model's, and else change it."""
+
+    threshold: str | None = None
+    cost: Sequence[str] = ()
+    min_confidence: float | None = None
+    coverage: float | None = None
+    no_rule: bool = False
+
+
 class ClassWeight(StrEnum):
     BALANCED = "balanced"
 
@@ -57,3 +67,4 @@ class TrainingFlags(NamedTuple):
     fine_tune: bool
     quantize: bool
     set: Sequence[str]
+    rule: RuleFlags

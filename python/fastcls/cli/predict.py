@@ -11,8 +11,9 @@ import numpy as np
 from fastcls.cli.csv_output import as_cells, as_lines
 from fastcls.cli.inputs import open_for
 from fastcls.cli.model import SavedModel
-from fastcls.cli.options import ColumnFlags, Data
+from fastcls.cli.options import ColumnFlags, Data, RuleFlags
 from fastcls.cli.outputs import check_output
+from fastcls.cli.rule import with_flags
 from fastcls.cli.terminal import note
 from fastcls.data.blank_rows import blank_rows
 from fastcls.data.messages import InputError, counted, quoted
@@ -21,6 +22,7 @@ from fastcls.data.values import text_of
 from fastcls.files import atomic_write
 from fastcls.io import Format
 from fastcls.ops.op import Array
+from fastcls.predictor.decision import ABSTAINED
 
 _OTHER_FORMATS = (
     *(".xlsx", ".xls", ".parquet", ".tsv", ".json", ".jsonl", ".arff"),
@@ -28,24 +30,36 @@ _OTHER_FORMATS = (
 )
 
 
-def predict(path: Path, data: Data, output: Path | None, flags: ColumnFlags) -> None:
+def predict(
+    path: Path,
+    data: Data,
+    output: Path | None,
+    flags: ColumnFlags,
+    rule: RuleFlags,
+    top_k: int | None,
+) -> None:
     """Write the predictions for `data` to `output`, or to standard output, a block at a time."""
     if output and output.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"{output}: predictions are written as CSV, so name a .csv file")
     check_output(output, path, data.path)
     with ExitStack() as stack:
-        model = SavedModel.load(path)
+        model = with_flags(SavedModel.load(path), rule)
         file: IO[bytes] = stack.enter_context(atomic_write(output)) if output else sys.stdout.buffer
-        for lines in _predictions(model, data, flags, file.isatty()):
+        for lines in _predictions(model, data, flags, top_k, file.isatty()):
             file.write(lines)
 
 
 def _predictions(
-    model: SavedModel, data: Data, flags: ColumnFlags, for_terminal: bool
+    model: SavedModel, data: Data, flags: ColumnFlags, top_k: int | None, for_terminal: bool
 ) -> Iterator[bytes]:
     """Yield blocks of output. The header waits for the first, which may be refused."""
     added = ["prediction", *(f"probability_{name}" for name in model.names)]
-    labels, reading = as_cells(model.names, for_terminal), Reading(data.cells)
+    if top_k:
+        ranks = range(1, min(top_k, len(model.names)) + 1)
+        added[1:] = (f"{what}_{rank}" for what in ("class", "probability") for rank in ranks)
+    # The last label is that of an abstained row.
+    labels, reading = as_cells([*model.names, ""], for_terminal), Reading(data.cells)
+    decision, abstained = model.decision, 0
     blanks, first_blank = 0, ""
     with open_for(model, data, flags) as columns:
         file = columns.file
@@ -53,7 +67,7 @@ def _predictions(
             raise InputError(f"--keep: the output has a column {quoted(name)} of its own")
         names = as_cells(columns.kept + added, for_terminal)
         header = as_lines(list(names[:, None]), np.empty((1, 0)))
-        for block in file.blocks(columns.positions, outputs=len(added)):
+        for block in file.blocks(columns.positions, outputs=len(model.names) + 1):
             table = columns.input_of(block)
             logits = model.logits(table, reading)
             if model.is_table and file.format != Format.LIBSVM:
@@ -64,15 +78,24 @@ def _predictions(
                 as_cells(list(map(text_of, kept.values)), for_terminal)[kept.codes]
                 for kept in map(block.factor, columns.kept)
             ]
+            decided = decision.decide(logits)
             if model.multilabel:
-                cells.append(as_cells(_joined(model, model.decision.labels(logits)), for_terminal))
+                cells.append(as_cells(_joined(model, decided), for_terminal))
             else:
-                cells.append(labels[logits.argmax(1)])
+                cells.append(labels[decided])
+                abstained += int((decided == ABSTAINED).sum())
+            if top_k:
+                positions, probabilities = decision.top(logits, top_k)
+                cells += list(labels[positions.T])
+            else:
+                probabilities = decision.probabilities(logits)
             yield header
-            yield as_lines(cells, model.decision.probabilities(logits))
+            yield as_lines(cells, probabilities)
             header = b""
         yield header
     note(*file.notes, *reading.notes())
+    if abstained:
+        note(f"abstained on {counted(abstained, 'row')}, whose prediction is empty")
     if blanks:
         note(
             f"predicted {counted(blanks, 'row')} in which every column that the model reads is "

@@ -9,6 +9,7 @@ from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from fastcls.cli.options import ColumnFlags, Data, TrainingFlags
+from fastcls.cli.rule import read_rule
 from fastcls.data.messages import InputError, listed, quoted
 from fastcls.data.options import CellOptions, as_sequence
 from fastcls.data.schema import name_hint
@@ -40,6 +41,7 @@ def read_options(flags: TrainingFlags) -> dict[str, Any]:
         "encoder": flags.encoder,
         "fine_tune": flags.fine_tune or None,
         "holdout": "last" if flags.time else None,
+        **read_rule(flags.rule),
     }
     options = {name: value for name, value in options.items() if value is not None}
     names = {

@@ -2,7 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TextIO
 
 from fastcls.data.messages import printable, shortened
@@ -19,6 +21,14 @@ def note(*texts: str) -> None:
     """Tell the user, on standard error, of what was left out or assumed."""
     for text in texts:
         write_line(f"note: {text}", sys.stderr)
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[None]:
+    """Show what Python's users get as a warning without its place in the source."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: note(str(message))
+        yield
 
 
 def write_line(text: str, stream: TextIO) -> None:

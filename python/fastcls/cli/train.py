@@ -3,13 +3,14 @@
 import time
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastcls.cli.held_out import order_in_time, read_groups, read_validation, read_weights
-from fastcls.cli.info import show_columns, show_held_out
+from fastcls.cli.info import show_columns, show_held_out, show_rule
 from fastcls.cli.inputs import check_format_flags, with_unread_columns
 from fastcls.cli.labelled import read_labelled
 from fastcls.cli.model import SavedModel, column_name
@@ -18,7 +19,7 @@ from fastcls.cli.outputs import check_output
 from fastcls.cli.resuming import resumable
 from fastcls.cli.roles import Roles
 from fastcls.cli.settings import read_options, take_reading_options, with_options
-from fastcls.cli.terminal import note, say
+from fastcls.cli.terminal import note, say, warnings_as_notes
 from fastcls.data.column import UNUSED, Column
 from fastcls.data.inference import ParsedTable, infer_schema
 from fastcls.data.labels import Labels, class_names, find_labels
@@ -57,6 +58,7 @@ def train(data: Data, output: Path, flags: ColumnFlags, training: TrainingFlags)
         if options.get("encoder") and model.encoder is None:
             note("the encoder added nothing on the held-out rows, so the model leaves it out")
         say(f"Trained a {SavedModel(model).title} in {seconds:.2f} s and saved it as {output}.")
+        show_rule(SavedModel(model))
         show_held_out(SavedModel(model))
 
 
@@ -108,11 +110,13 @@ def _fit(
         held_out["val_reading"] = validation_reading
 
     start = time.perf_counter()
-    model = Trainer.fit(settings, X, _y(labels, labels.codes), weights, reading, **held_out).model
+    with warnings_as_notes():
+        y = _y(labels, labels.codes)
+        model = Trainer.fit(settings, X, y, weights, reading, **held_out).model
     seconds = time.perf_counter() - start
     note(*(f"{training.validation}: {text}" for text in validation_reading.notes()))
     if multilabel:
-        model.decision = model.decision._replace(classes=labels.classes)
+        model.decision = replace(model.decision, classes=labels.classes)
     source = model.record.source._replace(
         targets=roles.targets,
         names=file.names,

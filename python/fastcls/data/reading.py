@@ -103,16 +103,16 @@ class Reading:
             or (self.rows >= _FEW_ROWS and found.cells > found.warn_above * self.rows)
         ]
         for text in (*self.doubts, *grave):
-            warnings.warn(text, stacklevel=_user_level())
+            warn_user(text)
 
 
-def _user_level() -> int:
-    """Return the `stacklevel`, for our caller, of the first frame outside the libraries."""
-    level, frame = 1, sys._getframe(1)
+def warn_user(text: str) -> None:
+    """Give a `UserWarning` that points at the first frame outside the libraries."""
+    level, frame = 2, sys._getframe(1)
     libraries = "fastcls", "sklearn", "joblib", "contextlib", "functools"
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in libraries:
         level, frame = level + 1, frame.f_back
-    return level
+    warnings.warn(text, stacklevel=level)
 
 
 class Cells:

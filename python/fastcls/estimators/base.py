@@ -4,14 +4,17 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_consistent_length, column_or_1d
 
 from fastcls.models.settings import Settings, check_settings
 from fastcls.models.trainer import Trainer
 from fastcls.ops.op import Array
 from fastcls.predictor import Predictor
 from fastcls.predictor.model import Model
+from fastcls.predictor.rule import Rule
 from fastcls.serialization import File
 from fastcls.training import History
 
@@ -67,8 +70,8 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
         the first part may be as narrow as one row. `classes` fixes the classes from that call on,
         and others are then refused.
 
-        No rows are held out, so the temperature stays as it is. Rows that weigh more or less than
-        those so far get that much more or less than one pass.
+        No rows are held out, so the temperature and a tuned rule stay as they are. Rows that weigh
+        more or less than those so far get that much more or less than one pass.
         """
         if self.class_weight == "balanced":
             raise ValueError("class_weight='balanced' needs all rows at once; pass a dict")
@@ -78,12 +81,41 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
             self._trainer, self.metadata_ = Trainer.start(self, X, y, classes, sample_weight), {}
         return self
 
-    def predict(self, X: Any, **options: Any) -> Array:
-        """Return the most probable labels, or for a multi-label target a matrix of 0 and 1.
+    def set_rule(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, **changes: Any
+    ) -> Self:
+        """Change the decision rule of the fitted model, and its arguments, without training again.
 
-        `options` are as for `Predictor`.
+        This takes what `Predictor.with_rule` does. `validation_` is then of the rows `X` and `y`.
+        Without those it is None under a new rule, since the model holds no rows to score.
+        """
+        rule = Rule.of(self).changed(changes)
+        self._fitted().set_rule(rule, X, y, sample_weight)
+        return self.set_params(**rule._asdict())
+
+    def predict(self, X: Any, **options: Any) -> Array:
+        """Return each row's label, or for a multi-label target a matrix of 0 and 1.
+
+        It is the most probable one, unless there is a decision rule. If that rule can abstain, the
+        array holds objects, with None for each row that gets no answer. `options` are as for
+        `Predictor`.
         """
         return self._fitted().predictor().predict(X, **options)
+
+    def predict_top_k(self, X: Any, k: int, **options: Any) -> tuple[Array, Array]:
+        """Return the `k` most probable labels of each row, best first, and their probabilities."""
+        return self._fitted().predictor().predict_top_k(X, k, **options)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of all rows that `predict` gets right. An abstained row is not right."""
+        if not self._fitted().model.decision.abstains:
+            return float(super().score(X, y, sample_weight))
+        predicted, truth = self.predict(X), column_or_1d(np.asarray(y))
+        check_consistent_length(predicted, truth, sample_weight)
+        right = [
+            own is not None and own == true for own, true in zip(predicted, truth, strict=True)
+        ]
+        return float(np.average(right, weights=sample_weight))
 
     def predict_proba(self, X: Any, **options: Any) -> Array:
         """Return calibrated float32 probabilities, with a column for each of `classes_`."""
@@ -129,24 +161,32 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
         return self._fitted().model.decision.temperature
 
     @property
+    def rule_(self) -> dict[str, Any]:
+        """The numbers in force: any of "threshold", "costs", "min_confidence" and "min_margin"."""
+        return self._fitted().predictor().rule_
+
+    @property
     def history_(self) -> History:
         """The history of training."""
         return self._fitted().history
 
     @property
     def validation_(self) -> dict[str, float] | None:
-        """The figures on held-out rows, or None if no rows were held out.
+        """The figures of the rule in force on held-out rows, or None if no rows have scored it.
 
         They are the "accuracy" and the "log_loss" on so many "rows", and the "baseline_accuracy"
         and "baseline_log_loss" of the classes' shares alone. Where rows repeat, those named
-        "unrepeated_" are of the rows that occur once.
+        "unrepeated_" are of the rows that occur once. A decision rule adds its metric, its "cost",
+        or its "coverage" and "answered_accuracy".
         """
-        return self._fitted().model.record.validation
+        return self._fitted().model.validation
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
-        tags.classifier_tags.multi_label = True
+        tags.classifier_tags.multi_class = self.threshold is None
+        of_one_class = self.costs, self.min_confidence, self.coverage
+        tags.classifier_tags.multi_label = all(part is None for part in of_one_class)
         return tags
 
     # Saving

@@ -36,6 +36,13 @@ class TabularClassifier(TabularSettings, Classifier):
         batch_size: By default from 64 up, growing with the table.
         learning_rate: The networks' rate at the peak of its schedule. By default 0.007 to 0.03.
         class_weight: "balanced", or a dict from labels to weights.
+        threshold: The probability from which the second of two classes is predicted, or the metric
+            to tune it for: "f1", "balanced_accuracy" or "accuracy". A multi-label target has one
+            for each label, and also takes a list.
+        costs: Predict the class of least expected cost. `costs[true][predicted]` is a matrix in the
+            order of `classes_`, or a dict of dicts by label in which other mistakes cost 1.
+        min_confidence: Abstain where the top probability is below this.
+        coverage: Abstain on the least clear rows, so that this share of known rows is answered.
         random_state: An integer gives the same model at any number of threads.
         progress: As for `fastcls.fit`.
     """
@@ -84,6 +91,7 @@ class TextClassifier(TextSettings, Classifier):
         learning_rate: The step size for one text's loss, by default 1, or 0.5 for two classes. It
             falls to 0.
         class_weight: "balanced", or a dict from labels to weights.
+        threshold, costs, min_confidence, coverage: The decision rule, as for `TabularClassifier`.
         random_state: An integer gives the same model at any number of threads.
         progress: As for `fastcls.fit`.
     """
@@ -112,6 +120,7 @@ class SequenceClassifier(SequenceSettings, Classifier):
         batch_size: By default 128, and less for few or long sequences.
         learning_rate: Adam's rate at the peak of its schedule, by default 0.01.
         class_weight: "balanced", or a dict from labels to weights.
+        threshold, costs, min_confidence, coverage: The decision rule, as for `TabularClassifier`.
         random_state: An integer gives the same model at any number of threads.
         progress: As for `fastcls.fit`.
     """

@@ -17,6 +17,7 @@ from fastcls.ops.op import Array
 from fastcls.predictor.encoder import Encoder
 from fastcls.predictor.features import run_steps
 from fastcls.predictor.graph import Graph, Node
+from fastcls.predictor.held_out import LEAST_ROWS, HeldOut
 from fastcls.predictor.network import Network
 from fastcls.predictor.steps import STEPS
 from fastcls.training import History
@@ -26,7 +27,6 @@ from fastcls.training.progress import Setting
 Given: TypeAlias = Callable[[Any], tuple[Any, Targets, Array | None]]
 """Takes the encoding, and gives the codes, targets and weights of the user's validation rows."""
 
-_LEAST_REPORTED = 20  # The figures of fewer held-out rows are mostly chance, so none are given.
 _LAST_SHARE, _MOST_LAST = 0.2, 10_000  # The rows that holdout="last" holds out.
 _UNVALIDATED_SMOOTHING = 0.6  # The label smoothing of rows that are too few to hold any out.
 _LEAST_CLASS_WEIGHT = 1e-12
@@ -41,6 +41,7 @@ class Fitted(NamedTuple):
     figures: dict[str, float] | None
     held_out: Sequence[str] = ()  # The facts of `Record.held_out`.
     encoder: Encoder | None = None
+    rows: HeldOut | None = None  # on which a decision rule is tuned and scored
 
 
 class _Choices(NamedTuple):
@@ -90,8 +91,8 @@ class Ensemble:
         training, facts = self._training_set(rows, "given")
         count, progress = len(training.inputs), self.recipe.settings.progress
         cut = count - min(math.ceil(_LAST_SHARE * count), _MOST_LAST)
-        if count - cut < _LEAST_REPORTED:
-            least = int(_LEAST_REPORTED / _LAST_SHARE)
+        if count - cut < LEAST_ROWS:
+            least = int(LEAST_ROWS / _LAST_SHARE)
             raise ValueError(
                 f"holding out the last rows needs {least} rows, but there are {count}"
                 + " without the copies" * ("merged" in facts)
@@ -109,7 +110,9 @@ class Ensemble:
         trial, choices = self._fit(earlier, held_out, None, _part(progress, 0, 2))
         final = self._fit(training, None, choices, _part(progress, 1, 2))[0]
         facts = ["time", *(fact for fact in facts if fact not in ("folds", "group", "alike"))]
-        return final._replace(history=trial.history, figures=trial.figures, held_out=facts)
+        return final._replace(
+            history=trial.history, figures=trial.figures, held_out=facts, rows=trial.rows
+        )
 
     def _training_set(
         self, rows: Labelled, validation: Literal["folds", "given"]
@@ -162,11 +165,13 @@ class Ensemble:
                 Session(features, folds, validation, length, rng, self.mask_seeds, own_progress)
             )
 
-        figures = None
+        figures, rows = None, None
         if validation:
-            choices, figures = _choose(
-                validation, trained, None if held_out else training.is_single
-            )
+            choices, logits = _choose(validation, trained)
+            is_single = None if held_out else training.is_single
+            is_single = None if is_single is None else is_single[validation.rows]
+            figures = _figures(validation, logits, is_single)
+            rows = validation.as_given(logits, training.class_logits)._replace(is_single=is_single)
         elif not choices:  # Too few rows to hold any out. Calibration at least caps the confidence.
             own_rows = Validation(features, training.targets, None, *options)
             evidence = [own_rows.logits(g.network) - np.float32(g.prior) for g in trained.values()]
@@ -182,7 +187,7 @@ class Ensemble:
         network, temperature = _mix(trained, choices, prior + shift)
         steps = _needed(steps, network)
         history = next(iter(trained.values())).history
-        fitted = Fitted(encoding, steps, network, temperature, history, figures)
+        fitted = Fitted(encoding, steps, network, temperature, history, figures, rows=rows)
         return fitted._replace(encoder=encoder_of(features.select(network.features))), choices
 
 
@@ -195,9 +200,8 @@ def _with_shares_of(training: Targets, targets: Targets) -> Targets:
     return targets.weighted(own * np.exp(training.prior())[labels] / totals[labels])
 
 
-def _choose(
-    validation: Validation, trained: Mapping[str, Trained], is_single: Array | None
-) -> tuple[_Choices, dict[str, float] | None]:
+def _choose(validation: Validation, trained: Mapping[str, Trained]) -> tuple[_Choices, Array]:
+    """Return the choices, and the held-out rows' calibrated logits."""
     evidence = [group.evidence for group in trained.values() if group.evidence is not None]
     calibration = validation.calibrate_fully(evidence)
     choices = _Choices(
@@ -205,14 +209,19 @@ def _choose(
         {name: group.length for name, group in trained.items()},
         calibration.bias - validation.prior,
     )
-    if (rows := len(evidence[0])) < _LEAST_REPORTED:
-        return choices, None
-    logits = calibration.apply(evidence)
-    figures = {"rows": rows} | validation.figures(logits) | validation.baseline()
-    if is_single is not None and (single := is_single[validation.rows]).sum() >= _LEAST_REPORTED:
+    return choices, calibration.apply(evidence)
+
+
+def _figures(
+    validation: Validation, logits: Array, single: Array | None
+) -> dict[str, float] | None:
+    if len(logits) < LEAST_ROWS:
+        return None
+    figures = {"rows": len(logits)} | validation.figures(logits) | validation.baseline()
+    if single is not None and single.sum() >= LEAST_ROWS:
         own = {"rows": int(single.sum())} | validation.figures(logits, single)
         figures |= {f"unrepeated_{name}": value for name, value in own.items()}
-    return choices, figures
+    return figures
 
 
 def _mix(trained: Mapping[str, Trained], choices: _Choices, prior: Array) -> tuple[Network, float]:

@@ -13,6 +13,7 @@ from fastcls.data.messages import option
 from fastcls.data.ngram_options import MAX_FEATURES, NgramOptions
 from fastcls.data.options import CellOptions, ColumnKinds
 from fastcls.predictor.encoder import Encoder
+from fastcls.predictor.rule import Rule
 from fastcls.training.progress import Setting
 from fastcls.training.scores import SCORES
 
@@ -40,6 +41,10 @@ class Settings:
     class_weight: Any = None
     holdout: str = "random"
     metric: str = "log_loss"
+    threshold: float | str | Sequence[float] | None = None
+    costs: Any = None
+    min_confidence: float | None = None
+    coverage: float | None = None
     random_state: Any = None
     progress: Setting = None
 
@@ -108,6 +113,7 @@ def check_settings(settings: Settings) -> None:
         raise ValueError(f"dropout is {dropout!r}, but must be at least 0 and below 1")
     if not isinstance(seed := settings.random_state, Integral | np.random.RandomState | None):
         raise ValueError(f"random_state is {seed!r}, but must be an integer or a RandomState")
+    Rule.of(settings)
     if isinstance(settings, TextSettings):
         has_ngrams = ngram_options(settings).per_character > 0
         if not has_ngrams and settings.encoder is None:
@@ -155,6 +161,7 @@ def column_kinds(settings: TabularSettings) -> ColumnKinds:
 def settings_state(settings: Settings) -> dict[str, Any]:
     """Return the settings as data, without a function for `progress` or a `RandomState`."""
     state = {field.name: _plain(getattr(settings, field.name)) for field in fields(settings)}
+    state |= Rule.of(settings)._asdict()
     if not isinstance(settings.random_state, Integral):
         state["random_state"] = None
     if callable(settings.progress):

@@ -5,12 +5,13 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sized
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from fastcls.data.reading import Reading
+from fastcls.data.reading import Reading, warn_user
 from fastcls.data.targets import (
     Targets,
     read_class_weight,
@@ -34,7 +35,9 @@ from fastcls.ops.precision import full_precision
 from fastcls.predictor import Predictor
 from fastcls.predictor.decision import Decision
 from fastcls.predictor.features import Features, named_codes
+from fastcls.predictor.held_out import LEAST_ROWS
 from fastcls.predictor.model import Model, Record, Source
+from fastcls.predictor.rule import Rule
 from fastcls.serialization import File
 from fastcls.training import History
 from fastcls.training.ranks import launched_rank
@@ -96,6 +99,7 @@ class Trainer:
             raise ValueError("holdout='last' holds out rows of X, so it does not go with X_val")
         inputs = _read(recipe, X, reading)
         targets = read_targets(y, _row_count(inputs))
+        Rule.of(settings).check(targets.classes, targets.multilabel)
         weights = read_sample_weight(sample_weight, targets)
         class_weight = read_class_weight(settings.class_weight, targets, weights)
         rng, mask_seeds = _random_stream(seed)
@@ -122,6 +126,7 @@ class Trainer:
         inputs = recipe.read_first_part(X, reading)
         reading.warn()
         targets = read_part(y, _row_count(inputs), classes, None, False)[0]
+        Rule.of(settings).check(targets.classes, targets.multilabel, classes is not None)
         weights, pos_weight = _stream_weights(settings, targets, sample_weight, classes is not None)
         rng, mask_seeds = _random_stream(settings.random_state)
         no_shift = np.zeros(len(targets.classes))
@@ -148,11 +153,16 @@ class Trainer:
         rng: np.random.Generator,
         mask_seeds: Iterator[int],
     ) -> Self:
-        encoding, steps, network, temperature, history, figures, facts, encoder = fitted
+        encoding, steps, network, temperature, history, figures, facts, encoder, rows = fitted
         source = Source(targets=targets.names)
         record = Record(settings_state(settings), history, figures, 0.0, source, {})
         record = record._replace(held_out=dict.fromkeys(facts, ""))
-        decision = Decision(targets.classes, targets.multilabel, temperature)
+        decision = Decision(targets.classes, targets.multilabel, temperature, Rule.of(settings))
+        if rows is not None and len(rows.labels) >= LEAST_ROWS:
+            decision = replace(decision, tuning=rows.tuning(decision))
+            if not decision.rule.is_plain:
+                record = record._replace(rule_validation=rows.figures(decision, settings.metric))
+        _warn_if_untuned(decision, "too few rows were held out")
         model = Model(settings.kind, encoding, steps, network, decision, record, encoder)
         return cls(model, Stream(settings.kind, rng, mask_seeds))
 
@@ -177,13 +187,32 @@ class Trainer:
             )
             is_fixed = record.fixed_classes or classes is not None
             weights, pos_weight = _stream_weights(settings, targets, sample_weight, is_fixed)
+            rule = Rule.of(settings)
+            rule.check(targets.classes, targets.multilabel, is_complete=False)
             self._stop_sharing()
             features = self._stream.grow(self.model, data, reading, targets, sources)
+            self._keep_rule(rule, decision)
             self.model.record = self.model.record._replace(
                 source=record.source._replace(targets=targets.names), fixed_classes=is_fixed
             )
             reading.warn()
             self._one_pass(recipe, features, targets, weights, pos_weight)
+
+    def _keep_rule(self, rule: Rule, before: Decision) -> None:
+        """Give a model that has just grown the `rule` of its settings, tuned as it was `before`."""
+        model = self.model
+        if rule != before.rule:
+            model.decision = replace(model.decision, rule=rule)
+            settings = model.record.settings | rule._asdict()
+            model.record = model.record._replace(settings=settings, rule_validation=None)
+        if rule != before.rule or not before.lacks_tuning:
+            _warn_if_untuned(model.decision, "no rows of these classes were held out")
+
+    def set_rule(self, rule: Rule, X: Any, y: Any, sample_weight: Any) -> None:
+        """Decide by `rule` from now on. Predictors that are in use keep the rule that they have."""
+        with self._lock:
+            self._stop_sharing()
+            self.model = self.model.with_rule(rule, self.model.held_out(X, y, sample_weight))
 
     def _one_pass(
         self,
@@ -198,7 +227,9 @@ class Trainer:
         targets = targets.weighted(weights)
         if latest := self._stream.learn(model, recipe, features, targets, passes, pos_weight):
             extend_history(self.history, latest)
-            model.record = model.record._replace(validation=None)
+            model.record = model.record._replace(validation=None, rule_validation=None)
+            if not (tuning := model.decision.tuning).outdated:
+                model.decision = replace(model.decision, tuning=tuning._replace(outdated=True))
 
     def _count_rows(self, count: int, weights: Array | None) -> float:
         """Count these rows as seen, and return their mean weight over that of all rows so far."""
@@ -263,6 +294,14 @@ def _recipe(
     from fastcls.models.pretrained import EncoderRecipe
 
     return EncoderRecipe(settings, checkpoint)
+
+
+def _warn_if_untuned(decision: Decision, cause: str) -> None:
+    if decision.lacks_tuning:
+        warn_user(
+            f"{cause}, so the tuned parts of the decision rule are not in force; setting the rule "
+            "with labelled rows tunes them"
+        )
 
 
 def _read(recipe: Recipe[Any], X: Any, reading: Reading | None) -> Inputs:

@@ -8,6 +8,7 @@ import numpy as np
 from fastcls.data.targets import Targets
 from fastcls.ops.op import Array
 from fastcls.predictor.features import Features
+from fastcls.predictor.held_out import HeldOut
 from fastcls.predictor.network import Network
 from fastcls.training.calibration import Calibration, calibrate, with_class_bias, without_luck
 from fastcls.training.folds import stratified_sample
@@ -62,10 +63,24 @@ class Validation:
         self._design_effect = design_effect(own.labels, None if groups is None else groups[rows])
         self.targets = own.weighted(stands_for * (1 if own.weights is None else own.weights))
         self.features, self.prior, self.shift, self.metric = features, prior, shift, metric
-        weights = np.ones(len(rows)) if self.targets.weights is None else self.targets.weights
-        if not targets.multilabel:
-            weights = weights * np.exp(shift - shift.max())[own.labels]
-        self._shifted_weights = own.weighted(weights).weights
+        self._shifted_weights = self._weights_with(shift)
+
+    def _weights_with(self, class_logits: Array) -> Array | None:
+        """Return the rows' weights, times those of their classes, whose logarithms are given."""
+        own = self.targets
+        weights = np.ones(len(own.labels)) if own.weights is None else own.weights
+        if not own.multilabel:
+            weights = weights * np.exp(class_logits - class_logits.max())[own.labels]
+        return own.weighted(weights).weights
+
+    def as_given(self, calibrated: Array, class_logits: Array) -> HeldOut:
+        """Return the rows with the model's final logits, and the weights that the user gave them.
+
+        `class_logits` is that of `TrainingSet`. `class_weight` is left out, since a rule will meet
+        the classes in their real shares.
+        """
+        logits = calibrated + self.shift.astype(np.float32)
+        return HeldOut(logits, self.targets.labels, self._weights_with(class_logits))
 
     def logits(self, network: Network) -> Array:
         """Return the held-out rows' logits."""

@@ -4,6 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,11 +19,13 @@ from fastcls.predictor.decision import Decision
 from fastcls.predictor.features import Features, run_steps
 from fastcls.predictor.graph import Graph, Node, nodes_from_state, nodes_state, require
 from fastcls.predictor.network import Network
+from fastcls.predictor.rule import Rule
 from fastcls.predictor.steps import STEPS
 from fastcls.serialization.checks import check_history
 
 if TYPE_CHECKING:
     from fastcls.predictor.encoder import Encoder
+    from fastcls.predictor.held_out import HeldOut
 
 FORMAT = 2
 FORMAT_KEY = "fastcls_estimator"
@@ -64,12 +67,13 @@ class Record(NamedTuple):
     Attributes:
         settings: The estimator's arguments.
         history: The lists of a `History`.
-        validation: The figures on held-out rows, if there were any.
+        validation: The figures on held-out rows, if there were any, without a decision rule.
         mean_weight: The mean weight of the `source.rows` rows, to which `partial_fit` relates more.
         metadata: The user's own data.
         fixed_classes: `partial_fit` was given the classes, and so refuses others.
         held_out: Facts about the rows of `validation`, which docs/model-format.md lists. Each has
             the name of its column or file, or "".
+        rule_validation: The figures of the model's rule, if it has one and those rows scored it.
     """
 
     settings: dict[str, Any]
@@ -80,6 +84,7 @@ class Record(NamedTuple):
     metadata: dict[str, Any]
     fixed_classes: bool = False
     held_out: Mapping[str, str] = {}
+    rule_validation: dict[str, float] | None = None
 
     def state(self) -> dict[str, Any]:
         return self._asdict() | {"history": dict(self.history), "source": self.source._asdict()}
@@ -88,9 +93,10 @@ class Record(NamedTuple):
     def from_state(cls, state: Mapping[str, Any]) -> "Record":
         record = cls(**{**state, "source": Source(**state["source"])})
         check_history(record.history.values())
-        if (figures := record.validation) is not None:
-            needed = _VALIDATION_FIGURES + _UNREPEATED_FIGURES * ("unrepeated_rows" in figures)
-            require(all(isinstance(figures[name], Real) for name in needed), "validation")
+        for figures in (record.validation, record.rule_validation):
+            if figures is not None:
+                own = _VALIDATION_FIGURES + _UNREPEATED_FIGURES * ("unrepeated_rows" in figures)
+                require(all(isinstance(figures[name], Real) for name in (*own, *figures)), "scores")
         source = record.source
         require(isinstance(source.rows, int) and 0 <= source.rows < 2**63, "number of rows")
         require(0 <= record.mean_weight < math.inf, "rows' weight")
@@ -146,6 +152,45 @@ class Model:
         return logits
 
     @property
+    def validation(self) -> dict[str, float] | None:
+        """The held-out figures of the rule in force, if they are known."""
+        record = self.record
+        return record.validation if self.decision.rule.is_plain else record.rule_validation
+
+    def with_rule(self, rule: Rule, rows: "HeldOut | None" = None, name: str = "") -> "Model":
+        """Return a model that decides by `rule`, and shares this one's arrays.
+
+        Any `rows` take the place of those that training held out. `name` is their file's.
+        """
+        model, decision, record = copy.copy(self), self.decision, self.record
+        if rows is None:
+            model.decision = decision.with_rule(rule)
+            figures = record.rule_validation if rule == decision.rule else None
+        else:
+            rows.check()
+            decision = replace(decision, tuning=rows.tuning(decision))
+            metric = record.settings.get("metric")
+            model.decision = decision.with_rule(rule)
+            figures = None if rule.is_plain else rows.figures(model.decision, metric)
+            facts = {"validation": name} | ({} if rows.weights is None else {"weight": ""})
+            plain = rows.figures(replace(decision, rule=Rule()), metric)
+            record = record._replace(validation=plain, held_out=facts)
+        settings = record.settings | rule._asdict()
+        model.record = record._replace(settings=settings, rule_validation=figures)
+        return model
+
+    def held_out(self, X: Any, y: Any, sample_weight: Any) -> "HeldOut | None":
+        """Return the user's rows, if any are given, as `with_rule` takes them."""
+        if X is None and y is None and sample_weight is None:
+            return None
+        if X is None or y is None:
+            raise ValueError("X and y must be given together")
+        from fastcls.predictor.held_out import HeldOut
+
+        logits = self.decision.calibrate(self.logits(X))
+        return HeldOut.of(logits, y, sample_weight, self.decision, self.record.source.targets)
+
+    @property
     def is_quantized(self) -> bool:
         return any(own.network.is_quantized for own in (self, self.encoder) if own)
 
@@ -172,7 +217,7 @@ class Model:
             "steps": nodes_state(self.steps.nodes),
             "layers": nodes_state(self.network.layers),
             "weights": dict(self.network.weights),
-            "decision": self.decision._asdict(),
+            "decision": self.decision.state(),
             "record": self.record.state(),
             **({"encoder": self.encoder.state()} if self.encoder else {}),
         }

@@ -21,10 +21,11 @@ class Predictor:
     `dates`, `first_year` or `missing`, as for `TableEncoder`.
     """
 
-    __slots__ = ("__weakref__", "_model")
+    __slots__ = ("__weakref__", "_model", "_origin")
 
     def __init__(self, model: Model) -> None:
         self._model = model
+        self._origin: Predictor | None = None
 
     @classmethod
     def load(cls, path: File) -> Self:
@@ -39,10 +40,29 @@ class Predictor:
         """Return a predictor with int8 weights and products, which cannot be trained further."""
         return type(self)(self._model.quantized())
 
+    def with_rule(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, **changes: Any
+    ) -> Self:
+        """Return a predictor with another decision rule, which shares this one's weights.
+
+        Args:
+            X, y, sample_weight: Rows that the model was not trained on, to tune and score the rule.
+                Without them it is tuned by the model's summary of the rows that training held out.
+            changes: Any of `threshold`, `costs`, `min_confidence` and `coverage`, as the estimators
+                take them. None removes that part of the rule, and parts that are not named stay.
+        """
+        model = self._model
+        rule = model.decision.rule.changed(changes)
+        new = type(self)(model.with_rule(rule, model.held_out(X, y, sample_weight)))
+        # `partial_fit` leaves the weights alone only while the predictor that it gave out lives.
+        new._origin = self._origin or self
+        return new
+
     def export_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write an ONNX file that gives `predict_proba`. This needs the extra "onnx".
 
-        A model that ONNX cannot express whole, such as one of n-grams, raises ValueError.
+        A model that ONNX cannot express whole, such as one of n-grams, raises ValueError. A
+        decision rule is not in the graph: it goes into the file's metadata, with a warning.
         """
         from fastcls.predictor.onnx import export
 
@@ -53,6 +73,7 @@ class Predictor:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._model = Model.from_state(state, "the pickle")
+        self._origin = None
 
     def __repr__(self) -> str:
         return f"<Predictor: a {self._model.kind} of {len(self.classes_):,} classes>"
@@ -72,13 +93,32 @@ class Predictor:
         return list(names) if is_named else None
 
     @property
+    def rule_(self) -> dict[str, Any]:
+        """The numbers in force: any of "threshold", "costs", "min_confidence" and "min_margin"."""
+        return self._model.decision.numbers()
+
+    @property
     def metadata_(self) -> dict[str, Any]:
         """What was given to `save`."""
         return dict(self._model.record.metadata)
 
     def predict(self, X: Any, **options: Any) -> Array:
-        """Return the most probable labels, or for a multi-label model a matrix of 0 and 1."""
-        return self._model.decision.labels(self._logits(X, options))
+        """Return each row's label, or for a multi-label model a matrix of 0 and 1.
+
+        It is the most probable one, unless the model has a decision rule. If that rule can abstain,
+        the array holds objects, with None for each row that gets no answer.
+        """
+        decision = self._model.decision
+        return decision.labels(decision.calibrate(self._logits(X, options)))
+
+    def predict_top_k(self, X: Any, k: int, **options: Any) -> tuple[Array, Array]:
+        """Return the `k` most probable labels of each row, best first, and their probabilities.
+
+        Both arrays are (rows, k), or narrower if there are fewer classes. No rule applies to them.
+        """
+        decision = self._model.decision
+        positions, probabilities = decision.top(decision.calibrate(self._logits(X, options)), k)
+        return decision.classes[positions], probabilities
 
     def predict_proba(self, X: Any, **options: Any) -> Array:
         """Return calibrated float32 probabilities, with a column for each of `classes_`."""

@@ -2,9 +2,13 @@
 
 `labels` is positions among the classes (N), or 0 and 1 for each logit (N, C). With two classes, a
 score of one class is that of the second. With more, it is the mean over the classes that occur.
+
+The scores of decisions take `(predicted, labels, classes, weights)`. `predicted` has the form of
+`labels`, with -1 for a row on which a rule abstained. Such a row is not right, and is no class's.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -17,9 +21,11 @@ def decisions(logits: Array, labels: Array) -> Array:
     return logits > 0 if labels.ndim == 2 else logits.argmax(1)
 
 
-def subset_accuracy(logits: Array, labels: Array, weights: Array | None = None) -> float:
+def subset_accuracy(
+    predicted: Array, labels: Array, classes: int, weights: Array | None = None
+) -> float:
     """Return the share of rows that are wholly right."""
-    right = decisions(logits, labels) == labels
+    right = predicted == labels
     return float(np.average(right.all(1) if labels.ndim == 2 else right, weights=weights))
 
 
@@ -33,13 +39,9 @@ def precision_recall_f1(
         marks = labels, predicted, labels * predicted
         rows, chosen, right = (np.einsum("n,nc->c", weights, own) for own in marks)
     else:
-        rows, chosen = (np.bincount(own, weights, classes) for own in (labels, predicted))
+        rows, chosen = (np.bincount(1 + c, weights, 1 + classes)[1:] for c in (labels, predicted))
         right = np.bincount(labels, weights * (labels == predicted), classes)
     return right / chosen, right / rows, 2 * right / (rows + chosen)
-
-
-def balanced_accuracy(logits: Array, labels: Array, weights: Array | None = None) -> float:
-    return mean_recall(decisions(logits, labels), labels, logits.shape[1], weights)
 
 
 def mean_recall(
@@ -52,9 +54,28 @@ def mean_recall(
     return _mean(np.concatenate(recalls))
 
 
-def f1(logits: Array, labels: Array, weights: Array | None = None) -> float:
-    scores = precision_recall_f1(decisions(logits, labels), labels, logits.shape[1], weights)[2]
+def mean_f1(predicted: Array, labels: Array, classes: int, weights: Array | None = None) -> float:
+    scores = precision_recall_f1(predicted, labels, classes, weights)[2]
     return _mean(scores[1:] if labels.ndim == 1 and len(scores) == 2 else scores)
+
+
+@quietly
+def rule_scores(
+    predicted: Array, labels: Array, weights: Array | None, costs: Array | None, abstains: bool
+) -> dict[str, float]:
+    """Return the figures that only a rule has: of the rows that it answers, and of its costs."""
+    if costs is None and not abstains:
+        return {}
+    weights = np.ones(len(labels)) if weights is None else weights
+    answered, scores = predicted >= 0, {}
+    if abstains:
+        scores["coverage"] = weights[answered].sum() / weights.sum()
+        scores["answered_accuracy"] = weights[predicted == labels].sum() / weights[answered].sum()
+    if costs is not None:
+        own = answered & (labels < len(costs))  # A class that the model lacks has no costs.
+        paid = costs[labels[own], predicted[own]] * weights[own]
+        scores["cost"] = paid.sum() / weights[own].sum()
+    return {name: float(score) for name, score in scores.items()}
 
 
 @quietly
@@ -100,10 +121,19 @@ def _mean(scores: Array) -> float:
     return float(known.mean()) if len(known) else float("nan")
 
 
-SCORES: dict[str, Callable[[Array, Array, Array | None], float]] = {
+OF_DECISIONS: dict[str, Callable[[Array, Array, int, Array | None], float]] = {
     "accuracy": subset_accuracy,
-    "balanced_accuracy": balanced_accuracy,
-    "f1": f1,
+    "balanced_accuracy": mean_recall,
+    "f1": mean_f1,
+}
+
+
+def _of_most_probable(name: str, logits: Array, labels: Array, weights: Array | None) -> float:
+    return OF_DECISIONS[name](decisions(logits, labels), labels, logits.shape[1], weights)
+
+
+SCORES: dict[str, Callable[[Array, Array, Array | None], float]] = {
+    **{name: partial(_of_most_probable, name) for name in OF_DECISIONS},
     "roc_auc": roc_auc,
     "average_precision": average_precision,
 }

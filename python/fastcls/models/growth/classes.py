@@ -54,7 +54,7 @@ def add_classes(editor: Editor, targets: Targets, sources: Array) -> None:
         starts = np.log(shares * count).clip(max=0)
     bias = editor.weights[biases[0]].reshape(members, -1)
     bias[:, is_new] += starts[is_new].clip(min=_LEAST_LOGIT) * decision.temperature
-    model.decision = decision._replace(classes=targets.classes)
+    model.decision = decision.with_classes(targets.classes, sources)
 
 
 def _rearrange_sparse(editor: Editor, layer: Node, sources: Array, averaged: bool) -> None:

@@ -12,7 +12,7 @@ import onnx
 import fastcls
 from fastcls.data.labels import class_names
 from fastcls.data.messages import listed, option
-from fastcls.data.reading import Reading
+from fastcls.data.reading import Reading, warn_user
 from fastcls.files import atomic_write
 from fastcls.predictor.checks import blank_row
 from fastcls.predictor.features import named_codes
@@ -52,6 +52,12 @@ def export(model: Model, path: str | os.PathLike[str], label_names: list[str] | 
     graph.producer_name, graph.producer_version = "fastcls", fastcls.__version__
     metadata["classes"] = json.dumps(label_names or _plain_labels(decision.classes))
     metadata["multilabel"] = json.dumps(decision.multilabel)
+    if rule := decision.numbers():
+        metadata["rule"] = json.dumps(rule)
+        warn_user(
+            f"the ONNX graph gives probabilities only, so whatever runs it must apply the decision "
+            f"rule ({', '.join(rule)}); its numbers are in the file's metadata, under 'rule'"
+        )
     onnx.helper.set_model_props(graph, metadata)
     with atomic_write(path) as file:
         file.write(graph.SerializeToString())
