@@ -88,6 +88,16 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS cpp/core/*.cpp cpp/bindings/*.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS cpp/kernels/*.cpp)
 
+# Few x86-64 processors lack AVX2, so their kernels are optimized for size, which keeps the wheel
+# under 5 MB. The exceptions are the matrix product, boosting, and three files that define loops
+# which the wider sets link to.
+if("avx2" IN_LIST isas)
+  set(compact ${kernels})
+  list(FILTER compact EXCLUDE REGEX "/(gemm|trees_boosting|elementwise|memory|order)\\.cpp$")
+  set_source_files_properties(${compact} PROPERTIES COMPILE_OPTIONS
+    "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,baseline>:-Os>")
+endif()
+
 pybind11_add_module(_core NO_EXTRAS ${sources})
 target_link_libraries(_core PRIVATE settings Python::NumPy)
 target_precompile_headers(_core PRIVATE <pybind11/pybind11.h> <pybind11/stl.h>)
