@@ -169,7 +169,7 @@ def test_the_curves_of_the_report(classes):
         assert (precision[at], recall[at]) == (applies[said].mean(), said[applies].mean())
     said = (outcomes.decided[:, None] == np.arange(classes))[:, scored].ravel()
     assert outcomes.precision_recall() == (applies[said].mean(), said[applies].mean())
-    margins = outcomes.clarity["margin"]
+    margins = outcomes.clarity["margin" if classes == 2 else "entropy"]
     coverage, accuracy = accuracy_by_coverage(margins, outcomes.right)
     clearest = outcomes.right[margins > np.median(margins)]
     assert np.interp(0.5, coverage, accuracy) == pytest.approx(clearest.mean())

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn import metrics
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_predict
@@ -204,6 +205,19 @@ def test_the_share_that_is_answered_is_the_one_asked_for(kind, rule, coverage, f
     assert pd.notna(predicted).mean() == pytest.approx(coverage, abs=3 * error)
 
 
+def test_more_classes_are_abstained_on_by_the_entropy_that_the_rule_states(fitted):
+    X, model = rows(2000, 1, "classes")[0], fitted("classes", coverage=0.8)
+    entropy = stats.entropy(model.predict_proba(X), axis=1)
+    np.testing.assert_array_equal(pd.isna(model.predict(X)), entropy > model.rule_["max_entropy"])
+
+
+def test_coverage_holds_where_every_probability_rounds_to_one():
+    logits = np.zeros((400, 3), np.float32)
+    logits[:, 0] = np.linspace(20, 60, 400)
+    decision = tuned(HeldOut(logits, np.arange(400) % 2), coverage=0.6)
+    assert (decision.decide(logits) >= 0).mean() == pytest.approx(0.6, abs=0.01)
+
+
 def test_two_classes_are_abstained_on_near_the_threshold(fitted):
     X, model = rows(2000, 1)[0], fitted("binary", threshold=0.1, coverage=0.9)
     doubtful = model.predict_proba(X)[pd.isna(model.predict(X)), 1]
@@ -275,7 +289,7 @@ def test_a_rule_survives_files_pickles_and_quantizing(kind, rule, fitted):
     assert (quantized.predict(X) == model.predict(X)).mean() > 0.97
 
 
-@pytest.mark.parametrize("name", ["threshold", "costs", "labels"])
+@pytest.mark.parametrize("name", ["threshold", "costs", "labels", "entropy"])
 def test_saved_rules_decide_as_they_did(name):
     predictor = Predictor.load(SAVED / f"{name}.fastcls")
     expected = predictor.metadata_

@@ -83,11 +83,11 @@ def describe_rule(model: SavedModel) -> Iterator[str]:
         yield f"It predicts the class of least expected cost: {listed} mistake 1."
     if rule.min_confidence is not None:
         yield f"It abstains where the top probability is below {rule.min_confidence:.4g}."
-    if decision.min_margin is not None:
-        yield (
-            f"It abstains where the margin is below {decision.min_margin:.3g}, tuned to answer "
-            f"{percent(rule.coverage)} of known rows."
-        )
+    if decision.cutoff is not None:
+        where = f"the margin is below {decision.cutoff:.3g}"
+        if (most := decision.numbers().get("max_entropy")) is not None:
+            where = f"the entropy is above {most:.3g}"
+        yield f"It abstains where {where}, tuned to answer {percent(rule.coverage)} of known rows."
     if decision.lacks_tuning:
         yield "Its rule is not tuned yet; `fastcls set-rule` with labelled rows tunes it."
     elif rule.is_tuned and decision.tuning.outdated:

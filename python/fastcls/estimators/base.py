@@ -162,7 +162,7 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     @property
     def rule_(self) -> dict[str, Any]:
-        """The numbers in force: any of "threshold", "costs", "min_confidence" and "min_margin"."""
+        """The rule's "threshold", "costs", "min_confidence", and "min_margin" or "max_entropy"."""
         return self._fitted().predictor().rule_
 
     @property

@@ -1,5 +1,6 @@
 """From logits to probabilities and, by the rule in force, to labels."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from fastcls.predictor.rule import Rule
 from fastcls.predictor.tuning import Tuning
 
 ABSTAINED = -1  # in place of a class's position
+_LEAST_ENTROPY = 1e-30
 _FEW_PASSES = 8  # Up to so many top classes, a pass for each is faster than sorting.
 
 
@@ -105,8 +107,8 @@ class Decision:
         return float(np.log(odds[0] / odds[1])) if min(odds) > 0 else 0.0
 
     @cached_property
-    def min_margin(self) -> float | None:
-        """The least margin of a row that is answered, which keeps the rule's `coverage`."""
+    def cutoff(self) -> float | None:
+        """The least `clarity` of a row that is answered, which keeps the rule's `coverage`."""
         if self.rule.coverage is None or self.tuning.quantiles is None:
             return None
         return self.tuning.cutoff(self.rule.coverage, self.boundary)
@@ -119,7 +121,7 @@ class Decision:
     def lacks_tuning(self) -> bool:
         """Whether a tuned part of the rule is not in force."""
         return (self.rule.metric is not None and self.thresholds is None) or (
-            self.rule.coverage is not None and self.min_margin is None
+            self.rule.coverage is not None and self.cutoff is None
         )
 
     def numbers(self) -> dict[str, Any]:
@@ -129,23 +131,34 @@ class Decision:
             "threshold": thresholds[0] if thresholds and self.is_binary else thresholds,
             "costs": None if self.costs is None else self.costs.tolist(),
             "min_confidence": self.rule.min_confidence,
-            "min_margin": self.min_margin,
         }
+        if self.cutoff is not None and self._by_entropy:
+            parts["max_entropy"] = math.log(len(self.classes)) * math.exp(-self.cutoff)
+        else:
+            parts["min_margin"] = self.cutoff
         return {name: value for name, value in parts.items() if value is not None}
 
     # Deciding
 
-    def statistic(self, calibrated: Array) -> Array:
-        """Return the log-odds of two classes or, of more, the top logit less the mean logit.
+    @property
+    def _by_entropy(self) -> bool:
+        return len(self.classes) > 2 and self.tuning.score == "entropy"
 
-        A row of an unknown kind may still resemble one class most, and get a high probability. But
-        it is evidence for none, so its logits are all close to their mean.
+    def statistic(self, calibrated: Array) -> Array:
+        """Return the log-odds of two classes or, of more, log(greatest entropy / row's entropy).
+
+        A row of an unknown kind spreads its doubt over many classes, and a known one over few. The
+        entropy tells those apart where the top probability is the same.
         """
         if self.is_binary:
             return self.scores(calibrated)
-        return _row_maxima(calibrated) - np.einsum("nc->n", calibrated) / len(self.classes)
+        if not self._by_entropy:
+            return _row_maxima(calibrated) - calibrated.mean(1)
+        terms = self.probabilities(calibrated), self.log_probabilities(calibrated)
+        entropy = -np.einsum("nc,nc->n", *terms)
+        return np.log(math.log(len(self.classes)) / np.maximum(entropy, _LEAST_ENTROPY))
 
-    def margins(self, calibrated: Array) -> Array:
+    def clarity(self, calibrated: Array) -> Array:
         """Return how clear each row is. The rule `coverage` abstains where this is least."""
         return abs(self.statistic(calibrated) - self.boundary)
 
@@ -165,8 +178,8 @@ class Decision:
         chosen = self.choose(calibrated)
         if (least := self.rule.min_confidence) is not None:
             chosen[_row_maxima(self.probabilities(calibrated)) < least] = ABSTAINED
-        if (least := self.min_margin) is not None:
-            chosen[self.margins(calibrated) < least] = ABSTAINED
+        if (least := self.cutoff) is not None:
+            chosen[self.clarity(calibrated) < least] = ABSTAINED
         return chosen
 
     def labels(self, calibrated: Array) -> Array:

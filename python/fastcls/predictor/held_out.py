@@ -65,7 +65,7 @@ class HeldOut(NamedTuple):
         if decision.multilabel:
             return Tuning(self._thresholds(decision))
         weights = np.ones(len(self.labels)) if self.weights is None else self.weights
-        quantiles = quantiles_of(decision.statistic(self.logits), weights)
+        quantiles = quantiles_of(replace(decision, tuning=Tuning()).statistic(self.logits), weights)
         return Tuning(self._thresholds(decision) if decision.is_binary else {}, quantiles)
 
     def _thresholds(self, decision: Decision) -> dict[str, Array]:

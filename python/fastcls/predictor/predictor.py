@@ -94,7 +94,7 @@ class Predictor:
 
     @property
     def rule_(self) -> dict[str, Any]:
-        """The numbers in force: any of "threshold", "costs", "min_confidence" and "min_margin"."""
+        """The rule's "threshold", "costs", "min_confidence", and "min_margin" or "max_entropy"."""
         return self._model.decision.numbers()
 
     @property

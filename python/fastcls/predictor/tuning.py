@@ -22,11 +22,14 @@ class Tuning(NamedTuple):
             classes. With more classes it is empty.
         quantiles: Those of `Decision.statistic`, or None for a multi-label model.
         outdated: The model has been trained further since.
+        score: What the quantiles of more than two classes rest on: the "entropy" or, in a file that
+            names none, the "margin" of the top logit over the mean logit.
     """
 
     thresholds: Mapping[str, Array] = {}
     quantiles: Array | None = None
     outdated: bool = False
+    score: str = "entropy"
 
     def cutoff(self, coverage: float, center: float) -> float:
         """Return the distance from `center` that the share `coverage` of the rows reaches."""
@@ -49,7 +52,7 @@ class Tuning(NamedTuple):
     @classmethod
     def from_state(cls, state: Mapping[str, Any], thresholds: int) -> "Tuning":
         """Return a saved tuning, which must have so many `thresholds` for each metric."""
-        tuning = cls(**state)
+        tuning = cls(**{"score": "margin", **state}) if state else cls()
         require(tuning.thresholds.keys() in (set(), set(METRICS)), "thresholds")
         for own in tuning.thresholds.values():
             require(own.shape == (thresholds,) and 0 < own.min() <= own.max() < 1, "thresholds")
@@ -57,6 +60,7 @@ class Tuning(NamedTuple):
             is_sorted = kept.shape == _LEVELS.shape and (kept[1:] >= kept[:-1]).all()
             require(is_sorted and np.isfinite(kept).all(), "quantiles")
         require(isinstance(tuning.outdated, bool), "tuning")
+        require(tuning.score in ("entropy", "margin"), "score for abstaining")
         return tuning
 
 

@@ -1,4 +1,4 @@
-"""How the files here were made, from generated rows, by the first version with decision rules.
+"""How the files here were made, from generated rows, by the first versions with decision rules.
 
 Later versions must open these files, so replace none. Each has, as its metadata, some input rows
 and the labels and the rule that this version gave.
@@ -27,3 +27,4 @@ if __name__ == "__main__":
     save("threshold", NOISY[:, 0] == 3, threshold="f1", coverage=0.8)
     save("costs", NOISY[:, 0].astype(int), costs={3: {2: 5}}, min_confidence=0.4, coverage=0.9)
     save("labels", (NOISY == 3).astype(int), threshold="balanced_accuracy")
+    save("entropy", NOISY[:, 0].astype(int), coverage=0.7)
