@@ -36,6 +36,7 @@ _CASES: dict[str, tuple[str, str, dict[str, Any]]] = {
         f"{name}-encoder": (name, "TextClassifier", {"encoder": MODEL})
         for name in ("trec", "sst2", "banking77")
     },
+    "sst2-fine-tuned": ("sst2", "TextClassifier", {"encoder": MODEL, "fine_tune": True}),
 }
 
 

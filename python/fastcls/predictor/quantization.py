@@ -20,6 +20,7 @@ from fastcls.predictor.network import Network
 _FEWEST_WEIGHTS = 512  # A smaller array would save less than its entries in the header take.
 # With fewer inputs or outputs, rounding a row takes longer than the int8 product saves.
 _FEWEST_INPUTS, _FEWEST_OUTPUTS = 64, 64
+_FEWEST_GATES = 128  # The same for a recurrent layer, whose products are of few rows each.
 
 _SAMPLE_TEXTS = (
     "Thanks!",
@@ -89,8 +90,10 @@ class _Quantizer:
             return self._dense(layer)
         if layer.type == "linear" and (product := self._linear(layer)):
             return product
-        if layer.type == "recurrent" and self.weights[layer.inputs[3]].shape[1] >= _FEWEST_INPUTS:
-            return self._recurrent(layer)
+        if layer.type == "recurrent":
+            gates, units = self.weights[layer.inputs[3]].shape
+            if units >= _FEWEST_INPUTS and gates >= _FEWEST_GATES:
+                return self._recurrent(layer)
         if layer.type in ("sparse_linear", "embedding", "embedding_bag"):
             if weight.shape[1] >= TABLE_UNIT:
                 return self._table(layer)
