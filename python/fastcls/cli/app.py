@@ -301,6 +301,9 @@ def predict(
     top_k: Annotated[
         int | None, typer.Option(min=1, metavar="K", help="Write only the K most probable classes.")
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the columns or words that count most.")
+    ] = False,
     text: TextColumn = None,
     drop: Dropped = None,
 ) -> None:
@@ -309,7 +312,7 @@ def predict(
         from fastcls.cli.predict import predict
 
     flags = ColumnFlags(text=[text] if text else (), drop=drop or (), keep=keep or ())
-    predict(model, data, None if output == Path("-") else output, flags, rule, top_k)
+    predict(model, data, None if output == Path("-") else output, flags, rule, top_k, explain)
 
 
 @app.command(cls=_Command)

@@ -9,9 +9,13 @@ from fastcls.data.labels import class_names
 from fastcls.data.reading import Reading
 from fastcls.data.schema import Schema
 from fastcls.data.table import Table
+from fastcls.data.values import text_of
 from fastcls.ops.op import Array
 from fastcls.predictor import Predictor
+from fastcls.predictor.explanation import Explanation
 from fastcls.predictor.model import Model
+
+REASONS = 3  # for each row that is explained
 
 
 class SavedModel:
@@ -58,6 +62,15 @@ class SavedModel:
     def logits(self, table: Table, reading: Reading) -> Array:
         """Return the calibrated logits of some rows."""
         return self._predictor._calibrated_logits(self.encoding.encode(table, reading))
+
+    def reasons(
+        self, table: Table, reading: Reading, label: int | None = None
+    ) -> tuple[Explanation, list[list[tuple[str, float]]]]:
+        """Explain some rows, and name each one's columns or words that contribute most."""
+        explanation = self._predictor._explaining()(table, label, reading)
+        name = self.column_name if self.is_table else text_of
+        tops = explanation.top(REASONS)
+        return explanation, [[(name(key), value) for key, value in top] for top in tops]
 
 
 def column_name(name: Hashable, first_index: int | None) -> str:

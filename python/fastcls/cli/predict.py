@@ -10,7 +10,7 @@ import numpy as np
 
 from fastcls.cli.csv_output import as_cells, as_lines
 from fastcls.cli.inputs import open_for
-from fastcls.cli.model import SavedModel
+from fastcls.cli.model import REASONS, SavedModel
 from fastcls.cli.options import ColumnFlags, Data, RuleFlags
 from fastcls.cli.outputs import check_output
 from fastcls.cli.rule import with_flags
@@ -37,6 +37,7 @@ def predict(
     flags: ColumnFlags,
     rule: RuleFlags,
     top_k: int | None,
+    explain: bool,
 ) -> None:
     """Write the predictions for `data` to `output`, or to standard output, a block at a time."""
     if output and output.suffix.lower() in _OTHER_FORMATS:
@@ -45,18 +46,27 @@ def predict(
     with ExitStack() as stack:
         model = with_flags(SavedModel.load(path), rule)
         file: IO[bytes] = stack.enter_context(atomic_write(output)) if output else sys.stdout.buffer
-        for lines in _predictions(model, data, flags, top_k, file.isatty()):
+        for lines in _predictions(model, data, flags, top_k, explain, file.isatty()):
             file.write(lines)
 
 
 def _predictions(
-    model: SavedModel, data: Data, flags: ColumnFlags, top_k: int | None, for_terminal: bool
+    model: SavedModel,
+    data: Data,
+    flags: ColumnFlags,
+    top_k: int | None,
+    explain: bool,
+    for_terminal: bool,
 ) -> Iterator[bytes]:
     """Yield blocks of output. The header waits for the first, which may be refused."""
     added = ["prediction", *(f"probability_{name}" for name in model.names)]
     if top_k:
         ranks = range(1, min(top_k, len(model.names)) + 1)
         added[1:] = (f"{what}_{rank}" for what in ("class", "probability") for rank in ranks)
+    if explain:
+        pairs = [f"{what}_{i + 1}" for i in range(REASONS) for what in ("reason", "contribution")]
+        added[1:1] = ["explained"] * model.multilabel + pairs
+    second_reading = Reading(data.cells)  # so that no note counts a row twice
     # The last label is that of an abstained row.
     labels, reading = as_cells([*model.names, ""], for_terminal), Reading(data.cells)
     decision, abstained = model.decision, 0
@@ -84,6 +94,11 @@ def _predictions(
             else:
                 cells.append(labels[decided])
                 abstained += int((decided == ABSTAINED).sum())
+            if explain:
+                explanation, reasons = model.reasons(table, second_reading)
+                if model.multilabel:
+                    cells.append(labels[explanation.class_indices])
+                cells += _reason_cells(reasons, for_terminal)
             if top_k:
                 positions, probabilities = decision.top(logits, top_k)
                 cells += list(labels[positions.T])
@@ -103,6 +118,14 @@ def _predictions(
         )
     if file.totals_line:
         note(f"line {file.totals_line} looks like a row of totals, but has a prediction too")
+
+
+def _reason_cells(reasons: list[list[tuple[str, float]]], for_terminal: bool) -> Iterator[Array]:
+    """Yield a column of names and one of contributions for each rank, with blanks past the last."""
+    for rank in range(REASONS):
+        pairs = [(r[rank][0], f"{r[rank][1]:.4g}") if rank < len(r) else ("", "") for r in reasons]
+        for part in range(2):
+            yield as_cells([pair[part] for pair in pairs], for_terminal)
 
 
 def _joined(model: SavedModel, applies: Array) -> list[str]:

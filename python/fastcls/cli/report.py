@@ -31,6 +31,8 @@ class _Mistake:
     predicted: str
     confidence: float
     cells: list[str]
+    explained: str
+    reasons: list[tuple[str, float]]
 
 
 def render(evaluation: Evaluation, model_name: str) -> str:
@@ -104,7 +106,8 @@ def _mistakes(evaluation: Evaluation, shown: list[Hashable]) -> list[_Mistake]:
     """Return the rows with the surest wrong decisions, and their cells in the `shown` columns."""
     model, outcomes, table = evaluation.model, evaluation.outcomes, evaluation.table
     wrong = outcomes.answered & ~outcomes.right
-    confidence = np.where(wrong, outcomes.confidence, 0).reshape(len(table), -1).max(1)
+    confidences = np.where(wrong, outcomes.confidence, 0).reshape(len(table), -1)
+    confidence = confidences.max(1)
     rows = np.argsort(-confidence, kind="stable")[:_MOST_MISTAKES]
     if not len(rows := rows[confidence[rows] > 0]):
         return []
@@ -118,6 +121,12 @@ def _mistakes(evaluation: Evaluation, shown: list[Hashable]) -> list[_Mistake]:
         positions = np.flatnonzero(codes) if model.multilabel else [codes]
         return ", ".join(evaluation.names[position] for position in positions) or "-"
 
+    def explained(row: int) -> tuple[str, list[tuple[str, float]]]:
+        """Of several labels, it is the surest mistake that is explained, and named."""
+        label = int(confidences[row, : len(model.names)].argmax()) if model.multilabel else None
+        reasons = model.reasons(table.take(np.array([row])), evaluation.reading, label)[1][0]
+        return "" if label is None else model.names[label], reasons
+
     return [
         _Mistake(
             int(table.origin.lines[row]),
@@ -125,6 +134,7 @@ def _mistakes(evaluation: Evaluation, shown: list[Hashable]) -> list[_Mistake]:
             labels(outcomes.predicted[row]),
             float(confidence[row]),
             [text_of(column.at(at)) for column in columns],
+            *explained(row),
         )
         for at, row in enumerate(rows)
     ]

@@ -13,6 +13,7 @@ from fastcls.models.settings import Settings, check_settings
 from fastcls.models.trainer import Trainer
 from fastcls.ops.op import Array
 from fastcls.predictor import Predictor
+from fastcls.predictor.explanation import Explanation
 from fastcls.predictor.model import Model
 from fastcls.predictor.rule import Rule
 from fastcls.serialization import File
@@ -128,6 +129,13 @@ class Classifier(Settings, ClassifierMixin, BaseEstimator):  # type: ignore[misc
     def decision_function(self, X: Any, **options: Any) -> Array:
         """Return calibrated logits or, for two classes, the second's log-odds."""
         return self._fitted().predictor().decision_function(X, **options)
+
+    def explain(self, X: Any, label: Any = None, **options: Any) -> Explanation:
+        """Return each column's or word's contribution to the score of each row's predicted class.
+
+        With `label`, that class is explained in every row.
+        """
+        return self._fitted().predictor().explain(X, label, **options)
 
     def predictor(self) -> Predictor:
         """Return the model as it is now, which later training does not change."""

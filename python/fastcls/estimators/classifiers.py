@@ -61,6 +61,11 @@ class TabularClassifier(TabularSettings, Classifier):
     def feature_names_in_(self) -> Array:
         return self.encoder_.feature_names_in_
 
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the mean absolute contribution of `explain`. They add up to 1."""
+        return self.predictor().feature_importances_
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from fastcls.data.encoding import Codes, TableEncoding
+from fastcls.data.encoding import Codes
 from fastcls.data.reading import Reading
 from fastcls.data.table import Table
 from fastcls.data.vocabulary import TextRows
 from fastcls.ops.op import Array
+from fastcls.predictor.explain.owners import Owners
 from fastcls.predictor.model import Model
 from fastcls.training.metrics import log_loss
 
@@ -41,15 +42,16 @@ def column_importance(
     if model.encoder:
         model = copy.copy(model)
         model.encoder = _RememberingEncoder(model.encoder)  # type: ignore[assignment]
-    owners = _owners(encoding)
+    owners = Owners.of_codes(encoding).columns
+    places = {name: place for place, name in enumerate(encoding.schema.names)}
 
     def loss(shuffled: list[Hashable]) -> float:
-        chosen = set(shuffled)
-        numbers, ids, sparse = ([name in chosen for name in own] for own in owners)
+        chosen = [places[name] for name in shuffled]
+        numbers, ids, *sparse = (np.isin(own, chosen) for own in owners.values())
         mixed = Codes(
             np.where(numbers, codes.numbers[order], codes.numbers),
             np.where(ids, codes.ids[order], codes.ids),
-            [b if moves else a for a, b, moves in zip(texts, moved, sparse, strict=True)],
+            [b if moves.all() else a for a, b, moves in zip(texts, moved, sparse, strict=True)],
         )
         return log_loss(model.decision.calibrate(model.logits_of(mixed)), labels)
 
@@ -74,15 +76,3 @@ class _RememberingEncoder:
         if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
             self._vectors.update(zip(new, self._encoder.embed(new), strict=True))
         return np.stack([self._vectors[text] for text in texts])
-
-
-def _owners(encoding: TableEncoding) -> list[list[Hashable]]:
-    """Return the name of the column behind each of the numbers, ids and texts of `Codes`."""
-    columns = [column for group in encoding.number_groups for column in group]
-    numbers = [column.name for column in columns for _ in range(column.number_count)]
-    flags = [name for name, has_gaps in zip(numbers, encoding.has_gaps, strict=True) if has_gaps]
-    return [
-        numbers + flags,
-        [column.name for column in encoding.categorical],
-        [column.name for column in (*encoding.texts, *encoding.sparse)],
-    ]

@@ -43,8 +43,8 @@ class Stream:
 
     def grow(
         self, model: Model, data: Any, reading: Reading, targets: Targets, sources: Array
-    ) -> Features:
-        """Make room in `model` for what is new in a part, and return the part's features.
+    ) -> Any:
+        """Make room in `model` for what is new in a part, and return the part's codes.
 
         `sources` has each class's earlier number, or -1.
         """
@@ -54,7 +54,7 @@ class Stream:
             add_classes(edit(), targets, sources)
         if edit.cache_info().currsize:
             edit().finish()
-        return model.features(codes)
+        return codes
 
     def learn(
         self,

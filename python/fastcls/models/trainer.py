@@ -20,6 +20,12 @@ from fastcls.data.targets import (
     read_sample_weight,
     read_targets,
 )
+from fastcls.models.background import (
+    learn_background,
+    sample_of,
+    update_background,
+    update_importances,
+)
 from fastcls.models.encoder_head import encoder_of
 from fastcls.models.ensemble import Ensemble, Fitted
 from fastcls.models.group import GradientGroup
@@ -104,6 +110,7 @@ class Trainer:
         class_weight = read_class_weight(settings.class_weight, targets, weights)
         rng, mask_seeds = _random_stream(seed)
         rows = Labelled(inputs, targets, weights, read_groups(groups, len(inputs)))
+        sample = sample_of(inputs, weights)
         ensemble = Ensemble(recipe, class_weight, rng, mask_seeds)
         if X_val is not None:
             fitted = ensemble.fit(
@@ -116,6 +123,7 @@ class Trainer:
             )
         self = cls._of(settings, targets, fitted, rng, mask_seeds)
         self._count_rows(len(inputs), _row_weights(settings, targets, weights, class_weight))
+        learn_background(self.model, sample)
         return self
 
     @classmethod
@@ -129,7 +137,7 @@ class Trainer:
         Rule.of(settings).check(targets.classes, targets.multilabel, classes is not None)
         weights, pos_weight = _stream_weights(settings, targets, sample_weight, classes is not None)
         rng, mask_seeds = _random_stream(settings.random_state)
-        no_shift = np.zeros(len(targets.classes))
+        no_shift, sample = np.zeros(len(targets.classes)), sample_of(inputs, weights)
         training = TrainingSet(
             inputs, targets.weighted(weights), None, len(inputs), "stream", no_shift
         )
@@ -142,6 +150,7 @@ class Trainer:
         self = cls._of(settings, targets, fitted, rng, mask_seeds)
         self.model.record = self.model.record._replace(fixed_classes=classes is not None)
         self._one_pass(recipe, features, targets, weights, pos_weight)
+        learn_background(self.model, sample)
         return self
 
     @classmethod
@@ -190,13 +199,16 @@ class Trainer:
             rule = Rule.of(settings)
             rule.check(targets.classes, targets.multilabel, is_complete=False)
             self._stop_sharing()
-            features = self._stream.grow(self.model, data, reading, targets, sources)
+            codes = self._stream.grow(self.model, data, reading, targets, sources)
+            sample = update_background(self.model, codes, weights)
+            features = self.model.features(codes)
             self._keep_rule(rule, decision)
             self.model.record = self.model.record._replace(
                 source=record.source._replace(targets=targets.names), fixed_classes=is_fixed
             )
             reading.warn()
             self._one_pass(recipe, features, targets, weights, pos_weight)
+            update_importances(self.model, sample, len(features))
 
     def _keep_rule(self, rule: Rule, before: Decision) -> None:
         """Give a model that has just grown the `rule` of its settings, tuned as it was `before`."""

@@ -14,6 +14,7 @@ import numpy as np
 from fastcls import serialization
 from fastcls.data.reading import Reading
 from fastcls.ops.op import Array
+from fastcls.predictor.background import Background
 from fastcls.predictor.checks import blank_row, check_model
 from fastcls.predictor.decision import Decision
 from fastcls.predictor.features import Features, run_steps
@@ -115,7 +116,7 @@ class Model:
     """From input to labels: an encoding, feature steps, a network and a decision rule.
 
     `kind` names the estimator that can go on training it. `encoder` is the pretrained one, if a
-    step reads texts with it.
+    step reads texts with it. A table's `background` is for explanations; older files have none.
     """
 
     def __init__(
@@ -131,6 +132,7 @@ class Model:
         self.kind, self.encoding, self.network = kind, encoding, network
         self.decision, self.record, self.encoder = decision, record, encoder
         self.steps = Graph(steps, STEPS)
+        self.background: Background | None = None
 
     def features(self, codes: Any) -> Features:
         """Run the steps on what `encoding.encode` returned, which they may overwrite."""
@@ -220,6 +222,7 @@ class Model:
             "decision": self.decision.state(),
             "record": self.record.state(),
             **({"encoder": self.encoder.state()} if self.encoder else {}),
+            **({"background": self.background._asdict()} if self.background else {}),
         }
 
     @classmethod
@@ -256,6 +259,8 @@ class Model:
             from fastcls.predictor.encoder import Encoder
 
             model.encoder = Encoder.from_state(saved["encoder"])
+        if "background" in saved:
+            model.background = Background.from_state(saved["background"], model.encoding)
         check_model(model)
         return model
 

@@ -1,13 +1,20 @@
 """`Predictor`: a saved classifier, ready to predict."""
 
 import os
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
+from fastcls.data.messages import listed, quoted
 from fastcls.data.options import CellOptions
 from fastcls.data.reading import Reading
 from fastcls.ops.op import Array
+from fastcls.predictor.explanation import Explanation
 from fastcls.predictor.model import Model
 from fastcls.serialization import File
+
+if TYPE_CHECKING:
+    from fastcls.predictor.explain.explainer import Explainer
 
 
 class Predictor:
@@ -21,11 +28,12 @@ class Predictor:
     `dates`, `first_year` or `missing`, as for `TableEncoder`.
     """
 
-    __slots__ = ("__weakref__", "_model", "_origin")
+    __slots__ = ("__weakref__", "_explainer", "_model", "_origin")
 
     def __init__(self, model: Model) -> None:
         self._model = model
         self._origin: Predictor | None = None
+        self._explainer: Explainer | None = None
 
     @classmethod
     def load(cls, path: File) -> Self:
@@ -73,7 +81,7 @@ class Predictor:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._model = Model.from_state(state, "the pickle")
-        self._origin = None
+        self._origin = self._explainer = None
 
     def __repr__(self) -> str:
         return f"<Predictor: a {self._model.kind} of {len(self.classes_):,} classes>"
@@ -138,6 +146,40 @@ class Predictor:
         """Return calibrated logits or, for two classes, the second's log-odds."""
         decision = self._model.decision
         return decision.scores(decision.calibrate(self._logits(X, options)))
+
+    def explain(self, X: Any, label: Any = None, **options: Any) -> Explanation:
+        """Return each column's or word's contribution to the score of each row's predicted class.
+
+        A row on which the rule abstains is explained by the class that it would have had. With
+        `label`, that class is explained in every row.
+        """
+        reading = Reading(CellOptions(**options))
+        explanation = self._explaining()(X, self._position(label), reading)
+        reading.warn()
+        return explanation
+
+    @property
+    def feature_importances_(self) -> Array:
+        """For a table, each column's share of the mean absolute contribution of `explain`."""
+        if self._model.kind != "TabularClassifier":
+            raise AttributeError(f"a {self._model.kind} has no feature_importances_; use explain")
+        return self._explaining().importances()
+
+    def _explaining(self) -> "Explainer":
+        if self._explainer is None:
+            from fastcls.predictor.explain.explainer import Explainer
+
+            self._explainer = Explainer(self._model)
+        return self._explainer
+
+    def _position(self, label: Any) -> int | None:
+        if label is None:
+            return None
+        names = self.label_names_
+        known = names if names and isinstance(label, str) else list(self.classes_)
+        if np.ndim(label) or label not in known:
+            raise ValueError(f"label is {quoted(label)}, but must be one of {listed(known, 5)}")
+        return known.index(label)
 
     def _logits(self, X: Any, options: dict[str, Any]) -> Array:
         if not options:

@@ -56,6 +56,7 @@ class TableGrowth(Growth):
         new, codes = self._encodings.encode(old, data, reading)
         if new is not old:
             editor, model.encoding = edit(), new
+            model.background = model.background and model.background.carried(old, new)
             _follow_sparse(editor, old, new)
             if old.categorical != new.categorical:
                 _follow_ids(editor, old, new)

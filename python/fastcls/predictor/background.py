@@ -1,0 +1,114 @@
+"""The background of a table's explanations: how each column's values were distributed in training.
+
+Each column is sorted on its own, so no row of the training data is kept.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from fastcls.ops.op import Array
+from fastcls.predictor.graph import require
+
+if TYPE_CHECKING:
+    from fastcls.data.encoding import Codes, TableEncoding
+
+QUANTILES = 40
+
+
+class Background(NamedTuple):
+    """Evenly spaced quantiles of a table's codes.
+
+    Attributes:
+        numbers: float32 (QUANTILES, D): the scaled numbers, with NaN in place of the flag of a gap.
+        ids: int32 (QUANTILES, K).
+        importances: Those that were measured on training rows, if any were.
+    """
+
+    numbers: Array
+    ids: Array
+    importances: Array | None = None
+
+    @classmethod
+    def of(cls, encoding: "TableEncoding", codes: "Codes") -> Self:
+        """Return the quantiles of these rows."""
+        numbers, flags = np.hsplit(codes.numbers.copy(), [len(encoding.has_gaps)])
+        numbers[:, encoding.has_gaps] = np.where(flags, np.nan, numbers[:, encoding.has_gaps])
+        ranks = _middles(QUANTILES, len(numbers))
+        return cls(np.sort(numbers, 0)[ranks], np.sort(codes.ids, 0)[ranks])
+
+    @classmethod
+    def assumed(cls, encoding: "TableEncoding") -> Self:
+        """For a file with none: normal numbers of the known median and spread, and even levels."""
+        from statistics import NormalDist
+
+        normal = np.array(NormalDist().quantiles(2 * QUANTILES))[::2]
+        normal /= 2 * NormalDist().inv_cdf(0.75)  # Scaled numbers have an interquartile range of 1.
+        numbers = (normal[:, None] + _medians(encoding)).astype(np.float32)
+        firsts = np.array(encoding.first_ids)
+        ids = firsts[:-1] + _middles(QUANTILES, np.diff(firsts)[:, None]).T
+        return cls(numbers, ids.astype(np.int32))
+
+    def rows(self, encoding: "TableEncoding", count: int) -> tuple[Array, Array]:
+        """Return the numbers and the ids of made-up rows, whose columns are independent."""
+        rng, ranks = np.random.default_rng(0), _middles(count, QUANTILES)
+        numbers, ids = (rng.permuted(own[ranks], axis=0) for own in (self.numbers, self.ids))
+        gaps = np.isnan(numbers)
+        filled = np.where(gaps, _medians(encoding), numbers)
+        return np.hstack([filled, gaps[:, encoding.has_gaps]], dtype=np.float32), ids
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], encoding: "TableEncoding") -> Self:
+        numbers, ids, importances = background = cls(**state)
+        shapes = [(QUANTILES, len(own)) for own in (encoding.has_gaps, encoding.categorical)]
+        require([numbers.shape, ids.shape] == shapes, "background")
+        require(numbers.dtype == np.float32 and not np.isinf(numbers).any(), "background")
+        require(
+            ids.dtype == np.int32 and ((ids >= 0) & (ids < encoding.id_count)).all(), "background"
+        )
+        if importances is not None:
+            is_sound = np.isfinite(importances).all() and importances.min() >= 0
+            require(importances.shape == (encoding.schema.width,) and is_sound, "importances")
+        return background
+
+    # For `partial_fit`
+
+    def carried(self, old: "TableEncoding", new: "TableEncoding") -> Self:
+        """Return the background for an encoding that has grown. A new column is missing in it."""
+        from fastcls.data.table_growth import id_origins, number_keys
+
+        before, after = (number_keys(own)[: len(own.has_gaps)] for own in (old, new))
+        numbers = _moved(self.numbers, before, after, np.nan)
+        origins, is_new = id_origins(old, new)
+        renumbered = np.full(old.id_count, new.id_count - 1, np.int32)
+        renumbered[origins[~is_new]] = np.flatnonzero(~is_new)
+        was, now = ([column.name for column in own.categorical] for own in (old, new))
+        ids = _moved(renumbered[self.ids], was, now, new.id_count - 1)
+        return self._replace(numbers=numbers, ids=ids)
+
+    def mixed(self, later: Self, count: int, rng: np.random.Generator) -> Self:
+        """Exchange so many of each column's values for those of `later` rows."""
+        numbers, ids = (
+            np.vstack([rng.permuted(old, axis=0)[count:], rng.permuted(new, axis=0)[:count]])
+            for old, new in ((self.numbers, later.numbers), (self.ids, later.ids))
+        )
+        return self._replace(numbers=np.sort(numbers, 0), ids=np.sort(ids, 0))
+
+
+def _middles(count: int, total: Any) -> Array:
+    """Cut `range(total)` into `count` equal parts, and return the middle of each."""
+    return (2 * np.arange(count) + 1) * total // (2 * count)
+
+
+def _medians(encoding: "TableEncoding") -> Array:
+    """Return the scaled value that each number has where it is missing."""
+    fill, shift, spread = encoding.scaling
+    return (fill - shift) / spread
+
+
+def _moved(matrix: Array, before: list[Any], after: list[Any], blank: float) -> Array:
+    """Return the columns that `after` names, of a matrix whose own columns `before` names."""
+    places = {key: place for place, key in enumerate(before)}
+    padded = np.pad(matrix, ((0, 0), (0, 1)), constant_values=blank)
+    return padded.take(np.array([places.get(key, -1) for key in after], np.intp), 1)
