@@ -7,59 +7,74 @@
 namespace fastcls {
 namespace {
 
-// The targets for logits of shape (..., C): labels (...), or probabilities (..., C).
+// The shape of the labels for logits whose classes lie along `axis`.
+Shape labels_for(Shape logits, int axis) {
+  for (; axis + 1 < logits.ndim(); ++axis) logits[axis] = logits[axis + 1];
+  return logits.leading();
+}
+
+// The targets for logits whose classes lie along `axis`: labels, or probabilities of their shape.
 template <class T>
-Targets<T> read_targets(const Check& check, const Shape& logits, Array& target, MaybeArray& weight,
-                        Index ignore_index, double smoothing) {
-  const Index classes = logits.ndim() > 0 ? logits.data()[logits.ndim() - 1] : 0;
+Targets<T> read_targets(const Check& check, const Shape& logits, int axis, Array& target,
+                        MaybeArray& weight, Index ignore_index, double smoothing) {
+  const Index classes = logits.ndim() > 0 ? logits.data()[axis] : 0;
   if (classes == 0) check.fail("input has shape ", logits, ", but needs at least one class");
   check.shape("weight", weight, {classes});
   check.probability("label_smoothing", smoothing);
   Targets<T> targets{nullptr, {}, dense<T>(weight), ignore_index, static_cast<T>(smoothing)};
-  if (target.shape() == logits.leading()) {
+  if (target.shape() == labels_for(logits, axis)) {
     targets.labels =
         check.indices("target", target, {"the logits have", classes, "classes"}, ignore_index)
             .data();
   } else if (target.shape() != logits) {
     check.fail("target has shape ", target.shape(), ", but must be labels of shape ",
-               logits.leading(), " or probabilities of shape ", logits);
+               labels_for(logits, axis), " or probabilities of shape ", logits);
   } else if (!PyTypeNum_ISFLOAT(target.type())) {
     check.wrong_type("target", target, "floating-point to hold a probability for each class");
   } else if (ignore_index >= 0) {
     check.fail("ignore_index is ", ignore_index,
                ", but probability targets have no label to ignore");
   } else {
-    targets.probabilities = target.matrix<T>();
+    targets.probabilities = target.along<T>(axis);
   }
   return targets;
 }
 
 template <class T>
-LossResult<T> result_for(Reduction reduction, const Shape& logits, const Targets<T>& targets,
+LossResult<T> result_for(Reduction reduction, const Shape& labels, const Targets<T>& targets,
                          Index rows) {
   double weight = 0;
   if (reduction == Reduction::mean) launch(TargetWeight<T>{targets, rows, &weight});
-  return {reduction, logits.leading(), weight};
+  return {reduction, labels, weight};
 }
 
-// Returns the loss, its divisor and, if needed, its gradient by the logits.
+// Returns the loss, its divisor and, if needed, its gradient by the logits. The classes lie
+// along the last axis, or with `in_planes` along axis 1 of (N, C, d1, ...).
 std::tuple<Array, Divisor, MaybeArray> cross_entropy(Array logits, Array target, MaybeArray weight,
                                                      Index ignore_index, Name reduction,
-                                                     double smoothing, Needs needs) {
+                                                     double smoothing, Needs needs,
+                                                     bool in_planes) {
   constexpr Check check("cross_entropy");
   const Shape shape = logits.shape();
+  const int axis = in_planes && shape.ndim() > 2 ? 1 : std::max(0, shape.ndim() - 1);
+  // The kernel numbers the classes of a plane in floats.
+  constexpr Index kMostInPlanes = 1 << 24;
+  if (axis < shape.ndim() - 1 && logits.dim(axis) > kMostInPlanes)
+    check.fail("input has shape ", shape, ", but at most ", kMostInPlanes, " classes fit axis 1");
   return check.floating("input", logits, [&]<class T>(T) {
     const Targets<T> targets =
-        read_targets<T>(check, shape, target, weight, ignore_index, smoothing);
+        read_targets<T>(check, shape, axis, target, weight, ignore_index, smoothing);
+    const Matrix<const T> rows = logits.along<T>(axis);
     LossResult<T> result =
-        result_for(parse_reduction(check, reduction), shape, targets, logits.rows());
+        result_for(parse_reduction(check, reduction), labels_for(shape, axis), targets, rows.rows);
     MaybeArray grad = Array::empty_if<T>(needs[0], shape);
-    launch(CrossEntropy<T>{.logits = logits.matrix<T>(),
+    launch(CrossEntropy<T>{.logits = rows,
                            .targets = targets,
                            .total = result.total(),
                            .losses = result.terms().data,
-                           .grad = out<T>(grad),
-                           .scale = result.scale()});
+                           .grad = {data<T>(grad), rows.rows, rows.cols, rows.cols},
+                           .scale = result.scale(),
+                           .inner = std::max<Index>(1, logits.inner(axis))});
     return std::tuple(result.finish(), result.divisor(), std::move(grad));
   });
 }
@@ -76,9 +91,10 @@ std::tuple<Array, Divisor, MaybeArray, MaybeArray, MaybeArray> linear_cross_entr
     check.fail("target gets no gradient here; detach it, or use linear and cross_entropy");
   check.shape("the gradient", row_scale, logits.leading());
   return check.floating("linear_weight", weight, [&]<class T>(T) {
-    const Targets<T> targets =
-        read_targets<T>(check, logits, target, class_weight, ignore_index, smoothing);
-    LossResult<T> result = result_for(parse_reduction(check, reduction), logits, targets, x.rows());
+    const Targets<T> targets = read_targets<T>(check, logits, logits.ndim() - 1, target,
+                                               class_weight, ignore_index, smoothing);
+    LossResult<T> result =
+        result_for(parse_reduction(check, reduction), logits.leading(), targets, x.rows());
     MaybeArray grad_x = Array::empty_if<T>(needs[0], x.shape());
     MaybeArray grad_weight = Array::empty_if<T>(needs[1], weight.shape());
     MaybeArray grad_bias = Array::empty_if<T>(needs[2], {weight.dim(0)});
@@ -97,7 +113,7 @@ std::tuple<Array, Divisor, MaybeArray, MaybeArray, MaybeArray> linear_cross_entr
 
 const Bindings bindings([](py::module_& m) {
   m.def("cross_entropy", &cross_entropy, "logits"_a, "target"_a, "weight"_a, "ignore_index"_a,
-        "reduction"_a, "smoothing"_a, "needs"_a);
+        "reduction"_a, "smoothing"_a, "needs"_a, "in_planes"_a = false);
   m.def("linear_cross_entropy", &linear_cross_entropy, "x"_a, "weight"_a, "bias"_a, "target"_a,
         "class_weight"_a, "ignore_index"_a, "reduction"_a, "smoothing"_a, "row_scale"_a, "needs"_a,
         "bfloat16"_a = false);

@@ -80,47 +80,20 @@ struct LongRow {
   }
 };
 
-// A strip of up to kLanes short rows, transposed into a buffer so that each lane holds one row.
-template <class T>
-struct ShortRows {
+// What the strips with one row in each lane have in common.
+template <class T, class Strip>
+struct RowsInLanes {
   static constexpr Index kRows = kLanes<T>;
-  struct Buffer {
-    alignas(64) T data[kShortRow * kRows];
-  };
 
   Range rows;
   Index cols;
 
-  const T* input(Matrix<const T> m, Buffer& buffer) const {
-    transpose<T>(m.slice(rows), {buffer.data, cols, kRows, kRows});
-    return buffer.data;
-  }
-  T* output(Matrix<T> /*m*/, Buffer& buffer) const { return buffer.data; }
-  void commit(Matrix<T> m, Buffer& buffer) const {
-    transpose<T>({buffer.data, cols, rows.size(), kRows}, m.slice(rows));
-  }
-
-  FASTCLS_FLATTEN void each(auto body) const {
-    for (Index c = 0, n = cols; c < n; ++c) body(Whole<T>{c * kRows});
-  }
-  FASTCLS_INLINE Vec<T> sum(auto term) const {
-    Vec<T> sum(0);
-    each([&](auto at) { sum += term(at); });
-    return sum;
-  }
   FASTCLS_INLINE Vec<T> total(Vec<T> lanes) const { return lanes; }
   FASTCLS_INLINE Vec<T> maximum(auto term) const {
     Vec<T> most(-kInfinity<T>);
-    each([&](auto at) { most = max(most, term(at)); });
+    self().each([&](auto at) { most = max(most, term(at)); });
     return most;
   }
-
-  FASTCLS_INLINE Vec<T> per_column(const T* values, auto at) const {
-    return Vec<T>(values[at.index / kRows]);
-  }
-  FASTCLS_INLINE Vec<T> column(auto at) const { return per_column(kColumnNumbers.data(), at); }
-
-  FASTCLS_INLINE Vec<T> first_column(const T* x) const { return Whole<T>{0}.load(x); }
 
   FASTCLS_INLINE Vec<T> per_row(const T* values) const { return present().load(values); }
   FASTCLS_INLINE void store_rows(T* to, Vec<T> values) const { present().store(to, values); }
@@ -145,14 +118,54 @@ struct ShortRows {
   }
   FASTCLS_INLINE Vec<T> pick(Choice choice, auto term) const {
     Vec<T> picked(0);
-    each([&](auto at) { picked = select(column(at) == choice.column, term(at), picked); });
+    self().each(
+        [&](auto at) { picked = select(self().column(at) == choice.column, term(at), picked); });
     return picked;
   }
   FASTCLS_INLINE void write(T* to, Choice choice, Vec<T> chosen, auto term) const {
-    each([=, strip = *this](auto at) {
+    self().each([=, strip = self()](auto at) {
       at.store(to, select(strip.column(at) == choice.column, chosen, term(at)));
     });
   }
+
+ private:
+  const Strip& self() const { return static_cast<const Strip&>(*this); }
+  Partial<T> present() const { return {rows.begin, rows.size()}; }
+};
+
+// A strip of up to kLanes short rows, transposed into a buffer so that each lane holds one row.
+template <class T>
+struct ShortRows : RowsInLanes<T, ShortRows<T>> {
+  using Base = RowsInLanes<T, ShortRows>;
+  using Base::cols, Base::kRows, Base::rows;
+  struct Buffer {
+    alignas(64) T data[kShortRow * kRows];
+  };
+
+  const T* input(Matrix<const T> m, Buffer& buffer) const {
+    transpose<T>(m.slice(rows), {buffer.data, cols, kRows, kRows});
+    return buffer.data;
+  }
+  T* output(Matrix<T> /*m*/, Buffer& buffer) const { return buffer.data; }
+  void commit(Matrix<T> m, Buffer& buffer) const {
+    transpose<T>({buffer.data, cols, rows.size(), kRows}, m.slice(rows));
+  }
+
+  FASTCLS_FLATTEN void each(auto body) const {
+    for (Index c = 0, n = cols; c < n; ++c) body(Whole<T>{c * kRows});
+  }
+  FASTCLS_INLINE Vec<T> sum(auto term) const {
+    Vec<T> sum(0);
+    each([&](auto at) { sum += term(at); });
+    return sum;
+  }
+
+  FASTCLS_INLINE Vec<T> per_column(const T* values, auto at) const {
+    return Vec<T>(values[at.index / kRows]);
+  }
+  FASTCLS_INLINE Vec<T> column(auto at) const { return per_column(kColumnNumbers.data(), at); }
+
+  FASTCLS_INLINE Vec<T> first_column(const T* x) const { return Whole<T>{0}.load(x); }
 
  private:
   static constexpr auto kColumnNumbers = [] {
@@ -160,19 +173,25 @@ struct ShortRows {
     std::iota(numbers.begin(), numbers.end(), T(0));
     return numbers;
   }();
-
-  Partial<T> present() const { return {rows.begin, rows.size()}; }
 };
 
 // A strip of rows that run along the middle axis of a dense (outer, cols, inner) array. Such rows
 // are interleaved in memory, so one load gives one element of each, with no transpose.
 template <class T>
-struct InterleavedRows {
-  static constexpr Index kRows = kLanes<T>;
+struct InterleavedRows : RowsInLanes<T, InterleavedRows<T>> {
+  using Base = RowsInLanes<T, InterleavedRows>;
+  using Base::cols, Base::rows;
   struct Buffer {};
 
-  Range rows;  // all with the same index on the outer axis
-  Index cols, inner;
+  Index inner;
+
+  // The strips that cover `rows` rows. Those of one strip have the same index on the outer axis.
+  static Index count(Index rows, Index inner) { return rows / inner * ceil_div(inner, kLanes<T>); }
+  static InterleavedRows number(Index i, Index cols, Index inner) {
+    const Index across = ceil_div(inner, kLanes<T>), first = i / across * inner;
+    const Range own = block_of(inner, kLanes<T>, i % across);
+    return {{{first + own.begin, first + own.end}, cols}, inner};
+  }
 
   const T* input(Matrix<const T> m, Buffer& /*buffer*/) const { return m.data + offset(); }
   T* output(Matrix<T> m, Buffer& /*buffer*/) const { return m.data + offset(); }
@@ -189,15 +208,9 @@ struct InterleavedRows {
     }
     return total;
   }
-  FASTCLS_INLINE Vec<T> total(Vec<T> lanes) const { return lanes; }
-  FASTCLS_INLINE Vec<T> maximum(auto term) const {
-    Vec<T> most(-kInfinity<T>);
-    each([&](auto at) { most = max(most, term(at)); });
-    return most;
-  }
   FASTCLS_INLINE Vec<T> column(auto at) const { return Vec<T>(static_cast<T>(at.column)); }
-  FASTCLS_INLINE void store_rows(T* to, Vec<T> values) const {
-    Partial<T>{rows.begin, rows.size()}.store(to, values);
+  FASTCLS_INLINE Vec<T> per_column(const T* values, auto at) const {
+    return Vec<T>(values[at.column]);
   }
 
  private:
@@ -235,7 +248,7 @@ double sum_strips(Index rows, Index cols, Nanoseconds per_vector, const Body& bo
       const Range block = block_of(rows, block_rows, i);
       Vec<T> total(0);
       for (Index row = block.begin; row < block.end; row += Strip::kRows) {
-        const Strip strip{{row, std::min(block.end, row + Strip::kRows)}, cols};
+        const Strip strip{Range{row, std::min(block.end, row + Strip::kRows)}, cols};
         total += strip.once_per_row(body(strip));
       }
       return reduce_add(total);
@@ -258,13 +271,21 @@ void for_strips(Index rows, Index cols, Nanoseconds per_vector, const Body& body
 template <class T, class Body>
 void for_strips(Index rows, Index cols, Index inner, Nanoseconds per_vector, const Body& body) {
   if (inner == 1) return for_strips<T>(rows, cols, per_vector, body);
-  const Index across = ceil_div(inner, kLanes<T>);
-  parallel_each(rows / inner * across, 10 + per_vector * static_cast<double>(cols),
-                [&](Index i) __attribute__((flatten)) {
-                  const Range own = block_of(inner, kLanes<T>, i % across);
-                  const Index first = i / across * inner;
-                  body(InterleavedRows<T>{{first + own.begin, first + own.end}, cols, inner});
-                });
+  using Strip = InterleavedRows<T>;
+  parallel_each(Strip::count(rows, inner), 10 + per_vector * static_cast<double>(cols),
+                [&](Index i) __attribute__((flatten)) { body(Strip::number(i, cols, inner)); });
+}
+
+// sum_strips along the same axis.
+template <class T, class Body>
+double sum_strips(Index rows, Index cols, Index inner, Nanoseconds per_vector, const Body& body) {
+  if (inner == 1) return sum_strips<T>(rows, cols, per_vector, body);
+  using Strip = InterleavedRows<T>;
+  return parallel_sum(Strip::count(rows, inner), 10 + per_vector * static_cast<double>(cols),
+                      [&](Index i) __attribute__((flatten)) {
+                        const Strip strip = Strip::number(i, cols, inner);
+                        return reduce_add(strip.once_per_row(body(strip)));
+                      });
 }
 
 }  // namespace fastcls::inline FASTCLS_ISA

@@ -111,7 +111,7 @@ FASTCLS_INLINE Vec<T> strip_loss(const CrossEntropy<T>& job, Strip strip) {
 
 template <class T>
 void compute(const CrossEntropy<T>& job) {
-  *job.total += sum_strips<T>(job.logits.rows, job.logits.cols, 3.5,
+  *job.total += sum_strips<T>(job.logits.rows, job.logits.cols, job.inner, 3.5,
                               [&](auto strip) { return strip_loss(job, strip); });
 }
 

@@ -41,6 +41,8 @@ struct CrossEntropy {
   Matrix<T> grad = {};
   T scale = 1;
   const T* row_scale = nullptr;
+  // Above 1, the logits, probabilities and gradient are dense arrays (N / inner, C, inner).
+  Index inner = 1;
 };
 
 // The same for logits x (N, D) weight' (D, C) + bias (C), which exist only a slab of rows at a

@@ -12,6 +12,27 @@ constexpr Index kLongRow = 1 << 15;  // one such row is enough work to share amo
 constexpr Index kFewColumns = 12;    // up to here, gathering costs less than joining across lanes
 constexpr Nanoseconds kPerVector = 0.6;
 
+// Sums rows of a few vectors, several at a time: one loop, with its start and end, serves them all.
+template <class T, class Term>
+void add_up_in_groups(const Reduce<T>& job, Term term) {
+  constexpr Index kGroup = 4;
+  const Index n = job.n, last = job.outer - 1;
+  const Nanoseconds cost = kGroup * (2 + kPerVector * vectors_in<T>(n));
+  parallel_each(ceil_div(job.outer, kGroup), cost,
+                [=, x = job.x, out = job.out](Index group) __attribute__((flatten)) {
+                  const auto row = [=](Index i) { return std::min(last, group * kGroup + i); };
+                  std::array<Vec<T>, kGroup> sums;
+                  sums.fill(Vec<T>(0));
+                  for_vectors<T>(n, [&](auto at) {
+                    unroll<kGroup>([&](auto i) {
+                      __builtin_prefetch(x + (row(i) + 2 * kGroup) * n + at.index);
+                      sums[i] += term(at.load(x + row(i) * n));
+                    });
+                  });
+                  unroll<kGroup>([&](auto i) { out[row(i)] = reduce_add(sums[i]); });
+                });
+}
+
 template <class T, class Term>
 void add_up(const Reduce<T>& job, Term term) {
   const Index n = job.n, inner = job.inner;
@@ -28,6 +49,8 @@ void add_up(const Reduce<T>& job, Term term) {
       const Matrix<const T> row{job.x + i * n, 1, n, n};
       job.out[i] = static_cast<T>(Elements<T>(kPerVector, row).sum(terms_of(row)));
     }
+  } else if (n > kShortRow && n <= 64 * kLanes<T>) {
+    add_up_in_groups(job, term);
   } else {
     for_strips<T>(job.outer, n, kPerVector, [&]<class Strip>(Strip strip) {
       BufferOf<Strip> buffer;

@@ -202,7 +202,12 @@ class Arguments:
         )
 
     def cross_entropy(self):
-        return self.floats(self.n, self.o), *self.targets(), self.flags(1)
+        _, *options = targets = self.targets()
+        if self.pick([False, True]):
+            return self.floats(self.n, self.o), *targets, self.flags(1), False
+        x = self.floats(self.n, self.o, 3)
+        target = self.pick([self.floats(*x.shape), self.ids(self.o, self.n, 3)])
+        return x, target, *options, self.flags(1), True
 
     def nll_loss(self):
         places = self.pick([(), (3,), (2, 3)])

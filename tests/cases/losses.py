@@ -22,6 +22,16 @@ def soft(g, n, d):
     return [g.normal(n, d) * 3, g.uniform(n, d) / d]
 
 
+def labelled_planes(g, n, d):
+    labels = g.integers(d, 2, n + 16)
+    labels[:, 1::5] = -100
+    return [g.normal(2, d, n + 16) * 3, labels, Fixed(g.uniform(d) + 0.1)]
+
+
+def soft_planes(g, n, d):
+    return [g.normal(2, d, n + 16) * 3, g.uniform(2, d, n + 16) / d, Fixed(g.uniform(d) + 0.1)]
+
+
 def probabilities(g, n, d):
     return [g.uniform(n, d) * 0.98 + 0.01, g.uniform(n, d) * 0.98 + 0.01]
 
@@ -65,6 +75,12 @@ for reduction in ["mean", "sum", "none"]:
         functional("cross_entropy", **reduced),
         lambda g, n, d: [g.normal(2, d, n, 2), g.uniform(2, d, n, 2)],
     )
+    for kind, inputs in {"labels": labelled_planes, "soft": soft_planes}.items():
+        case(
+            label(f"cross_entropy-planes-{kind}-weight", reduced),
+            functional("cross_entropy", label_smoothing=0.2, **reduced),
+            inputs,
+        )
     case(
         label("linear_cross_entropy", reduced),
         partial(linear_loss, **reduced),

@@ -1,7 +1,7 @@
 """Gradients through any view of an array, given only the view's shape, strides and offset."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from fastcls.ops.reductions import sum_to_shape
 _BYTE = np.dtype(np.uint8)
 
 
-@dataclass(frozen=True, slots=True)
-class _Layout:
+class _Layout(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int
@@ -23,8 +22,10 @@ class _Layout:
         """Return the array with this layout in `buffer`, with expanded axes cut to size 1."""
         if 0 in self.shape:  # its strides and offset mean nothing
             return memory.empty(self.shape, dtype)
-        shape = [n if step else 1 for n, step in zip(self.shape, self.strides, strict=True)]
-        return np.ndarray(shape, dtype, buffer, self.offset, self.strides)
+        shape, strides, offset = self
+        if 0 in strides:
+            shape = tuple([n if step else 1 for n, step in zip(shape, strides, strict=True)])
+        return np.ndarray(shape, dtype, buffer, offset, strides)
 
 
 def _overlaps_itself(array: Array) -> bool:

@@ -1,12 +1,13 @@
 """Cross-entropy over the last axis, on logits or on a linear layer's input.
 
-`cross_entropy.forward(needs, logits, target, weight, ignore_index, reduction, smoothing)`
+`cross_entropy.forward(needs, logits, target, weight, ignore_index, reduction, smoothing)`.
+`planar_cross_entropy` is the same over axis 1 of (N, C, d1, ...).
 
 `linear_cross_entropy.forward(needs, x, linear_weight, linear_bias, target, weight, ignore_index,
 reduction, smoothing)`, whose target gets no gradient.
 """
 
-import math
+from functools import partial
 
 import numpy as np
 
@@ -18,11 +19,13 @@ from fastcls.ops.precision import setting
 
 
 def _target_gradient(
-    logits: Array, weight: Array | None, reduction: str, smoothing: float
+    logits: Array, weight: Array | None, reduction: str, smoothing: float, axis: int
 ) -> Array:
-    rows = max(1, math.prod(logits.shape[:-1])) if reduction == "mean" else 1
+    rows = max(1, logits.size // logits.shape[axis]) if reduction == "mean" else 1
     factor = np.asarray((smoothing - 1) / rows * (1 if weight is None else weight))
-    return _core.update("chain", _core.softmax(logits, -1, True), factor)
+    if axis == 1:
+        factor = factor.reshape(-1, *[1] * (logits.ndim - 2))
+    return _core.update("chain", _core.softmax(logits, axis, True), factor)
 
 
 def _forward(
@@ -33,20 +36,25 @@ def _forward(
     ignore_index: int,
     reduction: str,
     smoothing: float,
+    axis: int = -1,
 ) -> tuple[Array, Saved]:
     if needs[2]:
         raise refuse_weight_gradient("cross_entropy")
     if needs[1] and not logits.flags.c_contiguous:  # two kernels read them, and each would copy
         logits = memory.copy(logits)
     loss, divisor, by_logits = _core.cross_entropy(
-        logits, target, weight, ignore_index, reduction, smoothing, needs
+        logits, target, weight, ignore_index, reduction, smoothing, needs, axis == 1
     )
-    by_target = _target_gradient(logits, weight, reduction, smoothing) if needs[1] else None
+    by_target = _target_gradient(logits, weight, reduction, smoothing, axis) if needs[1] else None
     return loss, (divisor, by_logits, by_target, None)
 
 
 def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return scale_gradients(grad[..., None] if grad.ndim else grad, saved, needs)
+
+
+def _planar_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    return scale_gradients(grad[:, None] if grad.ndim else grad, saved, needs)
 
 
 def _linear_forward(
@@ -83,6 +91,9 @@ def _linear_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
 
 
 cross_entropy = Op("cross_entropy", _forward, _backward, owns_grads=True, is_loss=True)
+planar_cross_entropy = Op(
+    "cross_entropy", partial(_forward, axis=1), _planar_backward, owns_grads=True, is_loss=True
+)
 linear_cross_entropy = Op(
     "linear_cross_entropy", _linear_forward, _linear_backward, owns_grads=True, is_loss=True
 )

@@ -8,7 +8,7 @@ import numpy as np
 from fastcls import _core
 from fastcls.ops import memory
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
-from fastcls.ops.reductions import reduce, sum_to_shape
+from fastcls.ops.reductions import Sizes, reduce, sum_to_shape
 
 # Below this many elements, letting NumPy copy is quicker than catching its refusal to.
 _LEAST_COPIED = 4096
@@ -79,6 +79,19 @@ def _expand_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     return (memory.copy(grad) if grad.shape == saved[0] else sum_to_shape(grad, saved[0]),)
 
 
+def _repeat(
+    needs: Needs, x: Array, spaced: Sizes, expanded: Sizes, shape: Sizes
+) -> tuple[Array, Saved]:
+    copies = _core.copy(_core.broadcast(x.reshape(spaced), expanded), x)
+    return copies.reshape(shape), (x.shape, spaced, expanded)
+
+
+def _repeat_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    shape, spaced, expanded = saved
+    (by_spaced,) = _expand_backward(reshaped(grad, expanded), (spaced,), needs)
+    return (by_spaced.reshape(shape),)  # type: ignore[union-attr]
+
+
 def _permute_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     axes = [axis % grad.ndim for axis in saved[0]]
     return (grad.transpose(sorted(range(grad.ndim), key=axes.__getitem__)),)
@@ -124,6 +137,8 @@ expand = Op(
     owns_grads=True,
     saves_no_values=True,
 )
+repeat = Op("repeat", _repeat, _repeat_backward, owns_grads=True, saves_no_values=True)
+"""`forward(needs, x, spaced, expanded, shape)`: adds axes of size 1, expands them and reshapes."""
 copy = Op("copy", _copy, _cast_back, saves_no_values=True, passes_grad=True)
 """A C-contiguous copy with the given dtype."""
 clone = Op("copy", _clone, _cast_back, saves_no_values=True, passes_grad=True)

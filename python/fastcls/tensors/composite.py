@@ -80,9 +80,8 @@ def repeat_interleave(input: Tensor, repeats: Any, dim: int | None = None) -> Te
         return input.index_select(dim, np.arange(size).repeat(to_array(repeats)))
     axis = shapes.axis_of(dim, input.ndim)
     before, after = input._array.shape[:axis], input._array.shape[axis + 1 :]
-    spaced = apply_to(shape_ops.reshape, input, (*before, size, 1, *after))
-    repeated = shapes.clone(apply_to(shape_ops.expand, spaced, (*before, size, repeats, *after)))
-    return apply_to(shape_ops.reshape, repeated, (*before, size * repeats, *after))
+    spaced, expanded = (*before, size, 1, *after), (*before, size, repeats, *after)
+    return apply_to(shape_ops.repeat, input, spaced, expanded, (*before, size * repeats, *after))
 
 
 def tile(input: Tensor, *dims: Any) -> Tensor:

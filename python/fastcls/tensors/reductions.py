@@ -166,12 +166,12 @@ def norm(input: Tensor, p: float | str = 2, dim: Dims = None, keepdim: bool = Fa
         axes, shape, _ = _plan(floating("norm", input), dim, keepdim)
         return apply_to(reductions.squares, input, axes, shape, 1, True)
     size = apply_to(absolute, floating("norm", input))
+    if power == 1:
+        return apply_to(reductions.total, size, *_plan(size, dim, keepdim)[:2], 1)
     if math.isinf(power):
         return (amax if power > 0 else amin)(size, dim, keepdim)
     if power == 0:
         return sum(size != 0, dim, keepdim, dtype=input.dtype)
-    if power == 1:
-        return sum(size, dim, keepdim)
     return _power(sum(_power(size, power), dim, keepdim), 1 / power)
 
 

@@ -257,9 +257,9 @@ def repeat(input: Tensor, *repeats: Any) -> Tensor:
     if len(counts) < len(old):
         raise ValueError(f"repeat: {len(counts)} counts are too few for shape {old}")
     pairs = list(zip(counts, (1,) * (len(counts) - len(old)) + old, strict=True))
-    spaced = _reshaped(input, [n for _, size in pairs for n in (1, size)])
-    tiled = clone(apply_to(shape_ops.expand, spaced, [n for pair in pairs for n in pair]))
-    return apply_to(shape_ops.reshape, tiled, [count * size for count, size in pairs])
+    spaced = tuple([n for _, size in pairs for n in (1, size)])
+    shape = [count * size for count, size in pairs]
+    return apply_to(shape_ops.repeat, input, spaced, sum(pairs, ()), shape)
 
 
 @planned

@@ -1,17 +1,22 @@
 """Losses. `reduction` is "mean", "sum" or "none"; `size_average` and `reduce` are its old form."""
 
+import math
 from typing import Any
 
 from fastcls.ops import cross_entropy as cross_entropy_ops
 from fastcls.ops import elementwise as elementwise_ops
 from fastcls.ops.loss import finish_loss, pointwise_loss
 from fastcls.ops.nll_loss import nll_loss as nll_loss_op
+from fastcls.ops.op import Op
 from fastcls.ops.shapes import permute
 from fastcls.tensors import Tensor
 from fastcls.tensors.device import refuse_options
 from fastcls.tensors.promotion import apply_promoted
 from fastcls.tensors.record import apply, apply_to, to_tensor
 from fastcls.tensors.shapes import cast
+
+_LEAST_PLANE = 16
+_MOST_PLANES = 256  # each is a stream of its own from memory
 
 
 def reduction_from(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -20,8 +25,11 @@ def reduction_from(size_average: bool | None, reduce: bool | None, reduction: st
     return "none" if reduce == 0 else "sum" if size_average == 0 else "mean"
 
 
-def _classes_last(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """Move the classes of (N, C, d1, ...) logits, and of probability targets, to the end."""
+def _spatial_cross_entropy(input: Tensor, target: Tensor) -> tuple[Op, Tensor, Tensor]:
+    """Return the operation for (N, C, d1, ...) logits, and the input and target to give it.
+
+    Planes that fill a vector are read where they lie. Otherwise the classes move to the end.
+    """
     target = to_tensor(target)
     shape = input._array.shape
     labels = shape[:1] + shape[2:]
@@ -30,10 +38,13 @@ def _classes_last(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
             f"cross_entropy: target has shape {target._array.shape}, but input of shape {shape}, "
             f"with its classes in dimension 1, takes labels of shape {labels}"
         )
+    plane = math.prod(shape[2:])
+    if input._array.flags.c_contiguous and plane >= _LEAST_PLANE and shape[1] <= _MOST_PLANES:
+        return cross_entropy_ops.planar_cross_entropy, input, target
     order = (0, *range(2, len(shape)), 1)
     if target._array.ndim == len(shape):
         target = apply_to(permute, target, order)
-    return apply_to(permute, input, order), target
+    return cross_entropy_ops.cross_entropy, apply_to(permute, input, order), target
 
 
 def cross_entropy(
@@ -53,11 +64,11 @@ def cross_entropy(
     """
     if type(input) is not Tensor:
         input = to_tensor(input)
+    op = cross_entropy_ops.cross_entropy
     if input._array.ndim > 2:
-        input, target = _classes_last(input, target)
+        op, input, target = _spatial_cross_entropy(input, target)
     if size_average is not None or reduce is not None:
         reduction = reduction_from(size_average, reduce, reduction)
-    op = cross_entropy_ops.cross_entropy
     return apply(op, (input, target, weight), ignore_index, reduction, label_smoothing)
 
 
