@@ -21,7 +21,7 @@ template <class T, class TermAt>
 FASTCLS_FLATTEN void sum_rows(Range range, Index width, TermAt term, T scale, T* out,
                               Index aligned = 0) {
   // Each block reads the ids again, so the last one may fill the registers.
-  constexpr Index kVectors = 8, kMostVectors = kVectorRegisters == 16 ? 14 : kVectors + 1;
+  constexpr Index kVectors = 8, kMostVectors = 14;
   // The block's vectors follow one another from column `first`, but the row's first and last
   // vectors stay inside the row, and may overlap their neighbours.
   const auto sum_block = [&](auto vectors, Index first, auto last) {
@@ -75,10 +75,11 @@ void for_bags(const Bags& bags, Nanoseconds per_id, const Body& body) {
     if (task == tasks) return count;
     return std::ranges::lower_bound(bags.offsets, ids * task / tasks) - bags.offsets.begin();
   };
-  run_tasks(tasks, [&](int task) {
+  run_tasks(tasks, [&](int task) __attribute__((flatten)) {
+    const Body own = body;  // a copy that the stores cannot alias
     for (Index bag = first_bag(task), end = first_bag(task + 1); bag < end; ++bag) {
       if (bag % 512 == 511) check_interrupt();
-      body(bag);
+      own(bag);
     }
   });
 }
@@ -95,15 +96,28 @@ FASTCLS_INLINE Vec<T> bag_maximum(Matrix<const T> table, const Bags& bags, Range
   return most;
 }
 
+constexpr Index kChain = 128;  // rows of a long bag that are added in one chain
+
+// sum_rows for a bag so long that one chain would drift.
+template <class T, class TermAt>
+[[gnu::noinline]] void sum_long_bag(Range bag, Index width, TermAt term, T scale, T* out,
+                                    Index aligned) {
+  const Scratch<T> chains(ceil_div(bag.size(), kChain), width);
+  for (Index i = bag.begin, chain = 0; i < bag.end; i += kChain, ++chain) {
+    sum_rows({i, std::min(bag.end, i + kChain)}, width, term, scale, chains.matrix()[chain],
+             aligned);
+  }
+  sum_columns<T>(chains.matrix(), out);
+}
+
 template <class T>
 void compute(const EmbeddingBag<T>& job) {
-  constexpr Index kChunk = 128;  // rows added in one chain
   const Index width = job.table.cols, aligned = first_aligned_column(job.table);
   const auto term = [table = job.table, ids = job.bags.ids.data(), padding = job.bags.padding,
                      weights = job.weights](Index i) {
     return Term<T>{ids[i] == padding ? nullptr : table[ids[i]], weights ? weights[i] : 1};
   };
-  for_bags(job.bags, 1 + 0.5 * vectors_in<T>(width), [&](Index b) {
+  for_bags(job.bags, 1 + 0.5 * vectors_in<T>(width), [=](Index b) {
     const Range bag = job.bags[b];
     const Index count = members(job.bags, bag);
     const T scale = job.bags.mode == BagMode::mean ? T(1) / count : 1;
@@ -113,15 +127,10 @@ void compute(const EmbeddingBag<T>& job) {
     } else if (job.bags.mode == BagMode::max) {
       for_vectors<T>(width,
                      [&](auto at) { at.store(out, bag_maximum(job.table, job.bags, bag, at)); });
-    } else if (bag.size() <= 2 * kChunk) {
+    } else if (bag.size() <= 2 * kChain) {
       sum_rows(bag, width, term, scale, out, aligned);
-    } else {  // one long chain would drift
-      const Scratch<T> chunks(ceil_div(bag.size(), kChunk), width);
-      for (Index i = bag.begin, chunk = 0; i < bag.end; i += kChunk, ++chunk) {
-        sum_rows({i, std::min(bag.end, i + kChunk)}, width, term, scale, chunks.matrix()[chunk],
-                 aligned);
-      }
-      sum_columns<T>(chunks.matrix(), out);
+    } else {
+      sum_long_bag(bag, width, term, scale, out, aligned);
     }
   });
 }

@@ -501,6 +501,7 @@ def cross_entropy(
     reduction: str,
     smoothing: typing.SupportsFloat | typing.SupportsIndex,
     needs: collections.abc.Sequence[typing.Any],
+    in_planes: bool = False,
 ) -> tuple[
     numpy.typing.NDArray[typing.Any], float | None, numpy.typing.NDArray[typing.Any] | None
 ]: ...

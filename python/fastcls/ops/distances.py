@@ -1,6 +1,6 @@
-"""Euclidean distances between the rows of two matrices, or of two equal stacks of them.
+"""Distances between the rows of two matrices, or of two stacks of them.
 
-They come from one product, in float64 so that near rows do not cancel.
+Euclidean ones come from one product, in float64 so that near rows do not cancel.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ from fastcls import _core
 from fastcls._core import evaluate, update
 from fastcls.ops import memory
 from fastcls.ops.op import Array, Grads, Needs, Op, Saved
-from fastcls.ops.reductions import reduce
+from fastcls.ops.reductions import reduce, sum_to_shape
 
 _FLOAT64 = np.dtype(np.float64)
 _ZERO, _MINUS_TWO = np.array(0.0), np.array(-2.0)
@@ -44,4 +44,23 @@ def _backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     )
 
 
+def _manhattan(needs: Needs, a: Array, b: Array) -> tuple[Array, Saved]:
+    gaps = evaluate("subtract", a, b)
+    signs = evaluate("sign", gaps) if needs[0] or needs[1] else None
+    y = reduce("sum", update("absolute", gaps), (gaps.ndim - 1,), gaps.shape[:-1])
+    return y, (signs, a.shape, b.shape)
+
+
+def _manhattan_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
+    signs, a_shape, b_shape = saved
+    by_gaps = evaluate("chain", signs, grad[..., None])
+    return (
+        sum_to_shape(by_gaps, a_shape) if needs[0] else None,
+        evaluate("negative", sum_to_shape(by_gaps, b_shape)) if needs[1] else None,
+    )
+
+
 euclidean = Op("cdist", _forward, _backward, owns_grads=True)
+"""The two stacks have one shape."""
+manhattan = Op("cdist", _manhattan, _manhattan_backward, owns_grads=True)
+"""`forward(needs, a, b)`, of shapes (..., N, 1, D) and (..., 1, M, D)."""

@@ -236,10 +236,20 @@ scale_ = Op("multiply", _scale_in_place, _multiply_backward, owns_grads=True)
 add_scaled = Op("add", _add_scaled, _add_scaled_backward)
 """`a + b * c`, of floats, where `c` gets no gradient."""
 addcmul = _rule(
-    "addcmul", "addcmul", lambda *_: 1, lambda a, b, c, d: d * c, lambda a, b, c, d: d * b
+    "addcmul",
+    "addcmul",
+    lambda *_: 1,
+    lambda a, b, c, d: evaluate("multiply", c, d),
+    lambda a, b, c, d: evaluate("multiply", b, d),
 )
 addcdiv = _rule(
-    "addcdiv", "addcdiv", lambda *_: 1, lambda a, b, c, d: d / c, lambda a, b, c, d: -d * b / c / c
+    "addcdiv",
+    "addcdiv",
+    lambda *_: 1,
+    lambda a, b, c, d: evaluate("divide", d, c),
+    lambda a, b, c, d: _core.update(
+        "divide", evaluate("divide", evaluate("multiply", b, _negated(d)), c), c
+    ),
 )
 lerp = _rule(
     "lerp",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastcls.ops import shapes
-from fastcls.ops.distances import euclidean
+from fastcls.ops.distances import euclidean, manhattan
 from fastcls.tensors.products import stacked
 from fastcls.tensors.promotion import promote
 from fastcls.tensors.record import apply, apply_to
@@ -36,8 +36,12 @@ def cdist(x1: Any, x2: Any, p: float = 2.0) -> Tensor:
         b = apply_to(shapes.reshape, b, (*right[:-2], 1, *right[-2:]))
     rows = max(1, _MOST_DIFFERENCES // max(1, b._array.size))
     if left[-2] <= rows:
-        return (a - b).norm(p, -1)
-    return cat([(block - b).norm(p, -1) for block in a.split(rows, -3)], -2)
+        return _minkowski(a, b, p)
+    return cat([_minkowski(block, b, p) for block in a.split(rows, -3)], -2)
+
+
+def _minkowski(a: Tensor, b: Tensor, p: float) -> Tensor:
+    return apply(manhattan, (a, b)) if p == 1 else (a - b).norm(p, -1)
 
 
 def _euclidean(a: Tensor, b: Tensor) -> Tensor:
