@@ -104,6 +104,22 @@ py::typing::Tuple<py::object, py::ellipsis> element_types(const py::object& data
   return result;
 }
 
+void collect_arrays(PyObject* data, int depth, py::list& arrays) {
+  constexpr int kDeepest = 64;
+  if (PyArray_Check(data)) return arrays.append(py::handle(data));
+  if (!PyList_Check(data) && !PyTuple_Check(data)) return;
+  if (depth == kDeepest) throw py::value_error("lists and tuples are nested more than 64 deep");
+  for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(data); ++i)
+    collect_arrays(PySequence_Fast_GET_ITEM(data, i), depth + 1, arrays);
+}
+
+// The arrays among nested lists and tuples. The tape asks this of all that its nodes have saved.
+py::typing::List<Array> arrays_in(const py::object& data) {
+  py::list arrays;
+  collect_arrays(data.ptr(), 0, arrays);
+  return arrays;
+}
+
 const Bindings bindings([](py::module_& m) {
   m.def("allocate", &allocate_like<false>, "shape"_a, "like"_a, "zeroed"_a);
   m.def("allocate_channels_last", &allocate_like<true>, "shape"_a, "like"_a, "zeroed"_a);
@@ -118,6 +134,7 @@ const Bindings bindings([](py::module_& m) {
   m.def("window_view", &window_view, "x"_a, "dim"_a, "size"_a, "step"_a);
   m.def("addresses", &addresses, "x"_a);
   m.def("element_types", &element_types, "data"_a);
+  m.def("arrays_in", &arrays_in, "data"_a);
 });
 
 }  // namespace

@@ -21,6 +21,7 @@ __all__: list[str] = [
     "allocate",
     "allocate_channels_last",
     "argmax",
+    "arrays_in",
     "assign",
     "attention",
     "attention_backward",
@@ -296,6 +297,7 @@ def allocate_channels_last(
 def argmax(
     x: numpy.typing.NDArray[typing.Any], dim: typing.SupportsInt | typing.SupportsIndex, least: bool
 ) -> numpy.typing.NDArray[typing.Any]: ...
+def arrays_in(data: typing.Any) -> list[numpy.typing.NDArray[typing.Any]]: ...
 def assign(
     to: numpy.typing.NDArray[typing.Any], values: numpy.typing.NDArray[typing.Any]
 ) -> None: ...

@@ -94,6 +94,8 @@ class Arguments:
     def element_types(self):
         return ([self.batch(), (1, 2.5)],)
 
+    arrays_in = element_types
+
     def nonzero(self):
         return (self.batch() > 0.5,)
 

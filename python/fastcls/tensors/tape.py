@@ -1,13 +1,13 @@
 """The tape: the graph of recorded operations, and the pass that runs it backwards."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from heapq import heappop, heappush
 from typing import Any, final
 
 import numpy as np
 
-from fastcls._core import combine
+from fastcls._core import arrays_in, combine
 from fastcls.ops import memory
 from fastcls.ops.op import Array, Op, Saved
 from fastcls.ops.rows import RowGradient
@@ -86,16 +86,8 @@ def pass_history(array: Array, copy: Array) -> None:
     memory.pass_ownership(array, copy)
 
 
-def saved_arrays(saved: Sequence[Any]) -> Iterator[Array]:
-    for item in saved:
-        if isinstance(item, np.ndarray):
-            yield item
-        elif isinstance(item, (tuple, list)):
-            yield from saved_arrays(item)
-
-
 def _check_unchanged(node: Node, saved: Saved) -> None:
-    for array in saved_arrays(saved):
+    for array in arrays_in(saved):
         if written_at(array) > node.time:
             raise RuntimeError(
                 f"backward: a tensor of shape {array.shape} that {node.op.name} needs was changed "
