@@ -27,6 +27,7 @@ _UNKNOWN: dict[str, tuple[str, int, str, dict[str, Any]]] = {
     "banking77-encoder": ("banking77", 17, "TextClassifier", {"encoder": MODEL}),
     "letter": ("letter", 6, "TabularClassifier", {}),
 }
+_SMALL: dict[str, Any] = {"preset": "fast", "hidden_sizes": [16], "members": 1, "random_state": 0}
 _BINARY = ("credit_g", "diabetes", "telco", "adult")
 
 
@@ -51,10 +52,11 @@ def _rejections(name: str, seed: int) -> tuple[float, float, float]:
 
 
 def unknown(names: list[str], seeds: int) -> Iterator[list[str]]:
-    yield ["Model", "Known rows kept, %", "Others rejected, %", "By top probability, %"]
+    yield ["Model", "Known rows kept, %", "Others rejected, %", "By top probability, %", "Wins"]
     for name in names or _UNKNOWN:
         shares = 100 * np.array([_rejections(name, seed) for seed in range(seeds)]).T
-        yield [name, *(f"{s.mean():.1f} ({s.min():.1f} to {s.max():.1f})" for s in shares)]
+        cells = (f"{s.mean():.1f} ({s.min():.1f} to {s.max():.1f})" for s in shares)
+        yield [name, *cells, f"{(shares[1] > shares[2]).sum()} of {seeds}"]
 
 
 def thresholds(names: list[str], seeds: int) -> Iterator[list[str]]:
@@ -77,10 +79,8 @@ def speed(names: list[str], seeds: int) -> Iterator[list[str]]:
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1_000_000, 8)).astype(np.float32)
     for classes in (2, 50):
-        y = (X[:, :2] @ rng.normal(size=(2, classes)).astype(np.float32)).argmax(1)
-        model = fastcls.TabularClassifier(
-            preset="fast", hidden_sizes=[16], epochs=3, random_state=0
-        )
+        y = ((np.arctan2(X[:, 0], X[:, 1]) / np.pi + 1) / 2 * classes).astype(int) % classes
+        model = fastcls.TabularClassifier(**_SMALL)
         plain = model.fit(X[:5000], y[:5000]).predictor()
         rules: dict[str, Any] = {"costs": rng.random((classes, classes)), "min_confidence": 0.7}
         rules |= {"coverage": _COVERAGE} | ({"threshold": "f1"} if classes == 2 else {})

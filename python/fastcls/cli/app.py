@@ -166,7 +166,7 @@ def _rule(
 def _data_if_given(
     path: Annotated[
         str | None,
-        typer.Argument(metavar="[DATA]", help="Labelled rows that the model was not trained on."),
+        typer.Argument(metavar="DATA", help="Labelled rows that the model was not trained on."),
     ] = None,
     **flags: Any,
 ) -> Data | None:
