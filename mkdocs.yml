@@ -43,6 +43,7 @@ nav:
       - reading-files.md
       - reading-columns.md
       - predictor.md
+      - decisions.md
       - onnx.md
       - accuracy.md
   - With a changed import:
