@@ -181,6 +181,16 @@ def test_a_packed_layer_gives_a_row_the_same_bits_in_any_batch(each_isa, rows, i
         assert same_bits([part], [found[own]])
 
 
+def test_gelu_of_a_packed_layer_is_within_its_stated_error(each_isa):
+    bias = np.append(np.linspace(-9, 9, 2001), [np.inf, np.nan]).astype(np.float32)
+    x, weight = floats(3, 128), np.zeros((len(bias), 128), np.float32)
+    found = _core.packed_linear(
+        x, weight, _core.pack_weight(weight, True), bias, None, "gelu", True
+    )
+    expected = bias * torch.special.ndtr(torch.tensor(bias).double()).numpy()
+    np.testing.assert_allclose(found, np.tile(expected, (3, 1)), rtol=0, atol=2e-4)
+
+
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
     make_model(folder := tmp_path_factory.mktemp("encoder"), width=96)

@@ -6,6 +6,7 @@
 #include "kernels/dropout_mask.h"
 #include "kernels/gemm_block.h"
 #include "kernels/gemm_stream.h"
+#include "kernels/quick_gelu.h"
 
 namespace fastcls {
 namespace {
@@ -58,14 +59,24 @@ bool uses_bfloat16(const Gemm<T>& job) {
          bfloat16_gains(job.c.rows, job.c.cols, job.a.cols, kConversionFromMemory);
 }
 
+template <class T>
+void activate(const Gemm<T>& job, Matrix<T> c, Matrix<T> slope) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (job.activation.kind == Activation::gelu && job.packed_b && !slope && uses_bfloat16(job)) {
+      for (Index row = 0; row < c.rows; ++row) quick_gelu(c[row], c.cols);
+      return;
+    }
+  }
+  run(Activate<T>{job.activation, c, c, slope});
+}
+
 // All that follows the sums, for a rectangle of c. Small ones are still in the cache.
 template <class T>
 void finish(const Gemm<T>& job, Range rows, Range cols) {
   const Epilogue<T>* const more = job.epilogue;
   if (job.activation.kind != Activation::identity) {
-    const Matrix<T> c = job.c.slice(rows).columns(cols);
-    run(Activate<T>{job.activation, c, c,
-                    more ? more->slope.slice(rows).columns(cols) : Matrix<T>{}});
+    activate(job, job.c.slice(rows).columns(cols),
+             more ? more->slope.slice(rows).columns(cols) : Matrix<T>{});
   }
   if (!more || (more->dropout.p == 0 && !more->residual)) return;
   const DropoutMask<T> mask(more->dropout.p, more->dropout.seed, more->dropout.sample);
