@@ -1,7 +1,5 @@
 #include "kernels/embedding.h"
 
-#include <ranges>
-
 #include "core/kernel.h"
 
 namespace fastcls {
@@ -206,33 +204,24 @@ void compute(const MergeRows<T>& job) {
     }
   });
 
-  // For the same reason, a thread's share of the ids goes by their keys too.
-  const auto work_before = [=](Index row) { return starts[row] + 2 * row; };
-  const int shares = plan_tasks(
-      per_key * static_cast<double>(distinct * std::min(kChunk, kept / distinct)), distinct);
-  const auto first_row = [&](int share) {
-    const Index work = share_of(work_before(distinct), shares, share).begin;
-    return *std::ranges::lower_bound(std::views::iota(Index{0}, distinct + 1), work, {},
-                                     work_before);
-  };
-  run_tasks(shares, [&](int share) {
-    const Range own{first_row(share), share + 1 < shares ? first_row(share + 1) : distinct};
-    const Scratch<T> parts(3, width);
-    for (Index row = own.begin; row < own.end; ++row) {
-      const Range run{starts[row], starts[row + 1]};
-      const Range chunks{ceil_div(run.begin, kChunk), run.end / kChunk};
-      job.ids[row] = id_at(run.begin);
-      if (row + kAhead / 2 < own.end) prefetch_for_writing(job.rows[row + kAhead / 2], width);
-      if (chunks.size() <= 0) {
-        sum_rows(run, width, term, T(1), job.rows[row]);
-        continue;
-      }
-      sum_rows({run.begin, chunks.begin * kChunk}, width, term, T(1), parts.matrix()[0]);
-      sum_columns<T>(sums.matrix().slice(chunks), parts.matrix()[1]);
-      sum_rows({chunks.end * kChunk, run.end}, width, term, T(1), parts.matrix()[2]);
-      sum_columns<T>(parts.matrix(), job.rows[row]);
-    }
-  });
+  parallel_for(
+      distinct, per_key * static_cast<double>(std::min(kChunk, kept / distinct)), [&](Range own) {
+        const Scratch<T> parts(3, width);
+        for (Index row = own.begin; row < own.end; ++row) {
+          const Range run{starts[row], starts[row + 1]};
+          const Range chunks{ceil_div(run.begin, kChunk), run.end / kChunk};
+          job.ids[row] = id_at(run.begin);
+          if (row + kAhead / 2 < own.end) prefetch_for_writing(job.rows[row + kAhead / 2], width);
+          if (chunks.size() <= 0) {
+            sum_rows(run, width, term, T(1), job.rows[row]);
+            continue;
+          }
+          sum_rows({run.begin, chunks.begin * kChunk}, width, term, T(1), parts.matrix()[0]);
+          sum_columns<T>(sums.matrix().slice(chunks), parts.matrix()[1]);
+          sum_rows({chunks.end * kChunk, run.end}, width, term, T(1), parts.matrix()[2]);
+          sum_columns<T>(parts.matrix(), job.rows[row]);
+        }
+      });
 }
 
 }  // namespace
