@@ -44,6 +44,7 @@ nav:
       - reading-columns.md
       - predictor.md
       - decisions.md
+      - explanations.md
       - onnx.md
       - accuracy.md
   - With a changed import:

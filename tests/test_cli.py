@@ -257,7 +257,7 @@ def test_the_report(run):
     assert matrix[:6] == ["basic", *counts[0], "premium", *counts[1]]
     wrong = output[output["plan"] != output["prediction"]]
     surest = wrong.iloc[:, 2:].max(axis=1).idxmax()
-    assert page.texts[page.texts.index("Probability") + 6] == str(surest + 2)
+    assert page.texts[page.texts.index("Probability") + 7] == str(surest + 2)
 
 
 def test_the_report_of_a_wide_table_with_many_classes(run):

@@ -79,8 +79,9 @@ def saved_cases():
     for module in (test_migrations, test_format2):
         for path in sorted(module.FOLDER.glob("*.fastcls")):
             yield pytest.param(path, module.rows_of, id=f"{module.FOLDER.name}/{path.stem}")
-    for path in sorted([*SAVED.glob("encoders/*.fastcls"), *SAVED.glob("quantized/*.fastcls")]):
-        yield pytest.param(path, None, id=f"{path.parent.name}/{path.stem}")
+    for folder in ("background", "encoders", "quantized"):
+        for path in sorted((SAVED / folder).glob("*.fastcls")):
+            yield pytest.param(path, None, id=f"{folder}/{path.stem}")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -122,6 +123,11 @@ def test_tables_are_close_to_exact_shapley_values(name):
         scores = logits[:, label] - np.delete(logits, label, 1).mean(1)
         expected.append(shapley(scores.reshape(-1, tables.REFERENCES).mean(1), kept.shape[1]))
     assert np.linalg.norm(found.contributions - expected) < 0.1 * np.linalg.norm(expected)
+
+
+def test_a_saved_background_keeps_its_importances():
+    model = Predictor.load(SAVED / "background" / "table.fastcls")
+    np.testing.assert_allclose(model.feature_importances_, model.metadata_["importances"])
 
 
 # Tables

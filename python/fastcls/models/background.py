@@ -36,14 +36,14 @@ def learn_background(model: Model, sample: TableInputs | None) -> None:
 def update_background(model: Model, codes: Any, weights: Array | None) -> TableInputs | None:
     """Give the `codes` of further rows their share, as in reservoir sampling.
 
-    Each time that the number of rows has doubled, return a sample for `update_importances`.
+    Each time that the number of rows has grown by √2, return a sample for `update_importances`.
     """
     if model.background is None:
         return None
     count, earlier = len(codes.ids), model.record.source.rows
     rng = np.random.default_rng(earlier)
     drawn = int(rng.binomial(QUANTILES, count / (earlier + count)))
-    is_due = codes.texts and (earlier + count).bit_length() > earlier.bit_length()
+    is_due = codes.texts and ((earlier + count) ** 2).bit_length() > (earlier**2).bit_length()
     sample = sample_of(TableInputs(model.encoding, codes), weights) if drawn or is_due else None
     if sample is not None:
         later = Background.of(model.encoding, sample.codes)
