@@ -124,7 +124,7 @@ def _table_logits(model: Model, row: Any, subsets: Any) -> Any:
     references = TableExplainer(model).made_up_codes(REFERENCES)
     numbers, ids = (
         np.concatenate([np.where(subsets.take(owners[part], 1), own, each) for each in others])
-        for part, own, others in zip(("numbers", "ids"), codes, references, strict=False)
+        for part, own, others in zip(("numbers", "ids"), codes[:2], references[:2], strict=True)
     )
     logits = model.decision.calibrate(model.logits_of(Codes(numbers, ids, [])))
     return logits.reshape(REFERENCES, len(subsets), -1).mean(0)
