@@ -26,6 +26,8 @@ def test_each_family_keeps_its_embeddings_whatever_the_batch(family, tmp_path):
     quantized = (encoder := load_encoder(tmp_path)).quantized()
     assert "dense" not in {layer.type for layer in quantized.network.layers}
     assert cosines(encoder, quantized).min() > 0.995
+    norms = [layer for layer in quantized.network.graph.nodes if layer.type == "layer_norm"]
+    assert len(norms) == 1  # That of the embeddings. The others have joined their products.
     np.testing.assert_array_equal(quantized.embed(TEXTS[3:4]), quantized.embed(TEXTS)[3:4])
     assert quantized.quantized() is quantized
     with pytest.raises(ValueError, match="quantized encoder cannot be trained"):

@@ -13,6 +13,7 @@ from fastcls.ops.op import Array
 _MOST_GROWTH = 64
 _FEWEST_BYTES, _SAMPLE_BYTES = 1024, 1 << 18
 _WORTHWHILE = 0.8  # of the size. Above this, reading the array sooner is worth more.
+_SMALL_BYTES, _WORTHWHILE_IF_SMALL = 1 << 16, 0.9  # Such an array is inflated in no time.
 
 
 def deflate(array: Array) -> Array | None:
@@ -31,7 +32,8 @@ def deflate(array: Array) -> Array | None:
     for plane in items.view(np.uint8).reshape(-1, items.itemsize).T:  # all first bytes, and so on
         parts += stream.compress(plane.tobytes()), stream.flush(zlib.Z_BLOCK)
     data = b"".join([*parts, stream.flush()]).ljust(math.ceil(items.nbytes / _MOST_GROWTH), b"\0")
-    return np.frombuffer(data, np.uint8) if len(data) <= _WORTHWHILE * items.nbytes else None
+    share = _WORTHWHILE_IF_SMALL if items.nbytes <= _SMALL_BYTES else _WORTHWHILE
+    return np.frombuffer(data, np.uint8) if len(data) <= share * items.nbytes else None
 
 
 def inflate(data: Array, shape: Sequence[int], type_code: str) -> Array:
