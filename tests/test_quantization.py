@@ -76,6 +76,15 @@ def test_quantizing_again_changes_nothing(name):
     assert saved_bytes(predictor, quantize=True) == saved_bytes(predictor)
 
 
+def test_training_the_original_leaves_a_quantized_predictor_as_it_is():
+    texts, labels = [f"word{i % 20} tea{i % 7}" for i in range(100)], np.arange(100) % 20 % 3
+    model = fastcls.TextClassifier(random_state=0).fit(texts, labels)
+    quantized = model.predictor().quantized()
+    before = quantized.predict_proba(texts)
+    model.partial_fit([f"new{i} word1" for i in range(100)], 2 - labels)
+    np.testing.assert_array_equal(quantized.predict_proba(texts), before)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_further_training_is_refused_and_the_model_stays_whole(name):
     model = load(FOLDER / f"{name}.fastcls")

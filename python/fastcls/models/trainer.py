@@ -269,7 +269,7 @@ class Trainer:
             return
         held, self._predictor = weakref.ref(self._predictor), None
         if held() is not None:
-            self._adopt(Model.from_state(copy.deepcopy(self.model.state())))
+            self._adopt(self.model.detached())
 
     # Saving
 

@@ -208,6 +208,10 @@ class Model:
             model.encoding = with_short_keys(self.encoding)
         return model
 
+    def detached(self) -> "Model":
+        """Return a copy that shares no arrays, so that training one leaves the other as it is."""
+        return Model.from_state(copy.deepcopy(self.state()))
+
     # The saved form
 
     def state(self) -> dict[str, Any]:

@@ -46,7 +46,7 @@ class Predictor:
 
     def quantized(self) -> Self:
         """Return a predictor with int8 weights and products, which cannot be trained further."""
-        return type(self)(self._model.quantized())
+        return type(self)(self._model.quantized().detached())
 
     def with_rule(
         self, X: Any = None, y: Any = None, sample_weight: Any = None, **changes: Any
