@@ -36,10 +36,11 @@ def _run(*command: str | Path) -> str:
 
 def _check_saved(path: Path, tolerance: float = 1e-5) -> None:
     predictor = fastcls.Predictor.load(path)
-    expected = predictor.metadata_
-    np.testing.assert_allclose(
-        predictor.predict_proba(expected["rows"]), expected["probabilities"], atol=tolerance
-    )
+    rows, expected = predictor.metadata_["rows"], predictor.metadata_["probabilities"]
+    np.testing.assert_allclose(predictor.predict_proba(rows), expected, atol=tolerance)
+    assert (predictor.explain(rows).labels == predictor.predict(rows)).all()
+    abstained = [label is None for label in predictor.with_rule(min_confidence=0.9).predict(rows)]
+    assert abstained == (predictor.predict_proba(rows).max(1) < 0.9).tolist()
 
 
 def _base() -> None:
