@@ -35,6 +35,8 @@ nav:
   - index.md
   - install.md
   - From raw data:
+      - tutorial-table.md
+      - tutorial-text.md
       - command-line.md
       - estimators.md
       - tables.md

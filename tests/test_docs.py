@@ -1,7 +1,8 @@
-"""The Python blocks of each page run, in order, as one program."""
+"""The Python blocks of each page run, in order, as one program. So do a tutorial's commands."""
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,10 +10,24 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+
+
+def as_python(commands):
+    lines = map(shlex.split, commands.replace("\\\n", " ").splitlines())
+    calls = [f"subprocess.run({[sys.executable, '-m', *words]}, check=True)" for words in lines]
+    return "\n".join(["import subprocess", *calls])
+
+
+def program(page):
+    languages = "python|sh" if page.name.startswith("tutorial") else "python"
+    blocks = re.findall(rf"^```({languages})\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
+    return "\n".join(as_python(code) if language == "sh" else code for language, code in blocks)
+
+
 PROGRAMS = {
-    page.name: "\n".join(blocks)
+    page.name: code
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M))
+    if (code := program(page))
 }
 # No windows, and MPI on loopback.
 ENVIRONMENT = {"MPLBACKEND": "agg", "UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo"}
