@@ -82,7 +82,7 @@ struct LongRow {
 
 // What the strips with one row in each lane have in common.
 template <class T, class Strip>
-struct RowsInLanes {
+struct RowsInLanes {  // NOLINT(bugprone-crtp-constructor-accessibility): strips are aggregates
   static constexpr Index kRows = kLanes<T>;
 
   Range rows;
