@@ -136,6 +136,7 @@ LAYOUTS = {
 @pytest.mark.parametrize("right", LAYOUTS)
 def test_matmul_in_every_layout(each_isa, left, right):
     shapes = [(151, 33, 131), (199, 545, 67), (301, 95, 41), (133, 2111, 129), (127, 65, 1101)]
+    shapes += [(25, 831, 200), (97, 21, 128), (400, 64, 32)]  # near the least that gain
     for m, k, n in shapes:
         a, b = floats(m, k), floats(k, n)
         product = _core.matmul(LAYOUTS[left](a), LAYOUTS[right](b), True)
@@ -440,7 +441,7 @@ def test_a_backward_pass_keeps_the_precision_of_its_forward_pass(one_isa):
     assert same_bits(inside, run(function, arrays, nullcontext()))
 
 
-@pytest.mark.parametrize("shape", [(72, 768, 256), (512, 16, 512), (512, 512, 10), (1, 512, 512)])
+@pytest.mark.parametrize("shape", [(16, 768, 256), (512, 16, 512), (512, 512, 10), (1, 512, 512)])
 def test_a_shape_that_does_not_gain_keeps_float32(one_isa, shape):
     a, b = floats(*shape[:2]), floats(*shape[1:])
     assert same_bits([_core.matmul(a, b, True)], [_core.matmul(a, b)])

@@ -1,6 +1,6 @@
 // What each algorithm would take for a convolution, on one core. The estimates depend on the
 // shapes and on how much of a gradient is zero, never on the threads. The constants were measured
-// on an AMD Zen 3 with AVX2.
+// on an AMD Zen 3 with AVX2. On a Zen 5 with AVX-512 every algorithm takes about 0.7 of them.
 #pragma once
 
 #include "kernels/convolution_staging.h"
@@ -54,7 +54,7 @@ class Costs {
       consider(kind, winograd(points_of(kind)));
     }
     // With fewer channels the pairs of a pixel are mostly padding, which the estimate leaves out.
-    constexpr double kFewestPairedChannels = 16;
+    constexpr double kFewestPairedChannels = 6;
     if (channels_ >= kFewestPairedChannels || wanted == Algorithm::bfloat16)
       consider(Algorithm::bfloat16, bfloat16() / kMostBfloat16Share);
     return best;
@@ -78,7 +78,7 @@ class Costs {
       window *=
           static_cast<double>(own.span(y_[axis], weight_[axis]) + own.span(1, weight_[axis]) - 1);
     }
-    const double far = patch * filters_ * sizeof(Vec<T>) > 1e6 ? 2 : 1;  // beyond the level-2 cache
+    const double far = patch * filters_ * sizeof(Vec<T>) > 7e5 ? 2 : 1;  // beyond the level-2 cache
     return kSetup +
            pixels_ * (density * filters_ * (kPerEntry + kPerVector * far * patch) +
                       kScan * (filter_vectors_ + 4)) +
@@ -106,7 +106,7 @@ class Costs {
     if (strided() || channels_ * taps_ * filters_ > kMostWeights) return kNever;
     const auto width = static_cast<double>(sliding_[1].span(y_[kCol], weight_[kCol]));
     const double vectors =
-        static_cast<double>(y_[kImage]) * (static_cast<double>(y_[kRow]) * width / kLanes<T> + 2);
+        static_cast<double>(y_[kImage]) * (static_cast<double>(y_[kRow]) * width / kLanes<T> + 3);
     // Most loads cross a cache line, which sets the pace with few filters.
     const double arithmetic = kFma * vectors * (channels_ * taps_ + 3) * std::max(2.5, filters_);
     const auto copy = [&](bool in_planes, double channels, double channel_vectors) {
@@ -118,26 +118,25 @@ class Costs {
 
   Nanoseconds product(double rows, double depth) const {
     // A tile that is one vector wide waits for its loads.
-    return kFma * rows * (depth + 3) * std::max(1.4, filter_vectors_);
+    return kFma * rows * (depth + 3) * std::max(1.25, filter_vectors_);
   }
 
-  // Counted, not measured. Winograd's algorithm has no such form, since its transforms would
-  // magnify the rounding.
+  // Winograd's algorithm has no such form, since its transforms would magnify the rounding.
   Nanoseconds bfloat16() const {
     if (!allows_bfloat16_ || channels_ == 0) return kNever;
     // A weight's gradient pairs the pixels of a row, and the other products pair channels.
     const Index paired = sums_pixels_ ? y_[kCol] : weight_[kChannel];
     const double share = static_cast<double>(stored_depth(paired)) / static_cast<double>(paired);
     const double depth = channels_ * taps_;
-    // A tile that is one vector wide waits for its sums, which take half as long again as an FMA's.
-    const double arithmetic = product(pixels_, depth * share) * (filter_vectors_ < 2 ? 1.5 : 1);
+    // A tile that is one vector wide also waits for its sums, which take longer than an FMA's.
+    const double arithmetic = product(pixels_, depth * share) * (filter_vectors_ < 2 ? 1.2 : 1);
     // Every pixel of x is converted, with a block's margins, after any change of layout.
     const double inputs = 1.5 * pixels_ * static_cast<double>(sliding_[0].stride) *
                           static_cast<double>(sliding_[1].stride);
     const double converted = inputs * channel_vectors_ * (x_in_planes_ ? 2 : 1) +
                              (sums_pixels_ ? pixels_ * filter_vectors_ : 0);
     return kSetup + groups_ * (arithmetic + staging() +
-                               kMove * (converted + 2 * depth * filter_vectors_ * preparations_));
+                               kMove * (converted + 3 * depth * filter_vectors_ * preparations_));
   }
 
   Nanoseconds depthwise() const {

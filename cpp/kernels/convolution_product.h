@@ -20,9 +20,11 @@ class Prefetcher {
 
   FASTCLS_INLINE void fetch(Index lines) {
     while (lines > 0 && !done()) {
-      const Index end = std::min(runs_.bytes, fetched_ + lines * kLine);
-      for (; fetched_ < end; fetched_ += kLine, --lines)
-        __builtin_prefetch(runs_.first + fetched_, 0, 2);
+      const Index count = std::min(lines, ceil_div(runs_.bytes - fetched_, kLine));
+      const char* const first = runs_.first + fetched_;
+      for (Index i = 0; i < count; ++i) __builtin_prefetch(first + i * kLine, 0, 2);
+      fetched_ += count * kLine;
+      lines -= count;
       if (fetched_ < runs_.bytes) return;
       fetched_ = 0;
       runs_.first += runs_.step;
@@ -67,27 +69,32 @@ template <class T, Precision P = Precision::full, class A>
 FASTCLS_INLINE void multiply_panel(const A& a, Matrix<const T> b, Matrix<T> c, const T* bias,
                                    bool accumulate, Prefetcher& next) {
   // How many cache lines a core can fetch at once, and how many multiplications hide one fetch.
-  constexpr Index kMostLines = 16, kWorkPerLine = 24;
-  const Index row_work = std::max<Index>(1, a.cols * b.cols / kLanes<T>);
-  // A tile of one or two rows waits on its own sums, so it shares the rows of the tile before.
-  const Index over = a.rows % kTileRows;
-  const Index whole =
-      a.rows - (over > 0 && over < 3 && a.rows > kTileRows ? over + kTileRows : over);
-  for (Index first = 0; first < a.rows;) {
-    const Index left = a.rows - first;
-    Index rows = kTileRows, count = (whole - first) / kTileRows;
-    if (first >= whole) {
-      rows = left > kTileRows ? left / 2 : left;
-      count = 1;
+  constexpr Index kMostLines = XSIMD_WITH_AVX512F ? 32 : 16, kWorkPerLine = 24;
+  const Index vectors = b.cols / kLanes<T>, row_work = std::max<Index>(1, a.cols * vectors);
+  const bool joined = joins_tiles(kTileRows, vectors, P);
+  Index first = 0;
+  const auto multiply = [&](Index height, Index count) __attribute__((always_inline)) {
+    Index most = count;  // tiles between two fetches
+    if (!next.done() && count * height * row_work > kMostLines * kWorkPerLine) {
+      most = ceil_div(kMostLines * kWorkPerLine, height * row_work);
+      most += joined ? most % 2 : 0;
     }
-    if (!next.done()) {
-      count = std::min(count, ceil_div(kMostLines * kWorkPerLine, kTileRows * row_work));
-      next.fetch(std::min(kMostLines, count * rows * row_work / kWorkPerLine));
+    for (; count > 0; count -= most) {
+      most = std::min(most, count);
+      next.fetch(std::min(kMostLines, most * height * row_work / kWorkPerLine));
+      const Range tile{first, first + height};
+      multiply_tiles<T, A, P>({a.slice(tile), b, c.slice(tile), bias, accumulate, most});
+      first += most * height;
     }
-    const Range tile{first, first + rows};
-    multiply_tiles<T, A, P>({a.slice(tile), b, c.slice(tile), bias, accumulate, count});
-    first += count * rows;
+  };
+  // Joined tiles are 12 or 8 rows high, which can cover any multiple of 4 from 8 on.
+  if (joined && a.rows % 4 == 0 && a.rows >= 8) {
+    const Index eights = a.rows % 12 == 0 ? 0 : a.rows % 12 == 8 ? 1 : 2;
+    multiply(kTileRows, (a.rows - 8 * eights) / kTileRows);
+    return multiply(4, 2 * eights);
   }
+  multiply(kTileRows, rows_in_whole_tiles(a.rows) / kTileRows);
+  while (first < a.rows) multiply(tile_height(a.rows - first), 1);
 }
 
 // Calls body(columns) for each panel of this many columns.

@@ -47,7 +47,7 @@ Nanoseconds cost_of(const Gemm<T>& job) {
 template <class T>
 bool packs_bfloat16(Strided<T> b, Precision precision) {
   return std::is_same_v<T, float> && precision == Precision::bfloat16 &&
-         bfloat16_gains(kTileRows, b.cols, b.rows, {kConversionFromMemory.a, 0});
+         bfloat16_gains(kTileRows, b.cols, b.rows, kConversionBesidePacked);
 }
 
 template <class T>
@@ -112,7 +112,7 @@ Panels<T> panels_of(const Gemm<T>& job, Index rows, Range depth, Range cols, T* 
     return {panel(first), all * kTileCols<T>, whole, panel(rest)};
   }
   const Strided<T> b = job.b.slice(depth);
-  if constexpr (P == Precision::bfloat16) return pack_block_of_pairs(b.columns(cols), room);
+  if constexpr (P == Precision::bfloat16) return pack_block<P>(b.columns(cols), room);
   // Packing does not pay for rows that are read once or twice, or are close together already.
   const bool whole_lines =
       (reinterpret_cast<std::uintptr_t>(b.data) | b.row_stride * sizeof(T)) % 64 == 0;
@@ -121,13 +121,13 @@ Panels<T> panels_of(const Gemm<T>& job, Index rows, Range depth, Range cols, T* 
                      : rows > 2 * kGroupRows && b.rows >= kShallow ? kTileCols<T>
                                                                    : kNearStride<T>;
   if ((b.col_stride != 1 && b.cols != 1) || (b.row_stride > near && rows > 2 * kTileRows))
-    return pack_block(b.columns(cols), room);
+    return pack_block<P>(b.columns(cols), room);
   const auto panel = [&](Range own) -> Matrix<const T> {
     return {b.at(0, own.begin), b.rows, own.size(), b.row_stride};
   };
   const bool padded = kMaskedLoads || rest.size() % kLanes<T> == 0;
   return {panel(first), kTileCols<T>, whole,
-          padded ? panel(rest) : pack_block(b.columns(rest), room).rest};
+          padded ? panel(rest) : pack_block<P>(b.columns(rest), room).rest};
 }
 
 // One block of b times the given rows of a. `room_for_a` is null unless a is to be packed or
@@ -197,8 +197,10 @@ void multiply_part(const Gemm<T>& job, Range rows, Range cols) {
   constexpr bool kPairs = P == Precision::bfloat16;
   // Blocks of the depth are cut at whole vectors of what is stored.
   const Index k = job.a.cols, unit = kPairs ? 32 : 16;
-  // A packed layer has no block to copy, and gains 3% from storing its sums less often.
-  const Index most_depth = job.packed_b && job.epilogue ? kDepth * 3 / 2 : kDepth;
+  // A packed layer has no block to copy, and gains 3% from storing its sums less often. So do
+  // pairs, whose processors have large caches.
+  constexpr Index kDeeper = 400;
+  const Index most_depth = kPairs || (job.packed_b && job.epilogue) ? kDeeper : kDepth;
   const Index depth_blocks = std::max<Index>(1, ceil_div(stored_depth<P>(k), most_depth));
   const Index deepest = depth_blocks == 1 ? k : round_up(ceil_div(k, depth_blocks), unit);
   const Index stored = stored_depth<P>(deepest);
@@ -249,11 +251,15 @@ template <class T>
 Grid grid_for(const Gemm<T>& job, Index tasks) {
   const Index m = job.c.rows, n = job.c.cols, col_units = ceil_div(n, kTileCols<T>);
   // Choose the grid whose largest part costs least: its arithmetic, plus fetching its a and b.
-  constexpr Index kFetchB = 12, kFetchA = 8;
+  // A column-major b is usually a weight, whose columns the optimizer shares out among the threads.
+  // If it is larger than c, it is the one that should not cross between cores.
+  const bool large_weight = !job.packed_b && job.b.col_stride != 1 && job.a.cols > m;
+  constexpr Index kFetchA = 8;
+  const Index fetch_b = large_weight ? 20 : 12;
   const auto largest_part = [&](Index across) {
     const Index rows = ceil_div(m, tasks / across);
     const Index cols = std::min(n, ceil_div(col_units, across) * kTileCols<T>);
-    return (rows + kFetchB) * (cols + kFetchA);
+    return (rows + fetch_b) * (cols + kFetchA);
   };
   Index across = 1;
   for (Index candidate = 2; candidate <= std::min<Index>(tasks, col_units); ++candidate) {

@@ -14,18 +14,6 @@ namespace fastcls::inline FASTCLS_ISA {
 template <class T>
 inline constexpr Index kLine = 64 / sizeof(T);
 
-// The height of the next tile when `left` rows are left. A tile of one or two rows would wait for
-// its own sums, so the tile before it hands over some rows.
-constexpr Index tile_height(Index left) {
-  return left > kTileRows && left < kTileRows + 3 ? 4 : std::min(left, kTileRows);
-}
-
-// How many of these rows are in the whole tiles that come first.
-constexpr Index rows_in_whole_tiles(Index rows) {
-  const Index whole = rows / kTileRows * kTileRows;
-  return whole > 0 && tile_height(rows - whole + kTileRows) < kTileRows ? whole - kTileRows : whole;
-}
-
 // c = a b + bias [+ c] for any number of rows, where b is at most a tile wide.
 template <class T, Precision P = Precision::full>
 FASTCLS_INLINE void multiply_panel(Strided<T> a, Matrix<const T> b, Matrix<T> c, const T* bias,
@@ -82,70 +70,85 @@ constexpr Index packed_block_size(Index depth, Index cols) {
   return ceil_div(cols, kTileCols<T>) * (depth * kTileCols<T> + kLine<T>);
 }
 
-// `pack_panel` for a whole panel of a column-major b. The panel's constant width makes it faster.
-template <class T>
+// How many rows of b make one row of a panel.
+template <Precision P>
+inline constexpr Index kRowsPerStored = P == Precision::bfloat16 ? 2 : 1;
+
+// `pack_panel` at either precision.
+template <Precision P, class T>
+void pack_panel_as(Strided<T> b, Matrix<T> panel) {
+  if constexpr (P == Precision::bfloat16) {
+    pack_pairs(b, panel);
+  } else {
+    pack_panel(b, panel);
+  }
+}
+
+// The same for a whole panel of a column-major b. The panel's constant width makes it faster.
+template <Precision P, class T>
 [[gnu::noinline, gnu::flatten]] void pack_columns(Strided<T> b, Matrix<T> panel) {
-  const Index whole = b.rows / kLanes<T> * kLanes<T>, stride = b.col_stride;
+  constexpr Index kStep = kRowsPerStored<P> * kLanes<T>;
+  const Index whole = b.rows / kStep * kStep, stride = b.col_stride;
   for (Index col = 0; col < kTileCols<T>; col += kLanes<T>) {
     const T* from = b.at(0, col);
     T* to = panel.data + col;
-    for (Index k = 0; k < whole;
-         k += kLanes<T>, from += kLanes<T>, to += kLanes<T> * kTileCols<T>) {
+    for (Index k = 0; k < whole; k += kStep, from += kStep, to += kLanes<T> * kTileCols<T>) {
       Square<T> square;
-      unroll<kLanes<T>>([&](auto i) { square[i] = Whole<T>{0}.load(from + i * stride); });
+      unroll<kLanes<T>>([&](auto i) {
+        square[i] = Whole<T>{0}.load(from + i * stride);
+        if constexpr (P == Precision::bfloat16)
+          square[i] = pair_neighbours(square[i], Whole<T>{kLanes<T>}.load(from + i * stride));
+      });
       transpose<T>(square);
       unroll<kLanes<T>>([&](auto i) { Whole<T>{0}.store(to + i * kTileCols<T>, square[i]); });
     }
   }
-  if (whole < b.rows) pack_panel(b.slice({whole, b.rows}), panel.slice({whole, b.rows}));
+  if (whole < b.rows)
+    pack_panel_as<P>(b.slice({whole, b.rows}), panel.slice({stored_depth<P>(whole), panel.rows}));
 }
 
-template <class T>
+// Packs whole panels of a row-major b, `step` apart. It takes a row at a time, since long runs are
+// fetched sooner.
+template <Precision P, class T>
+FASTCLS_INLINE void pack_rows(Strided<T> b, T* memory, Index step) {
+  constexpr Index kCols = kTileCols<T>, kRows = kRowsPerStored<P>, kLinesAhead = 128;
+  const Index panels = b.cols / kCols, down = b.row_stride;
+  const Index ahead = round_up(ceil_div(kLinesAhead * kLine<T>, b.cols), kRows) * down;
+  for (Index k = 0; k < b.rows; k += kRows, memory += kCols) {
+    const T* from = b.at(k, 0);
+    T* to = memory;
+    [[maybe_unused]] const bool has_partner = k + 1 < b.rows;
+    for (Index i = 0; i < panels; ++i, from += kCols, to += step) {
+      for (Index j = 0; j < kCols; j += kLine<T>)
+        unroll<kRows>([=](auto r) { __builtin_prefetch(from + ahead + r * down + j); });
+      unroll<kTileVectors>([=](auto v) {
+        const Whole<T> at{v * kLanes<T>};
+        Vec<T> stored = at.load(from);
+        if constexpr (P == Precision::bfloat16)
+          stored = pair_lanes(stored, has_partner ? at.load(from + down) : Vec<T>(0));
+        at.store(to, stored);
+      });
+    }
+  }
+}
+
+template <Precision P, class T>
 FASTCLS_FLATTEN Panels<T> pack_block(Strided<T> b, T* memory) {
   constexpr Index kCols = kTileCols<T>;
-  const Index whole = b.cols / kCols, step = packed_block_size<T>(b.rows, 1);
+  const Index depth = stored_depth<P>(b.rows), whole = b.cols / kCols;
+  const Index step = packed_block_size<T>(depth, 1);
+  const auto source = [=](Index p) { return b.columns(block_of(b.cols, kCols, p)); };
   const auto panel = [=](Index p) {
-    return panel_at(memory + p * step, b.rows, {0, block_of(b.cols, kCols, p).size()});
+    return panel_at(memory + p * step, depth, {0, source(p).cols});
   };
   Index p = 0;
-  if (b.col_stride == 1 && whole > 0) {  // a row at a time, since long runs are fetched sooner
-    constexpr Index kLinesAhead = 128;
-    const Index ahead = ceil_div(kLinesAhead * kLine<T>, b.cols) * b.row_stride;
-    for (Index k = 0; k < b.rows; ++k) {
-      const T* from = b.at(k, 0);
-      T* to = memory + k * kCols;
-      for (Index i = 0; i < whole; ++i, from += kCols, to += step) {
-        for (Index j = 0; j < kCols; j += kLine<T>) __builtin_prefetch(from + ahead + j);
-        unroll<kTileVectors>([=](auto v) {
-          const Whole<T> at{v * kLanes<T>};
-          at.store(to, at.load(from));
-        });
-      }
-    }
+  if (b.col_stride == 1 && whole > 0) {
+    pack_rows<P>(b, memory, step);
     p = whole;
   }
-  for (; b.row_stride == 1 && p < whole; ++p)
-    pack_columns(b.columns(block_of(b.cols, kCols, p)), panel(p));
-  for (; p * kCols < b.cols; ++p) pack_panel(b.columns(block_of(b.cols, kCols, p)), panel(p));
+  for (; b.row_stride == 1 && p < whole; ++p) pack_columns<P>(source(p), panel(p));
+  for (; p * kCols < b.cols; ++p) pack_panel_as<P>(source(p), panel(p));
   return {panel(0), step, whole, whole * kCols < b.cols ? panel(whole) : Matrix<T>{}};
-}
-
-// `pack_block` for bfloat16.
-inline Panels<float> pack_block_of_pairs(Strided<float> b, float* memory) {
-  constexpr Index kCols = kTileCols<float>;
-  const Index depth = stored_depth(b.rows), whole = b.cols / kCols;
-  const Index step = packed_block_size<float>(depth, 1);
-  const auto panel = [=](Index p) {
-    return panel_at(memory + p * step, depth, {0, block_of(b.cols, kCols, p).size()});
-  };
-  // A row-major b is taken a few rows at a time, since long runs are fetched sooner.
-  const Index band = b.col_stride == 1 ? 8 : b.rows;
-  for (Index k = 0; k < b.rows; k += band) {
-    const Strided<float> rows = b.slice({k, std::min(b.rows, k + band)});
-    for (Index p = 0; p * kCols < b.cols; ++p)
-      pack_pairs(rows.columns(block_of(b.cols, kCols, p)), panel(p).slice({k / 2, depth}));
-  }
-  return {panel(0), step, whole, whole * kCols < b.cols ? panel(whole) : Matrix<float>{}};
 }
 
 // Rows of a that are taken together. In a column-major a they are a whole number of cache lines.

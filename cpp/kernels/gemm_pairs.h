@@ -14,27 +14,27 @@ constexpr Index stored_depth(Index depth) {
   return P == Precision::bfloat16 ? ceil_div(depth, 2) : depth;
 }
 
-// The estimates of time come from counts of instructions, so bfloat16 is used only where they give
-// it at most this share of float32's time.
+// Estimates of time are rough, so bfloat16 is used only where they give it at most this share of
+// float32's time.
 inline constexpr double kMostBfloat16Share = 0.85;
 
-// What it costs to convert an element of a, and one of b. The unit is a float32 multiply-add of
-// single numbers, sixteen of which are one instruction.
+// What it costs to convert an element of a, one of b, and to begin. The unit is a float32
+// multiply-add of single numbers, sixteen of which are one instruction.
 struct Conversion {
-  double a, b;
+  double a, b, setup;
 };
-// Two loads, a conversion, a shuffle and a store for 32 elements, counted as eight instructions.
-inline constexpr Conversion kConversionInCache{4, 4};
-// In a trial on an AMD Zen 5, converting b took all that 72 rows of a gained.
-inline constexpr Conversion kConversionFromMemory{8, 36};
+// These were fitted to timings on an AMD Zen 5. A b costs little more than packing it in float32.
+inline constexpr Conversion kConversionInCache{4, 4, 4000};
+inline constexpr Conversion kConversionFromMemory{6, 6, 12'000};
+inline constexpr Conversion kConversionBesidePacked{8, 0, 4000};
 
 // Whether a product of this size gains.
 constexpr bool bfloat16_gains(Index rows, Index cols, Index depth, Conversion conversion) {
-  constexpr double kStoreC = 4, kSetup = 4000;
-  constexpr Index kShallowest = 32;  // below this, writing c sets the pace
+  constexpr double kStoreC = 4;
+  constexpr Index kShallowest = 20;  // below this, writing c sets the pace
   const auto m = static_cast<double>(rows), n = static_cast<double>(cols);
   const auto k = static_cast<double>(depth), pairs = static_cast<double>(stored_depth(depth));
-  const double converting = kSetup + k * (conversion.a * m + conversion.b * n);
+  const double converting = conversion.setup + k * (conversion.a * m + conversion.b * n);
   return depth >= kShallowest &&
          m * n * (pairs + kStoreC) + converting <= kMostBfloat16Share * m * n * (k + kStoreC);
 }

@@ -14,6 +14,18 @@ inline constexpr Index kTileVectors = kVectorRegisters / 8;
 template <class T>
 inline constexpr Index kTileCols = kTileVectors * kLanes<T>;
 
+// The height of the next tile when `left` rows are left. A tile of one or two rows would wait for
+// its own sums, so the tile before it hands over some rows.
+constexpr Index tile_height(Index left) {
+  return left > kTileRows && left < kTileRows + 3 ? 4 : std::min(left, kTileRows);
+}
+
+// How many of these rows are in the whole tiles that come first.
+constexpr Index rows_in_whole_tiles(Index rows) {
+  const Index whole = rows / kTileRows * kTileRows;
+  return whole > 0 && tile_height(rows - whole + kTileRows) < kTileRows ? whole - kTileRows : whole;
+}
+
 // A matrix whose element (i, k) is data[row_offsets[i] + col_offsets[k]]. The patches of an image
 // form such a matrix, so a convolution does not have to copy them out.
 template <class T>
@@ -28,6 +40,13 @@ struct Gathered {
   }
   Gathered columns(Range c) const { return transposed().slice(c).transposed(); }
 };
+
+// Hides where an address came from, or GCC would compute it again from its parts for each use.
+template <class T>
+FASTCLS_INLINE T* opaque(T* address) {
+  asm("" : "+r"(address));  // NOLINT(portability-no-assembler)
+  return address;
+}
 
 // Steps through the columns of `Rows` rows of a matrix, from row `first` on.
 template <class A, int Rows>
@@ -44,17 +63,31 @@ struct Cursor<Strided<T>, Rows> {
   FASTCLS_INLINE void next() { column += col_stride; }
 };
 
+// So many rows would take more registers for their offsets than there are. Each three share one
+// address, from which an instruction reaches the other two.
+template <class T, int Rows>
+  requires(Rows > kTileRows)
+struct Cursor<Strided<T>, Rows> {
+  std::array<const T*, ceil_div(Rows, 3)> columns;
+  Index row_stride, col_stride;
+
+  FASTCLS_INLINE Cursor(const Strided<T>& a, Index first)
+      : row_stride(a.row_stride), col_stride(a.col_stride) {
+    unroll<ceil_div(Rows, 3)>([&](auto i) { columns[i] = a.at(first + 3 * i, 0); });
+  }
+  FASTCLS_INLINE T operator[](Index row) const { return columns[row / 3][row % 3 * row_stride]; }
+  FASTCLS_INLINE void next() {
+    unroll<ceil_div(Rows, 3)>([&](auto i) { columns[i] = opaque(columns[i] + col_stride); });
+  }
+};
+
 template <class T, int Rows>
 struct Cursor<Gathered<T>, Rows> {
   std::array<const T*, Rows> rows;
   const Index* col_offset;
 
   FASTCLS_INLINE Cursor(const Gathered<T>& a, Index first) : col_offset(a.col_offsets) {
-    unroll<Rows>([&](auto r) {
-      rows[r] = a.data + a.row_offsets[first + r];
-      // An empty statement, without which GCC adds the two offsets again for every element.
-      asm("" : "+r"(rows[r]));  // NOLINT(portability-no-assembler)
-    });
+    unroll<Rows>([&](auto r) { rows[r] = opaque(a.data + a.row_offsets[first + r]); });
   }
   FASTCLS_INLINE T operator[](Index row) const { return rows[row][*col_offset]; }
   FASTCLS_INLINE void next() { ++col_offset; }
@@ -88,9 +121,11 @@ FASTCLS_INLINE void multiply_tile(const Tiles<T, A, P>& tile, Cursor<A, Rows> a,
                                   auto last) {
   Vec<T> sums[Rows][Vectors];
   const auto each = [&](auto body) {
+    T* row = c.data;
     unroll<Rows>([&](auto r) {
-      unroll<Vectors - 1>([&](auto v) { body(sums[r][v], c[r], Whole<T>{v * kLanes<T>}); });
-      body(sums[r][Vectors - 1], c[r], last);
+      unroll<Vectors - 1>([&](auto v) { body(sums[r][v], row, Whole<T>{v * kLanes<T>}); });
+      body(sums[r][Vectors - 1], row, last);
+      row = opaque(row + c.stride);
     });
   };
   each([](Vec<T>& sum, T* row, auto at) {
@@ -116,14 +151,26 @@ FASTCLS_INLINE void multiply_tile(const Tiles<T, A, P>& tile, Cursor<A, Rows> a,
   each([](Vec<T>& sum, T* row, auto at) { at.store(row, sum); });
 }
 
+// Whether two tiles of this shape are computed as one. A narrow tile has too few sums to keep the
+// processor busy, since each addition waits for the one before.
+constexpr bool joins_tiles(Index rows, Index vectors, Precision precision) {
+  const Index widest = precision == Precision::bfloat16 ? kTileVectors / 2 : 1;
+  return vectors <= widest && (rows == 4 || rows == kTileRows);
+}
+
 template <class T, int Rows, int Vectors, class A, Precision P>
 FASTCLS_FLATTEN void multiply_tiles(const Tiles<T, A, P>& given) {
   const Tiles<T, A, P> tiles = given;  // a copy that the stores cannot alias
   const auto multiply = [&](auto last) {
-    for (Index i = 0; i < tiles.count; ++i) {
-      const Matrix<T> c{tiles.c[i * Rows], Rows, tiles.c.cols, tiles.c.stride};
-      multiply_tile<T, Rows, Vectors>(tiles, Cursor<A, Rows>(tiles.a, i * Rows), c, last);
+    const auto from = [&]<int Height>(Index row, std::integral_constant<int, Height>) {
+      const Matrix<T> c{tiles.c[row], Height, tiles.c.cols, tiles.c.stride};
+      multiply_tile<T, Height, Vectors>(tiles, Cursor<A, Height>(tiles.a, row), c, last);
+    };
+    Index i = 0;
+    if constexpr (joins_tiles(Rows, Vectors, P)) {
+      for (; i + 1 < tiles.count; i += 2) from(i * Rows, std::integral_constant<int, 2 * Rows>{});
     }
+    for (; i < tiles.count; ++i) from(i * Rows, std::integral_constant<int, Rows>{});
   };
   constexpr Index kLast = (Vectors - 1) * kLanes<T>;
   if (std::is_same_v<A, Gathered<T>> || tiles.c.cols == kLast + kLanes<T>) {
