@@ -14,6 +14,7 @@ struct Blocking {
   // How x and y are staged. With `pixels`, x is read one element at a time, so it may be in planes.
   Layout layout = Layout::padded_pixels;
   bool depthwise = false;              // filter i reads channel i alone
+  bool clips = false;                  // whether it heeds the bounds of a `Clipped` x
   Nanoseconds store_cost = 0;          // of clearing and storing one weight's gradient
   Index panel_vectors = kTileVectors;  // the vectors of filters that it computes together
 };
@@ -103,7 +104,7 @@ class BlockAccess {
   Staging<Y>& y() { return y_; }
 
   // What a box of the output reads.
-  Images<const T> read_input(Index filter_block, const Box& output) {
+  Clipped<const T> read_input(Index filter_block, const Box& output) {
     return x_.read(input_box(filter_block, output));
   }
 
@@ -151,7 +152,7 @@ class BlockAccess {
       return sliding.padding <= 0 && span - sliding.padding <= job_.x.size[axis];
     };
     const bool channels_last = job_.x.stride[kChannel] == 1;
-    const bool in_place = channels_last && inside(kRow) && inside(kCol);
+    const bool in_place = channels_last && (blocking_.clips || (inside(kRow) && inside(kCol)));
     if (blocking_.layout == Layout::pixels) {
       if (in_place && !crowds_cache<T>(job_.x.stride[kCol])) return Layout::in_place;
       return channels_last ? Layout::pixels : Layout::planes;

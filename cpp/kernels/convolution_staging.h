@@ -62,11 +62,17 @@ Matrix<T> planes_of(const Images<T>& images, Index image) {
 inline constexpr Index kPlanePadding = 4;
 
 enum class Layout : std::uint8_t {
-  in_place,       // no copy: boxes must lie inside the images
+  in_place,       // no copy
   planes,         // channels first
   padded_planes,  // and kPlanePadding vectors after each plane
   pixels,         // channels last
   padded_pixels,  // and each pixel padded to whole vectors
+};
+
+// A box of images that may be read only in these rows and columns. Elsewhere it counts as zero.
+template <class T>
+struct Clipped : Images<T> {
+  Range rows, cols;
 };
 
 // Gives access to one box of the images at a time, through a buffer unless the layout is
@@ -105,10 +111,10 @@ class Staging {
     run(CopyImages<T>{buffer_.slice(relative(inside, box)), images_.slice(inside)});
   }
 
-  // The box, with zeros where it is outside the images.
-  Images<Element> read(const Box& box) {
-    if (layout_ == Layout::in_place) return view(box);
+  // The box. A copy has zeros where it is outside the images, so all of it may be read.
+  Clipped<Element> read(const Box& box) {
     const Box inside = clipped(box), target = relative(inside, box);
+    if (layout_ == Layout::in_place) return {view(box), target[kRow], target[kCol]};
     for (const int axis : {kRow, kCol}) {
       Range& written = written_[axis];
       if (written.begin < target[axis].begin) {
@@ -121,7 +127,7 @@ class Staging {
     }
     run(CopyImages<T>{images_.slice(inside), buffer_.slice(target),
                       layout_ == Layout::padded_pixels});
-    return view(box);
+    return {view(box), {0, box[kRow].size()}, {0, box[kCol].size()}};
   }
 
  private:

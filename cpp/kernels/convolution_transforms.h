@@ -13,6 +13,16 @@
 
 namespace fastcls::conv::inline FASTCLS_ISA {
 
+// Keeps a loaded vector in a register. GCC would load it again for each use, and loads would then
+// set the pace.
+template <class V>
+FASTCLS_INLINE V in_register(V vector) {
+#if XSIMD_WITH_AVX512F
+  asm("" : "+v"(vector.data));  // NOLINT(portability-no-assembler)
+#endif
+  return vector;
+}
+
 // Each function reads vector i with in(i), and writes it with out(i, vector).
 template <class T, int Points>
 class Transforms {
@@ -63,7 +73,7 @@ class Transforms {
   // For each point, the inputs weighted by the polynomial whose roots are the other points.
   FASTCLS_INLINE static void interpolate(const auto& in, const auto& out) {
     std::array<Vec<T>, Points> x;
-    unroll<Points>([&](auto i) { x[i] = in(i); });
+    unroll<Points>([&](auto i) { x[i] = in_register(in(i)); });
     out(0, combine<-1, 0>(x));
     unroll<kPairs>([&](auto j) {
       const Vec<T> even = combine<j, 2>(x), odd = combine<j, 1>(x), p = constant(kPositive[j]);
@@ -76,7 +86,7 @@ class Transforms {
   // The values at the points of the polynomial with n coefficients.
   FASTCLS_INLINE static void evaluate(auto n, const auto& in, const auto& out) {
     std::array<Vec<T>, Points> x;
-    unroll<Points>([&](auto i) { x[i] = i < n ? in(i) : Vec<T>(0); });
+    unroll<Points>([&](auto i) { x[i] = i < n ? in_register(in(i)) : Vec<T>(0); });
     out(0, x[0]);
     unroll<kPairs>([&](auto j) {
       std::array<Vec<T>, 2> sums{x[0], x[1]};  // the odd one lacks a factor of p
@@ -94,7 +104,7 @@ class Transforms {
   FASTCLS_INLINE static void moments(auto n, const auto& in, const auto& out) {
     std::array<std::array<Vec<T>, 2>, kPairs> parts;  // for even and for odd powers
     unroll<kPairs>([&](auto j) {
-      const Vec<T> positive = in(2 * j + 1), negative = in(2 * j + 2);
+      const Vec<T> positive = in_register(in(2 * j + 1)), negative = in_register(in(2 * j + 2));
       parts[j] = {positive + negative, positive - negative};
     });
     unroll<Points>([&](auto i) {

@@ -9,6 +9,14 @@ namespace {
 
 using namespace conv;
 
+constexpr bool holds(Range range, Index i) { return range.begin <= i && i < range.end; }
+
+// Those of `count` positions from `first` on that are in the range, counted from `first`.
+constexpr Range within(Range range, Index first, Index count) {
+  return {std::clamp<Index>(range.begin - first, 0, count),
+          std::clamp<Index>(range.end - first, 0, count)};
+}
+
 // Vectors at rows and columns of an array.
 template <class T>
 struct Grid {
@@ -110,12 +118,11 @@ class WinogradKernel {
         taps_{job.weight.size[kRow], job.weight.size[kCol]},
         tile_{Rows + 1 - taps_[0], Cols + 1 - taps_[1]},
         columns_(job.weight),
-        x_tiles_(shape.tiles, shape.x_stride, tile_[0], tile_[1]),
         y_tiles_(shape.tiles, shape.y_stride, tile_[0], tile_[1]),
         packed_(columns_.rows(), kTileCols<T>),
         filters_(channels_, whole_vectors<T>(shape.filters)),
-        x_(x_tiles_.size(), uncrowded<T>(whole_vectors<T>(channels_))),
-        y_(x_tiles_.size(), uncrowded<T>(whole_vectors<T>(shape.filters))),
+        x_(y_tiles_.size(), uncrowded<T>(whole_vectors<T>(channels_))),
+        y_(y_tiles_.size(), uncrowded<T>(whole_vectors<T>(shape.filters))),
         finite_(finite) {}
 
   void load(const Images<const T>& weight) {
@@ -127,10 +134,10 @@ class WinogradKernel {
     });
   }
 
-  void multiply(const Images<const T>& x, const T* bias, const Images<T>& y, Prefetcher& next) {
+  void multiply(const Clipped<const T>& x, const T* bias, const Images<T>& y, Prefetcher& next) {
     const Range tiles{0, y.pixels() / (tile_[0] * tile_[1])};
     const Index width = whole_vectors<T>(y.size[kChannel]);
-    transform_inputs(x, tiles.end);
+    transform_inputs(x);
     for (Index point = 0; point < kPoints; ++point) {
       const Strided<T> inputs = x_[point].slice(tiles).columns({0, channels_});
       for_panels<T>(width, [&](Range own) {
@@ -143,9 +150,9 @@ class WinogradKernel {
 
   void clear() { started_ = false; }
 
-  void add(const Images<const T>& x, const Images<const T>& grad, Prefetcher& next) {
+  void add(const Clipped<const T>& x, const Images<const T>& grad, Prefetcher& next) {
     const Range tiles{0, grad.pixels() / (tile_[0] * tile_[1])};
-    transform_inputs(x, tiles.end);
+    transform_inputs(x);
     transform_gradients(grad, tiles.end);
     for (Index point = 0; point < kPoints; ++point) {
       const Strided<T> inputs = x_[point].slice(tiles).columns({0, channels_});
@@ -179,16 +186,32 @@ class WinogradKernel {
     usual ? body(kRows, kCols) : body(sizes[0], sizes[1]);
   }
 
-  [[gnu::flatten, gnu::noinline]] void transform_inputs(const Images<const T>& x, Index tiles) {
+  [[gnu::flatten, gnu::noinline]] void transform_inputs(const Clipped<const T>& x) {
     const Matrix<T> first = x_[0];
     const Index down = x.stride[kRow], across = x.stride[kCol], channels = channels_;
-    for (Index tile = 0; tile < tiles; ++tile) {
-      Grid<const T> from{x.data + x_tiles_[tile], down, across};
-      Grid<T> to = x_.grid(first[tile]);
+    Index tile = 0;
+    const auto transform = [&](Grid<const T> from, const auto& is_inside) {
+      Grid<T> to = x_.grid(first[tile++]);
       for (Index c = 0; c < channels;
            c += kLanes<T>, from.data += kLanes<T>, to.data += kLanes<T>) {
-        Transform::interpolate([&](Index i, Index j) { return from.load(i, j); },
-                               [&](Index i, Index j, Vec<T> v) { to.store(i, j, v); });
+        Transform::interpolate(
+            [&](Index i, Index j) { return is_inside(i, j) ? from.load(i, j) : Vec<T>(0); },
+            [&](Index i, Index j, Vec<T> v) { to.store(i, j, v); });
+      }
+    };
+    for (Index n = 0; n < x.size[kImage]; ++n) {
+      for (Index row = 0; row + Rows <= x.size[kRow]; row += tile_[0]) {
+        const Range rows = within(x.rows, row, Rows);
+        for (Index col = 0; col + Cols <= x.size[kCol]; col += tile_[1]) {
+          const Range cols = within(x.cols, col, Cols);
+          const Grid<const T> from{x.data + n * x.stride[kImage] + row * down + col * across, down,
+                                   across};
+          if (rows.size() == Rows && cols.size() == Cols) {
+            transform(from, [](Index /*i*/, Index /*j*/) { return true; });
+          } else {
+            transform(from, [=](Index i, Index j) { return holds(cols, j) && holds(rows, i); });
+          }
+        }
       }
     }
   }
@@ -238,15 +261,15 @@ class WinogradKernel {
 
   // Makes an output exactly the bias if its window holds only zeros, as in a padded text. The rest
   // of its tile leaves a rounding error there, which would make a ReLU pass its gradient.
-  [[gnu::flatten, gnu::noinline]] void settle_zero_windows(const Images<const T>& x, const T* bias,
+  [[gnu::flatten, gnu::noinline]] void settle_zero_windows(const Clipped<const T>& x, const T* bias,
                                                            const Images<T>& y) const {
     const Index height = taps_[0], width = taps_[1];
     const Index down = x.stride[kRow], across = x.stride[kCol], channels = channels_;
     const auto has_value = [](const T* vector) { return any(Whole<T>{0}.load(vector) != T(0)); };
-    const auto is_zero = [=](const T* window) {
+    const auto is_zero = [=](const T* window, Range rows, Range cols) {
       for (Index c = 0; c < channels; c += kLanes<T>) {
-        for (Index u = 0; u < height; ++u) {
-          for (Index v = 0; v < width; ++v) {
+        for (Index u = rows.begin; u < rows.end; ++u) {
+          for (Index v = cols.begin; v < cols.end; ++v) {
             if (has_value(window + u * down + v * across + c)) return false;
           }
         }
@@ -259,11 +282,13 @@ class WinogradKernel {
       for (Index i = 0; i < y.size[kRow]; ++i) {
         const T* windows = x.data + n * x.stride[kImage] + i * down;
         T* row = y.data + n * y.stride[kImage] + i * y.stride[kRow];
+        const Range rows = within(x.rows, i, height);
+        const Range probed = holds(rows, height / 2) ? x.cols : Range{};
         for (Index j = 0; j < y.size[kCol]; ++j) {
           const T* window = windows + j * across;
-          if (has_value(window + probe)) {
+          if (holds(probed, j + width - 1) && has_value(window + probe)) {
             j += width - 1;
-          } else if (is_zero(window)) {
+          } else if (is_zero(window, rows, within(x.cols, j, width))) {
             copy(bias, whole_vectors<T>(y.size[kChannel]), row + j * y.stride[kCol]);
           }
         }
@@ -317,7 +342,7 @@ class WinogradKernel {
   Index channels_;
   std::array<Index, 2> taps_, tile_;
   FilterColumns<T> columns_;
-  Offsets x_tiles_, y_tiles_;
+  Offsets y_tiles_;
   Scratch<T> packed_;  // one panel of filters, before or after its transform
   AtPoints<T, Rows, Cols> filters_, x_, y_;
   std::atomic<bool>& finite_;
@@ -335,6 +360,7 @@ Blocking blocking_for(const auto& job, std::array<Index, 2> points, Index least_
           .usual_tiles = round_up(std::clamp<Index>(room / 3 / tile, least_tiles, 96), kTileRows),
           .least_tiles = 18,
           .tile = {points[0] + 1 - job.weight.size[kRow], points[1] + 1 - job.weight.size[kCol]},
+          .clips = true,
           .store_cost = 1};
 }
 
