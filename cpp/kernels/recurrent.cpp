@@ -37,15 +37,25 @@ void start_states(State<T> h, State<T> c, Range sequences) {
   }
 }
 
-// Calls body(range) on blocks of a step's rows that stay in the level-1 cache between its passes.
+// A cell reads several short runs of each row in turn, which the processor does not foresee.
+template <class T>
+FASTCLS_INLINE void prefetch_rows(Matrix<const T> matrix) {
+  for (Index row = 0; matrix && row < matrix.rows; ++row) {
+    for (Index i = 0; i < matrix.cols; i += 64 / sizeof(T))
+      __builtin_prefetch(matrix[row] + i, 0, 2);
+  }
+}
+
+// Calls body(block, the next block) on blocks of a step's rows that stay in the level-1 cache
+// between its passes.
 template <class T, class Body>
 void for_blocks(Matrix<const T> gates, Nanoseconds per_vector, const Body& body) {
   constexpr Index kBlockBytes = 4096;
   const Index size = ceil_div(kBlockBytes / sizeof(T), std::max<Index>(1, gates.cols));
   parallel_for(gates.rows, per_vector * vectors_in<T>(gates.cols), [&](Range rows) {
-    for (Index row = rows.begin; row < rows.end; row += size) {
-      body(Range{row, std::min(rows.end, row + size)});
-    }
+    const auto from = [&](Index row) { return Range{row, std::min(rows.end, row + size)}; };
+    for (Range block = from(rows.begin); block.size() > 0; block = from(block.end))
+      body(block, from(block.end));
   });
 }
 
@@ -128,8 +138,13 @@ class ForwardPass {
                       job_.out.slice(rows),
                       trace.previous.slice(rows),
                       trace.inner.slice(rows)};
-    for_blocks<T>(gates, kPerGateVector,
-                  [&](Range block) { step_forward(job_.layer.cell, own, block); });
+    for_blocks<T>(gates, kPerGateVector, [&](Range block, Range next) {
+      if (!own_input && !distinct_) {
+        for (const auto& written : {gates, own.out, own.previous, own.inner})
+          prefetch_rows<T>(written.slice(next));
+      }
+      step_forward(job_.layer.cell, own, block);
+    });
   }
 
   void finish(const Weight<T>* /*shared_input*/) const {}
@@ -177,9 +192,9 @@ class BackwardPass {
                               trace.inner.slice(rows),          job_.grad_out.slice(rows),
                               job_.grad_h.now.slice(sequences), job_.grad_c.now.slice(sequences),
                               grad_gates_.slice(within),        grad_hidden_.slice(within)};
-    for_blocks(own.gates, kPerGateVector / 2, [&](Range block) {
+    for_blocks(own.gates, kPerGateVector / 2, [&](Range block, Range next) {
+      for (const auto& read : {own.gates, own.inner, own.grad_out}) prefetch_rows(read.slice(next));
       // The weights' gradients left these lines on other cores.
-      const Range next{block.end, std::min(rows.size(), block.end + block.size())};
       prefetch_for_writing(own.grad_gates.slice(next));
       if (gru_) prefetch_for_writing(own.grad_hidden.slice(next));
       step_backward(layer.cell, own, block);
