@@ -7,7 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bench import chart, tables
-from bench.check import TOLERANCES
+from bench.check import BFLOAT16_TOLERANCE, TOLERANCES
 from bench.paths import DOCS, PACKAGE, RESULTS
 from bench.records import NOISE, Results, measured
 
@@ -17,6 +17,8 @@ CHART = "images/speedup.svg"
 COMMANDS = {
     "models": "python -m bench training prediction --memory --peers huge_pages,compile,jax",
     "sizes": "python -m bench.sweep --models --count 5",
+    "bfloat16": "python -m bench training --bfloat16 --peers huge_pages",
+    "bfloat16_sizes": "python -m bench.sweep --models --count 3 --bfloat16",
     "core": "python -m bench core --quick --peers tuned,huge_pages,compile,jax,numpy",
     "parts": "python -m bench matmul memory overhead rest",
     "sweep": "python -m bench.sweep",
@@ -49,6 +51,7 @@ def _page(results: dict[str, Results | None]) -> str:
         tables=tables,
         measured=measured,
         tolerances=TOLERANCES,
+        bfloat16_tolerance=BFLOAT16_TOLERANCE,
         noise=NOISE,
     )
 
