@@ -89,7 +89,7 @@ def _repeat(
 def _repeat_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
     shape, spaced, expanded = saved
     (by_spaced,) = _expand_backward(reshaped(grad, expanded), (spaced,), needs)
-    return (by_spaced.reshape(shape),)  # type: ignore[union-attr]
+    return (by_spaced.reshape(shape),)
 
 
 def _permute_backward(grad: Array, saved: Saved, needs: Needs) -> Grads:
