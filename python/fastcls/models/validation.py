@@ -85,11 +85,12 @@ class Validation:
     def logits(self, network: Network) -> Array:
         """Return the held-out rows' logits."""
         members = [network if m is None else network.member(m) for m, _ in self.parts]
+        features = self.features.select(network.features)  # Each one in a batch is computed.
         return np.concatenate(
             [
                 member(batch)
                 for member, part in zip(members, self.parts, strict=True)
-                for batch in self.features.chunks(part.rows)
+                for batch in features.chunks(part.rows)
             ]
         )
 
