@@ -7,7 +7,7 @@ import pytest
 import torch
 from tiny_encoders import FAMILIES, TEXTS, download_or_skip, make_model
 
-from fastcls import Predictor, TabularClassifier, TextClassifier, serialization
+from fastcls import Predictor, TabularClassifier, TextClassifier, autocast, serialization
 from fastcls.estimators import load
 from fastcls.predictor.layers import PREDICTION
 from fastcls.pretrained import TextEncoder, load_encoder
@@ -32,6 +32,14 @@ def test_each_family_keeps_its_embeddings_whatever_the_batch(family, tmp_path):
     assert quantized.quantized() is quantized
     with pytest.raises(ValueError, match="quantized encoder cannot be trained"):
         TextEncoder(quantized)
+
+
+def test_autocast_does_not_change_how_an_encoder_is_quantized(tmp_path):
+    make_model(tmp_path, width=96)
+    encoder = load_encoder(tmp_path)
+    with autocast("cpu"):
+        quantized = encoder.quantized()
+    np.testing.assert_array_equal(quantized.embed(TEXTS), encoder.quantized().embed(TEXTS))
 
 
 def test_an_outlier_channel_does_not_take_up_the_range(tmp_path):

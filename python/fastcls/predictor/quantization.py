@@ -13,6 +13,7 @@ import numpy as np
 from fastcls.data.tokens import Tokenizer, Tokens
 from fastcls.ops.int8 import TABLE_UNIT, pad_columns, round_along, round_for_product
 from fastcls.ops.op import Array
+from fastcls.ops.precision import full_precision
 from fastcls.predictor.graph import Node, node
 from fastcls.predictor.layers import PREDICTION
 from fastcls.predictor.network import Network
@@ -32,6 +33,7 @@ _SAMPLE_TEXTS = (
 _SAMPLE_REPEATS = 4
 
 
+@full_precision
 def quantize(network: Network, batch: Mapping[str, Any]) -> Network:
     """Return `network` with int8 weights, or itself if it has those.
 
