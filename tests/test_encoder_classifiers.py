@@ -19,7 +19,7 @@ from fastcls import Predictor, TabularClassifier, TextClassifier
 from fastcls.cli import main
 from fastcls.estimators import load
 from fastcls.models import fine_tuning, tuning_batches
-from fastcls.predictor.encoder import Encoder
+from fastcls.predictor.encoder import Encoder, shareable_name
 from fastcls.pretrained import TextEncoder, load_encoder
 
 pytestmark = pytest.mark.whole_model
@@ -90,6 +90,36 @@ def test_a_file_a_pickle_and_a_clone_need_no_encoder_folder(fine_tune, tmp_path)
     assert loaded.score(NEW_X, NEW_Y) > 0.9
 
 
+@pytest.mark.parametrize("given", [str, Path, load_encoder])
+def test_a_file_holds_no_absolute_path_of_the_encoder(given, folder, tmp_path):
+    model = TextClassifier(encoder=given(folder), fine_tune=True, epochs=1).fit(X, Y)
+    model.save(path := tmp_path / "model")
+    assert bytes(folder.parent) not in path.read_bytes()
+    assert bytes(folder.parent) not in pickle.dumps(model.predictor())
+    with pytest.raises(FileNotFoundError, match=f"'./{folder.name}': there is no such folder$"):
+        load(path).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("owner/tiny", "owner/tiny"),
+        (Path("models/tiny"), "./models/tiny"),
+        ("~someone/tiny/", "./tiny"),
+        ("../client/tiny", "./tiny"),
+    ],
+)
+def test_the_saved_name_of_an_encoder(given, expected):
+    assert shareable_name(given) == shareable_name(expected) == expected
+
+
+def test_a_loaded_model_fits_again_with_its_frozen_encoder(classifier, folder, tmp_path):
+    model = classifier(encoder=load_encoder(folder, prefix="the ", max_length=9)).fit(X, Y)
+    model.save(tmp_path / "model")
+    again = clone(load(tmp_path / "model")).fit(X, Y)
+    assert np.array_equal(again.predict_proba(NEW_X), model.predict_proba(NEW_X))
+
+
 def test_without_an_encoder_a_model_has_none():
     assert "encoder" not in TextClassifier().fit(X, Y)._trainer.model.state()
 
@@ -131,7 +161,8 @@ def test_tiny_data(classifier, fine_tune, labels):
     assert first < last
 
 
-def test_a_frozen_encoder_reads_each_text_once_and_reports_progress(classifier, monkeypatch):
+@both_ways
+def test_a_text_is_embedded_once_and_progress_is_reported(classifier, fine_tune, monkeypatch):
     seen, done, embed = [], [], Encoder.embed
 
     def counting(self, texts, progress):
@@ -141,7 +172,8 @@ def test_a_frozen_encoder_reads_each_text_once_and_reports_progress(classifier, 
     monkeypatch.setattr(Encoder, "embed", counting)
     texts, labels = reviews(400)
     texts = [f"{text} {i}" for i, text in enumerate(texts)]
-    classifier(progress=done.append).fit(texts, labels, X_val=NEW_X, y_val=NEW_Y)
+    model = classifier(fine_tune=fine_tune, progress=done.append)
+    model.fit(texts, labels, X_val=NEW_X, y_val=NEW_Y)
     assert sorted(seen) == sorted(texts + NEW_X)
     assert done == sorted(done)
     assert done[-1] == 1

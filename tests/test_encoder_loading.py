@@ -91,6 +91,23 @@ def test_bert_tokenizer_settings(folder, lowercase, only_vocabulary):
     ]
 
 
+def test_tokens_that_were_added_to_a_vocabulary_file(folder):
+    (folder / "tokenizer.json").unlink()
+    (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\n")
+    write_json(folder / "added_tokens.json", {"covid": 7, "[E1]": 6})
+    text = "a [E1] COVID [SEP] film"
+    expected = transformers.AutoTokenizer.from_pretrained(folder)(text).input_ids
+    assert load_encoder(folder).tokenizer([text]).ids.tolist() == expected == [2, 5, 6, 7, 3, 1, 3]
+
+
+def test_settings_that_are_left_open_have_the_defaults_of_transformers(original, folder):
+    config = json.loads((folder / "config.json").read_text())
+    del config["hidden_act"]
+    write_json(folder / "config.json", config)
+    write_json(folder / "tokenizer_config.json", {"model_max_length": None})
+    assert_array_equal(embed(folder), embed(original))
+
+
 def test_length_limit_lowercasing_and_prompt(tmp_path):
     make_model(tmp_path, "roberta")
     write_json(tmp_path / "tokenizer_config.json", {"model_max_length": 50})

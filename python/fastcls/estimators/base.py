@@ -240,7 +240,11 @@ def load_as(path: File, types: Sequence[type[Classifier]]) -> Any:
     if model.kind not in kinds:
         raise ValueError(f"{str(path)!r} holds a {model.kind!r}, not a {' or '.join(kinds)}")
     try:
-        classifier = kinds[model.kind](**model.record.settings)
+        settings = model.record.settings
+        if model.encoder and not (settings.get("fine_tune") or model.encoder.network.is_quantized):
+            # It is the very one that was given. Its name lacks the prefix, and needs the files.
+            settings = settings | {"encoder": model.encoder}
+        classifier = kinds[model.kind](**settings)
         check_settings(classifier)
         classifier._trainer = Trainer.of(model, classifier.random_state)
     except (TypeError, ValueError) as error:

@@ -12,7 +12,7 @@ import numpy as np
 from fastcls.data.messages import option
 from fastcls.data.ngram_options import MAX_FEATURES, NgramOptions
 from fastcls.data.options import CellOptions, ColumnKinds
-from fastcls.predictor.encoder import Encoder
+from fastcls.predictor.encoder import Encoder, shareable_name
 from fastcls.predictor.rule import Rule
 from fastcls.training.progress import Setting
 from fastcls.training.scores import SCORES
@@ -159,13 +159,15 @@ def column_kinds(settings: TabularSettings) -> ColumnKinds:
 
 
 def settings_state(settings: Settings) -> dict[str, Any]:
-    """Return the settings as data, without a function for `progress` or a `RandomState`."""
+    """Return the settings as data, with no function, `RandomState` or absolute path among them."""
     state = {field.name: _plain(getattr(settings, field.name)) for field in fields(settings)}
     state |= Rule.of(settings)._asdict()
     if not isinstance(settings.random_state, Integral):
         state["random_state"] = None
     if callable(settings.progress):
         state["progress"] = None
+    if encoder := getattr(settings, "encoder", None):
+        state["encoder"] = encoder.name if isinstance(encoder, Encoder) else shareable_name(encoder)
     return state
 
 
@@ -173,10 +175,6 @@ def _plain(value: Any) -> Any:
     """Return a setting with lists in place of other collections, such as a pandas index."""
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, Encoder):
-        return value.name
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
     if isinstance(value, str):
         return str(value)  # which is the value of a StrEnum
     if isinstance(value, bytes) or not hasattr(value, "__len__"):

@@ -1,7 +1,9 @@
 """A pretrained encoder as data: a tokenizer, and a network that gives a vector for each window."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +29,17 @@ _FEWEST_TOKENS = 256  # for each thread; below this, the threads share each laye
 _CHARACTERS_PER_TOKEN = 4  # roughly, in English
 
 
+def shareable_name(name: str | os.PathLike[str]) -> str:
+    """Return an encoder's hub name or folder, without a path from outside the working directory.
+
+    Such a path may name its owner or a client. With "./", a folder is never sought on the Hub.
+    """
+    path = PurePath(name)
+    if path.is_absolute() or ".." in path.parts or str(path).startswith("~"):
+        return f"./{path.name}"
+    return name if isinstance(name, str) else f"./{path}"
+
+
 def text_vectors(run: Pass, windows: Any, tokens: Tokens, normalize: bool) -> Any:
     """Average the vectors of each text's `windows`, and with `normalize` scale it to length 1."""
     if len(tokens.lengths) > len(tokens):
@@ -42,7 +55,7 @@ class Encoder:
         tokenizer: From texts to `Tokens`.
         network: From those, under the name "tokens", to a vector for each window.
         normalize: Whether embeddings have length 1.
-        name: The hub name or the folder that it came from.
+        name: The hub name or the folder that it came from, as `shareable_name` gives it.
         width: The length of an embedding.
     """
 

@@ -99,7 +99,8 @@ class Config(NamedTuple):
                 raise ValueError(f"its config.json has {quoted(value)} for {key}")
             return value
 
-        if (activation := config.get(keys.get("hidden_act", "hidden_act"))) not in _ACTIVATIONS:
+        activation = config.get(keys.get("hidden_act", "hidden_act"), "gelu")
+        if activation not in _ACTIVATIONS:
             raise ValueError(
                 f"its activation is {quoted(activation)}, not one of {listed(_ACTIVATIONS, 9)}"
             )

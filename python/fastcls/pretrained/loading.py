@@ -9,7 +9,7 @@ from typing import Any
 from fastcls.data.messages import InputError, printable, quoted
 from fastcls.data.tokens import Tokenizer
 from fastcls.extras import needs_extra
-from fastcls.predictor.encoder import Encoder
+from fastcls.predictor.encoder import Encoder, shareable_name
 from fastcls.predictor.network import Network
 from fastcls.pretrained.architecture import Config, Transformer
 from fastcls.pretrained.checkpoint import Checkpoint
@@ -50,7 +50,7 @@ def load_encoder(
         raise TypeError(f"max_length is {quoted(max_length)}, but must be a whole number")
     start = f"cannot load the encoder '{printable(os.fspath(name))}'"
     try:
-        return _load(open_model(name), os.fspath(name), prefix, max_length)
+        return _load(open_model(name), shareable_name(name), prefix, max_length)
     except OSError as error:
         raise type(error)(f"{start}: {printable(str(error))}") from error.__cause__
     except ValueError as error:
@@ -90,7 +90,8 @@ def _read_tokenizer(
     settings = files.json("tokenizer_config.json", {})
     positions = config.positions - config.first_position
     if max_length is None:
-        max_length = min(positions, modules.max_length or settings.get("model_max_length", 1e9))
+        own_limit = modules.max_length or settings.get("model_max_length")
+        max_length = min(positions, own_limit or positions)
     elif max_length > positions:
         raise ValueError(f"max_length is {max_length}, but it has only {positions} positions")
     prefix = modules.prompt if prefix is None else prefix
@@ -115,8 +116,10 @@ def _tokenizer_definition(files: Folder, config: Config, settings: Mapping[str, 
         with needs_extra("pretrained"):
             from tokenizers import BertWordPieceTokenizer
         lines = vocabulary.read_text("utf-8").removesuffix("\n").split("\n")
-        ids = {token: i for i, token in enumerate(lines)}
-        definition = json.loads(BertWordPieceTokenizer(ids).to_str())
+        tokenizer = BertWordPieceTokenizer({token: i for i, token in enumerate(lines)})
+        added = files.json("added_tokens.json", {})
+        tokenizer.add_tokens(sorted(added, key=added.get))  # They are numbered in this order.
+        definition = json.loads(tokenizer.to_str())
     else:
         definition = files.json("tokenizer.json")
     normalizer = definition.get("normalizer") or {}
