@@ -121,6 +121,14 @@ def deep_product(rows, depth, cols):
     return [(fastcls.randn(depth, rows).T @ fastcls.randn(depth, cols)).numpy()]
 
 
+def recurrent_gradients(batch, bidirectional):
+    fastcls.manual_seed(0)
+    layer = nn.LSTM(16, 208, bidirectional=bidirectional)
+    y, _ = layer(fastcls.randn(4, batch, 16))
+    y.square().sum().backward()
+    return y.detach().numpy(), *(each.grad.numpy() for each in layer.parameters())
+
+
 def counted_ngrams(most):
     letters = np.random.default_rng(0).choice(list("abcdefghijklmnop    "), (9000, 60))
     index = _core.NgramIndex(np.empty(0, np.uint64), np.empty(0, np.float32), 2)
@@ -144,6 +152,7 @@ def counted_ngrams(most):
         ],
         (convolution_by, ("planar", 50, 6, 3, True)),
         *[(deep_product, sizes) for sizes in [(70, 4100, 130), (3, 2100, 900)]],
+        *[(recurrent_gradients, options) for options in [(25, False), (40, True)]],
         *[(counted_ngrams, [most]) for most in (5000, 1 << 20)],
     ],
 )

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "core/kernel.h"
+#include "core/team.h"
 #include "kernels/gemm.h"
 #include "kernels/recurrent.h"
 
@@ -71,15 +72,21 @@ class Schedule {
     per_row_ = kPerGateVector * vectors_in<T>(gates) + 0.15 * vectors_in<T>(weights);
     const int threads = plan_tasks(per_row_ * static_cast<double>(rows), kMaxThreads);
     const auto plenty_for = [&](int tasks) { return batch_ >= kFewSequences * tasks; };
-    const auto by_sequences = [&](int tasks) { return steps_ > 1 && (small || plenty_for(tasks)); };
+    const Index most_tasks = std::max<Index>(1, small ? batch_ : batch_ / kFewSequences);
+    const auto by_sequences = [&](int tasks) {
+      // Threads that would stay idle may lose less than the regions of each step would cost.
+      const Nanoseconds step = per_row_ * static_cast<double>(batch_);
+      const Nanoseconds lost = step / static_cast<double>(most_tasks) - step / tasks;
+      const bool may_idle = most_tasks > 1 && lost < kRegionsPerStep * region_cost(tasks);
+      return steps_ > 1 && (small || plenty_for(tasks) || may_idle);
+    };
     local_ = small && packs_ && plenty_for(threads);
     // Each direction can take half of the threads. An odd number would leave one idle, which is
     // acceptable only if there are too few sequences for it anyway.
     const bool halves = threads > 1 && (threads % 2 == 0 || 2 * batch_ < threads);
     side_by_side_ = directions == 2 && !local_ && halves && by_sequences(threads / 2);
     const int each = side_by_side_ ? threads / 2 : threads;
-    tasks_ =
-        local_ || by_sequences(each) ? static_cast<int>(std::clamp<Index>(batch_, 1, each)) : 1;
+    tasks_ = local_ || by_sequences(each) ? static_cast<int>(std::min<Index>(most_tasks, each)) : 1;
   }
 
   // Runs each direction's job. For each segment it constructs a Pass, calls start(sequences) if
@@ -132,7 +139,8 @@ class Schedule {
   }
 
  private:
-  static constexpr Index kFewSequences = 6;                        // one tile of the matrix product
+  static constexpr Index kFewSequences = 6;     // one tile of the matrix product
+  static constexpr double kRegionsPerStep = 4;  // with the serial work between them
   static constexpr Index kSmallWeights = (640 << 10) / sizeof(T);  // stay in a level-2 cache
   // Sequences whose states stay in cache between steps: this many, or enough for this many gates.
   static constexpr Index kGroup = 96, kGroupGates = 2048;
