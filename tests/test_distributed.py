@@ -88,7 +88,7 @@ def test_a_failure_on_one_rank_ends_the_job_and_leaves_a_checkpoint(job, tmp_pat
     [
         ("exit_at_start", "rank 1 has exited"),
         ("unequal_steps", "is averaging a metric"),
-        ("checkpoint_on_one_machine", "is loading the optimizer's state"),
+        ("checkpoint_on_one_machine", "rank 0 finds a checkpoint, but rank 1 does not"),
     ],
 )
 def test_ranks_that_disagree_get_an_error_and_do_not_hang(job, case, message):

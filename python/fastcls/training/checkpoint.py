@@ -55,6 +55,11 @@ class Checkpoint:
 
         Returns the history so far, and whether a callback has ended the run.
         """
+        if any(found := self._ranks.gather(self._saved is not None)) and not all(found):
+            raise RuntimeError(
+                f"fit: rank {found.index(True)} finds a checkpoint, but rank {found.index(False)} "
+                "does not; all ranks must read it, so keep it on a shared file system"
+            )
         self._weights, self._optimizer, self._scheduler = weights, optimizer, scheduler
         self._loaders = loaders
         self._shared: dict[str, Stateful] = {"optimizer": optimizer, "best": early_stopping}
