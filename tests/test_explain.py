@@ -270,6 +270,22 @@ def test_the_background_holds_no_row_and_is_checked(table_model):
                 Model.from_state(state | {"background": background | {name: spoiled}})
 
 
+@pytest.mark.parametrize("way", ["fit", "weights", "stream"])
+def test_the_background_has_exactly_only_the_values_that_many_rows_share(way):
+    rng, y = np.random.default_rng(0), np.arange(30) % 2
+    X = np.column_stack([rng.lognormal(10, 1, 30), np.tile([1, 2, 8], 10)])
+    X[0, 0] = 1e9
+    model = quick_table().fit(X, y, rng.uniform(1, 50, 30) if way == "weights" else None)
+    for row in range(30 if way == "stream" else 0):
+        model.partial_fit(X[row : row + 1], y[row : row + 1])
+    saved = model.predictor()._model
+    kept, given = saved.background.numbers, saved.encoding.encode(X).numbers
+    assert set(kept[:, 0]) & set(given[:, 0]) <= {0}  # the median, which the encoding has
+    assert set(kept[:, 1]) >= set(given[:, 1])
+    distances = abs(kept[:, :1] - given[:, 0]) / np.hypot(1, given[:, 0])
+    assert distances.min(1).max() < 0.04
+
+
 @pytest.mark.parametrize("column", ["number", "city", "note"])
 def test_the_background_follows_a_stream(column, lacking):
     X = mixed_table(1500).drop(columns="day")

@@ -4,10 +4,11 @@ Importances are found later, on rows that are made up from the background. Texts
 cannot be made up, so only a table that has those is measured here, on a few of its rows.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcls.data.encoding import Codes
 from fastcls.models.table_inputs import TableInputs
 from fastcls.models.training_set import Inputs
 from fastcls.ops.op import Array
@@ -19,52 +20,65 @@ _ROWS_PER_MEASURED, _LEAST_MEASURED = 32, 64  # Explaining one row takes less th
 _EARLIER_ROWS = 16  # An earlier measurement counts as so many rows, which steadies small parts.
 
 
-def sample_of(inputs: Inputs, weights: Array | None) -> TableInputs | None:
-    """Return a copy of some rows of a table, whose own codes training will overwrite."""
+class Sample(NamedTuple):
+    """What is kept of a table's rows while training overwrites their codes.
+
+    Attributes:
+        measured: A copy of the rows on which to measure importances, if that is needed.
+    """
+
+    background: Background
+    measured: Codes | None
+
+
+def sample_of(inputs: Inputs, weights: Array | None) -> Sample | None:
+    """Return the sample of a table, or None for other input."""
     if not isinstance(inputs, TableInputs):
         return None
-    return inputs.take(_sample(len(inputs), len(inputs.encoding.schema.columns), weights))
+    rows = _drawn_rows(len(inputs), len(inputs.encoding.schema.columns), weights)
+    count = max(_LEAST_MEASURED, len(inputs) // _ROWS_PER_MEASURED)
+    measured = inputs.take(rows[:count]).codes if inputs.codes.texts else None
+    return Sample(Background.of(inputs.encoding, inputs.codes, rows), measured)
 
 
-def learn_background(model: Model, sample: TableInputs | None) -> None:
+def learn_background(model: Model, sample: Sample | None) -> None:
     """Give a newly trained model its background."""
     if sample is not None:
-        model.background = Background.of(sample.encoding, sample.codes)
-        update_importances(model, sample, model.record.source.rows)
+        model.background = sample.background
+        update_importances(model, sample.measured)
 
 
-def update_background(model: Model, codes: Any, weights: Array | None) -> TableInputs | None:
+def update_background(model: Model, codes: Any, weights: Array | None) -> Codes | None:
     """Give the `codes` of further rows their share, as in reservoir sampling.
 
-    Each time that the number of rows has grown by √2, return a sample for `update_importances`.
+    Each time that the number of rows has doubled, return some for `update_importances`.
     """
     if model.background is None:
         return None
     count, earlier = len(codes.ids), model.record.source.rows
     rng = np.random.default_rng(earlier)
     drawn = int(rng.binomial(QUANTILES, count / (earlier + count)))
-    is_due = codes.texts and ((earlier + count) ** 2).bit_length() > (earlier**2).bit_length()
+    is_due = codes.texts and (earlier + count).bit_length() > earlier.bit_length()
     sample = sample_of(TableInputs(model.encoding, codes), weights) if drawn or is_due else None
-    if sample is not None:
-        later = Background.of(model.encoding, sample.codes)
-        model.background = model.background.mixed(later, drawn, rng)
-    return sample if is_due else None
+    if sample is None:
+        return None
+    model.background = model.background.mixed(sample.background, drawn, rng)
+    return sample.measured if is_due else None
 
 
-def update_importances(model: Model, sample: TableInputs | None, rows: int) -> None:
-    """Measure a table's importances in a `sample` of the `rows` that it has just learned."""
-    if sample is None or not sample.codes.texts or model.background is None:
+def update_importances(model: Model, codes: Codes | None) -> None:
+    """Measure a table's importances on some of the rows that it has just learned."""
+    if codes is None or model.background is None:
         return
     from fastcls.predictor.explain.tables import TableExplainer
 
-    count = min(len(sample), max(_LEAST_MEASURED, rows // _ROWS_PER_MEASURED))
-    sizes = TableExplainer(model).mean_sizes(sample.take(np.arange(count)).codes)
+    sizes = TableExplainer(model).mean_sizes(codes)
     if (earlier := model.background.importances) is not None:
-        sizes += (earlier - sizes) * (_EARLIER_ROWS / (_EARLIER_ROWS + count))
+        sizes += (earlier - sizes) * (_EARLIER_ROWS / (_EARLIER_ROWS + len(codes.ids)))
     model.background = model.background._replace(importances=sizes)
 
 
-def _sample(count: int, columns: int, weights: Array | None) -> Array:
+def _drawn_rows(count: int, columns: int, weights: Array | None) -> Array:
     """Return rows in a random order, each about as often as its weight says."""
     rng, size = np.random.default_rng(0), min(_MOST_ROWS, max(_LEAST_ROWS, _MOST_CELLS // columns))
     if weights is None:

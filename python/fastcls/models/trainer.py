@@ -200,7 +200,7 @@ class Trainer:
             rule.check(targets.classes, targets.multilabel, is_complete=False)
             self._stop_sharing()
             codes = self._stream.grow(self.model, data, reading, targets, sources)
-            sample = update_background(self.model, codes, weights)
+            measured = update_background(self.model, codes, weights)
             features = self.model.features(codes)
             self._keep_rule(rule, decision)
             self.model.record = self.model.record._replace(
@@ -208,7 +208,7 @@ class Trainer:
             )
             reading.warn()
             self._one_pass(recipe, features, targets, weights, pos_weight)
-            update_importances(self.model, sample, len(features))
+            update_importances(self.model, measured)
 
     def _keep_rule(self, rule: Rule, before: Decision) -> None:
         """Give a model that has just grown the `rule` of its settings, tuned as it was `before`."""

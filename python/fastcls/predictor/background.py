@@ -1,6 +1,7 @@
 """The background of a table's explanations: how each column's values were distributed in training.
 
-Each column is sorted on its own, so no row of the training data is kept.
+Each column is sorted on its own, so no row of the training data is kept. A quantile is some row's
+value, and in a small table every value is one, so those that few rows share are rounded.
 """
 
 from collections.abc import Mapping
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from fastcls.data.encoding import Codes, TableEncoding
 
 QUANTILES = 40
+_LEAST_SHARED = 5  # A value that so many rows have is kept exactly, as codes and counts must be.
+_STEP = 1 / 16  # Others are rounded to about this share of the spread, or far out of their size.
 
 
 class Background(NamedTuple):
@@ -31,12 +34,17 @@ class Background(NamedTuple):
     importances: Array | None = None
 
     @classmethod
-    def of(cls, encoding: "TableEncoding", codes: "Codes") -> Self:
-        """Return the quantiles of these rows."""
-        numbers, flags = np.hsplit(codes.numbers.copy(), [len(encoding.has_gaps)])
+    def of(cls, encoding: "TableEncoding", codes: "Codes", rows: Array) -> Self:
+        """Return the quantiles of these `rows` of the codes, among which one may be repeated."""
+        rows, counts = np.unique(rows, return_counts=True)
+        numbers, flags = np.hsplit(codes.numbers[rows], [len(encoding.has_gaps)])
         numbers[:, encoding.has_gaps] = np.where(flags, np.nan, numbers[:, encoding.has_gaps])
-        ranks = _middles(QUANTILES, len(numbers))
-        return cls(np.sort(numbers, 0)[ranks], np.sort(codes.ids, 0)[ranks])
+        ranks = _middles(QUANTILES, counts.sum())
+        exact, ids = (
+            np.sort(own.repeat(counts, 0), 0)[ranks] for own in (numbers, codes.ids[rows])
+        )
+        is_shared = [np.count_nonzero(numbers == own, 0) >= _LEAST_SHARED for own in exact]
+        return cls(np.sort(np.where(is_shared, exact, _rounded(exact)), 0), ids)
 
     @classmethod
     def assumed(cls, encoding: "TableEncoding") -> Self:
@@ -99,6 +107,11 @@ class Background(NamedTuple):
 def _middles(count: int, total: Any) -> Array:
     """Cut `range(total)` into `count` equal parts, and return the middle of each."""
     return (2 * np.arange(count) + 1) * total // (2 * count)
+
+
+def _rounded(numbers: Array) -> Array:
+    steps = np.arcsinh(numbers).clip(-80, 80) / _STEP  # Further out, rounding could overflow.
+    return np.sinh(steps.round() * _STEP)
 
 
 def _medians(encoding: "TableEncoding") -> Array:
