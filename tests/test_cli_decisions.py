@@ -59,6 +59,30 @@ def test_evaluate_scores_the_rule_in_force(run):
     assert "'premium' as 'basic' 9" in run(f"evaluate model test.csv {flags}")
 
 
+def test_an_abstained_row_says_which_class_is_explained(run):
+    written = frame_of(run("predict model test.csv --threshold 0.2 --coverage 0.5 --explain"))
+    assert (written.prediction == "").sum() > 50
+    answers = frame_of(run("predict model test.csv --threshold 0.2 --explain"))
+    assert written.explained.tolist() == answers.prediction.tolist()
+    assert "explained" not in answers
+
+
+def test_figures_say_what_they_rest_on(run):
+    run("set-rule model train.csv --coverage 0.9 -o tuned")
+    assert "its scores are too good" in run.notes
+    customers(200, 1).assign(plan=["basic", "gold"] * 100).to_csv("gold.csv", index=False)
+    output = run("evaluate model gold.csv --cost premium,basic=9 --top-k 1 --report page.html")
+    assert "the mean cost leaves its rows out" in run.notes
+    assert "top-1 accuracy" in output
+    assert {"Top-1 accuracy", "Mean cost of known classes"} <= set(Page("page.html").texts)
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_misspelled_cost_is_noted(run):
+    run("predict model test.csv --cost premium,basic=9 --cost basci,premium=2")
+    assert "note: costs has 'basci'" in run.notes
+
+
 def test_set_rule_saves_a_rule_and_prints_only_figures_of_that_rule(run):
     plain = run("info model")
     output = run("set-rule model --threshold 0.9 -o model")

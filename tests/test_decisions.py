@@ -385,6 +385,7 @@ def test_the_onnx_export_tells_of_a_rule(fitted, tmp_path):
         ("classes", {"costs": {"a": {"z": 2}}}, "costs has 'z'"),
         ("labels", {"coverage": 0.9}, "multi-label"),
         ("labels", {"threshold": [0.2, 0.3]}, "has 3 labels"),
+        ("labels", {"threshold": pd.Series({"r": 0.1, "q": 0.2, "p": 0.3})}, "by position"),
     ],
 )
 def test_a_wrong_rule_is_refused_before_any_change(kind, rule, message, fitted):
@@ -396,11 +397,37 @@ def test_a_wrong_rule_is_refused_before_any_change(kind, rule, message, fitted):
         table(**rule).fit(*rows(100, 0, kind))
 
 
+@pytest.mark.parametrize(
+    ("settings", "costs", "message"),
+    [
+        ({}, {1: {0: 5}, "o": {1: 3}}, "costs has 'o'.*ignored"),
+        ({"class_weight": "balanced"}, {1: {0: 5}}, "class weights shift"),
+    ],
+)
+def test_costs_that_will_not_do_what_they_say_warn(settings, costs, message):
+    X, y = rows(100, 0)
+    with pytest.warns(UserWarning, match=message):
+        model = table(costs=costs, **settings).fit(X, y)
+    model.set_rule(costs=None)
+    with pytest.warns(UserWarning, match=message):
+        model.set_rule(costs=costs)
+
+
+def test_tuning_the_f1_of_the_common_class_warns():
+    X, is_rare = rows(400, 0)
+    with pytest.warns(UserWarning, match="F1 of the second class, 'honest'"):
+        model = table(threshold="f1").fit(X, np.where(is_rare, "fraud", "honest"))
+    model.set_rule(threshold="balanced_accuracy")
+    with pytest.warns(UserWarning, match="the common one"):
+        model.set_rule(threshold="f1")
+
+
 def test_rows_that_cannot_tune_a_rule_are_refused(fitted):
     (X, y), model = rows(100, 1), fitted("binary")
     wrong = {
         "together": (X,),
         "needs 20": (X[:9], y[:9]),
+        "there are 0": (X[:0], y[:0]),
         "several": (X, 0 * y),
         "not in": (X, y + 1),
     }

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from fastcls.cli.terminal import discard, write_line
+from fastcls.cli.terminal import discard, warnings_as_notes, write_line
 from fastcls.data.messages import naming_flags
 from fastcls.extras import needs_extra
 
@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                     raise ModuleNotFoundError(name=package)
         from fastcls.cli.app import run
 
-        with naming_flags():
+        with naming_flags(), warnings_as_notes():
             status = run(arguments)
         sys.stdout.flush()
         return status

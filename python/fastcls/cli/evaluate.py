@@ -127,6 +127,10 @@ def _evaluation(
     note(*notes, *reading.notes())
     names = labels.classes.tolist()
     metrics = outcomes.scores(names, len(model.names))
+    if top_k:
+        metrics["top_k"] = top_k
+    if model.decision.costs is not None and len(names) > len(model.names):
+        note("a class that the model lacks has no costs, so the mean cost leaves its rows out")
     if not model.decision.rule.is_plain:
         metrics["rule"] = model.decision.numbers()
     return Evaluation(model, table, reading, targets, names, outcomes, metrics)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fastcls.cli.outputs import check_output
-from fastcls.cli.terminal import say, warnings_as_notes
+from fastcls.cli.terminal import say
 from fastcls.predictor import Predictor
 
 
@@ -11,7 +11,6 @@ def export(model: Path, output: Path | None) -> None:
     predictor = Predictor.load(model)
     output = output or model.with_suffix(".onnx")
     check_output(output, model)
-    with warnings_as_notes():
-        predictor.export_onnx(output)
+    predictor.export_onnx(output)
     if output.is_file():  # and not a pipe, such as standard output
         say(f"Exported {model} as {output}.")

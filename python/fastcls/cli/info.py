@@ -121,5 +121,6 @@ def show_scores(scores: dict[str, Any], more: Sequence[str] = (), heading: str =
         (name, *(cell(key, prefix) for key in keys))
         for name, prefix in (("model", ""), ("majority class", "baseline_"))
     ]
-    heads = [key if key in more else key.replace("_", " ") for key in keys]
+    names = {"top_k_accuracy": f"top-{scores.get('top_k')} accuracy"}
+    heads = [key if key in more else names.get(key, key.replace("_", " ")) for key in keys]
     show_table((heading, *heads), rows, "<" + ">" * len(keys))

@@ -63,9 +63,11 @@ def _predictions(
     if top_k:
         ranks = range(1, min(top_k, len(model.names)) + 1)
         added[1:] = (f"{what}_{rank}" for what in ("class", "probability") for rank in ranks)
+    # `prediction` does not say which class is explained if it is empty, or has several labels.
+    names_explained = model.multilabel or model.decision.abstains
     if explain:
         pairs = [f"{what}_{i + 1}" for i in range(REASONS) for what in ("reason", "contribution")]
-        added[1:1] = ["explained"] * model.multilabel + pairs
+        added[1:1] = ["explained"] * names_explained + pairs
     second_reading = Reading(data.cells)  # so that no note counts a row twice
     # The last label is that of an abstained row.
     labels, reading = as_cells([*model.names, ""], for_terminal), Reading(data.cells)
@@ -96,7 +98,7 @@ def _predictions(
                 abstained += int((decided == ABSTAINED).sum())
             if explain:
                 explanation, reasons = model.reasons(table, second_reading)
-                if model.multilabel:
+                if names_explained:
                     cells.append(labels[explanation.class_indices])
                 cells += _reason_cells(reasons, for_terminal)
             if top_k:

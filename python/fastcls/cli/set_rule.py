@@ -39,6 +39,13 @@ def _held_out(model: SavedModel, data: Data, flags: ColumnFlags) -> HeldOut:
     rows, count = read_rows(model, data, flags, []), len(model.names)
     logits, codes = np.concatenate(list(rows.logits(model))), rows.labels.codes
     note(*rows.reading.notes())
+    if len(logits) == model.source.rows:
+        note(
+            f"{data.path} has as many rows as the model was trained on; if they are those rows, "
+            "the rule is tuned wrongly and its scores are too good"
+        )
+    if "weight" in model.record.held_out:
+        note("the model was trained with weights, but each of these rows counts once")
     new = listed(rows.labels.classes[count:], 3)
     if model.multilabel:
         if new:

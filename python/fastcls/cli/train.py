@@ -19,7 +19,7 @@ from fastcls.cli.outputs import check_output
 from fastcls.cli.resuming import resumable
 from fastcls.cli.roles import Roles
 from fastcls.cli.settings import read_options, take_reading_options, with_options
-from fastcls.cli.terminal import note, say, warnings_as_notes
+from fastcls.cli.terminal import note, say
 from fastcls.data.column import UNUSED, Column
 from fastcls.data.inference import ParsedTable, infer_schema
 from fastcls.data.labels import Labels, class_names, find_labels
@@ -110,9 +110,7 @@ def _fit(
         held_out["val_reading"] = validation_reading
 
     start = time.perf_counter()
-    with warnings_as_notes():
-        y = _y(labels, labels.codes)
-        model = Trainer.fit(settings, X, y, weights, reading, **held_out).model
+    model = Trainer.fit(settings, X, _y(labels, labels.codes), weights, reading, **held_out).model
     seconds = time.perf_counter() - start
     note(*(f"{training.validation}: {text}" for text in validation_reading.notes()))
     if multilabel:

@@ -172,6 +172,7 @@ class Trainer:
             if not decision.rule.is_plain:
                 record = record._replace(rule_validation=rows.figures(decision, settings.metric))
         _warn_if_untuned(decision, "too few rows were held out")
+        decision.warn_if_misleading(settings.class_weight)
         model = Model(settings.kind, encoding, steps, network, decision, record, encoder)
         return cls(model, Stream(settings.kind, rng, mask_seeds))
 

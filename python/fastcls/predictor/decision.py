@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from fastcls import _core
+from fastcls.data.messages import quoted
+from fastcls.data.reading import warn_user
 from fastcls.ops.op import Array
 from fastcls.predictor.graph import require
 from fastcls.predictor.rule import Rule
@@ -17,6 +19,7 @@ from fastcls.predictor.tuning import Tuning
 
 ABSTAINED = -1  # in place of a class's position
 _LEAST_ENTROPY = 1e-30
+_COMMON_SHARE = 0.75  # A class is common if it is the more probable one in this share of rows.
 _FEW_PASSES = 8  # Up to so many top classes, a pass for each is faster than sorting.
 
 
@@ -124,6 +127,21 @@ class Decision:
             self.rule.coverage is not None and self.cutoff is None
         )
 
+    def warn_if_misleading(self, class_weight: Any) -> None:
+        """Warn of a threshold or costs that are unlikely to do what the user means."""
+        if self.rule.costs is not None and class_weight is not None:
+            warn_user(
+                "class weights shift the probabilities, so the predictions will not be the "
+                "cheapest by these costs; train without class weights"
+            )
+        is_second_common = self.is_binary and self.tuning.share_above(0) > _COMMON_SHARE
+        if self.rule.metric == "f1" and is_second_common:
+            warn_user(
+                f"the threshold is tuned for the F1 of the second class, {quoted(self.classes[1])},"
+                " which is the common one; to find more of the first, tune for balanced_accuracy "
+                "or give costs"
+            )
+
     def numbers(self) -> dict[str, Any]:
         """Return the parts of the rule that are in force, as plain numbers and lists."""
         thresholds = None if self.thresholds is None else self.thresholds.tolist()
@@ -132,17 +150,13 @@ class Decision:
             "costs": None if self.costs is None else self.costs.tolist(),
             "min_confidence": self.rule.min_confidence,
         }
-        if self.cutoff is not None and self._by_entropy:
+        if self.cutoff is not None and not self.is_binary:
             parts["max_entropy"] = math.log(len(self.classes)) * math.exp(-self.cutoff)
         else:
             parts["min_margin"] = self.cutoff
         return {name: value for name, value in parts.items() if value is not None}
 
     # Deciding
-
-    @property
-    def _by_entropy(self) -> bool:
-        return len(self.classes) > 2 and self.tuning.score == "entropy"
 
     def statistic(self, calibrated: Array) -> Array:
         """Return the log-odds of two classes or, of more, log(greatest entropy / row's entropy).
@@ -152,8 +166,6 @@ class Decision:
         """
         if self.is_binary:
             return self.scores(calibrated)
-        if not self._by_entropy:
-            return _row_maxima(calibrated) - calibrated.mean(1)
         terms = self.probabilities(calibrated), self.log_probabilities(calibrated)
         entropy = -np.einsum("nc,nc->n", *terms)
         return np.log(math.log(len(self.classes)) / np.maximum(entropy, _LEAST_ENTROPY))

@@ -38,6 +38,7 @@ class HeldOut(NamedTuple):
         cls, logits: Array, y: Any, sample_weight: Any, decision: Decision, names: Sequence[str]
     ) -> "HeldOut":
         """Read the user's labels and weights. `names` are those of the training targets."""
+        _check_count(len(logits))
         classes = decision.classes
         known = Targets(classes, np.empty((0, len(classes)) if decision.multilabel else 0), names)
         # A command names the labels of a multi-label model, but the columns of `y` are numbered.
@@ -51,8 +52,7 @@ class HeldOut(NamedTuple):
 
     def check(self) -> None:
         """Refuse rows that are too few for a rule or for figures to rest on."""
-        if (count := len(self.labels)) < LEAST_ROWS:
-            raise ValueError(f"tuning a rule needs {LEAST_ROWS} rows, but there are {count}")
+        _check_count(len(self.labels))
         if self.labels.ndim == 1 and np.ptp(self.labels) == 0:
             raise ValueError("tuning a rule needs rows of several classes, but all have one")
 
@@ -65,7 +65,7 @@ class HeldOut(NamedTuple):
         if decision.multilabel:
             return Tuning(self._thresholds(decision))
         weights = np.ones(len(self.labels)) if self.weights is None else self.weights
-        quantiles = quantiles_of(replace(decision, tuning=Tuning()).statistic(self.logits), weights)
+        quantiles = quantiles_of(decision.statistic(self.logits), weights)
         return Tuning(self._thresholds(decision) if decision.is_binary else {}, quantiles)
 
     def _thresholds(self, decision: Decision) -> dict[str, Array]:
@@ -113,6 +113,11 @@ class HeldOut(NamedTuple):
             else:
                 scores[name] = SCORES[name](logits, labels, weights)
         return scores | rule_scores(decided, labels, weights, decision.costs, decision.abstains)
+
+
+def _check_count(count: int) -> None:
+    if count < LEAST_ROWS:
+        raise ValueError(f"tuning a rule needs {LEAST_ROWS} rows, but there are {count}")
 
 
 def _prefixed(prefix: str, figures: dict[str, float]) -> dict[str, float]:

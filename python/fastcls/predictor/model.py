@@ -177,6 +177,8 @@ class Model:
             facts = {"validation": name} | ({} if rows.weights is None else {"weight": ""})
             plain = rows.figures(replace(decision, rule=Rule()), metric)
             record = record._replace(validation=plain, held_out=facts)
+        if (rule.threshold, rule.costs) != (decision.rule.threshold, decision.rule.costs):
+            model.decision.warn_if_misleading(record.settings.get("class_weight"))
         settings = record.settings | rule._asdict()
         model.record = record._replace(settings=settings, rule_validation=figures)
         return model

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastcls.data.labels import class_names
 from fastcls.data.messages import listed, quoted
+from fastcls.data.reading import warn_user
 from fastcls.ops.op import Array
 
 METRICS = ("accuracy", "balanced_accuracy", "f1")  # for which a threshold can be tuned
@@ -74,14 +75,7 @@ class Rule(NamedTuple):
                 "costs by label suits any number"
             )
         if isinstance(self.costs, dict) and is_complete:
-            places = _places(classes)
-            named = [label for true, row in self.costs.items() for label in (true, *row)]
-            strays = [label for label in named if label not in places]
-            # A fold of a cross-validation may lack a class, but then it has all of the others.
-            if strays and len({places[label] for label in named if label in places}) < count:
-                raise ValueError(
-                    f"costs has {quoted(strays[0])}, but the classes are {listed(classes.tolist())}"
-                )
+            _check_labels(self.costs, classes)
 
     def cost_matrix(self, classes: Array) -> Array | None:
         """Return the cost of each true class (a row) and prediction. Unnamed mistakes cost 1."""
@@ -93,6 +87,17 @@ class Rule(NamedTuple):
                 if true in places and predicted in places:
                     matrix[places[true], places[predicted]] = cost
         return matrix
+
+
+def _check_labels(costs: Mapping[Any, Mapping[Any, float]], classes: Array) -> None:
+    places = _places(classes)
+    named = [label for true, row in costs.items() for label in (true, *row)]
+    if strays := [label for label in named if label not in places]:
+        text = f"costs has {quoted(strays[0])}, but the classes are {listed(classes.tolist())}"
+        # A fold of a cross-validation may lack a class, but then it has all of the others.
+        if len({places[label] for label in named if label in places}) < len(classes):
+            raise ValueError(text)
+        warn_user(f"{text}, so its costs are ignored")
 
 
 def _places(classes: Array) -> dict[Any, int]:
@@ -113,6 +118,8 @@ def _read_threshold(name: str, value: Any) -> float | str | list[float]:
     if isinstance(value, Real):
         return _read_share(name, value)
     if not isinstance(value, str | Mapping) and np.ndim(value) == 1:
+        if hasattr(value, "keys") and list(value.keys()) != list(range(len(value))):  # a series
+            raise ValueError(f"{name} goes by position, not by label; give a list in their order")
         return [_read_share(f"{name}[{at}]", own) for at, own in enumerate(value)]
     raise ValueError(
         f"{name} is {value!r:.60}, but must be a probability, a list with one for each label, or "

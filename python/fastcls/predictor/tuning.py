@@ -22,14 +22,11 @@ class Tuning(NamedTuple):
             classes. With more classes it is empty.
         quantiles: Those of `Decision.statistic`, or None for a multi-label model.
         outdated: The model has been trained further since.
-        score: What the quantiles of more than two classes rest on: the "entropy" or, in a file that
-            names none, the "margin" of the top logit over the mean logit.
     """
 
     thresholds: Mapping[str, Array] = {}
     quantiles: Array | None = None
     outdated: bool = False
-    score: str = "entropy"
 
     def cutoff(self, coverage: float, center: float) -> float:
         """Return the distance from `center` that the share `coverage` of the rows reaches."""
@@ -44,6 +41,12 @@ class Tuning(NamedTuple):
         cutoff = np.interp(1 - coverage, within[around], distances[around])
         return float(cutoff * (1 - 2 * _ROUNDING))  # The rows that tie at the cutoff are kept.
 
+    def share_above(self, statistic: float) -> float:
+        """Return the share of rows whose statistic is greater, or 0 if none were held out."""
+        if self.quantiles is None:
+            return 0.0
+        return 1 - float(np.interp(statistic, self.quantiles, _LEVELS))
+
     def with_labels(self, sources: Array) -> "Tuning":
         """Return the tuning of labels that were number `sources[i]`, or are new if that is -1."""
         moved = {name: np.append(own, 0.5)[sources] for name, own in self.thresholds.items()}
@@ -52,7 +55,8 @@ class Tuning(NamedTuple):
     @classmethod
     def from_state(cls, state: Mapping[str, Any], thresholds: int) -> "Tuning":
         """Return a saved tuning, which must have so many `thresholds` for each metric."""
-        tuning = cls(**{"score": "margin", **state}) if state else cls()
+        # Other keys are ignored: some files also name the statistic, of which there is only one.
+        tuning = cls(**{name: state[name] for name in cls._fields if name in state})
         require(tuning.thresholds.keys() in (set(), set(METRICS)), "thresholds")
         for own in tuning.thresholds.values():
             require(own.shape == (thresholds,) and 0 < own.min() <= own.max() < 1, "thresholds")
@@ -60,7 +64,6 @@ class Tuning(NamedTuple):
             is_sorted = kept.shape == _LEVELS.shape and (kept[1:] >= kept[:-1]).all()
             require(is_sorted and np.isfinite(kept).all(), "quantiles")
         require(isinstance(tuning.outdated, bool), "tuning")
-        require(tuning.score in ("entropy", "margin"), "score for abstaining")
         return tuning
 
 
