@@ -125,8 +125,15 @@ def test_equal_texts_are_encoded_once(encoder, monkeypatch):
 
 def test_one_string_and_other_values(encoder):
     assert_array_equal(encoder.embed("dull"), encoder.embed(["dull"]))
-    with pytest.raises(TypeError, match=r"texts\[1\] is None, but must be a string"):
-        encoder.embed(["dull", None])
+    assert_array_equal(encoder.embed(encoder.tokenizer("dull")), encoder.embed(iter(["dull"])))
+    for call in (encoder.embed, encoder.tokenizer):
+        with pytest.raises(TypeError, match=r"texts\[1\] is None, but must be a string"):
+            call(["dull", None])
+        for table in ({"text": TEXTS}, pd.DataFrame({"text": TEXTS})):
+            with pytest.raises(TypeError, match="pass one of its columns"):
+                call(table)
+    with pytest.raises(TypeError, match="a slice or a list of rows"):
+        encoder.tokenizer(TEXTS)[0]
 
 
 def test_no_texts(encoder):

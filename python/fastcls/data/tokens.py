@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastcls.data.messages import quoted
 from fastcls.extras import needs_extra
 from fastcls.ops.op import Array
 
@@ -35,6 +36,8 @@ class Tokens:
 
     def __getitem__(self, rows: Array | slice) -> "Tokens":
         counts = self.counts[rows]
+        if counts.ndim != 1:
+            raise TypeError("Tokens are indexed by a slice or a list of rows; for one, use [[row]]")
         return self._of_windows(ranges(self.first_windows[rows], counts), counts)
 
     def sample_windows(self, most: int, rng: np.random.Generator) -> "Tokens":
@@ -92,6 +95,17 @@ def ranges(starts: Array, lengths: Array) -> Array:
     return np.arange(lengths.sum()) + (starts - _starts(lengths)).repeat(lengths)
 
 
+def as_strings(texts: Iterable[str]) -> list[str]:
+    """Return one string or many as a list, and refuse anything else."""
+    if isinstance(texts, Mapping) or getattr(texts, "ndim", 1) > 1:  # Iterating may give its names.
+        raise TypeError("texts is a table, but must be strings; pass one of its columns")
+    strings = [texts] if isinstance(texts, str) else list(texts)
+    for row, text in enumerate(strings):
+        if not isinstance(text, str):
+            raise TypeError(f"texts[{row}] is {quoted(text)}, but must be a string")
+    return strings
+
+
 class Tokenizer:
     """A `tokenizer.json`, which cuts a long text into windows of equal length.
 
@@ -127,7 +141,7 @@ class Tokenizer:
 
     def __call__(self, texts: Iterable[str]) -> Tokens:
         ids, lengths, counts = array("i"), array("q"), array("q")
-        for text in texts:
+        for text in as_strings(texts):
             own = self._ids(self.prefix + text)
             shared = 0  # The end of the prefix may have merged with the text's first word.
             for expected, found in zip(self._prefix_ids, own, strict=False):

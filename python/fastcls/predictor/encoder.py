@@ -9,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastcls import _core
-from fastcls.data.messages import quoted
-from fastcls.data.tokens import Tokenizer, Tokens
+from fastcls.data.tokens import Tokenizer, Tokens, as_strings
 from fastcls.ops.dense import PackedWeight
 from fastcls.ops.embedding import embedding_bag
 from fastcls.ops.normalization import unit_rows
@@ -81,14 +80,14 @@ class Encoder:
         return self.with_network(quantize(self.network, {"tokens": sample_tokens(self.tokenizer)}))
 
     def embed(
-        self, texts: Sequence[str] | Tokens, progress: Callable[[int], object] | None = None
+        self, texts: Iterable[str] | Tokens, progress: Callable[[int], object] | None = None
     ) -> Array:
         """Return float32 (N, width). A text gets the same bits whatever the other texts are.
 
         `progress` is called now and then with the number of texts done since its last call.
         Under `autocast`, the linear layers may multiply in bfloat16.
         """
-        texts = [texts] if isinstance(texts, str) else texts
+        texts = texts if isinstance(texts, Tokens) else as_strings(texts)
         embeddings = np.empty((len(texts), self.width), np.float32)
         repeats: list[tuple[int, int]] = []
         threads = _core.get_num_threads()
@@ -119,8 +118,6 @@ class Encoder:
         group: dict[int, str] = {}
         size = 0
         for row, text in enumerate(texts):
-            if not isinstance(text, str):
-                raise TypeError(f"embed: texts[{row}] is {quoted(text)}, but must be a string")
             if (first := first_rows.setdefault(text, row)) != row:
                 repeats.append((row, first))
                 continue
