@@ -161,6 +161,14 @@ def test_tiny_data(classifier, fine_tune, labels):
     assert first < last
 
 
+def test_the_encoder_has_a_say_where_no_rows_can_be_held_out(classifier):
+    model = classifier(epochs=None, learning_rate=0.05, char_ngrams=None)  # a very confident head
+    model.fit(["film", "cast", "dull", "thin"], [0, 0, 1, 1])
+    # The encoder's tokenizer drops accents, while to the n-grams these are unknown words.
+    first, second = model.predict_proba(["fílm", "dúll"])[:, 1]
+    assert first < 0.45 and second > 0.55
+
+
 @both_ways
 def test_a_text_is_embedded_once_and_progress_is_reported(classifier, fine_tune, monkeypatch):
     seen, done, embed = [], [], Encoder.embed

@@ -172,15 +172,8 @@ class Ensemble:
             is_single = None if is_single is None else is_single[validation.rows]
             figures = _figures(validation, logits, is_single)
             rows = validation.as_given(logits, training.class_logits)._replace(is_single=is_single)
-        elif not choices:  # Too few rows to hold any out. Calibration at least caps the confidence.
-            own_rows = Validation(features, training.targets, None, *options)
-            evidence = [own_rows.logits(g.network) - np.float32(g.prior) for g in trained.values()]
-            factors = calibrate(
-                evidence, own_rows.targets.labels, None, prior, None, _UNVALIDATED_SMOOTHING
-            ).factors
-            choices = _Choices(
-                dict(zip(trained, factors / max(1, factors.sum()), strict=True)), {}, 0
-            )
+        elif not choices:  # Too few rows to hold any out.
+            choices = _even_choices(Validation(features, training.targets, None, *options), trained)
         elif not any(choices.factors.get(name) for name in trained):
             even = sum(choices.factors.values()) / len(trained)
             choices = choices._replace(factors=dict.fromkeys(trained, even))
@@ -210,6 +203,19 @@ def _choose(validation: Validation, trained: Mapping[str, Trained]) -> tuple[_Ch
         calibration.bias - validation.prior,
     )
     return choices, calibration.apply(evidence)
+
+
+def _even_choices(own_rows: Validation, trained: Mapping[str, Trained]) -> _Choices:
+    """Cap each group's confidence on the rows that it trained on, and give all the same say.
+
+    Those rows cannot tell which group is best: a mix fitted to them drops the most confident one.
+    """
+    labels, factors = own_rows.targets.labels, {}
+    for name, group in trained.items():
+        evidence = own_rows.logits(group.network) - np.float32(group.prior)
+        alone = calibrate([evidence], labels, None, own_rows.prior, None, _UNVALIDATED_SMOOTHING)
+        factors[name] = min(1, alone.factors[0]) / len(trained)
+    return _Choices(factors, {}, 0)
 
 
 def _figures(
