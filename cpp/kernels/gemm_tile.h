@@ -120,15 +120,18 @@ template <class T, int Rows, int Vectors, class A, Precision P>
 FASTCLS_INLINE void multiply_tile(const Tiles<T, A, P>& tile, Cursor<A, Rows> a, Matrix<T> c,
                                   auto last) {
   Vec<T> sums[Rows][Vectors];
-  const auto each = [&](auto body) {
+  // If GCC left a lambda that has `sums` out of line, they would be stored at every step.
+  const auto each = [&](auto body) __attribute__((always_inline)) {
     T* row = c.data;
-    unroll<Rows>([&](auto r) {
-      unroll<Vectors - 1>([&](auto v) { body(sums[r][v], row, Whole<T>{v * kLanes<T>}); });
+    unroll<Rows>([&](auto r) __attribute__((always_inline)) {
+      unroll<Vectors - 1>([&](auto v) __attribute__((always_inline)) {
+        body(sums[r][v], row, Whole<T>{v * kLanes<T>});
+      });
       body(sums[r][Vectors - 1], row, last);
       row = opaque(row + c.stride);
     });
   };
-  each([](Vec<T>& sum, T* row, auto at) {
+  each([](Vec<T>& sum, T* row, auto at) __attribute__((always_inline)) {
     sum = Vec<T>(0);
     if (Vectors > 1) __builtin_prefetch(row + at.index, 1);  // narrow rows share their lines
   });
@@ -137,18 +140,23 @@ FASTCLS_INLINE void multiply_tile(const Tiles<T, A, P>& tile, Cursor<A, Rows> a,
   const Index b_step = tile.b.stride;
   for (Index k = tile.a.cols; k > 0; --k, a.next(), b += b_step) {
     Vec<T> row[Vectors];
-    unroll<Vectors>([&](auto v) {
+    unroll<Vectors>([&](auto v) __attribute__((always_inline)) {
       row[v] = kMaskedLoads && v == Vectors - 1 ? last.load(b) : Whole<T>{v * kLanes<T>}.load(b);
     });
-    unroll<Rows>([&](auto r) {
+    unroll<Rows>([&](auto r) __attribute__((always_inline)) {
       const Vec<T> factor(a[r]);
-      unroll<Vectors>([&](auto v) { sums[r][v] = multiply_add<P>(factor, row[v], sums[r][v]); });
+      unroll<Vectors>([&](auto v) __attribute__((always_inline)) {
+        sums[r][v] = multiply_add<P>(factor, row[v], sums[r][v]);
+      });
     });
   }
 
-  if (tile.bias) each([&](Vec<T>& sum, T*, auto at) { sum += at.load(tile.bias); });
-  if (tile.accumulate) each([](Vec<T>& sum, T* row, auto at) { sum += at.load(row); });
-  each([](Vec<T>& sum, T* row, auto at) { at.store(row, sum); });
+  if (tile.bias)
+    each([&](Vec<T>& sum, T*, auto at)
+             __attribute__((always_inline)) { sum += at.load(tile.bias); });
+  if (tile.accumulate)
+    each([](Vec<T>& sum, T* row, auto at) __attribute__((always_inline)) { sum += at.load(row); });
+  each([](Vec<T>& sum, T* row, auto at) __attribute__((always_inline)) { at.store(row, sum); });
 }
 
 // Whether two tiles of this shape are computed as one. A narrow tile has too few sums to keep the
