@@ -288,6 +288,20 @@ bool suits_dots(const Gemm<T>& job) {
   return job.a.col_stride == 1 && job.b.row_stride == 1 && few <= kFew && job.a.cols >= least_depth;
 }
 
+// The dot products of a with `Count` short rows, which share the cost of the loop.
+template <int Count, class T>
+FASTCLS_INLINE std::array<T, Count> short_dots(const T* a, Matrix<const T> rows) {
+  std::array<Vec<T>, Count> lanes;
+  lanes.fill(Vec<T>(0));
+  for_vectors<T>(rows.cols, [&](auto at) {
+    const Vec<T> factor = at.load(a);
+    unroll<Count>([&](auto r) { lanes[r] = fma(factor, at.load(rows[r]), lanes[r]); });
+  });
+  std::array<T, Count> sums;
+  unroll<Count>([&](auto r) { sums[r] = reduce_add(lanes[r]); });
+  return sums;
+}
+
 template <class T>
 void multiply_by_dots(const Gemm<T>& job) {
   const Index k = job.a.cols;
@@ -296,19 +310,39 @@ void multiply_by_dots(const Gemm<T>& job) {
   const bool few_rows = few.rows <= many.rows;
   if (!few_rows) std::swap(few, many);
   const Nanoseconds cost = 0.4 * (vectors_in<T>(k) + 4) * static_cast<double>(few.rows);
-  // One row at a time: the processor fetches one stream faster than several.
-  parallel_for(many.rows, cost,
-               [=, c = job.c, bias = job.bias, add = job.accumulate](Range own)
-                   __attribute__((flatten)) {
-                     for (Index j = own.begin; j < own.end; ++j) {
-                       if (j % 8192 == 8191) check_interrupt();
-                       for (Index i = 0; i < few.rows; ++i) {
-                         const Index col = few_rows ? j : i;
-                         T& out = c[few_rows ? i : j][col];
-                         out = dot(few[i], many[j], k) + (bias ? bias[col] : 0) + (add ? out : 0);
-                       }
-                     }
-                   });
+  const auto multiply = [=, c = job.c, bias = job.bias, add = job.accumulate](Range own, auto count,
+                                                                              auto dots) {
+    Index j = own.begin;
+    for (; j + count <= own.end; j += count) {
+      for (Index i = 0; i < few.rows; ++i) {
+        const auto sums = dots(few[i], many.slice({j, j + count}), count);
+        for (Index r = 0; r < count; ++r) {
+          const Index col = few_rows ? j + r : i;
+          T& out = c[few_rows ? i : j + r][col];
+          out = sums[r] + (bias ? bias[col] : 0) + (add ? out : 0);
+        }
+      }
+    }
+    return Range{j, own.end};
+  };
+  parallel_for(many.rows, cost, [=](Range own) __attribute__((flatten)) {
+    constexpr Index kBetweenChecks = 8192, kShort = 16 * kLanes<T>;
+    constexpr std::integral_constant<int, 1> kOne;
+    constexpr std::integral_constant<int, 4> kFour;
+    const auto of_short = [](const T* a, Matrix<const T> b, auto count) {
+      return short_dots<count>(a, b);
+    };
+    // Long rows go one at a time: the processor fetches one stream faster than several.
+    const auto of_long = [](const T* a, Matrix<const T> b, auto /*one*/) {
+      return std::array{dot(a, b.data, b.cols)};
+    };
+    for (Index first = own.begin; first < own.end; first += kBetweenChecks) {
+      if (first > own.begin) check_interrupt();
+      const Range rows{first, std::min(own.end, first + kBetweenChecks)};
+      k <= kShort ? multiply(multiply(rows, kFour, of_short), kOne, of_short)
+                  : multiply(rows, kOne, of_long);
+    }
+  });
   finish(job);
 }
 
