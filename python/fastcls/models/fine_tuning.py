@@ -1,5 +1,6 @@
 """Fine-tuning: a pretrained encoder and a linear head, trained together."""
 
+import math
 import os
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ from fastcls.training.ranks import Distributed, across_ranks
 _WARM_UP, _CLIP_NORM = 0.1, 1.0
 # The head starts from logistic regression on a sample of so many rows.
 _LEAST_PROBE_ROWS, _PROBE_ROWS_PER_CLASS, _MOST_PROBE_ROWS = 1000, 50, 20_000
-_PROBE_VARIANCE, _PROBE_STEPS = 16, 30  # The prior variance of a logit, and the steps of L-BFGS.
+_PROBE_STEPS = 30  # of L-BFGS
 
 
 class FineTuningGroup(NamedTuple):
@@ -186,7 +187,10 @@ def _probe_rows(targets: Targets, is_held_out: Array, rng: np.random.Generator) 
 def logistic_regression(x: Array, targets: Targets, prior: Array) -> tuple[Array, Array]:
     """Return the weight (classes, inputs) and the bias for `x`, whose deviation is about 1."""
     x = np.hstack((x, np.ones((len(x), 1), np.float32)))
-    labels, ridge = targets.labels, (x.shape[1] - 1) / _PROBE_VARIANCE
+    # The prior variance of a logit. A head that starts less sure fine-tunes better, but a logit
+    # needs more range the more classes it has to beat.
+    variance = 2 * math.log1p(len(prior))
+    labels, ridge = targets.labels, (x.shape[1] - 1) / variance
     truth = labels if targets.multilabel else labels[:, None] == np.arange(len(prior))
     weights = 1 if targets.weights is None else targets.weights[:, None] / targets.weights.mean()
     start = np.zeros((x.shape[1], len(prior)), np.float32)
