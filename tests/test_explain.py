@@ -270,6 +270,18 @@ def test_the_background_holds_no_row_and_is_checked(table_model):
                 Model.from_state(state | {"background": background | {name: spoiled}})
 
 
+@pytest.mark.parametrize(
+    ("rare", "usual"), [([1], [0]), ([-1], [0]), ([np.nan], [0, 1]), (["m"], ["a", "z"])]
+)
+def test_a_rare_value_that_decides_makes_its_column_important(rare, usual):
+    rng, y = np.random.default_rng(0), np.arange(2000) % 125 == 0
+    X = pd.DataFrame({"noise": rng.normal(size=2000), "own": rng.choice(usual, 2000)})
+    X["own"] = X["own"].mask(y, rare[0])
+    model = pickle.loads(pickle.dumps(quick_table().fit(X, y)))
+    sizes = abs(model.explain(X).contributions).mean(0)
+    np.testing.assert_allclose(model.feature_importances_, sizes / sizes.sum(), atol=0.1)
+
+
 @pytest.mark.parametrize("way", ["fit", "weights", "stream"])
 def test_the_background_has_exactly_only_the_values_that_many_rows_share(way):
     rng, y = np.random.default_rng(0), np.arange(30) % 2
@@ -279,7 +291,8 @@ def test_the_background_has_exactly_only_the_values_that_many_rows_share(way):
     for row in range(30 if way == "stream" else 0):
         model.partial_fit(X[row : row + 1], y[row : row + 1])
     saved = model.predictor()._model
-    kept, given = saved.background.numbers, saved.encoding.encode(X).numbers
+    kept = np.vstack([saved.background.numbers, saved.background.tails.numbers])
+    given = saved.encoding.encode(X).numbers
     assert set(kept[:, 0]) & set(given[:, 0]) <= {0}  # the median, which the encoding has
     assert set(kept[:, 1]) >= set(given[:, 1])
     distances = abs(kept[:, :1] - given[:, 0]) / np.hypot(1, given[:, 0])

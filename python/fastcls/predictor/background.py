@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from fastcls.data.encoding import Codes, TableEncoding
 
 QUANTILES = 40
+FINE_QUANTILES = QUANTILES**2  # The tails are the outermost of so many.
+_CELLS_AT_ONCE = 1 << 16
 _LEAST_SHARED = 5  # A value that so many rows have is kept exactly, as codes and counts must be.
 _STEP = 1 / 16  # Others are rounded to about this share of the spread, or far out of their size.
 
@@ -27,11 +29,14 @@ class Background(NamedTuple):
         numbers: float32 (QUANTILES, D): the scaled numbers, with NaN in place of the flag of a gap.
         ids: int32 (QUANTILES, K).
         importances: Those that were measured on training rows, if any were.
+        tails: The same for the rarest 2.5% of each column: its numbers at both ends, or its rarest
+            ids. Without them, a flag that is set in 1% of the rows would seem not to matter.
     """
 
     numbers: Array
     ids: Array
     importances: Array | None = None
+    tails: "Background | None" = None
 
     @classmethod
     def of(cls, encoding: "TableEncoding", codes: "Codes", rows: Array) -> Self:
@@ -39,12 +44,13 @@ class Background(NamedTuple):
         rows, counts = np.unique(rows, return_counts=True)
         numbers, flags = np.hsplit(codes.numbers[rows], [len(encoding.has_gaps)])
         numbers[:, encoding.has_gaps] = np.where(flags, np.nan, numbers[:, encoding.has_gaps])
-        ranks = _middles(QUANTILES, counts.sum())
-        exact, ids = (
-            np.sort(own.repeat(counts, 0), 0)[ranks] for own in (numbers, codes.ids[rows])
-        )
-        is_shared = [np.count_nonzero(numbers == own, 0) >= _LEAST_SHARED for own in exact]
-        return cls(np.sort(np.where(is_shared, exact, _rounded(exact)), 0), ids)
+        ordered = np.sort(numbers.repeat(counts, 0), 0)
+        ids = _rarest_first(codes.ids[rows].repeat(counts, 0))
+        ranks, fine = (_middles(count, len(ids)) for count in (QUANTILES, FINE_QUANTILES))
+        ends = np.append(fine[: QUANTILES // 2], fine[-QUANTILES // 2 :])
+        middle, outer = (_masked(ordered[own], numbers) for own in (ranks, ends))
+        tails = cls(outer, np.sort(ids[fine[:QUANTILES]], 0))
+        return cls(middle, np.sort(ids[ranks], 0), tails=tails)
 
     @classmethod
     def assumed(cls, encoding: "TableEncoding") -> Self:
@@ -60,15 +66,22 @@ class Background(NamedTuple):
 
     def rows(self, encoding: "TableEncoding", count: int) -> tuple[Array, Array]:
         """Return the numbers and the ids of made-up rows, whose columns are independent."""
-        rng, ranks = np.random.default_rng(0), _middles(count, QUANTILES)
-        numbers, ids = (rng.permuted(own[ranks], axis=0) for own in (self.numbers, self.ids))
+        rng, rare = np.random.default_rng(0), count // QUANTILES
+        ranks, rare_ranks = _middles(count - rare, QUANTILES), _middles(rare, QUANTILES)
+        numbers, ids = (
+            rng.permuted(np.vstack([own[ranks], tails[rare_ranks]]), axis=0)
+            for own, tails in zip(self[:2], (self.tails or self)[:2], strict=True)
+        )
         gaps = np.isnan(numbers)
         filled = np.where(gaps, _medians(encoding), numbers)
         return np.hstack([filled, gaps[:, encoding.has_gaps]], dtype=np.float32), ids
 
+    def state(self) -> dict[str, Any]:
+        return self._asdict() | {"tails": self.tails and self.tails.state()}
+
     @classmethod
     def from_state(cls, state: Mapping[str, Any], encoding: "TableEncoding") -> Self:
-        numbers, ids, importances = background = cls(**state)
+        numbers, ids, importances, tails = background = cls(**state)
         shapes = [(QUANTILES, len(own)) for own in (encoding.has_gaps, encoding.categorical)]
         require([numbers.shape, ids.shape] == shapes, "background")
         require(numbers.dtype == np.float32 and not np.isinf(numbers).any(), "background")
@@ -78,7 +91,7 @@ class Background(NamedTuple):
         if importances is not None:
             is_sound = np.isfinite(importances).all() and importances.min() >= 0
             require(importances.shape == (encoding.schema.width,) and is_sound, "importances")
-        return background
+        return background._replace(tails=tails and cls.from_state(state["tails"], encoding))
 
     # For `partial_fit`
 
@@ -93,15 +106,17 @@ class Background(NamedTuple):
         renumbered[origins[~is_new]] = np.flatnonzero(~is_new)
         was, now = ([column.name for column in own.categorical] for own in (old, new))
         ids = _moved(renumbered[self.ids], was, now, new.id_count - 1)
-        return self._replace(numbers=numbers, ids=ids)
+        tails = self.tails and self.tails.carried(old, new)
+        return self._replace(numbers=numbers, ids=ids, tails=tails)
 
-    def mixed(self, later: Self, count: int, rng: np.random.Generator) -> Self:
+    def mixed(self, later: "Background", count: int, rng: np.random.Generator) -> Self:
         """Exchange so many of each column's values for those of `later` rows."""
         numbers, ids = (
             np.vstack([rng.permuted(old, axis=0)[count:], rng.permuted(new, axis=0)[:count]])
             for old, new in ((self.numbers, later.numbers), (self.ids, later.ids))
         )
-        return self._replace(numbers=np.sort(numbers, 0), ids=np.sort(ids, 0))
+        tails = self.tails and later.tails and self.tails.mixed(later.tails, count, rng)
+        return self._replace(numbers=np.sort(numbers, 0), ids=np.sort(ids, 0), tails=tails)
 
 
 def _middles(count: int, total: Any) -> Array:
@@ -109,9 +124,18 @@ def _middles(count: int, total: Any) -> Array:
     return (2 * np.arange(count) + 1) * total // (2 * count)
 
 
-def _rounded(numbers: Array) -> Array:
-    steps = np.arcsinh(numbers).clip(-80, 80) / _STEP  # Further out, rounding could overflow.
-    return np.sinh(steps.round() * _STEP)
+def _masked(quantiles: Array, rows: Array) -> Array:
+    """Round those of the `quantiles` that few `rows` have."""
+    parts = np.array_split(quantiles, min(QUANTILES, 1 + rows.size // _CELLS_AT_ONCE))
+    counts = np.vstack([(own[:, None] == rows).sum(1, np.int16) for own in parts])
+    steps = np.arcsinh(quantiles).clip(-80, 80) / _STEP  # Further out, rounding could overflow.
+    return np.sort(np.where(counts < _LEAST_SHARED, np.sinh(steps.round() * _STEP), quantiles), 0)
+
+
+def _rarest_first(ids: Array) -> Array:
+    """Sort each column by how often its ids occur."""
+    keys = np.bincount(ids.ravel())[ids] << 32 | ids
+    return np.sort(keys, 0).astype(np.int32)  # This keeps the low 32 bits.
 
 
 def _medians(encoding: "TableEncoding") -> Array:

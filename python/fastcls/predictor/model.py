@@ -228,7 +228,7 @@ class Model:
             "decision": self.decision.state(),
             "record": self.record.state(),
             **({"encoder": self.encoder.state()} if self.encoder else {}),
-            **({"background": self.background._asdict()} if self.background else {}),
+            **({"background": self.background.state()} if self.background else {}),
         }
 
     @classmethod

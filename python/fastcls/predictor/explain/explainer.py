@@ -1,5 +1,6 @@
 """`Explainer`: from any model and its input to an `Explanation`."""
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,14 @@ import numpy as np
 from fastcls.data.reading import Reading
 from fastcls.ops.op import Array
 from fastcls.ops.precision import full_precision
-from fastcls.predictor.explain.tables import TableExplainer
-from fastcls.predictor.explain.texts import SequenceExplainer, TextExplainer
 from fastcls.predictor.explanation import Explanation
 from fastcls.predictor.model import Model
 
-_EXPLAINERS: dict[str, Any] = {
-    "TabularClassifier": TableExplainer,
-    "TextClassifier": TextExplainer,
-    "SequenceClassifier": SequenceExplainer,
+# For each estimator, a module of this package and its class. A model loads only its own.
+_EXPLAINERS = {
+    "TabularClassifier": (".tables", "TableExplainer"),
+    "TextClassifier": (".texts", "TextExplainer"),
+    "SequenceClassifier": (".texts", "SequenceExplainer"),
 }
 
 
@@ -24,7 +24,8 @@ class Explainer:
 
     @full_precision
     def __init__(self, model: Model) -> None:
-        self._model, self._own = model, _EXPLAINERS[model.kind](model)
+        module, name = _EXPLAINERS[model.kind]
+        self._model, self._own = model, getattr(import_module(module, __package__), name)(model)
 
     @full_precision
     def __call__(self, X: Any, label: int | None, reading: Reading | None) -> Explanation:

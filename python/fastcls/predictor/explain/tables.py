@@ -12,7 +12,7 @@ from fastcls.data.reading import Reading
 from fastcls.data.vocabulary import TextRows, Vocabulary
 from fastcls.ops.op import Array
 from fastcls.ops.sparse import SparseRows
-from fastcls.predictor.background import QUANTILES, Background
+from fastcls.predictor.background import FINE_QUANTILES, Background
 from fastcls.predictor.explain import sources
 from fastcls.predictor.explain.deep_lift import DeepLift
 from fastcls.predictor.explain.owners import Owners
@@ -23,7 +23,6 @@ from fastcls.predictor.model import Model
 REFERENCES = 8  # Each costs about three predictions.
 _BLOCK_VALUES = 1 << 18  # in the widest multipliers, so that they stay in the cache
 _LEAST_ROWS, _MOST_ROWS = 16, 256  # in a block
-_IMPORTANCE_ROWS = 5 * QUANTILES
 _IMPORTANCE_ENTRIES = 32  # in a made-up sparse row
 
 
@@ -150,7 +149,7 @@ class TableExplainer:
         sizes = self._background.importances
         if sizes is None:
             encoding = self._model.encoding
-            rows = max(_IMPORTANCE_ROWS, sum(encoding.sparse_widths) // _IMPORTANCE_ENTRIES)
+            rows = max(FINE_QUANTILES, sum(encoding.sparse_widths) // _IMPORTANCE_ENTRIES)
             blocks = [_made_up_ngrams(own, rows) for own in encoding.vocabularies]
             blocks += [_each_column_once(width, rows) for width in encoding.sparse_widths]
             replaced = {f"sparse.{i}": block for i, block in enumerate(blocks)}
