@@ -251,15 +251,11 @@ template <class T>
 Grid grid_for(const Gemm<T>& job, Index tasks) {
   const Index m = job.c.rows, n = job.c.cols, col_units = ceil_div(n, kTileCols<T>);
   // Choose the grid whose largest part costs least: its arithmetic, plus fetching its a and b.
-  // A column-major b is usually a weight, whose columns the optimizer shares out among the threads.
-  // If it is larger than c, it is the one that should not cross between cores.
-  const bool large_weight = !job.packed_b && job.b.col_stride != 1 && job.a.cols > m;
-  constexpr Index kFetchA = 8;
-  const Index fetch_b = large_weight ? 20 : 12;
+  constexpr Index kFetchB = 12, kFetchA = 8;
   const auto largest_part = [&](Index across) {
     const Index rows = ceil_div(m, tasks / across);
     const Index cols = std::min(n, ceil_div(col_units, across) * kTileCols<T>);
-    return (rows + fetch_b) * (cols + kFetchA);
+    return (rows + kFetchB) * (cols + kFetchA);
   };
   Index across = 1;
   for (Index candidate = 2; candidate <= std::min<Index>(tasks, col_units); ++candidate) {
