@@ -18,6 +18,8 @@ from bench.arena import Pace, alternate
 from bench.contestants import PEERS, SUBJECTS, Contestant
 from bench.estimators.datasets import GROUPS
 from bench.machine import Machine, usable_cores
+from bench.pages import markdown_table, replace_marked
+from bench.paths import DOCS
 from bench.worker import Worker
 from bench.workloads.encoding import MAX_LENGTH, Encoding
 
@@ -70,22 +72,21 @@ def _check(workers: Mapping[str, Worker], texts: int, precision: str, expected: 
             raise SystemExit(f"{name}'s {precision} embeddings are off by {distance:.1e}")
 
 
-def _print_row(
+def _cells(
     workload: Encoding, precision: str, rounds: Mapping[str, list[float]], machine: Machine
-) -> None:
+) -> list[str]:
     tokens, seconds = workload.lengths().mean(), {name: median(own) for name, own in rounds.items()}
     texts = "1 text" if workload.singly else f"{len(workload.texts)} texts"
     peer = min(_PRECISIONS[precision].peers, key=seconds.__getitem__)
     low, _, high = quantiles(map(truediv, rounds[peer], rounds["fastcls"]), method="inclusive")
     share = machine.limit(workload.cost()).seconds / seconds["fastcls"]
-    cells = [
+    return [
         f"{texts} of {tokens:.0f} tokens",
         precision,
         *(f"{1e3 * seconds[name]:.4g}" if name in seconds else "" for name in _CONTESTANTS),
         f"{seconds[peer] / seconds['fastcls']:.2f}x ({low:.2f}-{high:.2f})",
         f"{share:.0%}",
     ]
-    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main() -> None:
@@ -95,13 +96,12 @@ def main() -> None:
     parser.add_argument("--sentences", type=int, default=512)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=usable_cores())
+    parser.add_argument("--report", action="store_true", help="also write docs/encoders.md")
     arguments = parser.parse_args()
     threads, workloads = arguments.threads, _workloads(arguments.sentences)
     machine, pace = Machine.measure("native", threads), Pace(0, 0, *[arguments.rounds] * 2)
-    print(f"{machine.processor}, {threads} threads: {machine.limits()}\n")
-    times = " | ".join(f"{name}, ms" for name in ("fastcls", "ONNX Runtime", "PyTorch"))
-    print(f"| Input | Precision | {times} | Over the faster peer | Share of the float32 limit |")
-    print("| --- " * 7 + "|")
+    times = [f"{name}, ms" for name in ("fastcls", "ONNX Runtime", "PyTorch")]
+    lines = [["Input", "Precision", *times, "Over the faster peer", "Share of the float32 limit"]]
     with ExitStack() as stack:
         workers = {
             name: stack.enter_context(closing(Worker(contestant, "native", threads)))
@@ -116,7 +116,11 @@ def main() -> None:
                 for worker in timed.values():
                     worker.call("load", workload, threads)
                 _check(timed, len(workload.texts), precision, expected)
-                _print_row(workload, precision, alternate(timed, pace), machine)
+                lines.append(_cells(workload, precision, alternate(timed, pace), machine))
+    text = f"{markdown_table(lines)}\n\n{machine.processor}, {threads} threads: {machine.limits()}."
+    print(text)
+    if arguments.report:
+        replace_marked(DOCS / "encoders.md", "python -m bench.encoding --report", text)
 
 
 if __name__ == "__main__":

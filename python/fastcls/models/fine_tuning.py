@@ -1,18 +1,18 @@
 """Fine-tuning: a pretrained encoder and a linear head, trained together."""
 
-import math
 import os
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcls import _core, nn, optim
+from fastcls import nn, optim
 from fastcls.data.targets import Targets
 from fastcls.data.tokens import Tokens
 from fastcls.mixed_precision import autocast
 from fastcls.models.builder import NetworkBuilder
 from fastcls.models.encoder_head import FEATURE, OUTPUT, prefetch
 from fastcls.models.group import Session, Trained
+from fastcls.models.linear_probe import logistic_regression, probe_rows
 from fastcls.models.tuning_batches import Share, TuningLoader, plan_batches, step_tokens
 from fastcls.nn import functional as F
 from fastcls.ops.op import Array
@@ -23,16 +23,11 @@ from fastcls.pretrained import TextEncoder
 from fastcls.tensors import Tensor
 from fastcls.tensors.record import wrap
 from fastcls.training import History, fit
-from fastcls.training.calibration import probabilities
-from fastcls.training.convex import BlockGram, lbfgs
 from fastcls.training.fingerprint import checksum
 from fastcls.training.progress import Setting
 from fastcls.training.ranks import Distributed, across_ranks
 
 _WARM_UP, _CLIP_NORM = 0.1, 1.0
-# The head starts from logistic regression on a sample of so many rows.
-_LEAST_PROBE_ROWS, _PROBE_ROWS_PER_CLASS, _MOST_PROBE_ROWS = 1000, 50, 20_000
-_PROBE_STEPS = 30  # of L-BFGS
 
 
 class FineTuningGroup(NamedTuple):
@@ -56,7 +51,7 @@ class FineTuningGroup(NamedTuple):
         plan = plan_batches(
             costs, targets.weights, is_held_out, self.batch_size, self.steps, session.rng
         )
-        probed = _probe_rows(targets, is_held_out, session.rng)
+        probed = probe_rows(targets, is_held_out, session.rng)
 
         identity = {
             "texts": [tokens.ids, tokens.text_lengths],
@@ -175,34 +170,3 @@ def _embed_together(
     own = np.array_split(rows, ranks.world_size)[ranks.rank]
     prefetch(embeddings.cached(), own, progress)
     return np.concatenate(ranks.gather(embeddings[own]))
-
-
-def _probe_rows(targets: Targets, is_held_out: Array, rng: np.random.Generator) -> Array:
-    rows = np.flatnonzero(~is_held_out)
-    wanted = _PROBE_ROWS_PER_CLASS * len(targets.classes)
-    size = min(max(_LEAST_PROBE_ROWS, wanted), _MOST_PROBE_ROWS)
-    return np.sort(rng.permutation(rows)[:size])
-
-
-def logistic_regression(x: Array, targets: Targets, prior: Array) -> tuple[Array, Array]:
-    """Return the weight (classes, inputs) and the bias for `x`, whose deviation is about 1."""
-    x = np.hstack((x, np.ones((len(x), 1), np.float32)))
-    # The prior variance of a logit. A head that starts less sure fine-tunes better, but a logit
-    # needs more range the more classes it has to beat.
-    variance = 2 * math.log1p(len(prior))
-    labels, ridge = targets.labels, (x.shape[1] - 1) / variance
-    truth = labels if targets.multilabel else labels[:, None] == np.arange(len(prior))
-    weights = 1 if targets.weights is None else targets.weights[:, None] / targets.weights.mean()
-    start = np.zeros((x.shape[1], len(prior)), np.float32)
-    start[-1] = prior
-    # The loss's second derivative by a logit, at the start.
-    shares = probabilities(start[-1:], targets.multilabel)
-    curvature = float((shares * (1 - shares)).max())
-
-    def gradient(point: Array) -> Array:
-        errors = (probabilities(_core.matmul(x, point), targets.multilabel) - truth) * weights
-        return (_core.matmul(x.T, errors.astype(np.float32)) + ridge * (point - start)) / curvature
-
-    solve = BlockGram(x).solver(ridge / curvature)
-    best = lbfgs(gradient, start, solve, _PROBE_STEPS, 1e-4 * labels.size / curvature)
-    return best[:-1].T, best[-1]
