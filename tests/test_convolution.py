@@ -143,6 +143,21 @@ def test_same_bits_at_any_thread_count(algorithm, row_major):
     assert all(run == runs[0] for run in runs)
 
 
+def test_what_a_thread_computed_before_does_not_change_a_gradient():
+    """A thread has only the 65th filter, and its scratch memory holds NaN from the forward pass."""
+    rng = np.random.default_rng(0)
+    shapes = (3, 34, 12, 9), (130, 17, 3, 3), (3, 130, 12, 9)
+    x, weight, grad = (fastcls.tensor(rng.standard_normal(s, np.float32)) for s in shapes)
+    bias = fastcls.full((130,), np.nan)
+    runs = []
+    for count in (1, 8, 16):
+        with threads(count):
+            leaf = weight.clone().requires_grad_()
+            F.conv2d(x, leaf, bias, padding=1, groups=2).backward(grad)
+        runs.append(leaf.grad.numpy().tobytes())
+    assert all(run == runs[0] for run in runs)
+
+
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_large_images_are_cut_into_blocks(algorithm, isa):
     groups = 16 if algorithm == "depthwise" else 1

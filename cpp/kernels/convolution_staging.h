@@ -115,6 +115,7 @@ class Staging {
   Clipped<Element> read(const Box& box) {
     const Box inside = clipped(box), target = relative(inside, box);
     if (layout_ == Layout::in_place) return {view(box), target[kRow], target[kCol]};
+    if (layout_ == Layout::padded_pixels) clear_padding(box[kChannel].size());
     for (const int axis : {kRow, kCol}) {
       Range& written = written_[axis];
       if (written.begin < target[axis].begin) {
@@ -131,6 +132,13 @@ class Staging {
   }
 
  private:
+  // A box with fewer channels than the most has its padding where others have values, or where
+  // nothing was written yet. A NaN left there would make Winograd's algorithm give up.
+  void clear_padding(Index channels) {
+    if (std::exchange(channels_, channels) == channels || channels % kLanes<T> == 0) return;
+    set_to_zero(buffer_.slice(kChannel, {channels, whole_vectors<T>(channels)}));
+  }
+
   Index room(const Sizes& most) const {
     elements_in<T>(most);  // refuses sizes whose strides could overflow
     return most[kImage] * strides_for(most)[kImage];
@@ -170,6 +178,7 @@ class Staging {
   Layout layout_;
   Scratch<T> memory_;
   Images<T> buffer_;
+  Index channels_ = buffer_.size[kChannel];  // of the last box read
   // The buffer is zero outside these rows and columns.
   Box written_{Range{}, Range{}, Range{0, buffer_.size[kRow]}, Range{0, buffer_.size[kCol]}};
 };
