@@ -51,6 +51,16 @@ def one_isa(forced):
 
 
 @contextmanager
+def pytorchs_convolutions_in_bfloat16():
+    settings = torch.backends.mkldnn.conv
+    before, settings.fp32_precision = settings.fp32_precision, "bf16"
+    try:
+        yield
+    finally:
+        settings.fp32_precision = before
+
+
+@contextmanager
 def matmul_precision(library, name):
     library.set_float32_matmul_precision(name)
     try:
@@ -536,4 +546,8 @@ def test_routes_follow_pytorchs_precision_and_not_ours(one_isa, name):
 
     full = in_pytorch(nullcontext())
     assert same_bits(in_pytorch(fastcls.autocast("cpu")), full)
-    assert_rounded_alike(in_pytorch(matmul_precision(torch, "medium")), run(*CALLS[name])[:2], full)
+    switch = matmul_precision(torch, "medium")
+    if name == "convolution":
+        assert same_bits(in_pytorch(switch), full)
+        switch = pytorchs_convolutions_in_bfloat16()
+    assert_rounded_alike(in_pytorch(switch), run(*CALLS[name])[:2], full)

@@ -24,9 +24,12 @@ HOST = _core._Host(torch.Tensor, torch._C._to_dlpack, _empty_strided, DTYPES, to
 _get_precision = torch._C._get_fp32_precision_getter
 
 
-def allows_bfloat16() -> bool:
-    """Whether PyTorch's products may use bfloat16, as at the matmul precision "medium"."""
-    return _get_precision("mkldnn", "matmul") == "bf16"
+def allows_bfloat16(kind: str = "matmul") -> bool:
+    """Whether PyTorch lets this kind of operation use bfloat16: "matmul" or "conv".
+
+    Its matmul precision "medium" sets only the first.
+    """
+    return _get_precision("mkldnn", kind) == "bf16"
 
 
 def is_channels_last(x: Array) -> bool:

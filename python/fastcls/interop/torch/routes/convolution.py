@@ -53,7 +53,7 @@ def _convolution(
         "identity",
         not last,
         "fastest",
-        allows_bfloat16(),
+        allows_bfloat16("conv"),
     )
     return in_format(y, last)
 
@@ -86,6 +86,6 @@ def _convolution_backward(
         needs,
         not last,
         "fastest",
-        allows_bfloat16(),
+        allows_bfloat16("conv"),
     )
     return in_format(by_x, last), in_format(by_weight, last), by_bias
