@@ -145,7 +145,7 @@ def test_a_window_of_padding_alone_has_no_maximum():
 
 
 @pytest.mark.parametrize("layout", [guarded, channels_last])
-def test_long_means_do_not_drift(layout):
+def test_long_means_do_not_drift(layout, isa):
     x = fastcls.from_numpy(layout(np.full((1, 2, 10**6), 0.1, np.float32)))
     for size in (1, 2):
         np.testing.assert_allclose(F.adaptive_avg_pool1d(x, size), 0.1, 1e-5)

@@ -129,12 +129,13 @@ FASTCLS_INLINE void for_vectors(Index n, Body body) {
   for_vectors<T>(Range{0, n}, body);
 }
 
-// The lane-wise sum of term(at) over `range`. Adding in blocks keeps the error from growing with
-// the length.
+// The lane-wise sum of term(at) over `range`. Adding in blocks, and those in groups, keeps the
+// error from growing with the length.
 template <class T, class Term>
 FASTCLS_FLATTEN Vec<T> sum_vectors(Range range, Term term) {
   constexpr Index kBlock = 128 * kLanes<T>;
-  Vec<T> total(0);
+  constexpr Index kGroup = 128 * kBlock;
+  Vec<T> total(0), group(0);
   for (Index i = range.begin; i < range.end; i += kBlock) {
     const Index end = std::min(range.end, i + kBlock);
     Vec<T> even(0), odd(0);  // two chains hide the latency
@@ -144,9 +145,13 @@ FASTCLS_FLATTEN Vec<T> sum_vectors(Range range, Term term) {
       odd += term(Whole<T>{j + kLanes<T>});
     }
     for_vectors<T>({j, end}, [&](auto at) { even += at.keep(term(at)); });
-    total += even + odd;
+    group += even + odd;
+    if ((end - range.begin) % kGroup == 0) {
+      total += group;
+      group = Vec<T>(0);
+    }
   }
-  return total;
+  return total + group;
 }
 
 template <class T>
