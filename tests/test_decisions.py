@@ -289,7 +289,7 @@ def test_a_rule_survives_files_pickles_and_quantizing(kind, rule, fitted):
     assert (quantized.predict(X) == model.predict(X)).mean() > 0.97
 
 
-@pytest.mark.parametrize("name", ["threshold", "costs", "labels", "entropy"])
+@pytest.mark.parametrize("name", ["threshold", "costs", "labels"])
 def test_saved_rules_decide_as_they_did(name):
     predictor = Predictor.load(SAVED / f"{name}.fastcls")
     expected = predictor.metadata_

@@ -55,8 +55,7 @@ class Tuning(NamedTuple):
     @classmethod
     def from_state(cls, state: Mapping[str, Any], thresholds: int) -> "Tuning":
         """Return a saved tuning, which must have so many `thresholds` for each metric."""
-        # Other keys are ignored: some files also name the statistic, of which there is only one.
-        tuning = cls(**{name: state[name] for name in cls._fields if name in state})
+        tuning = cls(**state)
         require(tuning.thresholds.keys() in (set(), set(METRICS)), "thresholds")
         for own in tuning.thresholds.values():
             require(own.shape == (thresholds,) and 0 < own.min() <= own.max() < 1, "thresholds")

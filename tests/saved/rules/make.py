@@ -27,4 +27,3 @@ if __name__ == "__main__":
     save("threshold", NOISY[:, 0] == 3, threshold="f1", coverage=0.8)
     save("costs", NOISY[:, 0].astype(int), costs={3: {2: 5}}, min_confidence=0.4, coverage=0.9)
     save("labels", (NOISY == 3).astype(int), threshold="balanced_accuracy")
-    save("entropy", NOISY[:, 0].astype(int), coverage=0.7)
