@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import huggingface_hub.constants
 import numpy as np
@@ -28,6 +29,7 @@ from tiny_encoders import (
     write_json,
 )
 
+from fastcls import Predictor
 from fastcls.pretrained import TextEncoder, load_encoder
 
 COMMIT = "1" * 40
@@ -229,6 +231,15 @@ def test_without_the_extra(folder, monkeypatch):
         monkeypatch.setitem(sys.modules, package, None)
         with pytest.raises(ModuleNotFoundError, match=r'pip install "\.\[pretrained\]"'):
             load_encoder(name)
+
+
+def test_an_unsupported_tokenizers_is_named(folder, monkeypatch):
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    message = r'tokenizers 1\.0\.1 is not supported; run: pip install "tokenizers<1"'
+    with pytest.raises(ImportError, match=message):
+        load_encoder(folder)
+    with pytest.raises(ImportError, match=message):
+        Predictor.load(Path(__file__).parent / "saved/encoders/frozen.fastcls")
 
 
 def test_no_other_framework_is_imported(original):

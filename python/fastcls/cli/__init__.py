@@ -42,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{place}{error.strerror or error}")
     except MemoryError as error:
         return _fail(f"out of memory. {error}".strip())
-    except (ValueError, FloatingPointError, ModuleNotFoundError) as error:
+    except (ValueError, FloatingPointError, ImportError) as error:
         return _fail(str(error))
     except Exception as error:
         if not hasattr(error, "format_message"):  # click's class, which typer may vendor

@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
+from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
@@ -106,6 +107,17 @@ def as_strings(texts: Iterable[str]) -> list[str]:
     return strings
 
 
+def import_tokenizers() -> ModuleType:
+    """Return the tokenizers library. Its version 1 has another interface, and is refused."""
+    with needs_extra("pretrained"):
+        import tokenizers
+    if not tokenizers.__version__.startswith("0."):
+        raise ImportError(
+            f'tokenizers {tokenizers.__version__} is not supported; run: pip install "tokenizers<1"'
+        )
+    return tokenizers
+
+
 class Tokenizer:
     """A `tokenizer.json`, which cuts a long text into windows of equal length.
 
@@ -114,11 +126,9 @@ class Tokenizer:
     """
 
     def __init__(self, definition: bytes, max_length: int, prefix: str, lowercase: bool) -> None:
-        with needs_extra("pretrained"):
-            import tokenizers
         self.definition, self.max_length = definition, max_length
         self.prefix, self.lowercase = prefix, lowercase
-        self._library = tokenizers.Tokenizer.from_buffer(definition)
+        self._library = import_tokenizers().Tokenizer.from_buffer(definition)
         self._library.no_padding()
         self._library.no_truncation()
         self._opening, self._closing = self._special_tokens()

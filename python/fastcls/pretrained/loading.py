@@ -7,8 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from fastcls.data.messages import InputError, printable, quoted
-from fastcls.data.tokens import Tokenizer
-from fastcls.extras import needs_extra
+from fastcls.data.tokens import Tokenizer, import_tokenizers
 from fastcls.predictor.encoder import Encoder, shareable_name
 from fastcls.predictor.network import Network
 from fastcls.pretrained.architecture import Config, Transformer
@@ -113,10 +112,9 @@ def _tokenizer_definition(files: Folder, config: Config, settings: Mapping[str, 
     if is_old and (vocabulary := files.find("vocab.txt")):
         if (kind := settings.get("tokenizer_class", "BertTokenizer")) not in _WORDPIECE_CLASSES:
             raise ValueError(f"it has no file 'tokenizer.json', and needs a {quoted(kind)}")
-        with needs_extra("pretrained"):
-            from tokenizers import BertWordPieceTokenizer
         lines = vocabulary.read_text("utf-8").removesuffix("\n").split("\n")
-        tokenizer = BertWordPieceTokenizer({token: i for i, token in enumerate(lines)})
+        ids = {token: i for i, token in enumerate(lines)}
+        tokenizer = import_tokenizers().BertWordPieceTokenizer(ids)
         added = files.json("added_tokens.json", {})
         tokenizer.add_tokens(sorted(added, key=added.get))  # They are numbered in this order.
         definition = json.loads(tokenizer.to_str())
